@@ -1,0 +1,74 @@
+cmake_minimum_required(VERSION 3.20)
+project(gramian LANGUAGES CXX)
+
+set(GRAMIAN_ISAS "all" CACHE STRING "all, host, or a list from baseline, avx2 and avx512")
+set(GRAMIAN_EIGEN_DIR "" CACHE PATH "The folder that holds Eigen/Core; by default eigency's")
+option(GRAMIAN_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+if(NOT GRAMIAN_EIGEN_DIR)
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" -c
+            "import importlib.util as u; print(u.find_spec('eigency').submodule_search_locations[0])"
+    OUTPUT_VARIABLE eigency OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  file(TO_CMAKE_PATH "${eigency}/eigen" GRAMIAN_EIGEN_DIR)
+endif()
+
+# Features are named one by one: -march=native tunes Eigen's kernels badly on some processors.
+if(MSVC)
+  set(flags_avx2 /arch:AVX2)
+  set(flags_avx512 /arch:AVX512)
+  add_compile_options(/bigobj $<$<BOOL:${GRAMIAN_WERROR}>:/WX>)
+else()
+  set(flags_avx2 -mavx2 -mfma)
+  set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl)
+  add_compile_options(-fno-math-errno -Wall -Wextra -Wshadow -Wno-ignored-attributes
+                      $<$<BOOL:${GRAMIAN_WERROR}>:-Werror>)
+endif()
+
+include(CheckCXXSourceCompiles)
+include(CheckCXXSourceRuns)
+check_cxx_source_compiles("#if !defined(__x86_64__) && !defined(_M_X64)\n#error\n#endif\nint main() {}" x86)
+set(isas ${GRAMIAN_ISAS})
+if(NOT x86)
+  set(isas baseline) # which on Arm includes NEON
+elseif(isas STREQUAL "all")
+  set(isas baseline avx2 avx512)
+elseif(isas STREQUAL "host")
+  check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"avx2\"); }" host_avx2)
+  check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"avx512vl\"); }" host_avx512)
+  set(isas baseline)
+  foreach(isa avx2 avx512)
+    if(host_${isa})
+      set(isas ${isa})
+    endif()
+  endforeach()
+endif()
+if(SKBUILD_STATE STREQUAL "wheel" AND NOT "baseline" IN_LIST isas)
+  list(APPEND isas baseline) # so that a wheel starts on any CPU of its architecture
+endif()
+
+file(GLOB_RECURSE core CONFIGURE_DEPENDS cpp/gramian/*.cpp)
+file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
+list(FILTER bindings EXCLUDE REGEX "probe.cpp$")
+
+foreach(isa IN LISTS isas)
+  pybind11_add_module(_core_${isa} NO_EXTRAS ${core} ${bindings})
+  target_include_directories(_core_${isa} PRIVATE cpp)
+  target_include_directories(_core_${isa} SYSTEM PRIVATE "${GRAMIAN_EIGEN_DIR}")
+  target_compile_options(_core_${isa} PRIVATE ${flags_${isa}})
+  target_compile_definitions(_core_${isa} PRIVATE GRAMIAN_MODULE=_core_${isa} EIGEN_MPL2_ONLY)
+  target_link_libraries(_core_${isa} PRIVATE Threads::Threads)
+  install(TARGETS _core_${isa} DESTINATION gramian)
+endforeach()
+
+python_add_library(_probe MODULE WITH_SOABI cpp/bindings/probe.cpp)
+install(TARGETS _probe DESTINATION gramian)

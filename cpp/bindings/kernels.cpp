@@ -1,0 +1,105 @@
+#include "bindings/support.hpp"
+#include "gramian/kernels/gram.hpp"
+
+namespace gramian::bindings {
+namespace {
+
+// kind, children, parameters, columns, constants
+using TermTuple = std::tuple<std::string, Index, Index, std::vector<Index>, std::vector<double>>;
+
+// The kernel is made and destroyed by Python, so the GIL is held whenever `function` is copied.
+CustomFunction custom(const py::function& function) {
+  return [function](ConstMatrix x, ConstMatrix y, Matrix out) {
+    const py::gil_scoped_acquire gil;
+    const Array rows = to_array(x);
+    const Array table(function(rows, x.data == y.data ? rows : to_array(y)));
+    require(view(table).rows == out.rows && view(table).cols == out.cols);
+    copy(view(table), out);
+  };
+}
+
+std::shared_ptr<Kernel> make_kernel(std::vector<TermTuple> terms, std::vector<double> parameters,
+                                    Index dimension, const std::vector<py::function>& functions) {
+  std::vector<Term> structure;
+  structure.reserve(terms.size());
+  for (auto& [kind, children, count, columns, constants] : terms) {
+    structure.push_back(
+        {std::move(kind), children, count, std::move(columns), std::move(constants)});
+  }
+  std::vector<CustomFunction> callbacks;
+  callbacks.reserve(functions.size());
+  for (const py::function& function : functions) callbacks.push_back(custom(function));
+  return std::make_shared<Kernel>(std::move(structure), std::move(parameters), dimension,
+                                  std::move(callbacks));
+}
+
+Array gram_matrix(const SharedKernel& kernel, const Array& x /* (n, d) */,
+                  const std::optional<Array>& y /* (m, d) */) {
+  const ConstMatrix rows = points_view(*kernel, x), cols = y ? points_view(*kernel, *y) : rows;
+  const Result out(rows.rows, cols.rows);
+  compute([&] {
+    const Points left(kernel, rows);
+    y ? gram(left, Points(kernel, cols), out.matrix) : gram_symmetric(left, out.matrix);
+  });
+  return out.array;
+}
+
+Array diagonal(const SharedKernel& kernel, const Array& x /* (n, d) */) {
+  const ConstMatrix rows = points_view(*kernel, x);
+  const Result out(rows.rows);
+  compute([&] { gram_diagonal(Points(kernel, rows), out.data()); });
+  return out.array;
+}
+
+Array slopes(const SharedKernel& kernel, const Array& x /* (n, d) */, const Array& q /* (m, d) */,
+             const Array& weights /* (n, m), or (n, 1) for every query */) {
+  const ConstMatrix rows = points_view(*kernel, x), queries = points_view(*kernel, q);
+  const ConstMatrix given = view(weights);
+  require(given.rows == rows.rows && (given.cols == queries.rows || given.cols == 1));
+  const ConstMatrix each(given.data, rows.rows, queries.rows, given.cols, given.cols == 1 ? 0 : 1);
+  const Result out(queries.rows, queries.cols);
+  compute([&] { gram_slopes(Points(kernel, rows), Points(kernel, queries), each, out.matrix); });
+  return out.array;
+}
+
+Array slopes_of_diagonal(const SharedKernel& kernel, const Array& q /* (m, d) */) {
+  const ConstMatrix queries = points_view(*kernel, q);
+  const Result out(queries.rows, queries.cols);
+  compute([&] { diagonal_slopes(Points(kernel, queries), out.matrix); });
+  return out.array;
+}
+
+// Returns the indices (r,), the transposed factor (r, n), the residual (n,), and `finished`.
+py::tuple select(const SharedKernel& kernel, const Array& x /* (n, d) */, Index max_rank,
+                 double tolerance, bool seek_low_rank) {
+  const ConstMatrix rows = points_view(*kernel, x);
+  auto owned = std::make_unique<Pivoted>(compute(
+      [&] { return select_points(Points(kernel, rows), {max_rank, tolerance, seek_low_rank}); }));
+  const Pivoted& found = *owned;
+  const py::capsule owner(owned.release(), [](void* kept) { delete static_cast<Pivoted*>(kept); });
+  const Matrix f = found.factor();
+  constexpr Index kBytes = sizeof(double);
+  return py::make_tuple(
+      py::array_t<Index>(f.cols, found.indices.data()),
+      py::array_t<double>({f.cols, f.rows}, {f.col_step * kBytes, kBytes}, f.data, owner),
+      Array(f.rows, found.residual.data()), found.finished);
+}
+
+}  // namespace
+
+void bind_kernels(py::module_& module) {
+  py::class_<Kernel, SharedKernel>(module, "Kernel", py::module_local())
+      .def(py::init(&make_kernel))
+      .def("gram", gram_matrix)
+      .def("diagonal", diagonal)
+      .def("slopes", slopes)
+      .def("diagonal_slopes", slopes_of_diagonal)
+      .def("select", select);
+  py::class_<Points>(module, "Points", py::module_local())
+      .def(py::init([](const SharedKernel& kernel, const Array& x /* (n, d) */) {
+        const ConstMatrix rows = points_view(*kernel, x);
+        return compute([&] { return Points(kernel, rows); });
+      }));
+}
+
+}  // namespace gramian::bindings

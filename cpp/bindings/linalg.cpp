@@ -1,0 +1,118 @@
+#include "bindings/support.hpp"
+#include "gramian/linalg/cholesky.hpp"
+#include "gramian/linalg/product.hpp"
+#include "gramian/linalg/stacks.hpp"
+#include "gramian/linalg/symmetric.hpp"
+
+namespace gramian::bindings {
+namespace {
+
+Stack stack_of(const Array& k) {
+  const auto axes = k.ndim();
+  require(axes >= 2 && k.shape(axes - 1) == k.shape(axes - 2));
+  return {k.data(), {k.shape(), k.shape() + axes - 2}, k.shape(axes - 1)};
+}
+
+Array shaped_like(const Array& array) {
+  return Array(std::vector<py::ssize_t>(array.shape(), array.shape() + array.ndim()));
+}
+
+py::tuple cholesky(const Array& k /* (..., n, n) */, double epsilon, double max_jitter,
+                   const std::optional<Array>& scale /* (n,) */) {
+  const Stack stack = stack_of(k);
+  require(!scale || scale->size() == stack.n);
+  Array factors = shaped_like(k), jitters(stack.leading);
+  double *l = factors.mutable_data(), *jitter = jitters.mutable_data();
+  const double* scales = scale ? scale->data() : nullptr;
+  compute([&] { cholesky_stack(stack, epsilon, max_jitter, scales, l, jitter); });
+  return py::make_tuple(factors, jitters);
+}
+
+Array solve(const Array& l /* (..., n, n) */, const Array& b /* (..., n, c) */, bool lower_only) {
+  const Stack stack = stack_of(l);
+  require(b.ndim() == l.ndim() && std::equal(l.shape(), l.shape() + l.ndim() - 1, b.shape()));
+  Array result = shaped_like(b);
+  double* x = std::copy_n(b.data(), b.size(), result.mutable_data()) - b.size();
+  const Index columns = b.shape(b.ndim() - 1);
+  compute([&] { solve_stack(stack, x, columns, lower_only); });
+  return result;
+}
+
+Array root(const Array& k /* (..., n, n) */, double epsilon, double rtol, double scale,
+           const py::function& eigh) {
+  const auto large = [&eigh](ConstMatrix a, double* values, Matrix vectors) {
+    const py::gil_scoped_acquire gil;
+    const py::tuple pairs = eigh(Array({a.rows, a.cols}, a.data, py::none()));
+    std::copy_n(Array(pairs[0]).data(), a.rows, values);
+    copy(view(Array(pairs[1])), vectors);
+  };
+  const Stack stack = stack_of(k);
+  Array roots = shaped_like(k);
+  double* out = roots.mutable_data();
+  compute([&] { sqrt_stack(stack, {epsilon, rtol, scale, large}, out); });
+  return roots;
+}
+
+Array symmetric(const Array& k /* (n, n) */, double epsilon) {
+  const ConstMatrix given = view(k);
+  require(given.rows == given.cols);
+  const Result out(given.rows, given.rows);
+  compute([&] {
+    read_symmetric(given, epsilon, out.matrix);
+    mirror_lower(out.matrix);
+  });
+  return out.array;
+}
+
+ConstMatrix strided_view(const py::array_t<double>& array) {
+  require(array.ndim() == 2);
+  constexpr Index kBytes = sizeof(double);
+  return {array.data(), array.shape(0), array.shape(1), array.strides(0) / kBytes,
+          array.strides(1) / kBytes};
+}
+
+Array product(const py::array_t<double>& a /* (m, k) */,
+              const py::array_t<double>& b /* (k, n) */) {
+  const ConstMatrix left = strided_view(a), right = strided_view(b);
+  require(left.cols == right.rows);
+  const Result out(left.rows, right.cols);
+  compute([&] { multiply(left, right, out.matrix, Update::kSet); });
+  return out.array;
+}
+
+auto solver(Solve which) {
+  return [which](const Cholesky& factor, const Array& b /* (n, c) */) {
+    const ConstMatrix given = view(b);
+    require(given.rows == factor.size());
+    const Result out(given.rows, given.cols);
+    compute([&] {
+      copy(given, out.matrix);
+      factor.solve(out.matrix, which);
+    });
+    return out.array;
+  };
+}
+
+}  // namespace
+
+void bind_linalg(py::module_& module) {
+  module.def("cholesky", cholesky);
+  module.def("solve", solve);
+  module.def("sqrt_psd", root);
+  module.def("symmetric", symmetric);
+  module.def("product", product);
+  py::class_<Cholesky>(module, "Cholesky", py::module_local())
+      .def(py::init<>())
+      .def_property_readonly("jitter", &Cholesky::jitter)
+      .def("logdet", &Cholesky::logdet)
+      .def("solve", solver(Solve::kBoth))
+      .def("solve_lower", solver(Solve::kLower))
+      .def("solve_upper", solver(Solve::kUpper))
+      .def("lower", [](const Cholesky& factor) {
+        const Result out(factor.size(), factor.size());
+        compute([&] { factor.copy_to(out.matrix); });
+        return out.array;
+      });
+}
+
+}  // namespace gramian::bindings

@@ -1,0 +1,31 @@
+// The entry point. GRAMIAN_MODULE names it after the instruction set that it is compiled for.
+#include "bindings/support.hpp"
+#include "gramian/runtime/errors.hpp"
+
+namespace gramian::bindings {
+
+void bind_runtime(py::module_& module) {
+  py::register_local_exception_translator([](std::exception_ptr thrown) {
+    try {
+      std::rethrow_exception(std::move(thrown));
+    } catch (const NotPositiveDefinite& error) {
+      py::set_error(py::module_::import("gramian._errors").attr("NotPositiveDefiniteError"),
+                    error.what());
+    }
+  });
+  module.attr("eigen_version") = EIGEN_VERSION_STRING;
+  module.def("num_threads", num_threads);
+  module.def("set_num_threads", set_num_threads);
+  module.def("all_finite",
+             [](const Array& array) { return gramian::all_finite(array.data(), array.size()); });
+}
+
+}  // namespace gramian::bindings
+
+PYBIND11_MODULE(GRAMIAN_MODULE, module) {
+  using namespace gramian::bindings;
+  bind_runtime(module);
+  bind_linalg(module);
+  bind_kernels(module);
+  bind_dense(module);
+}

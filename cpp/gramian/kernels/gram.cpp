@@ -1,0 +1,220 @@
+#include "gramian/kernels/gram.hpp"
+
+#include "gramian/runtime/parallel.hpp"
+
+namespace gramian {
+namespace {
+
+constexpr Index kTile = 256;
+constexpr Index kRowRange = 2048;
+constexpr Index kDiagonalBlock = 256;  // a Custom function gives its whole square for the diagonal
+
+Buffer coordinates(const Points& points, Index first, Index count) {
+  const Index d = points.kernel().dimension();
+  Buffer result(count * d);
+  points.copy_coordinates(first, {result.data(), count, d});
+  return result;
+}
+
+// Row r pairs the panel at first + r kLanes with itself.
+Pairs with_themselves(const Points& x, Index first, Index count) {
+  Pairs pairs;
+  pairs.rows = ceil_div(count, kLanes);
+  pairs.zipped = true;
+  for (Index r = 0; r < pairs.rows; ++r) pairs.a[r] = pairs.b[r] = x.point(first + r * kLanes);
+  return pairs;
+}
+
+enum class Part { kWhole, kLower, kMirrored };
+
+// out = the rows of k(x, y) from `first`.
+void fill_tiles(const Points& x, const Points& y, Index first, Part part, Matrix out) {
+  const GramView view(x, y, first, out.rows);
+  const Index edge = std::max(out.rows, out.cols) > 2 * kTile ? kTile : kBatch;
+  const Index down = ceil_div(out.rows, edge), across = ceil_div(out.cols, edge);
+  const double flops = x.kernel().cost() * out.rows * out.cols / (part == Part::kWhole ? 1 : 2);
+  parallel_for(down * across, flops, [&](Index task) {
+    // Threads that start far apart do not fault on the same fresh pages.
+    const Index top = first + (down - 1 - task % down) * edge, left = task / down * edge;
+    const Index bottom = std::min(first + out.rows, top + edge);
+    alignas(64) double values[kBatch * kLanes];
+    for (Index i = top; i < bottom; i += kBatch) {
+      const Index end = std::min(bottom, i + kBatch);
+      for (Index j = left; j < std::min(out.cols, left + edge); j += kLanes) {
+        const Index start = part == Part::kWhole ? i : std::max(i, j);
+        if (start >= end) break;
+        const Panels block = Panels::packed(values, end - start, std::min(kLanes, out.cols - j));
+        view.block(start, j, block);
+        copy(block.panel(0), out.block(start - first, j, block.rows, block.cols));
+        if (part != Part::kMirrored) continue;
+        copy(block.panel(0), out.block(j, start, block.cols, block.rows).transposed());
+      }
+    }
+  });
+}
+
+void fill_rows(const Points& x, const Points& y, Index first, Matrix out) {
+  const GramView view(x, y, first, out.rows);
+  const double flops = x.kernel().cost() * out.rows * out.cols;
+  parallel_ranges(out.cols, kRowRange, flops, [&](Index j, Index count) {
+    double values[kRowRange];
+    for (Index i = 0; i < out.rows; ++i) {
+      if (out.col_step == 1) {
+        view.row(first + i, j, count, out.at(i, j));
+      } else {
+        view.row(first + i, j, count, values);
+        for (Index c = 0; c < count; ++c) out(i, j + c) = values[c];
+      }
+    }
+  });
+}
+
+void store_slopes(const double* sums, double scale, Matrix out) {
+  for (Index lane = 0; lane < out.rows; ++lane) {
+    for (Index c = 0; c < out.cols; ++c) out(lane, c) = scale * sums[c * kLanes + lane];
+  }
+}
+
+}  // namespace
+
+GramView::GramView(const Points& x, const Points& y, Index first, Index count)
+    : x_(x), y_(y), first_(first), table_step_(round_up(y.size(), kLanes)) {
+  if (kernel().functions().empty() || count == 0 || y.size() == 0) return;
+  const Index d = kernel().dimension();
+  const bool square = &x == &y && count == y.size();
+  const Buffer columns = coordinates(y, 0, y.size());
+  const Buffer rows = square ? Buffer() : coordinates(x, first, count);
+  for (const CustomFunction& function : kernel().functions()) {
+    const Matrix table(storage_.emplace_back(count * table_step_).data(), count, table_step_);
+    fill(table.middle_cols(y.size(), table_step_ - y.size()), 0);
+    function({(square ? columns : rows).data(), count, d}, {columns.data(), y.size(), d},
+             table.middle_cols(0, y.size()));
+    tables_.push_back(table.data);
+  }
+}
+
+Pairs GramView::down(Index i, Index rows, Index j) const {
+  Pairs pairs;
+  pairs.rows = rows;
+  const double* panel = y_.point(j);
+  for (Index r = 0; r < rows; ++r) {
+    pairs.a[r] = x_.point(i + r);
+    pairs.b[r] = panel;
+  }
+  pairs.tables = tables_.data();
+  pairs.table_offset = (i - first_) * table_step_ + j;
+  pairs.table_step = table_step_;
+  return pairs;
+}
+
+void GramView::block(Index i, Index j, Panels out) const {
+  const Scratch tape(kernel().tape_size());
+  for (Index r = 0; r < out.rows; r += kBatch) {
+    for (Index c = 0; c < out.cols; c += kLanes) {
+      kernel().evaluate(down(i + r, std::min(kBatch, out.rows - r), j + c), tape.data(),
+                        out.at(r, c));
+    }
+  }
+}
+
+void GramView::row(Index i, Index j, Index count, double* out) const {
+  const Scratch tape(kernel().tape_size());
+  alignas(64) double values[kBatch * kLanes];
+  for (Index c = 0; c < count; c += kBatch * kLanes) {
+    const Index size = std::min(kBatch * kLanes, count - c);
+    Pairs pairs = down(i, 1, j + c);
+    pairs.rows = ceil_div(size, kLanes);
+    pairs.table_step = kLanes;
+    for (Index r = 1; r < pairs.rows; ++r) {
+      pairs.a[r] = pairs.a[0];
+      pairs.b[r] = y_.point(j + c + r * kLanes);
+    }
+    kernel().evaluate(pairs, tape.data(), values);
+    std::copy_n(values, size, out + c);
+  }
+}
+
+void GramView::pull_back(Index i, Index count, Index j, const double* weights,
+                         Sensitivity sums) const {
+  const Scratch tape(kernel().tape_size());
+  for (Index r = 0; r < count; r += kBatch) {
+    kernel().pull_back(down(i + r, std::min(kBatch, count - r), j), tape.data(),
+                       weights + r * kLanes, sums);
+  }
+}
+
+void gram(const Points& x, const Points& y, Matrix out) {
+  if (out.rows < kLanes) {
+    fill_rows(x, y, 0, out);
+  } else if (out.cols < kLanes) {
+    fill_rows(y, x, 0, out.transposed());
+  } else {
+    fill_tiles(x, y, 0, Part::kWhole, out);
+  }
+}
+
+void gram_symmetric(const Points& x, Matrix out) { fill_tiles(x, x, 0, Part::kMirrored, out); }
+
+void gram_lower(const Points& x, Index first, Matrix out) {
+  out.rows < kLanes ? fill_rows(x, x, first, out) : fill_tiles(x, x, first, Part::kLower, out);
+}
+
+void gram_diagonal(const Points& x, double* out) {
+  const Kernel& kernel = x.kernel();
+  const auto tables = static_cast<Index>(kernel.functions().size());
+  const double flops = tables > 0 ? 0 : kernel.cost() * x.size();
+  parallel_ranges(x.size(), kDiagonalBlock, flops, [&](Index first, Index count) {
+    Pairs pairs = with_themselves(x, first, count);
+    std::vector<double> diagonals(tables * kDiagonalBlock);
+    std::vector<const double*> starts;
+    for (const CustomFunction& function : kernel.functions()) {
+      const Buffer storage = coordinates(x, first, count), square(count * count);
+      const ConstMatrix points(storage.data(), count, kernel.dimension());
+      function(points, points, {square.data(), count, count});
+      double* diagonal = diagonals.data() + starts.size() * kDiagonalBlock;
+      for (Index i = 0; i < count; ++i) diagonal[i] = square.data()[i * (count + 1)];
+      starts.push_back(diagonal);
+    }
+    pairs.tables = starts.data();
+    pairs.table_step = kLanes;
+    const Scratch tape(kernel.tape_size());
+    alignas(64) double values[kDiagonalBlock];
+    kernel.evaluate(pairs, tape.data(), values);
+    std::copy_n(values, count, out + first);
+  });
+}
+
+void gram_slopes(const Points& x, const Points& q, ConstMatrix weights, Matrix out) {
+  const GramView view(x, q);
+  const Index n = x.size(), d = out.cols;
+  parallel_ranges(q.size(), kLanes, 2 * x.kernel().cost() * n * q.size(),
+                  [&](Index j, Index count) {
+                    const Scratch packed(n * kLanes), sums(d * kLanes);
+                    pack(weights.middle_cols(j, count), packed.data());
+                    std::fill_n(sums.data(), d * kLanes, 0.0);
+                    view.pull_back(0, n, j, packed.data(), {nullptr, sums.data()});
+                    store_slopes(sums.data(), 1, out.middle_rows(j, count));
+                  });
+}
+
+// By symmetry, twice the derivative by one of the two arguments.
+void diagonal_slopes(const Points& q, Matrix out) {
+  const Kernel& kernel = q.kernel();
+  parallel_ranges(q.size(), kLanes, 10 * kernel.cost() * q.size(), [&](Index j, Index count) {
+    const Scratch tape(kernel.tape_size()), sums(out.cols * kLanes);
+    double ones[kLanes];
+    std::fill_n(ones, kLanes, 1.0);
+    std::fill_n(sums.data(), out.cols * kLanes, 0.0);
+    kernel.pull_back(with_themselves(q, j, count), tape.data(), ones, {nullptr, sums.data()});
+    store_slopes(sums.data(), 2, out.middle_rows(j, count));
+  });
+}
+
+Pivoted select_points(const Points& x, PivotRule rule) {
+  std::vector<double> diagonal(x.size());
+  gram_diagonal(x, diagonal.data());
+  return pivoted_cholesky(
+      diagonal, [&](Index j, double* out) { fill_rows(x, x, j, {out, 1, x.size()}); }, rule);
+}
+
+}  // namespace gramian

@@ -1,0 +1,54 @@
+// Gram matrices: the ways in which pairs are gathered from two sets of points.
+#pragma once
+
+#include "gramian/kernels/kernel.hpp"
+#include "gramian/linalg/pivoted.hpp"
+
+namespace gramian {
+
+// The matrix k(x, y), or its rows [first, first + count), whose parts any thread may ask for.
+// Make it on the calling thread: that is where the functions of Custom leaves run, once, for all
+// of it. Columns j are multiples of kLanes.
+class GramView {
+ public:
+  GramView(const Points& x, const Points& y) : GramView(x, y, 0, x.size()) {}
+  GramView(const Points& x, const Points& y, Index first, Index count);
+
+  const Kernel& kernel() const { return x_.kernel(); }
+
+  // The packed block whose corner is (i, j).
+  void block(Index i, Index j, Panels out) const;
+  // `count` entries of row i from column j.
+  void row(Index i, Index j, Index count, double* out) const;
+  // For the panel at column j, adds the sum over `count` rows from i of weights (count, kLanes)
+  // times derivatives.
+  void pull_back(Index i, Index count, Index j, const double* weights, Sensitivity sums) const;
+
+ private:
+  Pairs down(Index i, Index rows, Index j) const;
+
+  const Points& x_;
+  const Points& y_;
+  Index first_, table_step_;
+  std::vector<Buffer> storage_;
+  std::vector<const double*> tables_;
+};
+
+// out (x, y) = k(x, y).
+void gram(const Points& x, const Points& y, Matrix out);
+// out (x, x) = k(x, x), exactly symmetric, from one triangle.
+void gram_symmetric(const Points& x, Matrix out);
+// The rows [first, first + out.rows) of k(x, x), at least as far as the diagonal.
+void gram_lower(const Points& x, Index first, Matrix out);
+// out (x,) = k(x[i], x[i]).
+void gram_diagonal(const Points& x, double* out);
+
+// out (q, d): the derivative by each q[j] of the sum over i of weights(i, j) k(x[i], q[j]).
+void gram_slopes(const Points& x, const Points& q, ConstMatrix weights, Matrix out);
+// out (q, d): the derivative of k(q[j], q[j]) by q[j].
+void diagonal_slopes(const Points& q, Matrix out);
+
+// Pivoted Cholesky of k(x, x), which is never formed.
+Pivoted select_points(const Points& x, PivotRule rule);
+
+}  // namespace gramian

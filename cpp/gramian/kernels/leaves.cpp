@@ -1,0 +1,108 @@
+#include "gramian/kernels/leaves.hpp"
+
+#include <stdexcept>
+
+#include "gramian/kernels/formulas.hpp"
+
+namespace gramian {
+namespace {
+
+class Linear final : public Node {
+ public:
+  explicit Linear(const Recipe& recipe) : Node(recipe.layout), columns_(recipe.term.columns) {}
+
+  void forward(const Pairs& pairs, double*, bool, double* values) const override {
+    for_vectors(pairs.rows, [&](Index k) {
+      const Index r = k / kLanes, v = k % kLanes / kWidth;
+      Vec sum = 0.0;
+      for (const Index column : columns_) {
+        sum = fma(left(pairs, r, column, v), pairs.right(r, column, v), sum);
+      }
+      (sum * amplitude_).store(values + k);
+    });
+  }
+
+  void reverse(const Pairs& pairs, double*, const double* weights,
+               Sensitivity sums) const override {
+    if (sums.by_coordinate == nullptr) return;
+    for (const Index column : columns_) {
+      add_row_sums(pairs.rows, amplitude_, sums.by_coordinate + column * kLanes, rows_of(weights),
+                   [&](Index r, Index v) { return left(pairs, r, column, v); });
+    }
+  }
+
+ private:
+  static GRAMIAN_INLINE Vec left(const Pairs& pairs, Index r, Index column, Index v) {
+    return pairs.zipped ? pairs.left<true>(r, column, v) : pairs.left<false>(r, column, v);
+  }
+
+  std::vector<Index> columns_;
+};
+
+// Looks up what the user's function gave for a large block of pairs.
+class Custom final : public Node {
+ public:
+  explicit Custom(Layout& layout) : Node(layout), table_(layout.tables++) {}
+
+  void forward(const Pairs& pairs, double*, bool, double* values) const override {
+    if (pairs.tables == nullptr)
+      throw std::invalid_argument("only gm.Dense() serves a Custom kernel");
+    const double* table = pairs.tables[table_] + pairs.table_offset;
+    for_vectors(pairs.rows, [&](Index k) {
+      (Vec::load(table + k / kLanes * pairs.table_step + k % kLanes) * amplitude_)
+          .store(values + k);
+    });
+  }
+
+  void reverse(const Pairs&, double*, const double*, Sensitivity sums) const override {
+    if (sums.by_coordinate == nullptr) return;
+    throw std::invalid_argument("a Custom kernel has no derivative by the query point");
+  }
+
+ private:
+  Index table_;
+};
+
+Metric::Scales scales(const Recipe& recipe, Index first, Index count) {
+  return {recipe.values + first, count, recipe.first + first};
+}
+
+// The parameters are the length scales, and then the formula's own if it is `shaped`.
+template <class Formula>
+NodePointer radial(const Recipe& recipe, Formula formula, bool shaped = false) {
+  const Index lengths = recipe.term.parameters - (shaped ? 1 : 0);
+  return std::make_unique<Radial<Formula>>(std::move(formula),
+                                           Metric(recipe.term.columns, scales(recipe, 0, lengths)),
+                                           shaped ? recipe.first + lengths : -1, recipe.layout);
+}
+
+// The parameters are `lengths` length scales, and then the periods.
+template <class Formula>
+NodePointer circular(const Recipe& recipe, Formula formula, Index lengths) {
+  const Metric metric(recipe.term.columns, scales(recipe, 0, lengths),
+                      scales(recipe, lengths, recipe.term.parameters - lengths), recipe.layout);
+  return std::make_unique<Radial<Formula>>(formula, metric, -1, recipe.layout);
+}
+
+}  // namespace
+
+NodePointer make_leaf(const Recipe& recipe) {
+  namespace f = formulas;
+  const Term& term = recipe.term;
+  const std::string& kind = term.kind;
+  const auto last = [&] { return recipe.values[term.parameters - 1]; };
+  if (kind == "rbf") return radial(recipe, f::Rbf());
+  if (kind == "matern12") return radial(recipe, f::Matern12());
+  if (kind == "matern32") return radial(recipe, f::Matern32());
+  if (kind == "matern52") return radial(recipe, f::Matern52());
+  if (kind == "rational_quadratic") return radial(recipe, f::RationalQuadratic{last()}, true);
+  if (kind == "spherical") return radial(recipe, f::Spherical());
+  if (kind == "periodic")
+    return circular(recipe, f::Rbf(), static_cast<Index>(term.constants.at(0)));
+  if (kind == "cosine") return circular(recipe, f::Cosine(), 0);
+  if (kind == "linear") return std::make_unique<Linear>(recipe);
+  if (kind == "custom") return std::make_unique<Custom>(recipe.layout);
+  throw std::invalid_argument("unknown kernel " + kind);
+}
+
+}  // namespace gramian

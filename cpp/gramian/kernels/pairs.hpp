@@ -1,0 +1,40 @@
+// The flat array of pairs of points on which every kernel formula works.
+#pragma once
+
+#include "gramian/runtime/simd.hpp"
+
+namespace gramian {
+
+// Rows of pairs in one evaluation: few enough that each intermediate result stays in cache.
+constexpr Index kBatch = 512 / kLanes;
+
+// `rows` x kLanes pairs. Points are held in panels: feature f of the point in lane l is at
+// panel[f * kLanes + l]. Row r pairs each lane of the panel b[r] with the single point at a[r] or,
+// if `zipped`, with the same lane of the panel a[r]. Values and weights are (rows, kLanes).
+struct Pairs {
+  Index rows = 0;
+  bool zipped = false;
+  const double* a[kBatch];
+  const double* b[kBatch];
+  // The values of Custom leaf c for row r start at tables[c] + table_offset + r * table_step.
+  const double* const* tables = nullptr;
+  Index table_offset = 0, table_step = 0;
+
+  // Vector v of feature f on either side of row r.
+  template <bool Zipped>
+  GRAMIAN_INLINE Vec left(Index r, Index f, Index v) const {
+    return Zipped ? Vec::load(a[r] + f * kLanes + v * kWidth) : Vec(a[r][f * kLanes]);
+  }
+  GRAMIAN_INLINE Vec right(Index r, Index f, Index v) const {
+    return Vec::load(b[r] + f * kLanes + v * kWidth);
+  }
+};
+
+// Where a reverse pass adds the sum over rows of weight times derivative, lane by lane. Either
+// may be null.
+struct Sensitivity {
+  double* by_parameter = nullptr;   // (parameters, kLanes), by the logarithm of each
+  double* by_coordinate = nullptr;  // (dimension, kLanes), by the coordinates of the b points
+};
+
+}  // namespace gramian

@@ -1,0 +1,232 @@
+#include "gramian/linalg/cholesky.hpp"
+
+#include <cmath>
+
+#include "gramian/linalg/product.hpp"
+#include "gramian/linalg/tile.hpp"
+#include "gramian/runtime/errors.hpp"
+#include "gramian/runtime/float_mode.hpp"
+#include "gramian/runtime/parallel.hpp"
+
+namespace gramian {
+namespace {
+
+bool far_from_subnormal(const double* diagonal, Index n) {
+  return std::all_of(diagonal, diagonal + n,
+                     [](double entry) { return entry == 0 || (entry > 1e-200 && entry < 1e200); });
+}
+
+bool is_zero_cross(ConstMatrix a, Index i) {
+  for (Index j = 0; j < a.rows; ++j) {
+    if (a(std::max(i, j), std::min(i, j)) != 0) return false;
+  }
+  return true;
+}
+
+// llt() for a matrix whose rows are all zero wherever `diagonal` is.
+Breakdown factor_nonzero_rows(Matrix a, const double* diagonal, double* reciprocals) {
+  for (Index i = 0; i < a.rows; ++i) {
+    if (diagonal[i] != 0) continue;
+    if (!is_zero_cross(a, i)) return i;
+    a(i, i) = 1;
+  }
+  const Breakdown pivot = llt(a, reciprocals);
+  for (Index i = 0; i < a.rows; ++i) {
+    if (diagonal[i] == 0) a(i, i) = reciprocals[i] = 0;
+  }
+  return pivot;
+}
+
+}  // namespace
+
+double factor_jittered(FillLower fill, Ladder ladder, const double* scale, Matrix l,
+                       double* reciprocals) {
+  const Index n = l.rows;
+  const Scratch diagonal(n);
+  return climb(ladder, [&](double jitter) {
+    fill(l);
+    for (Index i = 0; i < n; ++i) {
+      diagonal[i] = l(i, i) += jitter * (scale != nullptr ? scale[i] : l(i, i));
+    }
+    const auto mode = FloatMode::flushing(n > kLanes && far_from_subnormal(diagonal.data(), n));
+    if (const Breakdown pivot = factor_nonzero_rows(l, diagonal.data(), reciprocals)) return pivot;
+    return find_luck(n, diagonal.data(), reciprocals, 0, [&](double* b) {
+      solve_lower({l, reciprocals}, b);
+      solve_upper({l, reciprocals}, b);
+    });
+  });
+}
+
+Cholesky::Cholesky(ConstMatrix l) : bands_{{nullptr, l}}, reciprocals_(l.rows) {
+  for (Index i = 0; i < l.rows; ++i) reciprocals_[i] = l(i, i) > 0 ? 1 / l(i, i) : 0;
+}
+
+Matrix Cholesky::add_band(Index first, Index end) {
+  const Index stride = padded_stride(end);
+  auto storage = std::make_shared<Buffer>((end - first) * stride);
+  const Matrix rows(storage->data(), end - first, end, stride);
+  bands_.push_back({std::move(storage), rows});
+  return rows;
+}
+
+Cholesky Cholesky::extended(Index n, FillRows fill, const double* noise, Ladder ladder) const {
+  const Index old = size();
+  if (n == old) return *this;
+  if (old > 0) {
+    // Bands at least halve in height, so there are few, and a row is seldom copied.
+    Cholesky grown = *this;
+    Index first = old;
+    while (!grown.bands_.empty() && grown.bands_.back().rows.rows < 2 * (n - first)) {
+      first = grown.bands_.back().first();
+      grown.bands_.pop_back();
+    }
+    const Matrix rows = grown.add_band(first, n);
+    for (const Band& band : bands_) {
+      if (band.first() < first) continue;
+      copy(band.rows, rows.block(band.first() - first, 0, band.rows.rows, band.end()));
+    }
+    if (!grown.append(*this, n, fill, noise, rows.middle_rows(old - first, n - old))) return grown;
+    ladder.floor = std::max(ladder.floor, jitter_);
+  }
+  Cholesky fresh;
+  const Matrix rows = fresh.add_band(0, n);
+  climb(ladder, [&](double jitter) {
+    fresh.jitter_ = jitter;
+    return fresh.append(Cholesky(), n, fill, noise, rows);
+  });
+  return fresh;
+}
+
+// Computes `rows`, the part of the last band that follows the rows of `head`.
+Breakdown Cholesky::append(const Cholesky& head, Index n, FillRows fill, const double* noise,
+                           Matrix rows) {
+  const Index old = head.size(), m = n - old;
+  reciprocals_.resize(n);
+  diagonal_.resize(n);
+  fill(old, rows);
+  const Matrix left = rows.middle_cols(0, old), corner = rows.middle_cols(old, m);
+  for (Index i = 0; i < m; ++i) {
+    diagonal_[old + i] = corner(i, i) = (corner(i, i) + noise[old + i]) * (1 + jitter_);
+    if (std::isfinite(corner(i, i))) continue;
+    throw std::invalid_argument(message("the kernel's variance overflows at point ", old + i));
+  }
+  can_flush_ = far_from_subnormal(diagonal_.data(), n);
+  const auto mode = FloatMode::flushing(can_flush_);
+  if (old > 0) {
+    head.solve(left.transposed(), Solve::kLower);
+    multiply(left, left.transposed(), corner, Update::kSubtract, 0);
+  }
+  if (const Breakdown pivot = factor_nonzero_rows(corner, &diagonal_[old], &reciprocals_[old])) {
+    return old + *pivot;
+  }
+  double noise_share = 1;
+  for (Index i = 0; i < n; ++i) {
+    if (diagonal_[i] > 0) noise_share = std::min(noise_share, noise[i] / diagonal_[i] + jitter_);
+  }
+  return find_luck(n, diagonal_.data(), reciprocals_.data(), noise_share,
+                   [&](double* b) { solve(b, Solve::kBoth); });
+}
+
+double Cholesky::logdet() const {
+  double total = 0;
+  for (const double reciprocal : reciprocals_) total -= reciprocal > 0 ? std::log(reciprocal) : 0;
+  return 2 * total;
+}
+
+Triangle Cholesky::triangle(const Band& band, Index first) const {
+  const Index count = band.end() - first;
+  return {band.rows.block(first - band.first(), first, count, count), reciprocals_.data() + first};
+}
+
+void Cholesky::solve(Panels b, Solve which) const {
+  const Index top = size() - b.rows;
+  const auto step = [&](const Band& band, bool forward) {
+    const Index first = std::max(top, band.first()), count = band.end() - first;
+    if (count <= 0) return;
+    const ConstMatrix left = band.rows.block(first - band.first(), top, count, first - top);
+    const Panels before = b.middle_rows(0, first - top), own = b.middle_rows(first - top, count);
+    if (forward) {
+      if (first > top) multiply(left, before, own, Update::kSubtract);
+      solve_lower(triangle(band, first), own);
+    } else {
+      solve_upper(triangle(band, first), own);
+      if (first > top) multiply(left.transposed(), own, before, Update::kSubtract);
+    }
+  };
+  if (which != Solve::kUpper) {
+    for (const Band& band : bands_) step(band, true);
+  }
+  if (which != Solve::kLower) {
+    for (auto band = bands_.rbegin(); band != bands_.rend(); ++band) step(*band, false);
+  }
+}
+
+void Cholesky::solve(double* b, Solve which) const {
+  if (which != Solve::kUpper) {
+    for (const Band& band : bands_) {
+      const Index first = band.first();
+      if (first > 0) subtract_product(band.rows.middle_cols(0, first), b, b + first);
+      solve_lower(triangle(band, first), b + first);
+    }
+  }
+  if (which != Solve::kLower) {
+    for (auto band = bands_.rbegin(); band != bands_.rend(); ++band) {
+      const Index first = band->first();
+      solve_upper(triangle(*band, first), b + first);
+      if (first > 0) subtract_product(band->rows.middle_cols(0, first).transposed(), b + first, b);
+    }
+  }
+}
+
+void Cholesky::solve(Matrix b, Solve which) const {
+  const Index n = size();
+  if (b.cols <= 2) {
+    const Scratch vector(n);
+    for (Index j = 0; j < b.cols; ++j) {
+      for (Index i = 0; i < n; ++i) vector[i] = b(i, j);
+      solve(vector.data(), which);
+      for (Index i = 0; i < n; ++i) b(i, j) = vector[i];
+    }
+    return;
+  }
+  parallel_ranges(b.cols, solve_width(n, b.cols), 1.0 * n * n * b.cols, [&](Index j, Index width) {
+    const Scratch buffer(Panels::size(n, width));
+    const Panels packed = pack(b.middle_cols(j, width), buffer.data());
+    solve(packed, which);
+    unpack(packed, b.middle_cols(j, width));
+  });
+}
+
+// A block wastes work on the zeros of its own corner, so it is kept narrow beside n.
+Index Cholesky::inverse_width() const {
+  return std::min(kBreadth, round_up(size() / 24 + 1, kLanes));
+}
+
+void Cholesky::for_inverse_blocks(Solve which, FunctionRef<void(Index, Panels)> use) const {
+  const Index n = size();
+  const auto mode = FloatMode::flushing(can_flush_);
+  parallel_ranges(n, inverse_width(), (0.6 * n + 100) * n * n, [&](Index j, Index width) {
+    const Scratch buffer(Panels::size(n - j, width));
+    const Panels block = Panels::packed(buffer.data(), n - j, width);
+    std::fill_n(block.data, Panels::size(n - j, width), 0.0);
+    for (Index i = 0; i < width; ++i) block(i, i) = 1;
+    solve(block, which);
+    use(j, block);
+  });
+}
+
+void Cholesky::copy_to(Matrix l) const {
+  for (const Band& band : bands_) {
+    copy(band.rows, l.block(band.first(), 0, band.rows.rows, band.end()));
+  }
+  zero_upper(l);
+}
+
+// Wide blocks reuse L best, but there must be enough of them to share out evenly.
+Index solve_width(Index n, Index total) {
+  const Index widest = n < kDepth ? 2 * kLanes : kBreadth;
+  const Index blocks = round_up(std::max<Index>(1, ceil_div(total, widest)), 4);
+  return std::max(kLanes, round_up(ceil_div(total, blocks), kLanes));
+}
+
+}  // namespace gramian

@@ -1,0 +1,89 @@
+#include "gramian/linalg/eigenpairs.hpp"
+
+#include <Eigen/Eigenvalues>
+#include <cmath>
+#include <stdexcept>
+#include <utility>
+#include <vector>
+
+#include "gramian/linalg/product.hpp"
+#include "gramian/runtime/memory.hpp"
+#include "gramian/runtime/parallel.hpp"
+
+namespace gramian {
+namespace {
+
+// Gram-Schmidt, twice over, which leaves Q orthonormal to rounding: f = Q R with q (n, r) in
+// contiguous columns, and R^T in the lower triangle of `rt`. Unlike a reflection it never mixes
+// one row into another, so rows of very different sizes each keep their own accuracy.
+void orthonormalise(ConstMatrix f, Matrix q, Matrix rt) {
+  const Index n = f.rows;
+  const Scratch overlap(f.cols);
+  fill(rt, 0);
+  copy(f, q);
+  for (Index j = 0; j < f.cols; ++j) {
+    checkpoint();
+    double* column = q.at(0, j);
+    const ConstMatrix done = q.middle_cols(0, j);
+    double length = std::sqrt(dot(column, column, n));
+    // A pass that shortens the column by less than half has left it orthogonal.
+    for (double before = 4 * length; j > 0 && length > 0 && 2 * length < before;) {
+      std::fill_n(overlap.data(), j, 0.0);
+      subtract_product(done.transposed(), column, overlap.data());
+      for (Index k = 0; k < j; ++k) rt(j, k) += overlap[k] = -overlap[k];
+      subtract_product(done, overlap.data(), column);
+      before = std::exchange(length, std::sqrt(dot(column, column, n)));
+    }
+    rt(j, j) = length;
+    const double reciprocal = length > 0 ? 1 / length : 0;
+    for (Index i = 0; i < n; ++i) column[i] *= reciprocal;
+  }
+}
+
+}  // namespace
+
+struct Eigenpairs::Solver {
+  Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> eigen;
+  Eigen::MatrixXd sorted;
+  std::vector<Index> order;
+};
+
+Eigenpairs::Eigenpairs() : solver_(new Solver) {}
+Eigenpairs::~Eigenpairs() = default;
+
+// With the diagonal in descending order, the solver resolves small variables beside large ones.
+void Eigenpairs::of_symmetric(ConstMatrix a, double* values, Matrix vectors) {
+  const Index n = a.rows;
+  if (n == 0) return;
+  auto& [eigen, sorted, order] = *solver_;
+  order.resize(n);
+  for (Index i = 0; i < n; ++i) order[i] = i;
+  std::sort(order.begin(), order.end(),
+            [&](Index i, Index j) { return a(i, i) != a(j, j) ? a(i, i) > a(j, j) : i < j; });
+  sorted.resize(n, n);
+  for (Index j = 0; j < n; ++j) {
+    for (Index i = j; i < n; ++i) {
+      sorted(i, j) = a(std::max(order[i], order[j]), std::min(order[i], order[j]));
+    }
+  }
+  eigen.compute(sorted);
+  if (eigen.info() != Eigen::Success) throw std::runtime_error("the eigensolver did not converge");
+  for (Index j = 0; j < n; ++j) {
+    values[j] = eigen.eigenvalues()[j];
+    for (Index i = 0; i < n; ++i) vectors(order[i], j) = eigen.eigenvectors()(i, j);
+  }
+}
+
+// F F^T = Q (R R^T) Q^T.
+void Eigenpairs::of_outer_product(ConstMatrix f, double* values, Matrix vectors) {
+  const Index n = f.rows, r = f.cols;
+  const Scratch tall(padded_stride(n) * r), small(3 * r * r);
+  const Matrix q(tall.data(), n, r, 1, padded_stride(n));
+  const Matrix rt(small.data(), r, r), reduced(rt.at(r), r, r), rotation(reduced.at(r), r, r);
+  orthonormalise(f, q, rt);
+  multiply(rt.transposed(), rt, reduced, Update::kSet, 0);
+  of_symmetric(reduced, values, rotation);
+  multiply(q, rotation, vectors, Update::kSet);
+}
+
+}  // namespace gramian

@@ -1,0 +1,28 @@
+// Symmetric eigenproblems, by Eigen's solver.
+#pragma once
+
+#include <memory>
+
+#include "gramian/linalg/views.hpp"
+
+namespace gramian {
+
+// Keeps its workspace from one problem to the next.
+class Eigenpairs {
+ public:
+  Eigenpairs();
+  ~Eigenpairs();
+
+  // Reads the lower triangle of a (n, n), and writes the eigenvalues (n,) and, as the columns of
+  // `vectors` (n, n), their eigenvectors.
+  void of_symmetric(ConstMatrix a, double* values, Matrix vectors);
+
+  // The r eigenpairs of F F^T that f (n, r) can make non-zero: values (r,), vectors (n, r).
+  void of_outer_product(ConstMatrix f, double* values, Matrix vectors);
+
+ private:
+  struct Solver;
+  std::unique_ptr<Solver> solver_;
+};
+
+}  // namespace gramian

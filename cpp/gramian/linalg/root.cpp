@@ -1,0 +1,131 @@
+#include "gramian/linalg/root.hpp"
+
+#include <cmath>
+#include <iomanip>
+#include <limits>
+
+#include "gramian/linalg/pivoted.hpp"
+#include "gramian/linalg/product.hpp"
+#include "gramian/linalg/symmetric.hpp"
+#include "gramian/runtime/errors.hpp"
+#include "gramian/runtime/parallel.hpp"
+
+namespace gramian {
+namespace {
+
+constexpr Index kSeekLowRankFrom = 24;
+
+double largest_magnitude(const double* values, Index count, const RootOptions& options) {
+  double largest = options.scale;
+  for (Index j = 0; j < count; ++j) largest = std::max(largest, std::abs(values[j]));
+  if (!std::isfinite(largest)) throw std::invalid_argument("an eigenvalue of K overflows");
+  return largest;
+}
+
+void refuse_negative(const double* values, Index count, const RootOptions& options) {
+  const double largest = largest_magnitude(values, count, options);
+  const double least = count > 0 ? *std::min_element(values, values + count) : 0;
+  if (!(least < -options.rtol * largest)) return;
+  throw NotPositiveDefinite(message(
+      std::setprecision(3), "the matrix is not positive semidefinite: it has the eigenvalue ",
+      least, ", beside a largest of ", largest, ". That is beyond rtol=", options.rtol,
+      "; rtol=", -least / largest * 1.01, " would set it to zero"));
+}
+
+// root = V sqrt(max(values, 0)) V^T. Overwrites its other arguments.
+void rebuild(double* values, Matrix vectors, Matrix root) {
+  for (Index j = 0; j < vectors.cols; ++j)
+    values[j] = std::sqrt(std::sqrt(std::max(values[j], 0.0)));
+  for (Index i = 0; i < vectors.rows; ++i) {
+    double* row = vectors.at(i);
+    for (Index j = 0; j < vectors.cols; ++j) row[j] *= values[j];
+  }
+  multiply(vectors, vectors.transposed(), root, Update::kSet, 0);
+  mirror_lower(root);
+}
+
+// The Frobenius norm of the symmetric residual, or infinity if an entry is more than `tolerance`
+// on the scale of its row and column.
+double residual_norm(ConstMatrix lower, const std::vector<double>& diagonal, double tolerance) {
+  const Index n = lower.rows;
+  std::vector<double> scale(n), squares(n);
+  for (Index i = 0; i < n; ++i) scale[i] = std::sqrt(diagonal[i]);
+  const double unit = std::max(1e-300, *std::max_element(diagonal.begin(), diagonal.end()));
+  parallel_ranges(n, 64, 4.0 * n * n, [&](Index first, Index count) {
+    for (Index i = first; i < first + count; ++i) {
+      const double* row = lower.at(i);
+      const double limit = tolerance * scale[i], shrink = 1 / unit;
+      Vec sum = 0.0, excess = 0.0;
+      const auto add = [&](Vec entries, Vec scales) {
+        excess = max(excess, fnma(scales, limit, abs(entries)));
+        sum = fma(entries * shrink, entries * shrink, sum);
+      };
+      Index j = 0;
+      for (; j + kWidth <= i + 1; j += kWidth) add(Vec::load(row + j), Vec::load(&scale[j]));
+      double entries[kWidth] = {}, scales[kWidth] = {};
+      std::copy(row + j, row + i + 1, entries);
+      std::copy(scale.data() + j, scale.data() + i + 1, scales);
+      add(Vec::load(entries), Vec::load(scales));
+      squares[i] = excess.sum() > 0 ? std::numeric_limits<double>::infinity() : sum.sum();
+    }
+  });
+  double total = 0;
+  for (const double row : squares) total += 2 * row;
+  return unit * std::sqrt(total);
+}
+
+enum class Attempt { kDone, kUntouched, kOverwritten };
+
+// Replaces the lower triangle in `a` by its root if a few columns reproduce it to rounding.
+Attempt low_rank_root(Matrix a, const RootOptions& options, Eigenpairs& eigenpairs) {
+  const Index n = a.rows;
+  std::vector<double> diagonal(n);
+  for (Index i = 0; i < n; ++i) diagonal[i] = a(i, i);
+  if (*std::min_element(diagonal.begin(), diagonal.end()) < 0) return Attempt::kUntouched;
+  const auto column = [&](Index j, double* out) {
+    std::copy_n(a.at(j), j, out);
+    for (Index i = j; i < n; ++i) out[i] = a(i, j);
+  };
+  const Pivoted pivoted = pivoted_cholesky(diagonal, column, {n / 3, 64 * options.epsilon, true});
+  if (!pivoted.finished) return Attempt::kUntouched;
+
+  // A small diagonal does not prove that the rest of the residual is small.
+  const ConstMatrix f = pivoted.factor();
+  multiply(f, f.transposed(), a, Update::kSubtract, 0);
+  const double norm = residual_norm(a, diagonal, 4 * static_cast<double>(n) * options.epsilon);
+  if (!std::isfinite(norm)) return Attempt::kOverwritten;
+  const Scratch values(f.cols), storage(n * f.cols);
+  const Matrix vectors(storage.data(), n, f.cols);
+  eigenpairs.of_outer_product(f, values.data(), vectors);
+  // No eigenvalue of K lies below minus the norm of the residual.
+  if (norm > options.rtol * largest_magnitude(values.data(), f.cols, options)) {
+    return Attempt::kOverwritten;
+  }
+  rebuild(values.data(), vectors, a);
+  return Attempt::kDone;
+}
+
+}  // namespace
+
+void sqrt_psd(ConstMatrix k, const RootOptions& options, Eigenpairs& eigenpairs, Matrix root) {
+  const Index n = k.rows;
+  read_symmetric(k, options.epsilon, root);
+  if (n >= kSeekLowRankFrom) {
+    const Attempt attempt = low_rank_root(root, options, eigenpairs);
+    if (attempt == Attempt::kDone) return;
+    if (attempt == Attempt::kOverwritten) read_symmetric(k, options.epsilon, root);
+  }
+  const Scratch storage(n + n * n);
+  double* values = storage.data();
+  const Matrix vectors(values + n, n, n);
+  if (n <= kLargestSmallEigenproblem) {
+    eigenpairs.of_symmetric(root, values, vectors);
+  } else {
+    mirror_lower(root);
+    options.large(root, values, vectors);
+  }
+  refuse_negative(values, n, options);
+  rebuild(values, vectors, root);
+}
+
+}  // namespace gramian

@@ -1,0 +1,24 @@
+// The symmetric square root, with eigenvalues that rounding made negative set to zero.
+#pragma once
+
+#include <functional>
+
+#include "gramian/linalg/eigenpairs.hpp"
+
+namespace gramian {
+
+// Above this size a matrix of full rank takes its eigenpairs from `RootOptions::large`.
+constexpr Index kLargestSmallEigenproblem = 96;
+
+struct RootOptions {
+  double epsilon;  // of the type in which the matrix was held
+  double rtol;     // eigenvalues down to -rtol max(scale, max|eigenvalue|) are clipped
+  double scale;
+  // As Eigenpairs::of_symmetric. Only ever called on the thread that called sqrt_psd.
+  std::function<void(ConstMatrix, double*, Matrix)> large;
+};
+
+// root (n, n) = the root of k (n, n), which is checked; both have contiguous rows.
+void sqrt_psd(ConstMatrix k, const RootOptions& options, Eigenpairs& eigenpairs, Matrix root);
+
+}  // namespace gramian

@@ -1,0 +1,98 @@
+#include "gramian/linalg/stacks.hpp"
+
+#include <atomic>
+#include <exception>
+#include <mutex>
+#include <string>
+
+#include "gramian/linalg/cholesky.hpp"
+#include "gramian/linalg/symmetric.hpp"
+#include "gramian/runtime/errors.hpp"
+#include "gramian/runtime/parallel.hpp"
+
+namespace gramian {
+namespace {
+
+Index count_of(const Stack& stack) {
+  Index count = 1;
+  for (const Index extent : stack.leading) count *= extent;
+  return count;
+}
+
+std::string label(const Stack& stack, Index flat) {
+  if (stack.leading.empty()) return "";
+  std::string index;
+  for (auto extent = stack.leading.rbegin(); extent != stack.leading.rend(); flat /= *extent++) {
+    index = message(flat % *extent, index.empty() ? "" : ", ", index);
+  }
+  return message("in matrix [", index, "] of the stack: ");
+}
+
+// Calls body(workspace, i) for each matrix: threaded `across` the stack, or else within each call.
+template <class Workspace, class Body>
+void for_each_matrix(const Stack& stack, double flops_each, bool across, const Body& body) {
+  const Index count = count_of(stack);
+  std::atomic<Index> first_fault{count};
+  std::exception_ptr fault;
+  std::mutex mutex;
+  const auto record = [&](Index i, const auto& error) {
+    const std::lock_guard<std::mutex> lock(mutex);
+    if (i > first_fault) return;
+    first_fault = i;
+    fault = std::make_exception_ptr(std::decay_t<decltype(error)>(label(stack, i) + error.what()));
+  };
+  const auto grain = static_cast<Index>(1 + 5e5 / flops_each);
+  parallel_ranges(count, grain, across ? flops_each * count : 0, [&](Index first, Index size) {
+    Workspace workspace{};
+    for (Index i = first; i < first + size && i < first_fault; ++i) {
+      try {
+        body(workspace, i);
+      } catch (const NotPositiveDefinite& error) {
+        record(i, error);
+      } catch (const std::invalid_argument& error) {
+        record(i, error);
+      }
+    }
+    if (!across) checkpoint();
+  });
+  if (fault) std::rethrow_exception(fault);
+}
+
+bool many_or_small(const Stack& stack) { return stack.n < 300 || count_of(stack) >= 16; }
+
+}  // namespace
+
+void cholesky_stack(const Stack& stack, double epsilon, double max_jitter, const double* scale,
+                    double* factors, double* jitters) {
+  const Index n = stack.n;
+  const double flops = (0.4 * n + 40) * n * n + 3000;
+  for_each_matrix<std::vector<double>>(
+      stack, flops, many_or_small(stack), [&](auto& spare, Index i) {
+        const ConstMatrix k(stack.data + i * n * n, n, n);
+        const Matrix l(factors + i * n * n, n, n);
+        spare.resize(n);
+        jitters[i] = factor_jittered([&](Matrix lower) { read_symmetric(k, epsilon, lower); },
+                                     {0, max_jitter}, scale, l, spare.data());
+        zero_upper(l);
+      });
+}
+
+void sqrt_stack(const Stack& stack, const RootOptions& options, double* roots) {
+  const Index n = stack.n;
+  const double flops = (40.0 * n + 2000) * n * n + 3000;
+  for_each_matrix<Eigenpairs>(
+      stack, flops, n <= kLargestSmallEigenproblem, [&](auto& eigen, Index i) {
+        sqrt_psd({stack.data + i * n * n, n, n}, options, eigen, {roots + i * n * n, n, n});
+      });
+}
+
+void solve_stack(const Stack& factors, double* b, Index columns, bool lower_only) {
+  const Index n = factors.n;
+  const double flops = 2.0 * n * n * (columns + 4) + 5000;
+  for_each_matrix<bool>(factors, flops, count_of(factors) >= 16, [&](bool, Index i) {
+    Cholesky(ConstMatrix(factors.data + i * n * n, n, n))
+        .solve(Matrix(b + i * n * columns, n, columns), lower_only ? Solve::kLower : Solve::kBoth);
+  });
+}
+
+}  // namespace gramian

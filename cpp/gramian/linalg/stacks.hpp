@@ -1,0 +1,27 @@
+// Factors and roots of users' matrices, one or many at a time.
+#pragma once
+
+#include <vector>
+
+#include "gramian/linalg/root.hpp"
+
+namespace gramian {
+
+// A C-contiguous array of shape (..., n, n).
+struct Stack {
+  const double* data;
+  std::vector<Index> leading;  // the shape before the last two axes
+  Index n;
+};
+
+// factors (..., n, n), jitters (...); `scale` is as in factor_jittered. An error names the first
+// matrix at fault.
+void cholesky_stack(const Stack& stack, double epsilon, double max_jitter, const double* scale,
+                    double* factors, double* jitters);
+
+void sqrt_stack(const Stack& stack, const RootOptions& options, double* roots);
+
+// Solves each matrix of `factors` with its own b (n, columns), in place.
+void solve_stack(const Stack& factors, double* b, Index columns, bool lower_only);
+
+}  // namespace gramian

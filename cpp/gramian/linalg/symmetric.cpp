@@ -1,0 +1,105 @@
+#include "gramian/linalg/symmetric.hpp"
+
+#include <atomic>
+#include <cmath>
+#include <iomanip>
+
+#include "gramian/runtime/errors.hpp"
+#include "gramian/runtime/memory.hpp"
+#include "gramian/runtime/parallel.hpp"
+
+namespace gramian {
+namespace {
+
+constexpr Index kBand = 32;
+
+class SymmetryCheck {
+ public:
+  SymmetryCheck(ConstMatrix k, double epsilon)
+      : k_(k), tolerance_(static_cast<double>(std::max<Index>(k.rows, 100)) * epsilon) {}
+
+  // Copies the rows [first, end) up to the diagonal. Returns whether they equal their mirror image.
+  bool copy_band(Index first, Index end, Matrix lower) const {
+    const Index whole = first + (end - first) / kWidth * kWidth;
+    Vec differences = 0.0;
+    for (Index j = 0; j < whole; j += kWidth) {
+      for (Index i = std::max(first, j); i < whole; i += kWidth) {
+        Vec mirrored[kWidth];
+        load_transposed(k_.at(j) + i, k_.row_step, mirrored);
+        Vec block = 0.0;
+        GRAMIAN_UNROLL
+        for (Index r = 0; r < kWidth; ++r) {
+          const Vec entries = Vec::load(k_.at(i + r) + j), gap = mirrored[r] - entries;
+          block = block + abs(gap);
+          fma(gap, 0.5, entries).store(lower.at(i + r) + j);
+        }
+        differences = differences + block;
+      }
+    }
+    double total = differences.sum();
+    for (Index i = whole; i < end; ++i) {
+      for (Index j = 0; j <= i; ++j) {
+        const double gap = k_(j, i) - k_(i, j);
+        total += std::abs(gap);
+        lower(i, j) = k_(i, j) + 0.5 * gap;
+      }
+    }
+    return total == 0;
+  }
+
+  // For a band that is not exactly symmetric, or not finite.
+  bool band_is_tolerable(Index first, Index end) const {
+    const Scratch scale(end);
+    for (Index i = 0; i < end; ++i) scale[i] = std::sqrt(std::abs(k_(i, i)));
+    for (Index j = 0; j < end; ++j) {
+      for (Index i = std::max(first, j); i < end; ++i) {
+        if (!tolerable(i, j, scale[i] * scale[j])) return false;
+      }
+    }
+    return true;
+  }
+
+  [[noreturn]] void throw_first_fault() const {
+    for (Index i = 0; i < k_.rows; ++i) {
+      for (Index j = 0; j < k_.rows; ++j) {
+        if (std::isfinite(k_(i, j))) continue;
+        throw std::invalid_argument(message("K holds ", std::isnan(k_(i, j)) ? "NaN" : "infinity",
+                                            " at index (", i, ", ", j, ")"));
+      }
+    }
+    for (Index i = 0; i < k_.rows; ++i) {
+      for (Index j = i; j < k_.rows; ++j) {
+        if (tolerable(j, i, std::sqrt(std::abs(k_(i, i))) * std::sqrt(std::abs(k_(j, j)))))
+          continue;
+        throw std::invalid_argument(message(
+            std::setprecision(16), "K is not symmetric: K[", i, ", ", j, "] = ", k_(i, j),
+            " but K[", j, ", ", i, "] = ", k_(j, i), ". If that is expected, pass (K + K.T) / 2"));
+      }
+    }
+    throw std::invalid_argument("K was changed while it was being read");
+  }
+
+ private:
+  bool tolerable(Index i, Index j, double scale) const {
+    const double gap = std::abs(k_(i, j) - k_(j, i));
+    return std::isfinite(gap) && gap <= tolerance_ * std::max(scale, std::abs(k_(i, j)));
+  }
+
+  ConstMatrix k_;
+  double tolerance_;
+};
+
+}  // namespace
+
+void read_symmetric(ConstMatrix k, double epsilon, Matrix lower) {
+  const SymmetryCheck check(k, epsilon);
+  const Index n = k.rows, bands = ceil_div(n, kBand);
+  std::atomic<bool> faulty{false};
+  parallel_for(bands, 12.0 * n * n, [&](Index task) {
+    const Index first = (bands - 1 - task) * kBand, end = std::min(n, first + kBand);
+    if (!check.copy_band(first, end, lower) && !check.band_is_tolerable(first, end)) faulty = true;
+  });
+  if (faulty) check.throw_first_fault();
+}
+
+}  // namespace gramian

@@ -1,0 +1,110 @@
+#include "gramian/linalg/triangular.hpp"
+
+#include "gramian/linalg/product.hpp"
+#include "gramian/linalg/tile.hpp"
+#include "gramian/runtime/parallel.hpp"
+
+namespace gramian {
+namespace {
+
+// Finishes the rows of one panel that follow the `left.cols` rows already solved at b.
+void solve_tile(const ConstMatrix& left, const ConstMatrix& corner, const double* reciprocals,
+                Index direction, double* b, Index b_step) {
+  Tile<kTileRows> tile(left, b, b_step);
+  b += left.cols * b_step;
+  GRAMIAN_UNROLL
+  for (Index r = 0; r < kTileRows; ++r) {
+    if (r == left.rows) break;
+    const Vec reciprocal = reciprocals[r * direction];
+    GRAMIAN_UNROLL
+    for (Index v = 0; v < kVectors; ++v) {
+      double* target = b + r * b_step + v * kWidth;
+      Vec rest = Vec::load(target) - tile.sums[r][v];
+      GRAMIAN_UNROLL
+      for (Index c = 0; c < r; ++c) rest = fnma(corner(r, c), tile.sums[c][v], rest);
+      tile.sums[r][v] = rest * reciprocal;
+      tile.sums[r][v].store(target);
+    }
+  }
+}
+
+// Forward substitution, with the reciprocals read in the given direction.
+void substitute(ConstMatrix l, const double* reciprocals, Index direction, Panels b) {
+  alignas(64) double buffer[kTileRows * kDepth];
+  for (Index k = 0; k < l.rows; k += kDepth) {
+    const Index end = std::min(l.rows, k + kDepth);
+    for (Index i = k; i < end; i += kTileRows) {
+      const Index rows = std::min(kTileRows, end - i);
+      ConstMatrix left = l.block(i, k, rows, i - k);
+      if (b.cols > 2 * kLanes) left = compact(left, buffer);
+      for (Index j = 0; j < b.cols; j += kLanes) {
+        solve_tile(left, l.block(i, i, rows, rows), reciprocals + i * direction, direction,
+                   b.at(k, j), b.row_step);
+      }
+    }
+    if (end == l.rows) break;
+    checkpoint();
+    multiply(l.block(end, k, l.rows - end, end - k), b.middle_rows(k, end - k),
+             b.middle_rows(end, l.rows - end), Update::kSubtract);
+  }
+}
+
+constexpr Index kVectorBlock = 256;
+constexpr Index kVectorCorner = 8;
+
+// Memory bounds a matrix-vector product, so an entry counts for more than its two flops.
+void subtract_threaded(ConstMatrix a, const double* x, double* y) {
+  const Index grain = a.col_step == 1 ? 32 : 256;
+  parallel_ranges(a.rows, grain, 12.0 * a.rows * a.cols,
+                  [&](Index i, Index rows) { subtract_product(a.middle_rows(i, rows), x, y + i); });
+}
+
+}  // namespace
+
+void solve_lower(const Triangle& lower, Panels b) {
+  substitute(lower.entries, lower.reciprocals, 1, b);
+}
+
+// With rows and columns both reversed, the transpose is lower triangular again.
+void solve_upper(const Triangle& lower, Panels b) {
+  const ConstMatrix& l = lower.entries;
+  const Index n = l.rows;
+  if (n == 0) return;
+  substitute({l.at(n - 1, n - 1), n, n, -l.col_step, -l.row_step}, lower.reciprocals + n - 1, -1,
+             b.upside_down());
+}
+
+void solve_lower(const Triangle& lower, double* b) {
+  const ConstMatrix& l = lower.entries;
+  for (Index k = 0; k < l.rows; k += kVectorBlock) {
+    const Index end = std::min(l.rows, k + kVectorBlock);
+    if (k > 0) subtract_threaded(l.block(k, 0, end - k, k), b, b + k);
+    for (Index i = k; i < end; i += kVectorCorner) {
+      const Index stop = std::min(end, i + kVectorCorner);
+      subtract_product(l.block(i, k, stop - i, i - k), b + k, b + i);
+      for (Index r = i; r < stop; ++r) {
+        double rest = b[r];
+        for (Index c = i; c < r; ++c) rest -= l.at(r)[c] * b[c];
+        b[r] = rest * lower.reciprocals[r];
+      }
+    }
+  }
+}
+
+void solve_upper(const Triangle& lower, double* b) {
+  const ConstMatrix& l = lower.entries;
+  for (Index end = l.rows, k = 0; end > 0; end = k) {
+    k = (end - 1) / kVectorBlock * kVectorBlock;
+    for (Index stop = end, i = 0; stop > k; stop = i) {
+      i = (stop - 1) / kVectorCorner * kVectorCorner;
+      for (Index r = stop - 1; r >= i; --r) {
+        const double solved = b[r] *= lower.reciprocals[r];
+        for (Index c = i; c < r; ++c) b[c] -= l.at(r)[c] * solved;
+      }
+      if (i > k) subtract_product(l.block(i, k, stop - i, i - k).transposed(), b + i, b + k);
+    }
+    if (k > 0) subtract_threaded(l.block(k, 0, end - k, k).transposed(), b + k, b);
+  }
+}
+
+}  // namespace gramian

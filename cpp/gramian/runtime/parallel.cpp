@@ -1,0 +1,172 @@
+#include "gramian/runtime/parallel.hpp"
+
+#include <Eigen/ThreadPool>
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#ifndef _WIN32
+#include <pthread.h>
+#endif
+
+#include "gramian/runtime/float_mode.hpp"
+
+namespace gramian {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using std::ptrdiff_t;
+
+constexpr double kFlopsPerThread = 6e5;  // less than this is over before a worker has joined in
+constexpr auto kPollEvery = std::chrono::milliseconds(50);
+constexpr auto kSpinFor = std::chrono::microseconds(200);
+
+struct Cancelled {};
+
+struct Job {
+  Job(ptrdiff_t total, FunctionRef<void(ptrdiff_t)> body) : count(total), task(body) {}
+
+  const ptrdiff_t count;
+  const FunctionRef<void(ptrdiff_t)> task;
+  const unsigned float_mode = FloatMode::current();
+  std::atomic<ptrdiff_t> next{0};
+  std::atomic<ptrdiff_t> finished{0};
+  std::atomic<bool> failed{false};
+  std::exception_ptr error;
+  std::mutex mutex;
+  std::condition_variable all_finished;
+
+  bool done() const { return finished.load() == count; }
+
+  template <class F>
+  void guard(const F& action) {
+    try {
+      if (!failed.load()) action();
+    } catch (...) {
+      if (!failed.exchange(true)) error = std::current_exception();
+    }
+  }
+};
+
+struct ThreadState {
+  const Job* job = nullptr;
+  void (*poll)() = nullptr;
+  Clock::time_point next_poll;
+};
+
+thread_local ThreadState state;
+
+// Never destroyed: its threads sleep through the end of the process, and do not survive a fork.
+struct Workers {
+  std::mutex mutex;
+  std::shared_ptr<Eigen::ThreadPool> pool;
+};
+
+std::atomic<int> thread_count{1};
+
+Workers* start_afresh_after_fork();
+Workers* workers = start_afresh_after_fork();
+
+Workers* start_afresh_after_fork() {
+#ifndef _WIN32
+  pthread_atfork(nullptr, nullptr, [] { workers = new Workers; });
+#endif
+  return new Workers;
+}
+
+std::shared_ptr<Eigen::ThreadPool> pool_of(int size) {
+  const std::lock_guard<std::mutex> lock(workers->mutex);
+  if (!workers->pool || workers->pool->NumThreads() < size) {
+    workers->pool = std::make_shared<Eigen::ThreadPool>(size);
+  }
+  return workers->pool;
+}
+
+// A worker that arrives after the last task was claimed touches nothing but the job itself.
+void work_on(Job& job) {
+  state.job = &job;
+  for (ptrdiff_t i = job.next++; i < job.count; i = job.next++) {
+    job.guard([&] {
+      checkpoint();
+      job.task(i);
+    });
+    if (++job.finished == job.count) {
+      const std::lock_guard<std::mutex> lock(job.mutex);
+      job.all_finished.notify_one();
+    }
+  }
+  state.job = nullptr;
+}
+
+void wait_for(Job& job) {
+  const auto spin_until = Clock::now() + kSpinFor;
+  while (!job.done()) {
+    if (Clock::now() < spin_until) continue;
+    job.guard(checkpoint);
+    std::unique_lock<std::mutex> lock(job.mutex);
+    job.all_finished.wait_for(lock, kPollEvery, [&] { return job.done(); });
+  }
+}
+
+}  // namespace
+
+void parallel_for(ptrdiff_t count, double flops, FunctionRef<void(ptrdiff_t)> task) {
+  const int threads = thread_count.load();
+  const double useful = std::min(flops / kFlopsPerThread, static_cast<double>(count));
+  if (useful < 2 || threads < 2 || state.job != nullptr) {
+    for (ptrdiff_t i = 0; i < count; ++i) {
+      if (flops > kFlopsPerThread) checkpoint();
+      task(i);
+    }
+    return;
+  }
+  const auto job = std::make_shared<Job>(count, task);
+  const auto pool = pool_of(threads - 1);
+  job->guard([&] {
+    for (int helper = 2; helper <= threads && helper <= useful; ++helper) {
+      pool->Schedule([job] {
+        if (state.job != nullptr) return;
+        const FloatMode mode(job->float_mode);
+        work_on(*job);
+      });
+    }
+  });
+  work_on(*job);
+  wait_for(*job);
+  // The exception may hold Python objects, so no worker may be left with the last reference.
+  if (job->error) std::rethrow_exception(std::exchange(job->error, nullptr));
+}
+
+void parallel_ranges(ptrdiff_t total, ptrdiff_t grain, double flops,
+                     FunctionRef<void(ptrdiff_t, ptrdiff_t)> task) {
+  parallel_for((total + grain - 1) / grain, flops,
+               [&](ptrdiff_t i) { task(i * grain, std::min(grain, total - i * grain)); });
+}
+
+void checkpoint() {
+  ThreadState& own = state;
+  if (own.job != nullptr && own.job->failed.load()) throw Cancelled();
+  if (own.poll == nullptr) return;
+  const auto now = Clock::now();
+  if (own.next_poll == Clock::time_point()) own.next_poll = now + kPollEvery;
+  if (now < own.next_poll) return;
+  own.next_poll = now + kPollEvery;
+  own.poll();
+}
+
+Interruptible::Interruptible(void (*poll)()) : previous_(std::exchange(state.poll, poll)) {
+  state.next_poll = {};
+}
+
+Interruptible::~Interruptible() { state.poll = previous_; }
+
+int num_threads() { return thread_count.load(); }
+
+void set_num_threads(int count) { thread_count.store(count); }
+
+}  // namespace gramian

@@ -1,0 +1,94 @@
+// One vector type for every instruction set, on Eigen's packets.
+#pragma once
+
+#include <Eigen/Core>
+#include <algorithm>
+#include <cstddef>
+
+#if defined(__GNUC__)
+#define GRAMIAN_INLINE inline __attribute__((always_inline))
+#define GRAMIAN_UNROLL _Pragma("GCC unroll 16")
+#else
+#define GRAMIAN_INLINE __forceinline
+#define GRAMIAN_UNROLL
+#endif
+
+namespace gramian {
+
+using Index = std::ptrdiff_t;
+using Packet = Eigen::internal::packet_traits<double>::type;
+
+// Doubles in a register.
+constexpr Index kWidth = Eigen::internal::packet_traits<double>::size;
+// Columns in a panel: the unit in which kernels are evaluated and products are formed.
+constexpr Index kLanes = std::max<Index>(8, 2 * kWidth);
+// Registers across a panel.
+constexpr Index kVectors = kLanes / kWidth;
+
+constexpr double kEpsilon = 0x1p-52;
+constexpr double kPi = 3.141592653589793;
+
+constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
+constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }
+
+struct Vec {
+  Packet raw;
+
+  Vec() = default;
+  GRAMIAN_INLINE Vec(Packet packet) : raw(packet) {}
+  GRAMIAN_INLINE Vec(double value) : raw(Eigen::internal::pset1<Packet>(value)) {}
+  static GRAMIAN_INLINE Vec load(const double* from) {
+    return Eigen::internal::ploadu<Packet>(from);
+  }
+  GRAMIAN_INLINE void store(double* to) const { Eigen::internal::pstoreu(to, raw); }
+  GRAMIAN_INLINE void add_to(double* to) const {
+    Eigen::internal::pstoreu(to, Eigen::internal::padd(load(to).raw, raw));
+  }
+  GRAMIAN_INLINE double sum() const { return Eigen::internal::predux(raw); }
+};
+
+// The outcome of a comparison, lane by lane.
+struct Mask {
+  Packet raw;
+  GRAMIAN_INLINE bool any() const { return Eigen::internal::predux_any(raw); }
+};
+
+GRAMIAN_INLINE Vec operator+(Vec a, Vec b) { return Eigen::internal::padd(a.raw, b.raw); }
+GRAMIAN_INLINE Vec operator-(Vec a, Vec b) { return Eigen::internal::psub(a.raw, b.raw); }
+GRAMIAN_INLINE Vec operator*(Vec a, Vec b) { return Eigen::internal::pmul(a.raw, b.raw); }
+GRAMIAN_INLINE Vec operator/(Vec a, Vec b) { return Eigen::internal::pdiv(a.raw, b.raw); }
+GRAMIAN_INLINE Vec operator-(Vec a) { return Eigen::internal::pnegate(a.raw); }
+GRAMIAN_INLINE Mask operator<(Vec a, Vec b) { return {Eigen::internal::pcmp_lt(a.raw, b.raw)}; }
+GRAMIAN_INLINE Mask operator|(Mask a, Mask b) { return {Eigen::internal::por(a.raw, b.raw)}; }
+// a < b, or either is NaN.
+GRAMIAN_INLINE Mask less_or_nan(Vec a, Vec b) {
+  return {Eigen::internal::pcmp_lt_or_nan(a.raw, b.raw)};
+}
+GRAMIAN_INLINE Vec select(Mask mask, Vec yes, Vec no) {
+  return Eigen::internal::pselect(mask.raw, yes.raw, no.raw);
+}
+// a b + c, and c - a b.
+GRAMIAN_INLINE Vec fma(Vec a, Vec b, Vec c) { return Eigen::internal::pmadd(a.raw, b.raw, c.raw); }
+GRAMIAN_INLINE Vec fnma(Vec a, Vec b, Vec c) {
+  return Eigen::internal::pnmadd(a.raw, b.raw, c.raw);
+}
+GRAMIAN_INLINE Vec min(Vec a, Vec b) { return Eigen::internal::pmin(a.raw, b.raw); }
+GRAMIAN_INLINE Vec max(Vec a, Vec b) { return Eigen::internal::pmax(a.raw, b.raw); }
+GRAMIAN_INLINE Vec abs(Vec a) { return Eigen::internal::pabs(a.raw); }
+GRAMIAN_INLINE Vec sqrt(Vec a) { return Eigen::internal::psqrt(a.raw); }
+GRAMIAN_INLINE Vec exp(Vec a) { return Eigen::internal::pexp(a.raw); }
+GRAMIAN_INLINE Vec log(Vec a) { return Eigen::internal::plog(a.raw); }
+
+// Loads the kWidth x kWidth block at `from` (rows `step` apart) by columns.
+GRAMIAN_INLINE void load_transposed(const double* from, Index step, Vec (&columns)[kWidth]) {
+  Eigen::internal::PacketBlock<Packet, kWidth> block;
+  GRAMIAN_UNROLL
+  for (Index i = 0; i < kWidth; ++i) block.packet[i] = Vec::load(from + i * step).raw;
+  Eigen::internal::ptranspose(block);
+  GRAMIAN_UNROLL
+  for (Index i = 0; i < kWidth; ++i) columns[i] = block.packet[i];
+}
+
+GRAMIAN_INLINE void prefetch(const double* address) { Eigen::internal::prefetch(address); }
+
+}  // namespace gramian

@@ -1,0 +1,33 @@
+// The dense solver: the whole of K, factored. In each call, `factor` is that of the points x.
+#pragma once
+
+#include "gramian/kernels/kernel.hpp"
+#include "gramian/linalg/cholesky.hpp"
+
+namespace gramian::dense {
+
+// The factor of k(x, x) + diag(noise), given that of its leading rows (perhaps none).
+Cholesky factor(const Cholesky& head, const Points& x, const double* noise /* (n,) */,
+                double jitter_floor);
+
+// With k* = k(x, q[j]): means[j] = k*^T alpha, and variances[j] = k** - k*^T K^-1 k*, in [0, k**].
+// `variances` may be null. The kernel of x may be one summand of the factored one.
+void predict(const Cholesky& factor, const Points& x, ConstMatrix q /* (m, d) */,
+             ConstMatrix alpha /* (n, c) */, Matrix means /* (m, c) */,
+             double* variances /* (m,) */);
+
+// out (q, q2) = k(q, q2) - k(q, x) K^-1 k(x, q2); exactly symmetric if q and q2 are one object.
+void covariance(const Cholesky& factor, const Points& x, const Points& q, const Points& q2,
+                Matrix out);
+
+// The gradient of -(weight log det K + trace(R^T K^-1 R)) / 2, given alpha = K^-1 R: by the
+// logarithm of each kernel parameter, and lastly by a noise variance common to all points.
+void gradient(const Cholesky& factor, const Points& x, ConstMatrix alpha /* (n, c) */,
+              double weight, double* out /* (parameters + 1,) */);
+
+// out (n, parameters + 1) = each of those derivatives of K times the vector v (n,).
+void derivative_products(const Cholesky& factor, const Points& x, const double* v, Matrix out);
+
+void inverse_diagonal(const Cholesky& factor, double* out /* (n,) */);
+
+}  // namespace gramian::dense

@@ -1,0 +1,78 @@
+"""Gaussian processes that expect singular Gram matrices, and are fast."""
+
+import importlib
+from types import ModuleType
+
+from ._errors import JitterWarning, NotPositiveDefiniteError
+from ._kernels import (
+    RBF,
+    Constant,
+    Cosine,
+    Custom,
+    Kernel,
+    Linear,
+    Matern,
+    Periodic,
+    Power,
+    Product,
+    RationalQuadratic,
+    Spherical,
+    Sum,
+)
+from ._matrices import Cholesky, Selection, cholesky, gram, select_points, spectrum, sqrt_psd
+from ._models.means import Trend
+from ._models.posterior import Posterior
+from ._models.prior import GP
+from ._models.results import Explanation, Prediction, PredictionGradient, TrendEstimate
+from ._parameters import Fixed, Param
+from ._runtime import get_num_threads, set_num_threads, show_config
+from ._solvers import Dense
+from ._spectrum import Spectrum
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "GP",
+    "RBF",
+    "Cholesky",
+    "Constant",
+    "Cosine",
+    "Custom",
+    "Dense",
+    "Explanation",
+    "Fixed",
+    "JitterWarning",
+    "Kernel",
+    "Linear",
+    "Matern",
+    "NotPositiveDefiniteError",
+    "Param",
+    "Periodic",
+    "Posterior",
+    "Power",
+    "Prediction",
+    "PredictionGradient",
+    "Product",
+    "RationalQuadratic",
+    "Selection",
+    "Spectrum",
+    "Spherical",
+    "Sum",
+    "Trend",
+    "TrendEstimate",
+    "cholesky",
+    "get_num_threads",
+    "gram",
+    "select_points",
+    "set_num_threads",
+    "show_config",
+    "spectrum",
+    "sqrt_psd",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import on first use the parts that bring in SciPy or an extra."""
+    if name in ("plot", "reference", "sklearn"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

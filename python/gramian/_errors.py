@@ -1,0 +1,28 @@
+"""The public exception and warning."""
+
+import os
+import sys
+import warnings
+
+from numpy.linalg import LinAlgError
+
+
+class NotPositiveDefiniteError(LinAlgError):
+    """A matrix is further from semidefinite than rounding can explain."""
+
+    __module__ = "gramian"
+
+
+class JitterWarning(RuntimeWarning):
+    """The jitter that a model needed is not small beside its noise."""
+
+    __module__ = "gramian"
+
+
+def warn(text: str, category: type[Warning]) -> None:
+    """Warn at the line of the user's code that called into the package."""
+    package = os.path.dirname(__file__) + os.sep
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, category, stacklevel=level)

@@ -1,0 +1,22 @@
+"""Kernels: immutable expressions that compile to the core's formulas."""
+
+from .expression import Constant, Kernel, Leaf, Power, Product, Sum, checked_kernel
+from .leaves import RBF, Cosine, Custom, Linear, Matern, Periodic, RationalQuadratic, Spherical
+
+__all__ = [
+    "RBF",
+    "Constant",
+    "Cosine",
+    "Custom",
+    "Kernel",
+    "Leaf",
+    "Linear",
+    "Matern",
+    "Periodic",
+    "Power",
+    "Product",
+    "RationalQuadratic",
+    "Spherical",
+    "Sum",
+    "checked_kernel",
+]

@@ -1,0 +1,227 @@
+"""The named kernels. Each has one formula in the core and one in the mirror."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from .. import _checks
+from .._isa import core
+from .._parameters import Entry, per_column, scalar
+from .._types import EPS, Array, ArrayLike
+from .expression import Leaf
+
+Dims: TypeAlias = int | Sequence[int] | None
+
+
+class Scaled(Leaf):
+    """A kernel with length scales."""
+
+    def __init__(self, length_scale: ArrayLike, dims: Dims, **others: Entry | tuple[Entry, ...]):
+        super().__init__(dims, length_scale=per_column(length_scale, "length_scale"), **others)
+
+    @property
+    def length_scale(self) -> float | Array:
+        """One number, or an array with one for each column."""
+        return self._value("length_scale")  # type: ignore[no-any-return]
+
+
+class RBF(Scaled):
+    """k = exp(-r² / 2), whose samples are infinitely smooth.
+
+    r is the Euclidean distance after dividing each coordinate difference by its length scale.
+
+    Parameters
+    ----------
+    length_scale : float, Param, or a sequence of them
+        One for all columns, or one for each.
+    dims : int or sequence of int, optional
+        The columns to act on; by default all.
+    """
+
+    _kind = "rbf"
+
+    def __init__(self, length_scale: ArrayLike = 1.0, *, dims: Dims = None) -> None:
+        super().__init__(length_scale, dims)
+
+
+class Matern(Scaled):
+    """The Matérn kernel, whose samples have ceil(nu) - 1 derivatives.
+
+    k = 2^(1 - nu) / Gamma(nu) s^nu K_nu(s), with s = sqrt(2 nu) r.
+
+    Parameters
+    ----------
+    length_scale, dims
+        As for `RBF`.
+    nu : float
+        The smoothness, which is never fitted. Infinity gives `RBF`.
+    """
+
+    nu: float
+
+    def __init__(
+        self, length_scale: ArrayLike = 1.0, nu: float = 1.5, *, dims: Dims = None
+    ) -> None:
+        super().__init__(length_scale, dims)
+        closed_forms = {0.5: "matern12", 1.5: "matern32", 2.5: "matern52", math.inf: "rbf"}
+        if nu not in closed_forms:
+            raise ValueError(f"nu must be 0.5, 1.5, 2.5 or infinity, not {nu!r}")
+        vars(self).update(nu=float(nu), _kind=closed_forms[nu], _smooth=nu > 2)
+
+    def _arguments(self) -> dict[str, Any]:
+        return {**self._parameters, "nu": self.nu, "dims": self.dims}
+
+
+class RationalQuadratic(Scaled):
+    """k = (1 + r² / (2 alpha))^-alpha, a mixture of RBF kernels over many length scales.
+
+    Parameters
+    ----------
+    length_scale, dims
+        As for `RBF`.
+    alpha : float or Param
+        The larger it is, the narrower the mixture.
+    """
+
+    _kind = "rational_quadratic"
+
+    def __init__(
+        self, length_scale: ArrayLike = 1.0, alpha: Entry = 1.0, *, dims: Dims = None
+    ) -> None:
+        super().__init__(length_scale, dims, alpha=scalar(alpha, "alpha"))
+
+    @property
+    def alpha(self) -> float:
+        """The shape of the mixture."""
+        return float(self._value("alpha"))
+
+
+class Spherical(Scaled):
+    """k = 1 - 3r/2 + r³/2 for r < 1, and 0 beyond, on at most three columns.
+
+    Parameters
+    ----------
+    length_scale, dims
+        As for `RBF`. Geostatisticians call this length scale the range.
+    """
+
+    _kind = "spherical"
+    _max_columns = 3
+    _smooth = False
+
+    def __init__(self, length_scale: ArrayLike = 1.0, *, dims: Dims = None) -> None:
+        super().__init__(length_scale, dims)
+
+
+class Periodic(Scaled):
+    """k = exp(-2 sum of sin²(pi difference / period) / length_scale²), summed over columns.
+
+    Parameters
+    ----------
+    length_scale, dims
+        As for `RBF`, but this length scale has no unit: it is measured around the circle.
+    period : float, Param, or a sequence of them
+        One for all columns, or one for each.
+    """
+
+    _kind = "periodic"
+
+    def __init__(
+        self, length_scale: ArrayLike = 1.0, period: ArrayLike = 1.0, *, dims: Dims = None
+    ) -> None:
+        super().__init__(length_scale, dims, period=per_column(period, "period"))
+
+    @property
+    def period(self) -> float | Array:
+        """One number, or an array with one for each column."""
+        return self._value("period")  # type: ignore[no-any-return]
+
+    def _constants(self) -> Sequence[float]:
+        lengths = self._parameters["length_scale"]
+        return (len(lengths) if isinstance(lengths, tuple) else 1,)
+
+
+class Cosine(Leaf):
+    """k = cos(2 pi difference / period), on one column.
+
+    Parameters
+    ----------
+    period : float or Param
+        In the units of the column.
+    dims : int, optional
+        The column to act on.
+    """
+
+    _kind = "cosine"
+    _max_columns = 1
+
+    def __init__(self, period: Entry = 1.0, *, dims: Dims = None) -> None:
+        super().__init__(dims, period=scalar(period, "period"))
+
+    @property
+    def period(self) -> float:
+        """The period."""
+        return float(self._value("period"))
+
+
+class Linear(Leaf):
+    """k = x · y, whose samples are planes through the origin.
+
+    Parameters
+    ----------
+    dims : int or sequence of int, optional
+        The columns to act on; by default all.
+    """
+
+    _kind = "linear"
+
+    def __init__(self, *, dims: Dims = None) -> None:
+        super().__init__(dims)
+
+
+class Custom(Leaf):
+    """A kernel computed by a Python function, on the calling thread and in large blocks.
+
+    Parameters
+    ----------
+    function : callable
+        ``function(X, Y)`` takes float64 arrays of shapes (n, d) and (m, d), and returns the
+        (n, m) matrix. It must be symmetric in its arguments. Over row numbers, it can serve a
+        matrix that is already computed.
+    dims : int or sequence of int, optional
+        The columns that the function receives; by default all.
+    """
+
+    _kind = "custom"
+    _smooth = False  # as far as is known
+    function: Callable[[Array, Array], ArrayLike]
+
+    def __init__(self, function: Callable[[Array, Array], ArrayLike], *, dims: Dims = None) -> None:
+        if not callable(function):
+            raise TypeError(f"function must be callable as function(X, Y), not {function!r:.60}")
+        super().__init__(dims)
+        vars(self)["function"] = function
+
+    def _function(self, d: int) -> Callable[[Array, Array], Array]:
+        function, columns = self.function, list(self._columns(d))
+
+        def checked(X: Array, Y: Array) -> Array:
+            result = function(X.take(columns, axis=1), Y.take(columns, axis=1))
+            name = "the matrix from a Custom kernel's function"
+            K = _checks.floats(result, name)
+            if K.shape != (len(X), len(Y)):
+                raise ValueError(f"{name} has shape {K.shape}, not {(len(X), len(Y))}")
+            if X is not Y:
+                return K
+            try:
+                # Functions that expand squared distances are symmetric to half their digits.
+                return core.symmetric(K, max(_checks.matrices(result)[1], EPS**0.5 / 100))
+            except ValueError as error:
+                raise ValueError(f"{name} must be symmetric. {error}") from None
+
+        return checked
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"function": self.function, "dims": self.dims}

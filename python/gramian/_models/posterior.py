@@ -1,0 +1,294 @@
+"""The posterior: a prior and its data."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import _memory
+from .._isa import core
+from .._types import Array, ArrayLike
+from .means import known_slopes
+from .observations import Observations, checked_points, observe, required
+from .process import Process, State
+from .regression import Design, Regression
+from .results import Explanation, Prediction, PredictionGradient, TrendEstimate
+
+if TYPE_CHECKING:
+    from .prior import GP
+
+_WEIGHTS_AT_ONCE = 2**22
+
+
+class Posterior(Process):
+    """A Gaussian process given data, as `GP.condition` and `GP.fit` return it.
+
+    It is immutable, and safe to share between threads. Points that were given without y come last
+    in `X` and in the weights of `explain`, and take no part in the mean, `log_evidence` or `loo`.
+
+    Attributes
+    ----------
+    prior : GP
+        The model that was conditioned, with its fitted parameters if it was fitted.
+    fit_report : FitReport or None
+        How the fit ended, if there was one.
+    """
+
+    prior: GP
+    fit_report: Any
+    _data: Observations
+    _centre: Regression
+    _spread: Regression
+
+    def __init__(
+        self,
+        prior: GP,
+        centre: Regression,
+        spread: Regression | None = None,
+        fit_report: Any = None,
+    ) -> None:
+        spread = spread or centre
+        vars(self).update(
+            prior=prior,
+            fit_report=fit_report,
+            _centre=centre,
+            _spread=spread,
+            _data=spread.design.data,
+        )
+
+    @property
+    def X(self) -> Array:
+        """A copy of the training points, of shape (n, d)."""
+        return self._data.X.copy()
+
+    @property
+    def y(self) -> Array:
+        """A copy of the observed values."""
+        return self._shaped(self._own, self._centre.design.data.Y.copy())
+
+    @property
+    def log_evidence(self) -> float:
+        """The log marginal likelihood of the data, at the estimate of any trend."""
+        return self._centre.log_likelihood(self.prior._scales)
+
+    @property
+    def jitter(self) -> float:
+        """The share of each diagonal entry of K that had to be added to it."""
+        return self._spread.factor.jitter
+
+    @property
+    def alpha(self) -> Array:
+        """K⁻¹(y - mean), with the shape of y."""
+        weights = self._centre.residual(self._centre.factor.solved()) / (self.prior.scales or 1.0)
+        return self._shaped(self._own, weights)
+
+    @property
+    def trend(self) -> TrendEstimate | None:
+        """The estimate of the trend, or None if the mean is known."""
+        centre = self._centre
+        if centre.design.basis is None:
+            return None
+        to_raw = centre.design.basis.to_raw
+        coef = to_raw @ centre.coefficients
+        root = to_raw @ centre.root
+        return TrendEstimate(
+            self._shaped(self._own, coef), self._per_target(self._own, root @ root.T)
+        )
+
+    def condition(
+        self, X: ArrayLike, y: ArrayLike | None = None, *, y_var: ArrayLike | None = None
+    ) -> Posterior:
+        """Return the posterior given more data, as in `GP.condition`.
+
+        The dense factor grows in O(n²) a point, and starts again only if the jitter must rise.
+        """
+        if len(self._data.X) == 0:
+            return self.prior.condition(X, y, y_var=y_var)
+        data = observe(X, y, y_var, self._data)
+        if y is None:
+            return self._awaiting(data)
+        grown = Posterior(self.prior, self._extend(self._centre, data))
+        pending = self._data.rows(slice(len(self._centre.design.data.X), None))
+        return grown._awaiting(pending) if len(pending.X) else grown
+
+    def log_likelihood(
+        self, X: ArrayLike, y: ArrayLike, *, y_var: ArrayLike | None = None
+    ) -> float:
+        """Return the joint log density of new observations, noise included.
+
+        The arguments are those of `condition`.
+        """
+        if len(self._data.X) == 0:
+            return self.prior.log_likelihood(X, y, y_var=y_var)
+        before = self._spread
+        joined = self._joined(before, observe(X, required(y), y_var, self._data))
+        design = Design(self.prior.mean, joined, before.design.basis)
+        after = self.prior._accept(
+            design, before.factor.extended(self.prior._solver, design.problem)
+        )
+        if after.factor.jitter != before.factor.jitter:
+            plan = after.factor.solver._plan(self.prior.kernel, before.design.problem)
+            before = Regression(
+                before.design, plan(self.prior.kernel, after.factor.noise, after.factor.jitter)
+            )
+        # The restricted likelihood integrates the trend out, as the predictive density does.
+        scales = self.prior._scales
+        return after.log_likelihood(scales, True) - before.log_likelihood(scales, True)
+
+    def loo(self) -> Prediction:
+        """Predict each observation from all the others, noise included, in closed form.
+
+        The hyperparameters stay as they are; a trend is estimated again without each point.
+        """
+        centre, factor = self._centre, self._centre.factor
+        solved, whole = factor.solved(), factor.inverse_diagonal()
+        U = core.product(solved[:, centre.design.targets :], centre.root)
+        precision = whole - np.einsum("ij,ij->i", U, U)
+        certain = whole == 0  # points of no variance, at which the mean is the known mean
+        if len(needed := np.flatnonzero((precision <= 1e-13 * whole) & ~certain)):
+            raise ValueError(f"without point {needed[0]} the others do not determine the trend")
+        var = np.divide(1, precision, out=np.zeros_like(precision), where=~certain)
+        errors = centre.residual(solved) * var[:, None]
+        errors[certain] = centre.residual(factor.problem.B)[certain]
+        return Prediction(
+            self._shaped(self._own, centre.design.data.Y - errors), self._per_target(self._own, var)
+        )
+
+    def explain(self, Q: ArrayLike) -> Explanation:
+        """Split the variance at each query into its sources, and weigh the training points.
+
+        Parameters
+        ----------
+        Q : array_like, shape (m, d) or (m,)
+
+        Returns
+        -------
+        Explanation
+        """
+        Q = checked_points(Q, "Q", self._data)
+        _, spread = state = self._state(Q)
+        factor = spread.factor
+        _memory.require(
+            3 * len(Q) * len(factor.problem.X), "the matrix of weights", "Explain fewer points"
+        )
+        weights = factor.solve(factor.gram(factor.problem.X, Q)).T
+        smoothed, var = factor.predict(Q, True, factor.kernel)
+        prior, U = factor.prior_variance(Q), spread.trend_root(Q, smoothed)
+        noise = np.minimum(np.einsum("ji,ji,i->j", weights, weights, factor.total_noise()), var)
+        parts = prior, np.maximum(prior - var, 0), var - noise, noise, np.einsum("ij,ij->i", U, U)
+        return Explanation(weights, *(self._per_target(state, part) for part in parts))
+
+    def predict_gradient(self, Q: ArrayLike) -> PredictionGradient:
+        """Return the derivatives of the mean and the variance by the query point.
+
+        A mean function or a trend's basis needs a ``gradient`` attribute: see `Trend`.
+
+        Parameters
+        ----------
+        Q : array_like, shape (m, d) or (m,)
+
+        Returns
+        -------
+        PredictionGradient
+        """
+        Q = checked_points(Q, "Q", self._data)
+        centre, spread = state = self._state(Q)
+        alpha = centre.residual(centre.factor.solved())
+        d_mean = np.stack([centre.factor.slopes(Q, column[:, None]) for column in alpha.T], axis=-1)
+        if centre.design.basis is not None:
+            d_mean += centre.design.basis.slopes(Q) @ centre.coefficients
+        d_mean += known_slopes(self.prior.mean, Q)
+        step = 1 + _WEIGHTS_AT_ONCE // (1 + len(self._data.X))
+        blocks = [_variance_slopes(spread, Q[i : i + step]) for i in range(0, len(Q) or 1, step)]
+        return PredictionGradient(
+            self._shaped(state, d_mean), self._per_target(state, np.concatenate(blocks))
+        )
+
+    def __repr__(self) -> str:
+        prior, (n, d) = self.prior, self._data.X.shape
+        rows = {
+            "kernel": prior.kernel,
+            "noise": prior.noise or 0.0,
+            "mean": prior.mean,
+            "scales": prior.scales,
+        }
+        rows |= {"solver": prior.solver, "jitter": self.jitter or None}
+        rows |= {"log evidence": f"{self.log_evidence:.6g}", "fit": self.fit_report}
+        lines = (f"  {name + ':':<14}{value}" for name, value in rows.items() if value is not None)
+        return "\n".join([f"Posterior of {n} points in {d} dimension{'s' * (d > 1)}", *lines])
+
+    @property
+    def _prior(self) -> GP:
+        return self.prior
+
+    @property
+    def _own(self) -> State:
+        return State(self._centre, self._spread)
+
+    def _state(self, Q: Array) -> State:
+        if len(self._data.X):
+            return self._own
+        self.prior._state(Q)  # refuses an unknown trend
+        regression = self.prior._regress(self._data._replace(X=Q[:0]))
+        return State(regression, regression)
+
+    def _joined(self, earlier: Regression, data: Observations) -> Observations:
+        own = earlier.design.data
+        if len(own.X) and data.Y.shape[1] != own.Y.shape[1]:
+            raise ValueError(
+                f"y has {data.Y.shape[1]} target(s), but the model has {own.Y.shape[1]}"
+            )
+        return own.joined(data)
+
+    def _extend(self, earlier: Regression, data: Observations) -> Regression:
+        design = self.prior._design(self._joined(earlier, data))
+        return self.prior._accept(
+            design, earlier.factor.extended(self.prior._solver, design.problem)
+        )
+
+    def _awaiting(self, data: Observations) -> Posterior:
+        """The posterior given points without y. The mean stands in for it, and so stays."""
+        centre = self._centre
+        expected = centre.expected(data.X)
+        spread = self._extend(self._spread, data._replace(Y=expected, flat=centre.design.data.flat))
+        return Posterior(self.prior, centre, spread)
+
+    def _arguments(self) -> dict[str, Any]:
+        data, observed = self._data, self._centre.design.data
+        stages = [self._centre] if self._spread is self._centre else [self._centre, self._spread]
+        return {
+            "prior": self.prior,
+            "X": data.X,
+            "y": self.y,
+            "y_var": data.y_var,
+            "columns": data.columns or observed.columns,
+            "jitters": tuple(stage.factor.jitter for stage in stages),
+            "solvers": tuple(stage.factor.solver for stage in stages),
+            "fit_report": self.fit_report,
+        }
+
+    @classmethod
+    def _from_arguments(cls, **arguments: Any) -> Posterior:
+        """Factor again from the stored jitter and choices. Rows of X beyond y have no y."""
+        prior, X, y, y_var = (arguments[name] for name in ("prior", "X", "y", "y_var"))
+        (first, *later), n = zip(arguments["jitters"], arguments["solvers"], strict=True), len(y)
+        data = observe(X[:n], y, y_var[:n])._replace(columns=arguments["columns"])
+        centre = spread = prior._regress(data, *first)
+        if later:
+            rest = observe(X[n:], None, y_var[n:])._replace(columns=data.columns, flat=data.flat)
+            expected = centre.expected(rest.X)
+            spread = prior._regress(data.joined(rest._replace(Y=expected)), *later[0])
+        return cls(prior, centre, spread, arguments["fit_report"])
+
+
+def _variance_slopes(spread: Regression, Q: Array) -> Array:
+    factor, basis = spread.factor, spread.design.basis
+    weights = factor.solve(factor.gram(factor.problem.X, Q))
+    slopes = factor.prior_slopes(Q)
+    if basis is not None:
+        U = spread.trend_root(Q, factor.predict(Q, False, factor.kernel)[0])
+        pull = core.product(U, spread.root.T)
+        weights += core.product(factor.solved()[:, spread.design.targets :], pull.T)
+        slopes += 2 * np.einsum("mdp,mp->md", basis.slopes(Q), pull)
+    return slopes - 2 * factor.slopes(Q, weights)

@@ -1,0 +1,256 @@
+"""The prior: a kernel, a noise, a mean and a solver."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import _checks, _parameters
+from .._errors import JitterWarning, warn
+from .._kernels import Kernel, checked_kernel
+from .._parameters import Entry, is_free, value_of, with_value
+from .._solvers import DEFAULT, Factor, Solver
+from .._types import Array, ArrayLike
+from .._value import Value
+from .means import Mean, checked_mean, is_trend, known_mean
+from .observations import Observations, observe, required
+from .posterior import Posterior
+from .process import Process, State
+from .regression import Design, Regression
+
+
+class GP(Process, Value):
+    """A Gaussian-process prior. It is immutable, and safe to share between threads.
+
+    Parameters
+    ----------
+    kernel : Kernel
+    noise : float or Param, optional
+        The variance of the observations' errors. None is zero, until `fit` estimates it.
+    mean : float, callable, "constant", "linear" or Trend, optional
+        A number (or one for each target), a function of points of shape (n, d), or a trend to
+        estimate. None is zero, until `fit` estimates a constant.
+    solver : Solver, optional
+        By default an exact one.
+    scales : sequence of float, optional
+        For several targets, what each multiplies the kernel and the noise by. `fit` sets it.
+    """
+
+    kernel: Kernel
+    mean: Mean
+    solver: Solver | None
+    scales: tuple[float, ...] | None
+    _noise: Entry | None
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        noise: Entry | None = None,
+        mean: Mean = None,
+        solver: Solver | None = None,
+        *,
+        scales: Sequence[float] | None = None,
+    ) -> None:
+        if solver is not None and not isinstance(solver, Solver):
+            raise TypeError(f"solver must be a solver such as gm.Dense(), not {solver!r}")
+        vars(self).update(
+            kernel=checked_kernel(kernel),
+            _noise=None if noise is None else _checked_noise(noise),
+            mean=checked_mean(mean),
+            solver=solver,
+            scales=None if scales is None else _checked_scales(scales),
+        )
+
+    @property
+    def noise(self) -> float | None:
+        """The variance of the observations' errors."""
+        return None if self._noise is None else value_of(self._noise)
+
+    def condition(
+        self, X: ArrayLike, y: ArrayLike | None = None, *, y_var: ArrayLike | None = None
+    ) -> Posterior:
+        """Return the posterior given data, with the hyperparameters as they are.
+
+        Parameters
+        ----------
+        X : array_like, shape (n, d) or (n,)
+        y : array_like, shape (n,), or (n, t) for t targets, optional
+            Without it the variance shrinks and the mean stays, as for planned experiments.
+        y_var : float or array_like of shape (n,), optional
+            Known measurement variances, added to the noise.
+
+        Returns
+        -------
+        Posterior
+        """
+        data = observe(X, y, y_var)
+        if y is None:
+            return Posterior(self, self._regress(self._nothing(data.X)))._awaiting(data)
+        return Posterior(self, self._regress(data))
+
+    def log_likelihood(
+        self, X: ArrayLike, y: ArrayLike, *, y_var: ArrayLike | None = None
+    ) -> float:
+        """Return the log density of y, noise included, at the estimate of any trend.
+
+        The arguments are those of `condition`.
+        """
+        return self._regress(observe(X, required(y), y_var)).log_likelihood(self._scales)
+
+    def log_likelihood_and_gradient(
+        self, X: ArrayLike, y: ArrayLike, *, y_var: ArrayLike | None = None
+    ) -> tuple[float, Array]:
+        """Return `log_likelihood` and its exact gradient by `theta`."""
+        regression = self._regress(observe(X, required(y), y_var))
+        gradient = regression.gradient(self._scales)
+        gradient[-1] *= regression.factor.noise
+        return regression.log_likelihood(self._scales), gradient[self._free]
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The free parameters by name: the kernel's from left to right, then the noise."""
+        names, entries = [*self.kernel._names(), "noise"], self._entries()
+        return {names[i]: value_of(entries[i]) for i in self._free}
+
+    def with_parameters(self, mapping: Mapping[str, float]) -> GP:
+        """Return a prior with new values for some of the `parameters`."""
+        values = self.parameters
+        for name, value in mapping.items():
+            if name not in values:
+                raise ValueError(f"{name!r} is not one of the free parameters, {list(values)}")
+            values[name] = value_of(_parameters.scalar(value, name))
+        return self._with_free(list(values.values()))
+
+    @property
+    def theta(self) -> Array:
+        """The logarithms of the `parameters`, for outside optimisers and samplers."""
+        entries = self._entries()
+        return np.log([value_of(entries[i]) for i in self._free])
+
+    def with_theta(self, theta: ArrayLike) -> GP:
+        """Return a prior with this `theta`. It may lie outside the bounds: see `log_prior`."""
+        logs = _checks.floats(theta, "theta")
+        if logs.shape != self._free.shape:
+            raise ValueError(
+                f"theta has shape {logs.shape}, but the parameters are {list(self.parameters)}"
+            )
+        if len(logs) and np.abs(logs).max() > 700:
+            raise ValueError(
+                f"theta must lie within ±700, but does not at index {np.abs(logs).argmax()}"
+            )
+        return self._with_free(np.exp(logs).tolist())
+
+    def log_prior(self) -> float:
+        """Return the log density of `theta` under the priors and bounds, up to a constant.
+
+        A parameter without a prior is flat in its logarithm. Outside a bound it is minus infinity.
+        """
+        return float(sum(_parameters.log_density(e) for e in self._entries() if is_free(e)))
+
+    def _entries(self) -> list[Entry]:
+        """Every hyperparameter, in the order of a factor's gradient."""
+        return [*self.kernel._entries(), self._noise or 0.0]
+
+    @property
+    def _free(self) -> np.ndarray[Any, np.dtype[np.intp]]:
+        """The positions of `theta` among the entries."""
+        if "_free_positions" not in vars(self):
+            vars(self)["_free_positions"] = np.flatnonzero([is_free(e) for e in self._entries()])
+        return vars(self)["_free_positions"]  # type: ignore[no-any-return]
+
+    def _with_free(self, free: Sequence[float]) -> GP:
+        values = [value_of(entry) for entry in self._entries()]
+        for position, value in zip(self._free.tolist(), free, strict=True):
+            values[position] = value
+        noise = None if self._noise is None else with_value(self._noise, values[-1])
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), kernel=self.kernel._with_values(values), _noise=noise)
+        return twin
+
+    def _arguments(self) -> dict[str, Any]:
+        return {
+            "kernel": self.kernel,
+            "noise": self._noise,
+            "mean": self.mean,
+            "solver": self.solver,
+            "scales": self.scales,
+        }
+
+    @property
+    def _prior(self) -> GP:
+        return self
+
+    @property
+    def _scales(self) -> Array | None:
+        return None if self.scales is None else np.array(self.scales)
+
+    @property
+    def _solver(self) -> Solver:
+        return self.solver or DEFAULT
+
+    def _state(self, Q: Array) -> State:
+        if is_trend(self.mean):
+            raise ValueError(
+                "this model's trend is unknown until it has data: call condition or fit first,"
+                " or give it a numeric mean"
+            )
+        regression = self._regress(self._nothing(Q))
+        return State(regression, regression)
+
+    def _nothing(self, like: Array) -> Observations:
+        """No observations, of as many targets as the scales or the mean imply."""
+        sizes = np.shape(known_mean(self.mean, like[:1], None))[1:] if self.scales is None else ()
+        t = len(self.scales) if self.scales is not None else max(sizes, default=1)
+        return Observations(like[:0], np.empty((0, t)), np.empty(0), t == 1, None)
+
+    def _design(self, data: Observations) -> Design:
+        if self.scales is not None:
+            if len(self.scales) != data.Y.shape[1]:
+                raise ValueError(
+                    f"there are {len(self.scales)} scales, but y has {data.Y.shape[1]} target(s)"
+                )
+            if data.y_var.any():
+                raise ValueError(
+                    "y_var is the same for every target, so it cannot be added to a model in which"
+                    " each has its own scale. Fit with y_var, or model each target alone"
+                )
+        return Design(self.mean, data)
+
+    def _regress(
+        self, data: Observations, floor: float = 0.0, solver: Solver | None = None
+    ) -> Regression:
+        design = self._design(data)
+        plan = (solver or self._solver)._plan(self.kernel, design.problem)
+        return self._accept(design, plan(self.kernel, self.noise or 0.0, floor))
+
+    @staticmethod
+    def _accept(design: Design, factor: Factor) -> Regression:
+        """The regression on a factor, with a warning if its jitter swamps the noise."""
+        if factor.jitter > 0:
+            noise = factor.noise + factor.problem.y_var
+            added = factor.total_noise() - noise
+            swamped = np.flatnonzero((noise > 0) & (added > 0.01 * noise))
+            if len(swamped):
+                i = swamped[0]
+                warn(
+                    f"float64 cannot resolve a noise variance of {noise[i]:.3g} beside this kernel:"
+                    f" a jitter of {added[i]:.3g} had to be added to it. Raise the noise above"
+                    f" {100 * added[i]:.3g}, lower the amplitude, or use noise=0 to interpolate",
+                    JitterWarning,
+                )
+        return Regression(design, factor)
+
+
+def _checked_noise(noise: Any) -> Entry:
+    if isinstance(noise, list | tuple | np.ndarray) and np.ndim(noise) > 0:
+        raise ValueError("noise must be one variance. Pass one for each point as y_var=")
+    return _parameters.scalar(noise, "noise", zero_allowed=True)
+
+
+def _checked_scales(scales: ArrayLike) -> tuple[float, ...]:
+    array = _checks.floats(scales, "scales")
+    if array.ndim != 1 or not len(array) or (array <= 0).any():
+        raise ValueError(f"scales must hold one positive number for each target, not {scales!r}")
+    return tuple(array.tolist())

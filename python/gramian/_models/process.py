@@ -1,0 +1,254 @@
+"""What priors and posteriors have in common: a prior is a posterior of no data."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+
+from .. import _checks, _memory
+from .._isa import core
+from .._kernels import Kernel
+from .._types import EPS, Array, ArrayLike, Seed
+from .._value import Immutable
+from .observations import Observations, checked_points
+from .regression import Regression
+from .results import Prediction
+
+if TYPE_CHECKING:
+    from .prior import GP
+
+
+class State(NamedTuple):
+    """The regressions that answer a query. They are one object unless some points have no y."""
+
+    centre: Regression  # over the points that have a y: gives the mean
+    spread: Regression  # over all points: gives the variance
+
+
+class Process(Immutable):
+    """A Gaussian process: a `GP`, or the `Posterior` of one."""
+
+    _data: Observations | None = None
+
+    @property
+    def _prior(self) -> GP:
+        raise NotImplementedError
+
+    def _state(self, Q: Array) -> State:
+        raise NotImplementedError
+
+    def predict(
+        self,
+        Q: ArrayLike,
+        *,
+        include_noise: bool = False,
+        y_var: ArrayLike | None = None,
+        component: int | None = None,
+    ) -> Prediction:
+        """Return the mean and variance of the latent function at each query.
+
+        Parameters
+        ----------
+        Q : array_like, shape (m, d) or (m,)
+        include_noise : bool
+            Add the model's noise, to predict an observation.
+        y_var : float or array_like of shape (m,), optional
+            Known variances to add.
+        component : int, optional
+            Predict only this summand of the kernel, without the model's mean.
+
+        Returns
+        -------
+        Prediction
+        """
+        Q = checked_points(Q, "Q", self._data)
+        centre, spread = state = self._state(Q)
+        part = self._part(component)
+        smoothed, var = spread.factor.predict(Q, True, part)
+        if spread.design.basis is not None:
+            if component is None:
+                U = spread.trend_root(Q, smoothed)
+            else:
+                U = core.product(smoothed[:, spread.design.targets :], spread.root)
+            var += np.einsum("ij,ij->i", U, U)
+        if centre is not spread:
+            smoothed = centre.factor.predict(Q, False, part)[0]
+        mean = centre.mean_at(Q, smoothed) if component is None else centre.residual(smoothed)
+        if include_noise:
+            var += spread.factor.noise
+        var = self._per_target(state, var)
+        if y_var is not None:
+            var.T[...] += _checks.variances(y_var, "y_var", len(Q))
+        return Prediction(self._shaped(state, mean), var)
+
+    def predict_mean(self, Q: ArrayLike, *, component: int | None = None) -> Array:
+        """Return the mean alone, which is much cheaper than the variance. See `predict`."""
+        Q = checked_points(Q, "Q", self._data)
+        centre, _ = state = self._state(Q)
+        smoothed = centre.factor.predict(Q, False, self._part(component))[0]
+        mean = centre.mean_at(Q, smoothed) if component is None else centre.residual(smoothed)
+        return self._shaped(state, mean)
+
+    def covariance(
+        self,
+        Q: ArrayLike,
+        Q2: ArrayLike | None = None,
+        *,
+        include_noise: bool = False,
+        y_var: ArrayLike | None = None,
+    ) -> Array:
+        """Return the covariance of the latent function between two sets of queries.
+
+        Parameters
+        ----------
+        Q : array_like, shape (m, d) or (m,)
+        Q2 : array_like, shape (k, d) or (k,), optional
+            By default Q. The result is then exactly symmetric, and its diagonal is raised by its
+            rounding bound, (n + m) eps times the prior variance, so that it can be factored.
+        include_noise, y_var
+            As in `predict`; only without Q2.
+
+        Returns
+        -------
+        ndarray, shape (m, k), or (m, k, t) for t targets
+        """
+        first = checked_points(Q, "Q", self._data)
+        state = self._state(first)
+        if Q2 is None:
+            C = self._per_target(state, self._joint(state, first, include_noise)[0])
+            if y_var is not None:
+                diagonal = np.einsum("ii...->...i", C)
+                diagonal += _checks.variances(y_var, "y_var", len(first))
+            return C
+        if include_noise or y_var is not None:
+            raise ValueError("noise belongs to the covariance of Q with itself: leave out Q2")
+        _checks.column_names(Q2, "Q2", _checks.column_names(Q, "Q"))
+        second = _checks.points(checked_points(Q2, "Q2", self._data), "Q2", first.shape[1], "Q")
+        return self._per_target(state, _covariance(state.spread, first, second))
+
+    def sample(
+        self,
+        Q: ArrayLike,
+        size: int | None = None,
+        rng: Seed = None,
+        method: Literal["auto", "sqrt", "cholesky"] = "auto",
+        *,
+        include_noise: bool = False,
+        y_var: ArrayLike | None = None,
+    ) -> Array:
+        """Draw the function jointly at the queries.
+
+        Parameters
+        ----------
+        Q : array_like, shape (m, d) or (m,)
+        size : int, optional
+            The number of draws. Without it there is one, and no axis for it.
+        rng : seed or numpy.random.Generator, optional
+        method : {"auto", "sqrt", "cholesky"}
+            With z = ``rng.standard_normal((size, m))``, "sqrt" gives mean + z M and "cholesky"
+            gives mean + z Lᵀ. "auto" avoids forming the covariance where it can.
+        include_noise, y_var
+            As in `predict`.
+
+        Returns
+        -------
+        ndarray, shape (size, m), or (size, m, t) for t targets
+        """
+        if method not in ("auto", "sqrt", "cholesky"):
+            raise ValueError(f"method must be 'auto', 'sqrt' or 'cholesky', not {method!r}")
+        Q = checked_points(Q, "Q", self._data)
+        count = 1 if size is None else _checks.integer(size, "size")
+        known = None if y_var is None else _checks.variances(y_var, "y_var", len(Q))
+        centre, _ = state = self._state(Q)
+        rng, t, scales = np.random.default_rng(rng), centre.design.targets, self._prior.scales
+        _memory.require(2 * t * count * len(Q), "these draws")
+
+        # Known variances do not scale with a target, so with scales they are drawn apart.
+        joint_known = known if scales is None else None
+        draws = self._deviations(state, Q, t * count, rng, method, include_noise, joint_known)
+        draws = np.moveaxis(draws.reshape(t, count, len(Q)), 0, -1)
+        if scales is not None:
+            draws *= np.sqrt(scales)
+            if known is not None:
+                draws += np.sqrt(known)[:, None] * rng.standard_normal(draws.shape)
+        draws += centre.expected(Q)
+        draws = self._shaped(state, draws)
+        return draws[0] if size is None else draws
+
+    def _deviations(
+        self,
+        state: State,
+        Q: Array,
+        count: int,
+        rng: np.random.Generator,
+        method: str,
+        include_noise: bool,
+        known: Array | None,
+    ) -> Array:
+        """(count, m): draws of mean zero."""
+        spread, factor = state.spread, state.spread.factor
+        if method == "auto":
+            # A solver may use more or fewer numbers on another machine, so it has its own stream.
+            draws = factor.draw(Q, count, np.random.default_rng(rng.integers(2**63, size=2)))
+            if draws is not None:
+                if spread.design.basis is not None:
+                    U = _trend_root(spread, Q)
+                    draws += core.product(rng.standard_normal((count, U.shape[1])), U.T)
+                if include_noise or known is not None:
+                    noise = include_noise * factor.noise + (0 if known is None else known)
+                    draws += np.sqrt(noise) * rng.standard_normal(draws.shape)
+                return draws
+        advice = "Draw at fewer points, or from a model with solver=gm.Vecchia()"
+        _memory.require(2 * len(Q) ** 2, f"a joint draw at {len(Q)} points", advice)
+        C, scale = self._joint(state, Q, include_noise)
+        if known is not None:
+            np.einsum("ii->i", C)[...] += known
+        z = rng.standard_normal((count, len(Q)))
+        return factor.colour(z, C, np.maximum(scale, C.diagonal()), method == "sqrt")
+
+    @staticmethod
+    def _joint(state: State, Q: Array, include_noise: bool) -> tuple[Array, Array]:
+        """The covariance of Q with itself, and the prior variance that its rounding scales with."""
+        factor = state.spread.factor
+        C, prior = _covariance(state.spread, Q, None), factor.prior_variance(Q)
+        diagonal = np.einsum("ii->i", C)
+        np.maximum(diagonal, 0, out=diagonal, where=prior >= 0)
+        diagonal += (len(factor.problem.X) + len(Q)) * EPS * prior + include_noise * factor.noise
+        return C, prior
+
+    def _part(self, component: int | None) -> Kernel:
+        kernel = self._prior.kernel
+        if component is None:
+            return kernel
+        count = len(kernel.summands)
+        return kernel.summands[_checks.integer(component, "component", -count, count - 1)]
+
+    def _per_target(self, state: State, variance: Array) -> Array:
+        """A variance or covariance of the unscaled process, as the user sees it."""
+        design, scales = state.centre.design, self._prior.scales
+        if design.data.flat:
+            return variance if scales is None else variance * scales[0]
+        _memory.require(variance.size * design.targets, "this result, for every target,")
+        return variance[..., None] * (
+            np.ones(design.targets) if scales is None else np.array(scales)
+        )
+
+    @staticmethod
+    def _shaped(state: State, values: Array) -> Array:
+        """Values with a last axis for the targets, without it if y had none."""
+        return values[..., 0] if state.centre.design.data.flat else values
+
+
+def _trend_root(spread: Regression, Q: Array) -> Array:
+    return spread.trend_root(Q, spread.factor.predict(Q, False, spread.factor.kernel)[0])
+
+
+def _covariance(spread: Regression, Q: Array, Q2: Array | None) -> Array:
+    trend = spread.design.basis is not None
+    _memory.require((1 + trend) * len(Q) * len(Q if Q2 is None else Q2), "this covariance")
+    C = spread.factor.covariance(Q, Q2)
+    if trend:
+        U = _trend_root(spread, Q)
+        C += core.product(U, (U if Q2 is None else _trend_root(spread, Q2)).T)
+    return C

@@ -1,0 +1,119 @@
+"""Generalised least squares over a solver's factor: the likelihood, and the trend's share."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from .._isa import core
+from .._solvers import Factor, Problem
+from .._types import EPS, Array
+from .means import Basis, Mean, is_trend, known_mean
+from .observations import Observations
+
+
+class Design:
+    """The solver's problem for some data and a mean: B = [y - mean, basis].
+
+    The ordinary least-squares trend is taken out of y first, so that a large offset never reaches
+    the solver, where it would cancel against itself.
+    """
+
+    def __init__(self, mean: Mean, data: Observations, basis: Basis | None = None) -> None:
+        self.mean = mean
+        self.data = data
+        self.targets: int = data.Y.shape[1]
+        self.basis = basis or (Basis(mean, data.X) if is_trend(mean) and len(data.X) else None)
+        B = data.Y
+        if self.basis is not None:
+            H = self.basis(data.X)
+            # A borrowed basis is not orthonormal over these points.
+            self.ordinary: Array = (
+                np.asarray(np.linalg.lstsq(H, B, rcond=None)[0]) if basis else core.product(H.T, B)
+            )
+            B = np.hstack([B - core.product(H, self.ordinary), H])
+        elif mean is not None and len(B):
+            B = B - known_mean(mean, data.X, self.targets)
+        self.problem = Problem(data.X, data.y_var, B, B.shape[1] - self.targets)
+
+
+class Regression:
+    """The trend's estimate and the likelihood there. Target j has the covariance scales[j] K."""
+
+    def __init__(self, design: Design, factor: Factor) -> None:
+        self.design = design
+        self.factor = factor
+        t = design.targets
+        #: (t,): rᵀK⁻¹r for each target's residual r.
+        self.misfit = factor.squares[:t]
+        #: (p, p): R with R Rᵀ = (HᵀK⁻¹H)⁻¹, the covariance of the coefficients.
+        self.root: Array = np.empty((0, 0))
+        #: (p, t): what generalised least squares adds to the ordinary coefficients.
+        self.correction: Array = np.empty((0, t))
+        self._trend_logdet = 0.0
+        if design.problem.shared:
+            self.root, self._trend_logdet = _inverse_root(factor.cross[t:])
+            whitened = factor.cross[:t] @ self.root
+            self.correction = self.root @ whitened.T
+            self.misfit = np.maximum(self.misfit - np.square(whitened).sum(axis=1), 0)
+
+    @property
+    def coefficients(self) -> Array:
+        """(p, t), of the design's basis."""
+        return self.design.ordinary + self.correction
+
+    def residual(self, M: Array) -> Array:
+        """Maps the columns of B to the t residuals y - mean, and any A B to A (y - mean)."""
+        t = self.design.targets
+        return M[:, :t] - core.product(M[:, t:], self.correction) if M.shape[1] > t else M
+
+    def degrees(self, restricted: bool) -> int:
+        """The number of observations that the likelihood counts, for each target."""
+        return len(self.design.problem.X) - restricted * self.design.problem.shared
+
+    def log_likelihood(self, scales: Array | None = None, restricted: bool = False) -> float:
+        """Summed over targets; if `restricted`, of what is left of y once any trend is removed."""
+        n = self.degrees(restricted)
+        each = self.factor.logdet + restricted * self._trend_logdet + n * math.log(2 * math.pi)
+        own = self.misfit if scales is None else self.misfit / scales + n * np.log(scales)
+        return -0.5 * (math.fsum(own.tolist()) + self.design.targets * each)
+
+    def gradient(self, scales: Array | None = None, restricted: bool = False) -> Array:
+        """Of `log_likelihood`, as `Factor.gradient` orders it."""
+        t = self.design.targets
+
+        def mix(M: Array) -> Array:
+            R = self.residual(M) if scales is None else self.residual(M) / np.sqrt(scales)
+            if restricted and M.shape[1] > t:
+                return np.hstack([R, core.product(M[:, t:], math.sqrt(t) * self.root)])
+            return R
+
+        return self.factor.gradient(mix, t)
+
+    def mean_at(self, Q: Array, smoothed: Array) -> Array:
+        """(m, t): the posterior mean, from k*ᵀK⁻¹B, which it may overwrite."""
+        design = self.design
+        mean = self.residual(smoothed)
+        if design.basis is not None:
+            mean += core.product(design.basis(Q), self.coefficients)
+        elif design.mean is not None:
+            mean += known_mean(design.mean, Q, design.targets)
+        return mean
+
+    def expected(self, Q: Array) -> Array:
+        """(m, t): the posterior mean."""
+        return self.mean_at(Q, self.factor.predict(Q, False, self.factor.kernel)[0])
+
+    def trend_root(self, Q: Array, smoothed: Array) -> Array:
+        """(m, p): U such that the trend's uncertainty adds U Uᵀ, from k*ᵀK⁻¹B."""
+        if self.design.basis is None:
+            return np.empty((len(Q), 0))
+        return core.product(self.design.basis(Q) - smoothed[:, self.design.targets :], self.root)
+
+
+def _inverse_root(G: Array) -> tuple[Array, float]:
+    """R with R Rᵀ = G⁻¹, and log det G. R is triangular, so it has no arbitrary signs."""
+    L = core.cholesky(G / 2 + G.T / 2, EPS, 1e-6, None)[0]
+    pivots = L.diagonal()
+    return core.solve(L, np.eye(len(G)), True).T, 2 * float(np.log(pivots[pivots > 0]).sum())

@@ -1,0 +1,98 @@
+"""What the methods of a model return."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import _checks
+from .._types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """A normal distribution at each of m points.
+
+    Attributes
+    ----------
+    mean, var : ndarray, shape (m,), or (m, t) for t targets
+    """
+
+    mean: Array
+    var: Array
+
+    @property
+    def std(self) -> Array:
+        """The standard deviation."""
+        return np.sqrt(self.var)
+
+    def interval(self, level: float = 0.95) -> tuple[Array, Array]:
+        """Return the lower and upper ends of the central interval with this probability."""
+        from statistics import NormalDist
+
+        if not 0 < _checks.number(level, "level") < 1:
+            raise ValueError(
+                f"level must be a probability between 0 and 1, such as 0.95, not {level}"
+            )
+        half = -NormalDist().inv_cdf((1 - level) / 2) * self.std
+        return self.mean - half, self.mean + half
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """Where the variance at each of m queries comes from.
+
+    ``explained + residual + noise`` is `prior`, and ``residual + noise + trend`` is the variance.
+    All but `weights` have the shape of that variance.
+
+    Attributes
+    ----------
+    weights : ndarray, shape (m, n)
+        α = K⁻¹k*: how much each training point counts for each query.
+    prior : ndarray
+        k**, the squared length of the query's feature vector φ.
+    explained : ndarray
+        k*ᵀK⁻¹k*, the part that the data account for.
+    residual : ndarray
+        ‖φ - Σ αᵢφᵢ‖², the part that the weighted training points do not reach.
+    noise : ndarray
+        Σ σᵢ²αᵢ², the noise and jitter that the weights let through.
+    trend : ndarray
+        What the uncertainty of an estimated trend adds.
+    """
+
+    weights: Array
+    prior: Array
+    explained: Array
+    residual: Array
+    noise: Array
+    trend: Array
+
+
+@dataclass(frozen=True, eq=False)
+class PredictionGradient:
+    """The derivatives of a prediction by the query point.
+
+    Attributes
+    ----------
+    d_mean, d_var : ndarray, shape (m, d), or (m, d, t) for t targets
+    """
+
+    d_mean: Array
+    d_var: Array
+
+
+@dataclass(frozen=True, eq=False)
+class TrendEstimate:
+    """The generalised least-squares estimate of a trend's p coefficients.
+
+    A column that depends on earlier ones has a coefficient of zero, with no variance.
+
+    Attributes
+    ----------
+    coef : ndarray, shape (p,), or (p, t) for t targets
+        For ``"linear"``, the intercept and then a slope for each column.
+    cov : ndarray, shape (p, p), or (p, p, t)
+    """
+
+    coef: Array
+    cov: Array

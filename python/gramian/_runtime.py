@@ -1,0 +1,47 @@
+"""The size of the thread pool, and a report of what is running."""
+
+import os
+
+import numpy as np
+
+from ._checks import integer
+from ._isa import AVAILABLE, ISA, core
+
+MAX_THREADS = 1024
+
+
+def set_num_threads(n: int) -> None:
+    """Set how many threads gramian's arithmetic may use. Results never depend on it.
+
+    Parameters
+    ----------
+    n : int
+        From 1 to 1024. The default is the number of CPUs that the process may run on, or
+        ``OMP_NUM_THREADS`` if that is less.
+    """
+    core.set_num_threads(integer(n, "n", least=1, most=MAX_THREADS))
+
+
+def get_num_threads() -> int:
+    """Return how many threads gramian's arithmetic may use."""
+    return core.num_threads()
+
+
+def show_config() -> None:
+    """Print the versions, the instruction set and the number of threads in use."""
+    from . import __version__
+
+    print(f"gramian {__version__}")
+    print(f"instruction set: {ISA} (available: {', '.join(AVAILABLE)})")
+    print(f"threads: {get_num_threads()}")
+    print(f"Eigen: {core.eigen_version}")
+    print(f"NumPy: {np.__version__}")
+
+
+def _default_threads() -> int:
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(cpus, int(asked) if asked.isdecimal() and int(asked) > 0 else cpus, MAX_THREADS)
+
+
+core.set_num_threads(_default_threads())

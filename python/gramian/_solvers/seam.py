@@ -1,0 +1,159 @@
+"""What the models ask of a solver. A solver never sees a mean, a target or `theta`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn, TypeAlias
+
+import numpy as np
+
+from .._isa import core
+from .._kernels import Kernel
+from .._matrices import eigh
+from .._types import EPS, Array
+from .._value import Value
+
+
+class Problem(NamedTuple):
+    """The data of a solver, which stay the same while a fit moves the kernel and the noise."""
+
+    X: Array  # (n, d); n may be zero, for a prior
+    y_var: Array  # (n,) added to the noise
+    B: Array  # (n, c), the columns to solve for
+    shared: int  # p: the last p columns of B are multiplied with all the others
+
+
+#: Factors one problem, given a kernel, a noise variance and the first rung of the jitter ladder.
+Plan: TypeAlias = Callable[[Kernel, float, float], "Factor"]
+
+#: A linear map of the columns of any matrix that has as many as B: M -> M C.
+Mix: TypeAlias = Callable[[Array], Array]
+
+
+class Solver(Value, ABC):
+    """A way to factor Gram matrices."""
+
+    #: Whether the choices in a plan depend on the kernel, so that a fit should plan again.
+    _adapts = False
+
+    @abstractmethod
+    def _plan(self, kernel: Kernel, problem: Problem) -> Plan:
+        """Make the choices that kernels near this one can share: an order, neighbours, points."""
+
+    def _arguments(self) -> dict[str, Any]:
+        return {}
+
+
+class Factor(ABC):
+    """K = k(X, X) + diag(noise + y_var), with jitter, ready for use. Safe to share between threads.
+
+    Below, k* is k(X, Q) for checked queries Q (m, d), and k** their prior variance.
+    """
+
+    #: The share of each diagonal entry of K that was added to it.
+    jitter: float
+    #: log det K.
+    logdet: float
+    #: The diagonal of BᵀK⁻¹B, (c,).
+    squares: Array
+    #: The last p columns of BᵀK⁻¹B, (c, p).
+    cross: Array
+
+    def __init__(self, solver: Solver, kernel: Kernel, noise: float, problem: Problem) -> None:
+        #: A solver that would make the same choices again, on any machine.
+        self.solver = solver
+        self.kernel = kernel
+        self.noise = noise
+        self.problem = problem
+
+    @abstractmethod
+    def gradient(self, mix: Mix, weight: float) -> Array:
+        """The gradient of -(weight log det K + trace(RᵀK⁻¹R)) / 2, where R = mix(B).
+
+        It is by the logarithm of each of the kernel's entries, and lastly by the noise itself.
+        """
+
+    @abstractmethod
+    def predict(self, Q: Array, variance: bool, part: Kernel) -> tuple[Array, Array]:
+        """k*ᵀK⁻¹B (m, c), and if asked k** - k*ᵀK⁻¹k* (m,) within [0, k**], as new arrays.
+
+        k* and k** are those of `part`: the kernel itself, or one of its summands.
+        """
+
+    @abstractmethod
+    def covariance(self, Q: Array, Q2: Array | None) -> Array:
+        """k(Q, Q2) - k*ᵀK⁻¹k*₂ as a new array; exactly symmetric without Q2."""
+
+    # What a solver gives if it can.
+
+    def solve(self, R: Array) -> Array:
+        """K⁻¹R for R (n, k)."""
+        self.refuse("a solve with K")
+
+    def solved(self) -> Array:
+        """K⁻¹B."""
+        return self.solve(self.problem.B)
+
+    def inverse_diagonal(self) -> Array:
+        """The diagonal of K⁻¹."""
+        self.refuse("the diagonal of K's inverse")
+
+    def derivative_products(self, v: Array) -> Array | None:
+        """dK v for v (n,), with a column for each entry of `gradient`."""
+        return None
+
+    def draw(self, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
+        """Draws (count, m) of mean zero and `covariance(Q)`, if that need not be formed."""
+        return None
+
+    def extended(self, solver: Solver, problem: Problem) -> Factor:
+        """The factor of a problem whose leading points are this one's, under the model's solver."""
+        return solver._plan(self.kernel, problem)(self.kernel, self.noise, 0.0)
+
+    def refuse(self, need: str) -> NoReturn:
+        """Say that this solver cannot serve a call."""
+        name = type(self.solver).__name__
+        raise NotImplementedError(
+            f"this call needs {need}, which the {name} solver does not give. Use solver=gm.Dense()"
+        )
+
+    # Arithmetic that is the same for every solver but the mirror.
+
+    def gram(self, X: Array, Y: Array) -> Array:
+        """k(X, Y)."""
+        return self.kernel._compiled(X.shape[1]).gram(X, Y)
+
+    def prior_variance(self, Q: Array) -> Array:
+        """k**."""
+        return self.kernel._compiled(Q.shape[1]).diagonal(Q)
+
+    def slopes(self, Q: Array, weights: Array) -> Array:
+        """(m, d): the derivative by each query of weightsᵀ k*, for weights (n, m) or (n, 1)."""
+        return self.kernel._compiled(Q.shape[1]).slopes(self.problem.X, Q, weights)
+
+    def prior_slopes(self, Q: Array) -> Array:
+        """(m, d): the derivative of k** by each query."""
+        return self.kernel._compiled(Q.shape[1]).diagonal_slopes(Q)
+
+    def colour(self, z: Array, C: Array, scale: Array, symmetric: bool) -> Array:
+        """z M or z Lᵀ, for a covariance C whose rounding is judged by the variances `scale`."""
+        if symmetric:
+            return core.product(z, core.sqrt_psd(C, EPS, 1e-6, scale.max(initial=0), eigh))
+        return core.product(z, core.cholesky(C, EPS, 1e-6, scale)[0].T)
+
+    def total_noise(self) -> Array:
+        """(n,): all that K has on its diagonal beyond the kernel, jitter included."""
+        noise = self.noise + self.problem.y_var
+        return noise + self.jitter * (noise + self.prior_variance(self.problem.X))
+
+
+def inner_products(left: Array, right: Array, shared: int) -> tuple[Array, Array]:
+    """`squares` and `cross` for BᵀK⁻¹B = leftᵀ right."""
+    if left.shape[1] == 1 and len(left) < 4096:
+        squares = left[:, 0].dot(right)
+    else:
+        squares = np.einsum("ij,ij->j", left, right)
+    if shared == 0:
+        return squares, np.empty((len(squares), 0))
+    return squares, core.product(left.T, right[:, -shared:])

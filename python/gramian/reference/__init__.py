@@ -1,0 +1,10 @@
+"""The mirror: the same results from the textbook formulas, in NumPy and SciPy.
+
+It is slow, and meant to be read and to check the compiled core against.
+"""
+
+from .kernels import gram
+from .matrices import cholesky, spectrum, sqrt_psd
+from .solver import GP, Textbook
+
+__all__ = ["GP", "Textbook", "cholesky", "gram", "spectrum", "sqrt_psd"]

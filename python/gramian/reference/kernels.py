@@ -1,0 +1,112 @@
+"""Each kernel's formula, on arrays of pairs of points."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .. import _kernels as k
+from .._matrices import checked_pair
+from .._types import Array, ArrayLike
+
+_STEP = 1e-40
+
+
+def gram(kernel: k.Kernel, X: ArrayLike, Y: ArrayLike | None = None) -> Array:
+    """K[i, j] = k(X[i], Y[j]), as `gramian.gram`."""
+    rows, columns = checked_pair(X, Y)
+    return evaluate(k.checked_kernel(kernel), rows, rows if columns is None else columns)  # type: ignore[no-any-return]
+
+
+def diagonal(kernel: k.Kernel, X: Array) -> Array:
+    """k(x, x) at each point."""
+    blocks = [
+        evaluate(kernel, X[i : i + 16], X[i : i + 16]).diagonal() for i in range(0, len(X), 16)
+    ]
+    return np.concatenate([np.empty(0), *blocks])
+
+
+def evaluate(kernel: k.Kernel, X: Any, Y: Any, nudge: list[complex] | None = None) -> Any:
+    """The (n, m) matrix. Entry i of the kernel's parameters is multiplied by `nudge[i]`."""
+    if isinstance(kernel, k.Sum):
+        return sum(evaluate(part, X, Y, nudge) for part in kernel.parts)
+    if isinstance(kernel, k.Product):
+        return np.prod([evaluate(part, X, Y, nudge) for part in kernel.parts], axis=0)
+    if isinstance(kernel, k.Power):
+        return evaluate(kernel.base, X, Y, nudge) ** kernel.exponent
+    assert isinstance(kernel, k.Leaf)
+    if (function := kernel._function(X.shape[1])) is not None:
+        if np.iscomplexobj(X) or np.iscomplexobj(Y):
+            raise ValueError("a Custom kernel has no derivative by the query point")
+        return function(X, Y) if len(X) and len(Y) else np.empty((len(X), len(Y)))
+    p = {name: kernel._value(name) for name in kernel._parameters}
+    if nudge is not None:
+        p = {
+            name: v * np.reshape([nudge.pop(0) for _ in np.ravel(v)], np.shape(v))
+            for name, v in p.items()
+        }
+    columns = list(kernel._columns(X.shape[1]))
+    return _formula(kernel, p, X[:, None, columns], Y[None, :, columns])
+
+
+def _formula(kernel: k.Leaf, p: dict[str, Any], x: Any, y: Any) -> Any:
+    if isinstance(kernel, k.Constant):
+        return np.full((x.shape[0], y.shape[1]), p["value"])
+    if isinstance(kernel, k.Linear):
+        return (x * y).sum(axis=-1)
+    if isinstance(kernel, k.Periodic):
+        sines = np.sin(np.pi * _turns(x, y, p["period"]))
+        return np.exp(-2 * ((sines / p["length_scale"]) ** 2).sum(axis=-1))
+    if isinstance(kernel, k.Cosine):
+        return np.cos(2 * np.pi * _turns(x, y, p["period"]))[..., 0]
+
+    r2 = (((x - y) / p["length_scale"]) ** 2).sum(axis=-1)
+    r = np.where(r2.real > 0, np.sqrt(r2 + (r2.real <= 0)), 0)
+    if isinstance(kernel, k.RBF):
+        return np.exp(-r2 / 2)
+    if isinstance(kernel, k.RationalQuadratic):
+        return np.exp(-p["alpha"] * _log1p(r2 / (2 * p["alpha"])))
+    if isinstance(kernel, k.Spherical):
+        return np.where(r.real < 1, 1 - 1.5 * r + 0.5 * r**3, 0)
+    assert isinstance(kernel, k.Matern)
+    return _matern(kernel.nu, r)
+
+
+def _matern(nu: float, r: Any) -> Any:
+    if nu == np.inf:
+        return np.exp(-(r**2) / 2)
+    s = np.sqrt(2 * nu) * r
+    return {0.5: 1, 1.5: 1 + s, 2.5: 1 + s + s**2 / 3}[nu] * np.exp(-s)
+
+
+def _turns(x: Any, y: Any, period: Any) -> Any:
+    """(x - y) / period, less whole turns, which are removed exactly and before the difference."""
+    reduced = (np.fmod(x.real, np.real(period)) - np.fmod(y.real, np.real(period))) / np.real(
+        period
+    )
+    whole = (x - y) / period
+    return reduced + 1j * whole.imag if np.iscomplexobj(whole) else reduced
+
+
+def _log1p(z: Any) -> Any:
+    """NumPy's complex log1p loses the digits of a small real part."""
+    return np.log1p(z.real) + 1j * z.imag / (1 + z.real) if np.iscomplexobj(z) else np.log1p(z)
+
+
+# Derivatives are by the complex step, f'(v) = Im f(v + ih) / h: for a tiny h it is exact to
+# rounding, and it needs no second formula that could repeat a mistake of the core's.
+
+
+def parameter_derivative(kernel: k.Kernel, X: Array, index: int) -> Array:
+    """dK by the logarithm of one of the kernel's entries."""
+    nudge = [1 + 1j * _STEP * (i == index) for i in range(len(kernel._entries()))]
+    return np.asarray(evaluate(kernel, X, X, nudge).imag / _STEP)
+
+
+def query_derivative(kernel: k.Kernel, X: Array, Q: Array, column: int) -> Array:
+    """dk(X[i], Q[j]) by one coordinate of Q[j]."""
+    step = _STEP * (np.abs(Q[:, column]).max(initial=0) or 1)
+    return np.asarray(
+        evaluate(kernel, X, Q + 1j * step * (np.arange(Q.shape[1]) == column)).imag / step
+    )

@@ -37,7 +37,7 @@ class Job:
 
     Each contender is called with `*inputs()`. It imports its library, does whatever a user would do
     only once, and returns the function to time. `digest` reduces that function's result to the
-    answer: a number, an array, or a tuple of them. `error(ours, theirs)` must be within `tolerance`.
+    answer: a number, an array, or a tuple of them. `error(ours, theirs)` is held to `tolerance`.
     """
 
     name: str

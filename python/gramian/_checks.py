@@ -65,7 +65,7 @@ def variances(value: ArrayLike, name: str, n: int) -> Array:
     array = floats(value, name)
     if array.shape not in ((), (n,), (n, 1)):
         raise ValueError(
-            f"{name} must be one variance, or one for each point, with shape ({n},), not {array.shape}"
+            f"{name} must be one variance, or one for each of {n} points, not shape {array.shape}"
         )
     if (array < 0).any():
         raise ValueError(f"{name} holds a negative variance{_at(_first(array < 0))}")

@@ -152,7 +152,7 @@ class Leaf(Kernel):
             if isinstance(given, tuple) and len(given) not in (1, len(columns)):
                 flat = ". A flat array is n points on a line, not one point" if d == 1 else ""
                 raise ValueError(
-                    f"{kind} has {len(given)} values of {name}, but acts on {len(columns)} column(s){flat}"
+                    f"{kind} has {len(given)} values of {name} for {len(columns)} column(s){flat}"
                 )
         if self._max_columns is not None and len(columns) > self._max_columns:
             raise ValueError(

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _memory
 from .._isa import core
+from .._solvers.blocks import Connection
 from .._types import Array, ArrayLike
 from .means import known_slopes
 from .observations import Observations, checked_points, observe, required
@@ -97,36 +98,43 @@ class Posterior(Process):
         )
 
     def condition(
-        self, X: ArrayLike, y: ArrayLike | None = None, *, y_var: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        y_var: ArrayLike | None = None,
+        client: Any = None,
     ) -> Posterior:
         """Return the posterior given more data, as in `GP.condition`.
 
         The dense factor grows in O(n²) a point, and starts again only if the jitter must rise.
         """
         if len(self._data.X) == 0:
-            return self.prior.condition(X, y, y_var=y_var)
+            return self.prior.condition(X, y, y_var=y_var, client=client)
         data = observe(X, y, y_var, self._data)
-        if y is None:
-            return self._awaiting(data)
-        grown = Posterior(self.prior, self._extend(self._centre, data))
-        pending = self._data.rows(slice(len(self._centre.design.data.X), None))
-        return grown._awaiting(pending) if len(pending.X) else grown
+        with self.prior._solver._connect(client) as lent:
+            if y is None:
+                return self._awaiting(data, lent)
+            grown = Posterior(self.prior, self._extend(self._centre, data, lent))
+            pending = self._data.rows(slice(len(self._centre.design.data.X), None))
+            return grown._awaiting(pending, lent) if len(pending.X) else grown
 
     def log_likelihood(
-        self, X: ArrayLike, y: ArrayLike, *, y_var: ArrayLike | None = None
+        self, X: ArrayLike, y: ArrayLike, *, y_var: ArrayLike | None = None, client: Any = None
     ) -> float:
         """Return the joint log density of new observations, noise included.
 
         The arguments are those of `condition`.
         """
         if len(self._data.X) == 0:
-            return self.prior.log_likelihood(X, y, y_var=y_var)
+            return self.prior.log_likelihood(X, y, y_var=y_var, client=client)
         before = self._spread
         joined = self._joined(before, observe(X, required(y), y_var, self._data))
-        design = Design(self.prior.mean, joined, before.design.basis)
-        after = self.prior._accept(
-            design, before.factor.extended(self.prior._solver, design.problem)
-        )
+        with self.prior._solver._connect(client) as lent:
+            design = Design(self.prior.mean, joined, before.design.basis, lent)
+            after = self.prior._accept(
+                design, before.factor.extended(self.prior._solver, design.problem)
+            )
         if after.factor.jitter != before.factor.jitter:
             plan = after.factor.solver._plan(self.prior.kernel, before.design.problem)
             before = Regression(
@@ -241,17 +249,21 @@ class Posterior(Process):
             )
         return own.joined(data)
 
-    def _extend(self, earlier: Regression, data: Observations) -> Regression:
-        design = self.prior._design(self._joined(earlier, data))
+    def _extend(
+        self, earlier: Regression, data: Observations, client: Connection | None
+    ) -> Regression:
+        design = self.prior._design(self._joined(earlier, data), client)
         return self.prior._accept(
             design, earlier.factor.extended(self.prior._solver, design.problem)
         )
 
-    def _awaiting(self, data: Observations) -> Posterior:
+    def _awaiting(self, data: Observations, client: Connection | None = None) -> Posterior:
         """The posterior given points without y. The mean stands in for it, and so stays."""
         centre = self._centre
         expected = centre.expected(data.X)
-        spread = self._extend(self._spread, data._replace(Y=expected, flat=centre.design.data.flat))
+        spread = self._extend(
+            self._spread, data._replace(Y=expected, flat=centre.design.data.flat), client
+        )
         return Posterior(self.prior, centre, spread)
 
     def _arguments(self) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from .._errors import JitterWarning, warn
 from .._kernels import Kernel, checked_kernel
 from .._parameters import Entry, is_free, value_of, with_value
 from .._solvers import DEFAULT, Factor, Solver
+from .._solvers.blocks import Connection
 from .._types import Array, ArrayLike
 from .._value import Value
 from .means import Mean, checked_mean, is_trend, known_mean
@@ -69,7 +70,12 @@ class GP(Process, Value):
         return None if self._noise is None else value_of(self._noise)
 
     def condition(
-        self, X: ArrayLike, y: ArrayLike | None = None, *, y_var: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        y_var: ArrayLike | None = None,
+        client: Any = None,
     ) -> Posterior:
         """Return the posterior given data, with the hyperparameters as they are.
 
@@ -80,31 +86,38 @@ class GP(Process, Value):
             Without it the variance shrinks and the mean stays, as for planned experiments.
         y_var : float or array_like of shape (n,), optional
             Known measurement variances, added to the noise.
+        client : dask.distributed.Client, optional
+            Share the work among its workers, with the `Vecchia` or `Inducing` solver. The answer
+            is the same, and does not need the client afterwards.
 
         Returns
         -------
         Posterior
         """
         data = observe(X, y, y_var)
-        if y is None:
-            return Posterior(self, self._regress(self._nothing(data.X)))._awaiting(data)
-        return Posterior(self, self._regress(data))
+        with self._solver._connect(client) as lent:
+            if y is None:
+                return Posterior(self, self._regress(self._nothing(data.X)))._awaiting(data, lent)
+            return Posterior(self, self._regress(data, client=lent))
 
     def log_likelihood(
-        self, X: ArrayLike, y: ArrayLike, *, y_var: ArrayLike | None = None
+        self, X: ArrayLike, y: ArrayLike, *, y_var: ArrayLike | None = None, client: Any = None
     ) -> float:
         """Return the log density of y, noise included, at the estimate of any trend.
 
         The arguments are those of `condition`.
         """
-        return self._regress(observe(X, required(y), y_var)).log_likelihood(self._scales)
+        data = observe(X, required(y), y_var)
+        with self._solver._connect(client) as lent:
+            return self._regress(data, client=lent).log_likelihood(self._scales)
 
     def log_likelihood_and_gradient(
-        self, X: ArrayLike, y: ArrayLike, *, y_var: ArrayLike | None = None
+        self, X: ArrayLike, y: ArrayLike, *, y_var: ArrayLike | None = None, client: Any = None
     ) -> tuple[float, Array]:
         """Return `log_likelihood` and its exact gradient by `theta`."""
-        regression = self._regress(observe(X, required(y), y_var))
-        gradient = regression.gradient(self._scales)
+        with self._solver._connect(client) as lent:
+            regression = self._regress(observe(X, required(y), y_var), client=lent)
+            gradient = regression.gradient(self._scales)
         gradient[-1] *= regression.factor.noise
         return regression.log_likelihood(self._scales), gradient[self._free]
 
@@ -205,7 +218,7 @@ class GP(Process, Value):
         t = len(self.scales) if self.scales is not None else max(sizes, default=1)
         return Observations(like[:0], np.empty((0, t)), np.empty(0), t == 1, None)
 
-    def _design(self, data: Observations) -> Design:
+    def _design(self, data: Observations, client: Connection | None = None) -> Design:
         if self.scales is not None:
             if len(self.scales) != data.Y.shape[1]:
                 raise ValueError(
@@ -216,12 +229,16 @@ class GP(Process, Value):
                     "y_var is the same for every target, so it cannot be added to a model in which"
                     " each has its own scale. Fit with y_var, or model each target alone"
                 )
-        return Design(self.mean, data)
+        return Design(self.mean, data, None, client)
 
     def _regress(
-        self, data: Observations, floor: float = 0.0, solver: Solver | None = None
+        self,
+        data: Observations,
+        floor: float = 0.0,
+        solver: Solver | None = None,
+        client: Connection | None = None,
     ) -> Regression:
-        design = self._design(data)
+        design = self._design(data, client)
         plan = (solver or self._solver)._plan(self.kernel, design.problem)
         return self._accept(design, plan(self.kernel, self.noise or 0.0, floor))
 

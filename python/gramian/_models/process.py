@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,7 @@ class Process(Immutable):
         include_noise: bool = False,
         y_var: ArrayLike | None = None,
         component: int | None = None,
+        client: Any = None,
     ) -> Prediction:
         """Return the mean and variance of the latent function at each query.
 
@@ -57,6 +58,8 @@ class Process(Immutable):
             Known variances to add.
         component : int, optional
             Predict only this summand of the kernel, without the model's mean.
+        client : dask.distributed.Client, optional
+            Share the queries among its workers, with the `Vecchia` or `Inducing` solver.
 
         Returns
         -------
@@ -65,7 +68,7 @@ class Process(Immutable):
         Q = checked_points(Q, "Q", self._data)
         centre, spread = state = self._state(Q)
         part = self._part(component)
-        smoothed, var = spread.factor.predict(Q, True, part)
+        smoothed, var = self._smooth(spread, Q, True, part, client)
         if spread.design.basis is not None:
             if component is None:
                 U = spread.trend_root(Q, smoothed)
@@ -73,7 +76,7 @@ class Process(Immutable):
                 U = core.product(smoothed[:, spread.design.targets :], spread.root)
             var += np.einsum("ij,ij->i", U, U)
         if centre is not spread:
-            smoothed = centre.factor.predict(Q, False, part)[0]
+            smoothed = self._smooth(centre, Q, False, part, client)[0]
         mean = centre.mean_at(Q, smoothed) if component is None else centre.residual(smoothed)
         if include_noise:
             var += spread.factor.noise
@@ -82,11 +85,13 @@ class Process(Immutable):
             var.T[...] += _checks.variances(y_var, "y_var", len(Q))
         return Prediction(self._shaped(state, mean), var)
 
-    def predict_mean(self, Q: ArrayLike, *, component: int | None = None) -> Array:
+    def predict_mean(
+        self, Q: ArrayLike, *, component: int | None = None, client: Any = None
+    ) -> Array:
         """Return the mean alone, which is much cheaper than the variance. See `predict`."""
         Q = checked_points(Q, "Q", self._data)
         centre, _ = state = self._state(Q)
-        smoothed = centre.factor.predict(Q, False, self._part(component))[0]
+        smoothed = self._smooth(centre, Q, False, self._part(component), client)[0]
         mean = centre.mean_at(Q, smoothed) if component is None else centre.residual(smoothed)
         return self._shaped(state, mean)
 
@@ -175,6 +180,18 @@ class Process(Immutable):
         draws += centre.expected(Q)
         draws = self._shaped(state, draws)
         return draws[0] if size is None else draws
+
+    def _smooth(
+        self, regression: Regression, Q: Array, variance: bool, part: Kernel, client: Any
+    ) -> tuple[Array, Array]:
+        """`Factor.predict`, here or on a cluster. A prior's is not worth sending."""
+        factor = regression.factor
+        if client is None:
+            return factor.predict(Q, variance, part)
+        with self._prior._solver._connect(client) as lent:
+            if len(factor.problem.X) == 0:
+                return factor.predict(Q, variance, part)
+            return factor.predict_on(lent, Q, variance, part)
 
     def _deviations(
         self,

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._isa import core
 from .._solvers import Factor, Problem
+from .._solvers.blocks import Connection
 from .._types import EPS, Array
 from .means import Basis, Mean, is_trend, known_mean
 from .observations import Observations
@@ -20,7 +21,13 @@ class Design:
     the solver, where it would cancel against itself.
     """
 
-    def __init__(self, mean: Mean, data: Observations, basis: Basis | None = None) -> None:
+    def __init__(
+        self,
+        mean: Mean,
+        data: Observations,
+        basis: Basis | None = None,
+        client: Connection | None = None,
+    ) -> None:
         self.mean = mean
         self.data = data
         self.targets: int = data.Y.shape[1]
@@ -35,7 +42,7 @@ class Design:
             B = np.hstack([B - core.product(H, self.ordinary), H])
         elif mean is not None and len(B):
             B = B - known_mean(mean, data.X, self.targets)
-        self.problem = Problem(data.X, data.y_var, B, B.shape[1] - self.targets)
+        self.problem = Problem(data.X, data.y_var, B, B.shape[1] - self.targets, client)
 
 
 class Regression:

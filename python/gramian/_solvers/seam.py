@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._kernels import Kernel
 from .._matrices import eigh
 from .._types import EPS, Array
 from .._value import Value
+from .blocks import Connection
 
 
 class Problem(NamedTuple):
@@ -22,6 +24,7 @@ class Problem(NamedTuple):
     y_var: Array  # (n,) added to the noise
     B: Array  # (n, c), the columns to solve for
     shared: int  # p: the last p columns of B are multiplied with all the others
+    client: Connection | None = None  # for `Blocks`; only during the user's call
 
 
 #: Factors one problem, given a kernel, a noise variance and the first rung of the jitter ladder.
@@ -36,6 +39,8 @@ class Solver(Value, ABC):
 
     #: Whether the choices in a plan depend on the kernel, so that a fit should plan again.
     _adapts = False
+    #: Whether it uses `Problem.client`, and its factors have `predict_on`.
+    _distributes = False
 
     @abstractmethod
     def _plan(self, kernel: Kernel, problem: Problem) -> Plan:
@@ -43,6 +48,20 @@ class Solver(Value, ABC):
 
     def _arguments(self) -> dict[str, Any]:
         return {}
+
+    def _connect(self, client: Any) -> AbstractContextManager[Connection | None]:
+        """Borrow the user's `client=`, if there is one, for the length of a ``with`` block."""
+        if client is None:
+            return _LOCAL
+        if not self._distributes:
+            raise NotImplementedError(
+                "only an approximate solver can use a Dask client. Leave out client=, or give the"
+                " model solver=gm.Vecchia() or solver=gm.Inducing()"
+            )
+        return Connection(client)
+
+
+_LOCAL = nullcontext()
 
 
 class Factor(ABC):
@@ -86,6 +105,12 @@ class Factor(ABC):
         """k(Q, Q2) - k*ᵀK⁻¹k*₂ as a new array; exactly symmetric without Q2."""
 
     # What a solver gives if it can.
+
+    def predict_on(
+        self, client: Connection | None, Q: Array, variance: bool, part: Kernel
+    ) -> tuple[Array, Array]:
+        """`predict`, with the queries shared among the workers of a cluster."""
+        self.refuse("a prediction on a cluster")
 
     def solve(self, R: Array) -> Array:
         """K⁻¹R for R (n, k)."""

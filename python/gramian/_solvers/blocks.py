@@ -101,7 +101,7 @@ class Blocks(Generic[Block]):
         """The results of `map`, combined in a tree whose shape depends on their number alone."""
         call, rows = partial(_call, function, arguments), range(len(self.items))
         if (step := self._step(call)) is None:
-            return _tree(rows, lambda i: call(self.items[i]), partial(reduce, combine))
+            return _tree(rows, lambda i: call(self.items[i]), lambda parts: reduce(combine, parts))
         fold = partial(_fold, combine)
         total: Result = step.run([_tree(rows, step.leaf, lambda keys: step.task(fold, *keys))])[0]
         return total

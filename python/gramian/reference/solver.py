@@ -43,7 +43,7 @@ class TextbookFactor(Factor):
         self, solver: Solver, problem: Problem, kernel: Kernel, noise: float, floor: float
     ) -> None:
         super().__init__(solver, kernel, noise, problem)
-        X, y_var, B, shared = problem
+        X, y_var, B, shared = problem[:4]
         K = self.gram(X, X) + np.diag(noise + y_var)
         L, self.jitter = climb(K, K.diagonal(), floor)
         self._cholesky = Cholesky(L, self.jitter)

@@ -6,6 +6,7 @@ from types import ModuleType
 from ._errors import JitterWarning, NotPositiveDefiniteError
 from ._kernels import (
     RBF,
+    SHO,
     Constant,
     Cosine,
     Custom,
@@ -34,6 +35,7 @@ __version__ = "0.1.0"
 __all__ = [
     "GP",
     "RBF",
+    "SHO",
     "Cholesky",
     "Constant",
     "Cosine",

@@ -3,6 +3,8 @@
 #include <stdexcept>
 
 #include "gramian/kernels/formulas.hpp"
+#include "gramian/kernels/matern.hpp"
+#include "gramian/kernels/oscillator.hpp"
 
 namespace gramian {
 namespace {
@@ -16,7 +18,7 @@ class Linear final : public Node {
       const Index r = k / kLanes, v = k % kLanes / kWidth;
       Vec sum = 0.0;
       for (const Index column : columns_) {
-        sum = fma(left(pairs, r, column, v), pairs.right(r, column, v), sum);
+        sum = fma(pairs.left(r, column, v), pairs.right(r, column, v), sum);
       }
       (sum * amplitude_).store(values + k);
     });
@@ -27,15 +29,11 @@ class Linear final : public Node {
     if (sums.by_coordinate == nullptr) return;
     for (const Index column : columns_) {
       add_row_sums(pairs.rows, amplitude_, sums.by_coordinate + column * kLanes, rows_of(weights),
-                   [&](Index r, Index v) { return left(pairs, r, column, v); });
+                   [&](Index r, Index v) { return pairs.left(r, column, v); });
     }
   }
 
  private:
-  static GRAMIAN_INLINE Vec left(const Pairs& pairs, Index r, Index column, Index v) {
-    return pairs.zipped ? pairs.left<true>(r, column, v) : pairs.left<false>(r, column, v);
-  }
-
   std::vector<Index> columns_;
 };
 
@@ -95,11 +93,13 @@ NodePointer make_leaf(const Recipe& recipe) {
   if (kind == "matern12") return radial(recipe, f::Matern12());
   if (kind == "matern32") return radial(recipe, f::Matern32());
   if (kind == "matern52") return radial(recipe, f::Matern52());
+  if (kind == "matern") return radial(recipe, f::Matern(term.constants));
   if (kind == "rational_quadratic") return radial(recipe, f::RationalQuadratic{last()}, true);
   if (kind == "spherical") return radial(recipe, f::Spherical());
   if (kind == "periodic")
     return circular(recipe, f::Rbf(), static_cast<Index>(term.constants.at(0)));
   if (kind == "cosine") return circular(recipe, f::Cosine(), 0);
+  if (kind == "sho") return make_oscillator(recipe);
   if (kind == "linear") return std::make_unique<Linear>(recipe);
   if (kind == "custom") return std::make_unique<Custom>(recipe.layout);
   throw std::invalid_argument("unknown kernel " + kind);

@@ -25,6 +25,9 @@ struct Pairs {
   GRAMIAN_INLINE Vec left(Index r, Index f, Index v) const {
     return Zipped ? Vec::load(a[r] + f * kLanes + v * kWidth) : Vec(a[r][f * kLanes]);
   }
+  GRAMIAN_INLINE Vec left(Index r, Index f, Index v) const {
+    return zipped ? left<true>(r, f, v) : left<false>(r, f, v);
+  }
   GRAMIAN_INLINE Vec right(Index r, Index f, Index v) const {
     return Vec::load(b[r] + f * kLanes + v * kWidth);
   }

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import math
+import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from .. import _checks
 from .._isa import core
-from .._parameters import Entry, per_column, scalar
+from .._parameters import Entry, Param, per_column, scalar, value_of
 from .._types import EPS, Array, ArrayLike
+from . import matern
 from .expression import Leaf
 
 Dims: TypeAlias = int | Sequence[int] | None
+
+_CLOSED_FORMS = {0.5: "matern12", 1.5: "matern32", 2.5: "matern52"}
+_AS_SMOOTH_AS_RBF = 1e22  # a nu past which no digit differs
 
 
 class Scaled(Leaf):
@@ -56,7 +61,8 @@ class Matern(Scaled):
     length_scale, dims
         As for `RBF`.
     nu : float
-        The smoothness, which is never fitted. Infinity gives `RBF`.
+        The smoothness: any positive number, which is never fitted. 0.5, 1.5 and 2.5 are the
+        fastest, and infinity gives `RBF`.
     """
 
     nu: float
@@ -65,10 +71,15 @@ class Matern(Scaled):
         self, length_scale: ArrayLike = 1.0, nu: float = 1.5, *, dims: Dims = None
     ) -> None:
         super().__init__(length_scale, dims)
-        closed_forms = {0.5: "matern12", 1.5: "matern32", 2.5: "matern52", math.inf: "rbf"}
-        if nu not in closed_forms:
-            raise ValueError(f"nu must be 0.5, 1.5, 2.5 or infinity, not {nu!r}")
-        vars(self).update(nu=float(nu), _kind=closed_forms[nu], _smooth=nu > 2)
+        if isinstance(nu, Param):
+            raise TypeError(f"nu is never fitted, so it must be a plain number, not {nu!r}")
+        infinite = isinstance(nu, numbers.Real) and nu == math.inf
+        nu = math.inf if infinite else value_of(scalar(nu, "nu"))
+        kind = "rbf" if nu > _AS_SMOOTH_AS_RBF else _CLOSED_FORMS.get(nu, "matern")
+        vars(self).update(nu=nu, _kind=kind, _smooth=nu > 2)
+
+    def _constants(self) -> Sequence[float]:
+        return matern.table(self.nu) if self._kind == "matern" else ()
 
     def _arguments(self) -> dict[str, Any]:
         return {**self._parameters, "nu": self.nu, "dims": self.dims}
@@ -164,6 +175,40 @@ class Cosine(Leaf):
     def period(self) -> float:
         """The period."""
         return float(self._value("period"))
+
+
+class SHO(Leaf):
+    """A damped simple harmonic oscillator that is driven by white noise, on one column.
+
+    With t = 2 pi |difference| / period, k solves k'' + k' / quality + k = 0 from k = 1 and k' = 0.
+
+    Parameters
+    ----------
+    period : float or Param
+        The period without damping, in the units of the column.
+    quality : float or Param
+        Above 1/2 it rings, for about this many periods. At 1/2 it is a Matérn 3/2 kernel, and
+        below that it is overdamped.
+    dims : int, optional
+        The column to act on.
+    """
+
+    _kind = "sho"
+    _max_columns = 1
+    _smooth = False
+
+    def __init__(self, period: Entry = 1.0, quality: Entry = 1.0, *, dims: Dims = None) -> None:
+        super().__init__(dims, period=scalar(period, "period"), quality=scalar(quality, "quality"))
+
+    @property
+    def period(self) -> float:
+        """The period without damping."""
+        return float(self._value("period"))
+
+    @property
+    def quality(self) -> float:
+        """The quality factor."""
+        return float(self._value("quality"))
 
 
 class Linear(Leaf):

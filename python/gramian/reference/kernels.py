@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
+from scipy.special import kve
 
 from .. import _kernels as k
 from .._matrices import checked_pair
@@ -60,6 +62,8 @@ def _formula(kernel: k.Leaf, p: dict[str, Any], x: Any, y: Any) -> Any:
         return np.exp(-2 * ((sines / p["length_scale"]) ** 2).sum(axis=-1))
     if isinstance(kernel, k.Cosine):
         return np.cos(2 * np.pi * _turns(x, y, p["period"]))[..., 0]
+    if isinstance(kernel, k.SHO):
+        return _oscillator(x[..., 0], y[..., 0], p["period"], 0.5 / p["quality"])
 
     r2 = (((x - y) / p["length_scale"]) ** 2).sum(axis=-1)
     r = np.where(r2.real > 0, np.sqrt(r2 + (r2.real <= 0)), 0)
@@ -74,10 +78,41 @@ def _formula(kernel: k.Leaf, p: dict[str, Any], x: Any, y: Any) -> Any:
 
 
 def _matern(nu: float, r: Any) -> Any:
-    if nu == np.inf:
+    if nu > 1e22:
         return np.exp(-(r**2) / 2)
     s = np.sqrt(2 * nu) * r
-    return {0.5: 1, 1.5: 1 + s, 2.5: 1 + s + s**2 / 3}[nu] * np.exp(-s)
+    if nu in (0.5, 1.5, 2.5):
+        return {0.5: 1, 1.5: 1 + s, 2.5: 1 + s + s**2 / 3}[nu] * np.exp(-s)
+    # K_nu overflows, so climb to it from an order in (0, 1], with ratio = K_(order-1) / K_order.
+    z, order = np.clip(s.real, 1e-200, 1e8), nu - (math.ceil(nu) - 1)
+    logarithm = np.log(2 * (z / 2) ** order * kve(order, z) / math.gamma(order)) - z
+    ratio = kve(order - 1, z) / kve(order, z)
+    for step in range(math.ceil(nu) - 1):
+        logarithm += np.log1p(z * ratio / (2 * (order + step)))
+        ratio = z / (z * ratio + 2 * (order + step))
+    value = np.where(s.real > 0, np.exp(logarithm), 1)
+    # SciPy's Bessel functions lose a complex step, so it is given the slope, -k ratio.
+    return value - 1j * s.imag * value * ratio if np.iscomplexobj(s) else value
+
+
+def _oscillator(x: Any, y: Any, period: Any, a: Any) -> Any:
+    """exp(-a t) (cos(w t) + a sin(w t) / w), where w² = 1 - a² has either sign."""
+    sign = np.sign((x - y).real)
+    t, w2 = 2 * np.pi * sign * (x - y) / period, (1 - a) * (1 + a)
+    near = np.abs(w2 * t**2) < 1
+    z = np.where(near, -w2 * t**2, 0)
+    terms = (z**j / float(math.factorial(2 * j)) * (1 + a * t / (2 * j + 1)) for j in range(12))
+    series = np.exp(-a * t) * sum(terms)
+    if near.all():
+        return series
+    if np.real(w2) > 0:
+        w = np.sqrt(w2)
+        angle = 2 * np.pi * sign * _turns(x, y, period / w)
+        return np.where(near, series, np.exp(-a * t) * (np.cos(angle) + a * np.sin(angle) / w))
+    fast = a + np.sqrt(-w2)
+    slow = 1 / fast
+    decays = (fast * np.exp(-slow * t) - slow * np.exp(-fast * t)) / (fast - slow)
+    return np.where(near, series, decays)
 
 
 def _turns(x: Any, y: Any, period: Any) -> Any:

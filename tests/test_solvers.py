@@ -1,0 +1,143 @@
+"""Every solver against the dense answer, the approximate ones in their exact limits."""
+
+import functools
+import pickle
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import gramian as gm
+
+N, M = 60, 7  # points and queries
+
+
+class Case(NamedTuple):
+    solver: object
+    columns: int  # of the points
+    tolerance: float = 1e-9
+    refuses: tuple[str, ...] = ()  # names from CALLS
+
+
+#: A new solver adds a line, with settings under which it is exact for 2 N points.
+SOLVERS = {
+    "mirror": Case(gm.reference.Textbook(), 2),
+}
+
+KERNEL = 1.3 * gm.Matern(0.6, nu=2.5) + 0.4 * gm.Matern(0.3, nu=0.5)
+
+MODELS = {
+    "plain": {},
+    "known mean": {"mean": 0.7},
+    "trend": {"mean": "linear"},
+    "y_var": {"y_var": True},
+    "targets": {"mean": "constant", "targets": 2},
+    "scales": {"targets": 2, "scales": (0.5, 3.0)},
+}
+
+
+class Setting:
+    """A model and its data, which are the same for every solver."""
+
+    def __init__(self, solver, columns, mean=None, y_var=False, targets=0, scales=None):
+        rng = np.random.default_rng(columns)
+        self.X, self.Q = 3 * rng.random((N, columns)), 4 * rng.random((M, columns)) - 0.5
+        shape = (N, targets) if targets else (N,)
+        self.y = (np.sin(2 * self.X.sum(axis=1)) + 0.3 * rng.standard_normal(shape).T).T
+        self.y_var = 0.2 * rng.random(N) if y_var else None
+        self.gp = gm.GP(KERNEL, 0.1, mean, solver, scales=scales)
+
+    def call(self, method, rows=slice(None), **options):
+        y_var = None if self.y_var is None else self.y_var[rows]
+        return method(self.X[rows], self.y[rows], y_var=y_var, **options)
+
+    @functools.cached_property
+    def post(self):
+        return self.call(self.gp.condition)
+
+    @functools.cached_property
+    def early(self):
+        return self.call(self.gp.condition, slice(N - 10))
+
+
+def fields(result, names):
+    return tuple(getattr(result, name) for name in names.split())
+
+
+def moments(prediction):
+    return fields(prediction, "mean var")
+
+
+def density_of_the_rest(s):
+    return s.call(s.early.log_likelihood, slice(N - 10, N))
+
+
+CALLS = {
+    "log_likelihood": lambda s: (s.call(s.gp.log_likelihood), s.post.log_evidence, s.post.jitter),
+    "gradient": lambda s: s.call(s.gp.log_likelihood_and_gradient),
+    "predict": lambda s: moments(s.post.predict(s.Q)),
+    "predict one": lambda s: moments(s.post.predict(s.Q[:1], include_noise=True)),
+    "predict none": lambda s: moments(s.post.predict(s.Q[:0])),
+    "predict at the data": lambda s: moments(s.post.predict(s.X)),
+    "predict_mean": lambda s: (s.post.predict_mean(s.Q),),
+    "component": lambda s: tuple(moments(s.post.predict(s.Q, component=i)) for i in (0, 1)),
+    "prior": lambda s: moments(gm.GP(KERNEL, solver=s.gp.solver).predict(s.Q)),
+    "covariance": lambda s: (s.post.covariance(s.Q),),
+    "cross covariance": lambda s: (s.post.covariance(s.Q[:5], s.Q[4:]),),
+    "sample": lambda s: (s.post.sample(s.Q, 3, rng=0, method="cholesky"),),
+    "trend": lambda s: fields(s.post.trend, "coef cov") if s.post.trend else (),
+    "alpha": lambda s: (s.post.alpha,),
+    "loo": lambda s: moments(s.post.loo()),
+    "explain": lambda s: fields(s.post.explain(s.Q), "weights explained residual noise trend"),
+    "predict_gradient": lambda s: fields(s.post.predict_gradient(s.Q), "d_mean d_var"),
+    "more data": lambda s: moments(s.call(s.early.condition, slice(N - 10, N)).predict(s.Q)),
+    "points without y": lambda s: moments(s.early.condition(s.X[-10:]).predict(s.Q)),
+    "density of new data": lambda s: (density_of_the_rest(s),),
+    "pickle": lambda s: moments(pickle.loads(pickle.dumps(s.post)).predict(s.Q)),
+}
+
+each_solver = pytest.mark.parametrize("case", SOLVERS.values(), ids=SOLVERS)
+
+
+@pytest.fixture(scope="module", params=[(s, m) for s in SOLVERS for m in MODELS], ids=", ".join)
+def pair(request):
+    case, model = SOLVERS[request.param[0]], MODELS[request.param[1]]
+    return case, *(Setting(solver, case.columns, **model) for solver in (case.solver, gm.Dense()))
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_call_agrees_with_dense_or_names_a_solver_that_serves_it(pair, name):
+    case, ours, dense = pair
+    expected = CALLS[name](dense)
+    if name in case.refuses:
+        with pytest.raises(NotImplementedError, match=re.escape("gm.Dense()")):
+            CALLS[name](ours)
+        return
+    for found, wanted in zip(CALLS[name](ours), expected, strict=True):
+        assert np.shape(found) == np.shape(wanted)
+        assert_allclose(found, wanted, rtol=case.tolerance, atol=case.tolerance)
+
+
+@each_solver
+@pytest.mark.parametrize("mean", [None, "linear"])
+def test_draws_have_the_dense_mean_and_covariance(case, mean):
+    ours, dense = (Setting(s, case.columns, mean) for s in (case.solver, gm.Dense()))
+    count = 4000
+    draws = ours.post.sample(ours.Q, count, rng=0) - dense.post.predict_mean(ours.Q)
+    white = gm.cholesky(dense.post.covariance(ours.Q)).solve_lower(draws.T)
+    assert np.abs(white.mean(axis=1)).max() < 4 / np.sqrt(count)
+    assert np.abs(np.cov(white) - np.eye(M)).max() < 5 / np.sqrt(count)
+
+
+@each_solver
+def test_restricted_gradient_agrees_with_dense(case):
+    settings = (Setting(s, case.columns, "linear") for s in (case.solver, gm.Dense()))
+    found, wanted = (s.post._centre.gradient(restricted=True) for s in settings)
+    assert_allclose(found, wanted, rtol=case.tolerance, atol=case.tolerance)
+
+
+@each_solver
+def test_solver_is_a_value(case):
+    assert pickle.loads(pickle.dumps(case.solver)) == case.solver != gm.Dense()

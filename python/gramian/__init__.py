@@ -29,6 +29,7 @@ from ._parameters import Fixed, Param
 from ._runtime import get_num_threads, set_num_threads, show_config
 from ._solvers import Dense
 from ._spectrum import Spectrum
+from ._storage import load, save
 
 __version__ = "0.1.0"
 
@@ -65,6 +66,8 @@ __all__ = [
     "cholesky",
     "get_num_threads",
     "gram",
+    "load",
+    "save",
     "select_points",
     "set_num_threads",
     "show_config",

@@ -1,82 +1,121 @@
-"""Descriptions: kernels and models as plain data, which is what they pickle as.
+"""Descriptions: kernels and models as plain data, which is what they pickle and save as.
 
 An object is a dict of its "type" and its arguments, and a sequence is a list. Numbers, text, None,
 arrays and users' functions stand for themselves. Pickles name `restore`, so it keeps its name, its
 place and its signature for good.
+
+A description may come from a file that anyone wrote. It can name only gramian's own immutable
+classes and SciPy's distributions, and each class checks its arguments as it does a user's.
 """
 
+from functools import cache
 from typing import Any
+
+import numpy as np
 
 from ._value import Immutable
 
 FORMAT_VERSION = 1
 
+#: Room for the deepest kernel, at two levels a combination, inside a posterior.
+MAX_NESTING = 100
+
+_DISTRIBUTION = "scipy.stats"
+
 
 def describe(value: Any) -> Any:
     """The plain form of a kernel, a model, or any of their arguments."""
     if isinstance(value, Immutable):
-        arguments = value._arguments().items()
-        return {"type": _name(type(value)), **{key: describe(item) for key, item in arguments}}
-    if isinstance(value, tuple):
+        name = type(value).__name__
+        if _class_named(name) is not type(value):
+            raise TypeError(f"{name} is not one of gramian's own classes, so it cannot be stored")
+        return {"type": name, **{key: describe(item) for key, item in value._arguments().items()}}
+    if type(value) in (tuple, list):
         return [describe(item) for item in value]
+    if isinstance(value, np.generic):
+        return value.item()
     if _is_named_distribution(value):
-        keywords = [[key, float(item)] for key, item in value.kwds.items()]
-        numbers = [float(item) for item in value.args]
         return {
-            "type": "scipy.stats",
+            "type": _DISTRIBUTION,
             "name": value.dist.name,
-            "args": numbers,
-            "keywords": keywords,
+            "args": [np.asarray(item).tolist() for item in value.args],
+            "keywords": [[key, np.asarray(item).tolist()] for key, item in value.kwds.items()],
         }
     return value
 
 
 def restore(description: Any, version: int) -> Any:
     """The object that a description of this format version stands for."""
+    check_version(version, "this model")
+    return _build(description, "model", 0)
+
+
+def check_version(version: int, subject: str) -> None:
+    """Refuse what a later release wrote."""
     if version > FORMAT_VERSION:
         raise ValueError(
-            f"this model is in format version {version}, and this release of gramian reads up to"
-            f" version {FORMAT_VERSION}. Upgrade gramian"
+            f"{subject} is in format version {version}, which is newer than this release of gramian"
+            f" reads (up to version {FORMAT_VERSION}). Upgrade gramian"
         )
-    return _build(description)
 
 
-def _build(value: Any) -> Any:
-    if isinstance(value, list):
-        return tuple(_build(item) for item in value)
-    if not isinstance(value, dict):
+def _build(value: Any, place: str, depth: int) -> Any:
+    if depth > MAX_NESTING:
+        raise ValueError(f"the description nests more than {MAX_NESTING} deep")
+    if type(value) is list:
+        return tuple(_build(item, f"{place}[{i}]", depth + 1) for i, item in enumerate(value))
+    if type(value) is not dict:
         return value
-    arguments = {key: _build(item) for key, item in value.items() if key != "type"}
-    if value["type"] == "scipy.stats":
-        return _distribution(arguments["name"])(*arguments["args"], **dict(arguments["keywords"]))
-    return _types()[value["type"]]._from_arguments(**arguments)
-
-
-def _types() -> dict[str, type[Immutable]]:
-    """Everything that a description may name: the public immutable classes."""
-    import gramian
-    import gramian.reference
-
-    found = {name: getattr(gramian, name) for name in gramian.__all__}
-    found["Textbook"] = gramian.reference.Textbook
-    return {k: v for k, v in found.items() if isinstance(v, type) and issubclass(v, Immutable)}
-
-
-def _name(kind: type) -> str:
-    if _types().get(kind.__name__) is not kind:
-        raise TypeError(
-            f"{kind.__name__} is not one of gramian's own classes, so it cannot be stored"
+    name = value.get("type")
+    kind = _class_named(name) if isinstance(name, str) else None
+    if kind is None and name != _DISTRIBUTION:
+        raise ValueError(
+            f"{place} has the type {name!r:.60}, which this release of gramian does not know"
         )
-    return kind.__name__
+    arguments = {
+        key: _build(item, f"{place}.{key:.40}", depth + 1)
+        for key, item in value.items()
+        if key != "type"
+    }
+    try:
+        return _distribution(**arguments) if kind is None else kind._from_arguments(**arguments)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else f"{error!s:.300}"
+        raise ValueError(f"{place} is not a valid {name}: {cause}") from error
 
 
-def _distribution(name: str) -> Any:
+def _class_named(name: str) -> type[Immutable] | None:
+    if name == "Textbook":  # apart from the others, since the mirror brings in SciPy
+        from .reference import Textbook
+
+        return Textbook
+    return _public_classes().get(name)
+
+
+@cache
+def _public_classes() -> dict[str, type[Immutable]]:
+    """The immutable classes that gramian exports, without the bases that describe nothing."""
+    import gramian
+
+    return {
+        name: kind
+        for name, kind in vars(gramian).items()
+        if isinstance(kind, type)
+        and issubclass(kind, Immutable)
+        and kind._arguments is not Immutable._arguments
+    }
+
+
+def _distribution(name: str, args: tuple[Any, ...], keywords: tuple[tuple[str, Any], ...]) -> Any:
     import scipy.stats
 
     family = vars(scipy.stats).get(name)
     if not isinstance(family, scipy.stats.rv_continuous):
         raise ValueError(f"{name!r} is not a continuous distribution in scipy.stats")
-    return family
+    named = dict(keywords)
+    if any(np.asarray(item).dtype.kind not in "fiu" for item in (*args, *named.values())):
+        raise TypeError("the arguments of a distribution must be numbers")
+    return family(*args, **named)
 
 
 def _is_named_distribution(value: Any) -> bool:

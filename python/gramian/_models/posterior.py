@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import _memory
+from .. import _checks, _memory
 from .._isa import core
+from .._solvers import Solver
 from .._solvers.blocks import Connection
 from .._types import Array, ArrayLike
 from .means import known_slopes
@@ -284,7 +285,7 @@ class Posterior(Process):
     def _from_arguments(cls, **arguments: Any) -> Posterior:
         """Factor again from the stored jitter and choices. Rows of X beyond y have no y."""
         prior, X, y, y_var = (arguments[name] for name in ("prior", "X", "y", "y_var"))
-        (first, *later), n = zip(arguments["jitters"], arguments["solvers"], strict=True), len(y)
+        (first, *later), n = _checked_stages(**arguments), len(y)
         data = observe(X[:n], y, y_var[:n])._replace(columns=arguments["columns"])
         centre = spread = prior._regress(data, *first)
         if later:
@@ -292,6 +293,25 @@ class Posterior(Process):
             expected = centre.expected(rest.X)
             spread = prior._regress(data.joined(rest._replace(Y=expected)), *later[0])
         return cls(prior, centre, spread, arguments["fit_report"])
+
+
+def _checked_stages(**stored: Any) -> list[tuple[float, Solver]]:
+    """The jitter and solver of each factor of a description, whose parts must agree."""
+    from .prior import GP
+
+    X, columns, solvers = stored["X"], stored["columns"], stored["solvers"]
+    if not isinstance(stored["prior"], GP) or not all(isinstance(s, Solver) for s in solvers):
+        raise TypeError("prior must be a GP, and solvers must be solvers")
+    if np.ndim(X) != 2 or np.shape(stored["y_var"]) != (len(X),):
+        raise ValueError("X must have shape (n, d), and y_var shape (n,)")
+    if columns is not None and (
+        type(columns) is not tuple or list(map(type, columns)) != [str] * np.shape(X)[1]
+    ):
+        raise ValueError("columns must hold one name for each column of X")
+    if not 1 + (len(stored["y"]) < len(X)) <= len(solvers) == len(stored["jitters"]) <= 2:
+        raise ValueError("there must be one jitter and one solver, or two if some points lack y")
+    jitters = [_checks.number(jitter, "jitter", 0, 1) for jitter in stored["jitters"]]
+    return list(zip(jitters, solvers, strict=True))
 
 
 def _variance_slopes(spread: Regression, Q: Array) -> Array:

@@ -10,7 +10,7 @@ using TermTuple = std::tuple<std::string, Index, Index, std::vector<Index>, std:
 // The kernel is made and destroyed by Python, so the GIL is held whenever `function` is copied.
 CustomFunction custom(const py::function& function) {
   return [function](ConstMatrix x, ConstMatrix y, Matrix out) {
-    const py::gil_scoped_acquire gil;
+    const WithGil gil;
     const Array rows = to_array(x);
     const Array table(function(rows, x.data == y.data ? rows : to_array(y)));
     require(view(table).rows == out.rows && view(table).cols == out.cols);

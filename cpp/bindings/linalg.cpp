@@ -41,7 +41,7 @@ Array solve(const Array& l /* (..., n, n) */, const Array& b /* (..., n, c) */, 
 Array root(const Array& k /* (..., n, n) */, double epsilon, double rtol, double scale,
            const py::function& eigh) {
   const auto large = [&eigh](ConstMatrix a, double* values, Matrix vectors) {
-    const py::gil_scoped_acquire gil;
+    const WithGil gil;
     const py::tuple pairs = eigh(Array({a.rows, a.cols}, a.data, py::none()));
     std::copy_n(Array(pairs[0]).data(), a.rows, values);
     copy(view(Array(pairs[1])), vectors);

@@ -16,8 +16,14 @@ void bind_runtime(py::module_& module) {
   module.attr("eigen_version") = EIGEN_VERSION_STRING;
   module.def("num_threads", num_threads);
   module.def("set_num_threads", set_num_threads);
-  module.def("all_finite",
-             [](const Array& array) { return gramian::all_finite(array.data(), array.size()); });
+  // Whether it is a plain array of finite doubles that the core can read as it lies.
+  module.def("is_clean", [](py::handle value) {
+    const auto* plain = py::detail::npy_api::get().PyArray_Type_;
+    if (Py_TYPE(value.ptr()) != plain || !Array::check_(value)) return false;
+    const auto array = py::reinterpret_borrow<Array>(value);
+    return (array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_) != 0 &&
+           all_finite(array.data(), array.size());
+  });
 }
 
 }  // namespace gramian::bindings

@@ -1,12 +1,12 @@
-// What all bindings share: views of NumPy arrays, and running without the GIL.
+// What all bindings share: views of NumPy arrays.
 #pragma once
 
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "bindings/gil.hpp"
 #include "gramian/kernels/kernel.hpp"
-#include "gramian/runtime/parallel.hpp"
 
 namespace gramian::bindings {
 
@@ -14,6 +14,26 @@ namespace py = pybind11;
 
 using Array = py::array_t<double, py::array::c_style | py::array::forcecast>;
 using SharedKernel = std::shared_ptr<Kernel>;
+
+}  // namespace gramian::bindings
+
+// pybind11's own caster allocates an empty array for each argument, which shows in small calls.
+template <>
+class pybind11::detail::type_caster<gramian::bindings::Array> {
+  using Array = gramian::bindings::Array;
+
+ public:
+  PYBIND11_TYPE_CASTER(Array, const_name("numpy.ndarray"));
+
+  type_caster() : value(reinterpret_steal<Array>(handle())) {}
+  bool load(handle source, bool /*convert*/) {
+    value = Array::check_(source) ? reinterpret_borrow<Array>(source) : Array::ensure(source);
+    return static_cast<bool>(value);
+  }
+  static handle cast(const Array& array, return_value_policy, handle) { return array.inc_ref(); }
+};
+
+namespace gramian::bindings {
 
 void bind_runtime(py::module_& module);
 void bind_linalg(py::module_& module);
@@ -49,20 +69,6 @@ inline Array to_array(ConstMatrix matrix) {
   const Result result(matrix.rows, matrix.cols);
   copy(matrix, result.matrix);
   return result.array;
-}
-
-// Raises KeyboardInterrupt, or whatever else a signal handler does.
-inline void poll_signals() {
-  const py::gil_scoped_acquire gil;
-  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-}
-
-// Runs the arithmetic with the GIL released, and Ctrl-C honoured.
-template <class Work>
-auto compute(const Work& work) {
-  const py::gil_scoped_release released;
-  const Interruptible interruptible(poll_signals);
-  return work();
 }
 
 }  // namespace gramian::bindings

@@ -44,45 +44,56 @@ void orthonormalise(ConstMatrix f, Matrix q, Matrix rt) {
 
 struct Eigenpairs::Solver {
   Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> eigen;
-  Eigen::MatrixXd sorted;
+  Eigen::MatrixXd q;
+  Eigen::VectorXd diagonal, beside, reflections, work;
   std::vector<Index> order;
 };
 
 Eigenpairs::Eigenpairs() : solver_(new Solver) {}
 Eigenpairs::~Eigenpairs() = default;
 
-// With the diagonal in descending order, the solver resolves small variables beside large ones.
-void Eigenpairs::of_symmetric(ConstMatrix a, double* values, Matrix vectors) {
+// Small variables are resolved beside large ones if the diagonal descends, and if the matrix is
+// stretched until they are not small beside one, against which Eigen tests for convergence.
+void Eigenpairs::of_symmetric(ConstMatrix a, double spread, double* values, Matrix vectors) {
   const Index n = a.rows;
   if (n == 0) return;
-  auto& [eigen, sorted, order] = *solver_;
+  auto& [eigen, q, diagonal, beside, reflections, work, order] = *solver_;
   order.resize(n);
   for (Index i = 0; i < n; ++i) order[i] = i;
   std::sort(order.begin(), order.end(),
             [&](Index i, Index j) { return a(i, i) != a(j, j) ? a(i, i) > a(j, j) : i < j; });
-  sorted.resize(n, n);
+  q.setZero(n, n);
   for (Index j = 0; j < n; ++j) {
     for (Index i = j; i < n; ++i) {
-      sorted(i, j) = a(std::max(order[i], order[j]), std::min(order[i], order[j]));
+      q(i, j) = a(std::max(order[i], order[j]), std::min(order[i], order[j]));
     }
   }
-  eigen.compute(sorted);
+  const double largest = std::max(q.cwiseAbs().maxCoeff(), 1e-300);
+  const double stretch = std::clamp(spread * 1e-4, 1.0, 1e60);
+  q = q / largest * stretch;
+  diagonal.resize(n), work.resize(n), beside.resize(n - 1), reflections.resize(n - 1);
+  Eigen::internal::tridiagonalization_inplace(q, diagonal, beside, reflections, work, true);
+  eigen.computeFromTridiagonal(diagonal, beside);
   if (eigen.info() != Eigen::Success) throw std::runtime_error("the eigensolver did not converge");
-  for (Index j = 0; j < n; ++j) {
-    values[j] = eigen.eigenvalues()[j];
-    for (Index i = 0; i < n; ++i) vectors(order[i], j) = eigen.eigenvectors()(i, j);
+  const Scratch storage(n * n);
+  const Matrix sorted(storage.data(), n, n);
+  multiply(ConstMatrix(q.data(), n, n, 1, n), {eigen.eigenvectors().data(), n, n, 1, n}, sorted,
+           Update::kSet);
+  for (Index i = 0; i < n; ++i) {
+    values[i] = eigen.eigenvalues()[i] / stretch * largest;
+    std::copy_n(sorted.at(i), n, vectors.at(order[i]));
   }
 }
 
 // F F^T = Q (R R^T) Q^T.
-void Eigenpairs::of_outer_product(ConstMatrix f, double* values, Matrix vectors) {
+void Eigenpairs::of_outer_product(ConstMatrix f, double spread, double* values, Matrix vectors) {
   const Index n = f.rows, r = f.cols;
   const Scratch tall(padded_stride(n) * r), small(3 * r * r);
   const Matrix q(tall.data(), n, r, 1, padded_stride(n));
   const Matrix rt(small.data(), r, r), reduced(rt.at(r), r, r), rotation(reduced.at(r), r, r);
   orthonormalise(f, q, rt);
   multiply(rt.transposed(), rt, reduced, Update::kSet, 0);
-  of_symmetric(reduced, values, rotation);
+  of_symmetric(reduced, spread, values, rotation);
   multiply(q, rotation, vectors, Update::kSet);
 }
 

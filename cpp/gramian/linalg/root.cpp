@@ -22,6 +22,14 @@ double largest_magnitude(const double* values, Index count, const RootOptions& o
   return largest;
 }
 
+double diagonal_spread(ConstMatrix a) {
+  double least = std::numeric_limits<double>::max(), largest = 0;
+  for (Index i = 0; i < a.rows; ++i) {
+    if (a(i, i) > 0) least = std::min(least, a(i, i)), largest = std::max(largest, a(i, i));
+  }
+  return largest / least;
+}
+
 void refuse_negative(const double* values, Index count, const RootOptions& options) {
   const double largest = largest_magnitude(values, count, options);
   const double least = count > 0 ? *std::min_element(values, values + count) : 0;
@@ -91,12 +99,13 @@ Attempt low_rank_root(Matrix a, const RootOptions& options, Eigenpairs& eigenpai
 
   // A small diagonal does not prove that the rest of the residual is small.
   const ConstMatrix f = pivoted.factor();
+  const double spread = diagonal_spread(a);
   multiply(f, f.transposed(), a, Update::kSubtract, 0);
   const double norm = residual_norm(a, diagonal, 4 * static_cast<double>(n) * options.epsilon);
   if (!std::isfinite(norm)) return Attempt::kOverwritten;
   const Scratch values(f.cols), storage(n * f.cols);
   const Matrix vectors(storage.data(), n, f.cols);
-  eigenpairs.of_outer_product(f, values.data(), vectors);
+  eigenpairs.of_outer_product(f, spread, values.data(), vectors);
   // No eigenvalue of K lies below minus the norm of the residual.
   if (norm > options.rtol * largest_magnitude(values.data(), f.cols, options)) {
     return Attempt::kOverwritten;
@@ -119,7 +128,7 @@ void sqrt_psd(ConstMatrix k, const RootOptions& options, Eigenpairs& eigenpairs,
   double* values = storage.data();
   const Matrix vectors(values + n, n, n);
   if (n <= kLargestSmallEigenproblem) {
-    eigenpairs.of_symmetric(root, values, vectors);
+    eigenpairs.of_symmetric(root, diagonal_spread(root), values, vectors);
   } else {
     mirror_lower(root);
     options.large(root, values, vectors);

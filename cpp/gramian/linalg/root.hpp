@@ -14,7 +14,8 @@ struct RootOptions {
   double epsilon;  // of the type in which the matrix was held
   double rtol;     // eigenvalues down to -rtol max(scale, max|eigenvalue|) are clipped
   double scale;
-  // As Eigenpairs::of_symmetric. Only ever called on the thread that called sqrt_psd.
+  // Writes the eigenvalues and vectors of a matrix. Only ever called on the thread that called
+  // sqrt_psd.
   std::function<void(ConstMatrix, double*, Matrix)> large;
 };
 

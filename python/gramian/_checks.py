@@ -15,8 +15,10 @@ _DATE_TYPES = {"date", "datetime", "time", "timedelta", "datetime64", "timedelta
 
 def floats(value: ArrayLike, name: str) -> Array:
     """A finite, C-contiguous float64 array, which may share memory with `value`."""
+    if core.is_clean(value):
+        return value  # type: ignore[no-any-return]
     array = _convert(value, name)[0]
-    if not core.all_finite(array):
+    if not core.is_clean(array):
         index = _first(~np.isfinite(array))
         raise ValueError(
             f"{name} holds {'NaN' if np.isnan(array[index]) else 'infinity'}{_at(index)}"
@@ -28,7 +30,9 @@ def points(
     value: ArrayLike, name: str, d: int | None = None, other: str = "the model's data"
 ) -> Array:
     """Points as an (n, d) array. A `d` that is known comes from `other`."""
-    array = floats(value, name)
+    array: Array = value if core.is_clean(value) else floats(value, name)
+    if array.ndim == 2 and array.shape[1] == d:
+        return array
     if array.ndim < 2:
         if d is not None and d > 1 and array.size > 0:
             raise ValueError(

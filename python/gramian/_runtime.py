@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+import threadpoolctl
 
 from ._checks import integer
 from ._isa import AVAILABLE, ISA, core
@@ -44,4 +45,24 @@ def _default_threads() -> int:
     return min(cpus, int(asked) if asked.isdecimal() and int(asked) > 0 else cpus, MAX_THREADS)
 
 
+class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
+    """Lets threadpoolctl see and limit the pool."""
+
+    user_api = internal_api = "gramian"
+    filename_prefixes = (f"_core_{ISA}.",)
+    check_symbols = (f"PyInit__core_{ISA}",)
+
+    def get_num_threads(self) -> int:
+        return get_num_threads()
+
+    def set_num_threads(self, num_threads: int) -> None:
+        core.set_num_threads(min(max(num_threads, 1), MAX_THREADS))
+
+    def get_version(self) -> str:
+        from . import __version__
+
+        return __version__
+
+
 core.set_num_threads(_default_threads())
+threadpoolctl.register(_Controller)

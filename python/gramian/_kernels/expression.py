@@ -85,6 +85,14 @@ class Kernel(Value):
                 names += [f"{prefix}.{name}{index}" for index in indices]
         return names
 
+    def _fewest_columns(self) -> int:
+        """The least number of columns that its points can have."""
+        sizes = [1]
+        for leaf in self._leaves():
+            lengths = [len(v) for v in leaf._parameters.values() if isinstance(v, tuple)]
+            sizes += [max(leaf.dims) + 1] if leaf.dims else lengths
+        return max(sizes)
+
     def _with_values(self, values: Sequence[float]) -> Kernel:
         """The same kernel with new, unchecked numbers for all its entries."""
         remaining = iter(values)
@@ -133,6 +141,11 @@ class Leaf(Kernel):
         vars(self).update(dims=_checked_dims(dims), _parameters=parameters)
         if self.dims is not None:
             self._columns(max(self.dims) + 1)
+
+    @property
+    def _never_zero(self) -> bool:
+        """Whether every point has some variance."""
+        return self._kind not in ("linear", "custom") and all(map(value_of, self._entries()))
 
     def _value(self, name: str) -> Any:
         given = self._parameters[name]

@@ -12,7 +12,7 @@ from .._solvers import Solver
 from .._solvers.blocks import Connection
 from .._types import Array, ArrayLike
 from .means import known_slopes
-from .observations import Observations, checked_points, observe, required
+from .observations import Observations, observe, required
 from .process import Process, State
 from .regression import Design, Regression
 from .results import Explanation, Prediction, PredictionGradient, TrendEstimate
@@ -175,7 +175,7 @@ class Posterior(Process):
         -------
         Explanation
         """
-        Q = checked_points(Q, "Q", self._data)
+        Q = self._queries(Q)
         _, spread = state = self._state(Q)
         factor = spread.factor
         _memory.require(
@@ -201,7 +201,7 @@ class Posterior(Process):
         -------
         PredictionGradient
         """
-        Q = checked_points(Q, "Q", self._data)
+        Q = self._queries(Q)
         centre, spread = state = self._state(Q)
         alpha = centre.residual(centre.factor.solved())
         d_mean = np.stack([centre.factor.slopes(Q, column[:, None]) for column in alpha.T], axis=-1)

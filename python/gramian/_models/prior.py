@@ -94,7 +94,7 @@ class GP(Process, Value):
         -------
         Posterior
         """
-        data = observe(X, y, y_var)
+        data = self._observe(X, y, y_var)
         with self._solver._connect(client) as lent:
             if y is None:
                 return Posterior(self, self._regress(self._nothing(data.X)))._awaiting(data, lent)
@@ -107,7 +107,7 @@ class GP(Process, Value):
 
         The arguments are those of `condition`.
         """
-        data = observe(X, required(y), y_var)
+        data = self._observe(X, required(y), y_var)
         with self._solver._connect(client) as lent:
             return self._regress(data, client=lent).log_likelihood(self._scales)
 
@@ -116,7 +116,7 @@ class GP(Process, Value):
     ) -> tuple[float, Array]:
         """Return `log_likelihood` and its exact gradient by `theta`."""
         with self._solver._connect(client) as lent:
-            regression = self._regress(observe(X, required(y), y_var), client=lent)
+            regression = self._regress(self._observe(X, required(y), y_var), client=lent)
             gradient = regression.gradient(self._scales)
         gradient[-1] *= regression.factor.noise
         return regression.log_likelihood(self._scales), gradient[self._free]
@@ -211,6 +211,10 @@ class GP(Process, Value):
             )
         regression = self._regress(self._nothing(Q))
         return State(regression, regression)
+
+    def _observe(self, X: ArrayLike, y: ArrayLike | None, y_var: ArrayLike | None) -> Observations:
+        data = observe(X, y, y_var)
+        return data if len(data.X) else data._replace(X=self._widened(data.X))
 
     def _nothing(self, like: Array) -> Observations:
         """No observations, of as many targets as the scales or the mean imply."""

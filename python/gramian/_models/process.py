@@ -38,6 +38,14 @@ class Process(Immutable):
     def _state(self, Q: Array) -> State:
         raise NotImplementedError
 
+    def _queries(self, Q: ArrayLike) -> Array:
+        points = checked_points(Q, "Q", self._data)
+        return points if len(points) or (self._data and len(self._data.X)) else self._widened(points)
+
+    def _widened(self, empty: Array) -> Array:
+        """An empty list has no width to go by, so it takes one that suits the kernel."""
+        return empty.reshape(0, max(empty.shape[1], self._prior.kernel._fewest_columns()))
+
     def predict(
         self,
         Q: ArrayLike,
@@ -65,7 +73,7 @@ class Process(Immutable):
         -------
         Prediction
         """
-        Q = checked_points(Q, "Q", self._data)
+        Q = self._queries(Q)
         centre, spread = state = self._state(Q)
         part = self._part(component)
         smoothed, var = self._smooth(spread, Q, True, part, client)
@@ -89,7 +97,7 @@ class Process(Immutable):
         self, Q: ArrayLike, *, component: int | None = None, client: Any = None
     ) -> Array:
         """Return the mean alone, which is much cheaper than the variance. See `predict`."""
-        Q = checked_points(Q, "Q", self._data)
+        Q = self._queries(Q)
         centre, _ = state = self._state(Q)
         smoothed = self._smooth(centre, Q, False, self._part(component), client)[0]
         mean = centre.mean_at(Q, smoothed) if component is None else centre.residual(smoothed)
@@ -118,7 +126,9 @@ class Process(Immutable):
         -------
         ndarray, shape (m, k), or (m, k, t) for t targets
         """
-        first = checked_points(Q, "Q", self._data)
+        first = self._queries(Q)
+        if Q2 is not None and not len(first):
+            first = self._queries(Q2)[:0]
         state = self._state(first)
         if Q2 is None:
             C = self._per_target(state, self._joint(state, first, include_noise)[0])
@@ -129,7 +139,8 @@ class Process(Immutable):
         if include_noise or y_var is not None:
             raise ValueError("noise belongs to the covariance of Q with itself: leave out Q2")
         _checks.column_names(Q2, "Q2", _checks.column_names(Q, "Q"))
-        second = _checks.points(checked_points(Q2, "Q2", self._data), "Q2", first.shape[1], "Q")
+        _checks.column_names(Q2, "Q2", self._data.columns if self._data else None)
+        second = _checks.points(Q2, "Q2", first.shape[1], "Q")
         return self._per_target(state, _covariance(state.spread, first, second))
 
     def sample(
@@ -162,7 +173,7 @@ class Process(Immutable):
         """
         if method not in ("auto", "sqrt", "cholesky"):
             raise ValueError(f"method must be 'auto', 'sqrt' or 'cholesky', not {method!r}")
-        Q = checked_points(Q, "Q", self._data)
+        Q = self._queries(Q)
         count = 1 if size is None else _checks.integer(size, "size")
         known = None if y_var is None else _checks.variances(y_var, "y_var", len(Q))
         centre, _ = state = self._state(Q)

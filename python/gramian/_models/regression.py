@@ -77,10 +77,20 @@ class Regression:
 
     def degrees(self, restricted: bool) -> int:
         """The number of observations that the likelihood counts, for each target."""
-        return len(self.design.problem.X) - restricted * self.design.problem.shared
+        problem = self.design.problem
+        return len(problem.X) - len(self._certain()) - restricted * problem.shared
+
+    def _certain(self) -> list[int]:
+        """The points of no variance at all, such as a Linear kernel's origin. Solvers skip them."""
+        factor, problem = self.factor, self.design.problem
+        if factor.noise > 0 or all(leaf._never_zero for leaf in factor.kernel._leaves()):
+            return []
+        return list(np.flatnonzero(factor.prior_variance(problem.X) + problem.y_var == 0))
 
     def log_likelihood(self, scales: Array | None = None, restricted: bool = False) -> float:
         """Summed over targets; if `restricted`, of what is left of y once any trend is removed."""
+        if (certain := self._certain()) and self.residual(self.design.problem.B[certain]).any():
+            return -math.inf
         n = self.degrees(restricted)
         each = self.factor.logdet + restricted * self._trend_logdet + n * math.log(2 * math.pi)
         own = self.misfit if scales is None else self.misfit / scales + n * np.log(scales)

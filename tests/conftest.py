@@ -2,9 +2,13 @@ import os
 
 import numpy as np
 import pytest
+import threadpoolctl
 from hypothesis import HealthCheck, settings
 
 os.environ["MPLBACKEND"] = "Agg"
+# The mirror's matrices are small, and BLAS threads on a busy machine only slow them down.
+threadpoolctl.threadpool_limits(1, user_api="blas")
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 settings.register_profile(
     "quick",

@@ -1,0 +1,243 @@
+"""Threads, interrupts, forks and memory: the library inside a real process."""
+
+import importlib.util
+import os
+import sys
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import threadpoolctl
+from numpy.testing import assert_array_equal
+
+import gramian as gm
+from gramian._memory import cgroup_headrooms
+from processes import python, script
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
+linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+KERNEL = 2 * gm.RBF([0.3, 0.5]) + gm.Matern(0.01)
+
+
+def everything(n=700):
+    rng = np.random.default_rng(0)
+    X, y, line = rng.random((n, 2)), rng.random(n), rng.random(20 * n)
+    gp, smooth = gm.GP(KERNEL, 0.01, "linear"), gm.GP(gm.RBF(0.3), 0.01)
+    post, K = gp.condition(X, y), gm.gram(KERNEL, X)
+    results = [K, gm.cholesky(K).L, gm.sqrt_psd(gm.gram(gm.RBF(), X)), post.predict(X + 0.01).var]
+    results += [gp.log_likelihood_and_gradient(X, y)[1], post.loo().var, post.sample(X, 2, 0)]
+    results += [post.predict(X[:1]).var, smooth.sample(line, 2, 0), post.predict_gradient(X).d_var]
+    return np.concatenate([np.ravel(result) for result in results])
+
+
+def test_the_same_bits_for_any_number_of_threads():
+    results = []
+    for threads in 1, 2, 5:
+        with threadpoolctl.threadpool_limits(threads, user_api="gramian"):
+            assert gm.get_num_threads() == threads
+            results.append(everything())
+    assert_array_equal(results[1], results[0])
+    assert_array_equal(results[2], results[0])
+
+
+def test_threadpoolctl_sees_the_pool():
+    (ours,) = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "gramian"]
+    assert ours["num_threads"] == gm.get_num_threads()
+
+
+@linux
+def test_the_default_follows_affinity_and_the_environment():
+    ask = "print(gm.get_num_threads())"
+    assert script(ask, OMP_NUM_THREADS="1") == "1"
+    assert script(ask, OMP_NUM_THREADS="many") == str(len(os.sched_getaffinity(0)))
+    pin = (
+        "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); import gramian as gm;"
+    )
+    assert python("-c", pin + ask, OMP_NUM_THREADS="8") == "1"
+
+
+def test_eight_python_threads_share_one_model(rng):
+    X, y = rng.random((400, 2)), rng.random(400)
+
+    def use(post, i):
+        gm.set_num_threads(1 + i % 4)
+        grown = post.condition(X[i : i + 1] + 0.1, [i])
+        return np.r_[post.predict(X).var, post.sample(X[:50], rng=i), grown.predict_mean(X)]
+
+    with threadpoolctl.threadpool_limits(2, user_api="gramian"), ThreadPoolExecutor(8) as pool:
+        shared, private = (gm.GP(KERNEL, 0.01).condition(X, y) for _ in range(2))
+        together = list(pool.map(use, [shared] * 32, range(32)))
+        assert_array_equal(together, [use(private, i) for i in range(32)])
+
+
+@posix
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_multiprocessing_after_the_pool_has_run(method):
+    assert (
+        script(f"""
+        import multiprocessing
+        gm.set_num_threads(3)
+        X = rng.random((500, 2))
+        post = gm.GP(gm.RBF(), 0.1).condition(X, X[:, 0])
+        with multiprocessing.get_context({method!r}).Pool(2) as pool:
+            found = pool.map(post.predict, [X, X])
+        print(all(np.array_equal(p.var, post.predict(X).var) for p in found))
+    """)
+        == "True"
+    )
+
+
+@posix
+def test_ctrl_c_stops_long_calls_and_leaves_the_library_usable():
+    # Each call would last minutes or hours: not being stopped shows as the process timing out.
+    stopped = script("""
+        import signal
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        X = rng.random((2500, 2))
+        slow = sum(gm.RationalQuadratic(0.1 + i / 1000) for i in range(1000))
+        post = gm.GP(gm.RBF(), 0.1).condition(X, X[:, 0])
+        before = post.predict(X[:200]).var
+        many = rng.random((5_000_000, 2))
+        for threads in 1, 3:
+            gm.set_num_threads(threads)
+            for call in (
+                lambda: gm.gram(slow, many[:6000]),
+                lambda: gm.GP(slow, 0.1).log_likelihood_and_gradient(many[:6000], many[:6000, 0]),
+                lambda: gm.select_points(slow, many[:200_000], count=300),
+                lambda: post.predict(many),
+            ):
+                signal.setitimer(signal.ITIMER_REAL, 0.2)
+                try:
+                    call()
+                except KeyboardInterrupt:
+                    print(np.array_equal(post.predict(X[:200]).var, before))
+    """)
+    assert stopped.split() == ["True"] * 8
+
+
+def test_the_interpreter_exits_while_another_thread_computes():
+    assert (
+        script("""
+        import threading, time
+        X = rng.random((1500, 2))
+        post = gm.GP(gm.RBF(), 0.1).condition(X, X[:, 0])
+        def forever(Q):
+            while True:
+                post.predict(Q)
+        for Q in X[:1], X[:100], rng.random((500_000, 2)):
+            threading.Thread(target=forever, args=[Q], daemon=True).start()
+        time.sleep(0.1)
+        print("done")
+    """)
+        == "done"
+    )
+
+
+def test_an_error_in_a_worker_reaches_the_caller():
+    K = np.tile(np.eye(30), (500, 1, 1))
+    K[250:, 3, 4] = np.nan
+    with pytest.raises(ValueError, match=r"matrix \[250\]"):
+        gm.sqrt_psd(K)
+    assert_array_equal(gm.sqrt_psd(K[:250]), K[:250])
+
+
+def test_the_floating_point_mode_is_left_as_it_was(rng):
+    X, tiny = rng.random((400, 2)), np.array([1e-308])
+    gm.GP(gm.RBF(0.01), 0.1).log_likelihood_and_gradient(X, X[:, 0])
+    with pytest.raises(gm.NotPositiveDefiniteError):
+        gm.cholesky(np.ones((400, 400)) - 0.5 * np.eye(400))
+    assert (tiny / 16 * 16)[0] > 0
+
+
+@pytest.mark.parametrize("order", ["gramian, {}", "{}, gramian"])
+@pytest.mark.parametrize("other", ["sklearn.gaussian_process", "torch"])
+def test_the_order_of_imports_makes_no_difference(other, order):
+    if not importlib.util.find_spec(other.partition(".")[0]):
+        pytest.skip(f"{other} is not installed")
+    call = "gramian.cholesky(gramian.gram(gramian.RBF(9), range(600))).logdet"
+    assert float(python("-c", f"import {order.format(other)}; print({call})")) == eval(
+        call, {"gramian": gm}
+    )
+
+
+def test_importing_brings_in_nothing_heavy():
+    heavy = "{'scipy', 'matplotlib', 'sklearn', 'tqdm', 'distributed', 'pandas'}"
+    assert script(f"import sys; print({heavy} & set(sys.modules))") == "set()"
+
+
+@linux
+def test_a_problem_too_large_is_refused_with_its_size():
+    X = np.zeros((3_000_000, 2))
+    with pytest.raises(MemoryError, match=r"needs 7\.2e\+04 GB.*Vecchia.*Inducing"):
+        gm.GP(gm.RBF(), 0.1).condition(X, X[:, 0])
+    for call in gm.GP(gm.Spherical()).sample, gm.GP(gm.RBF()).covariance, lambda X: gm.gram(1, X):
+        with pytest.raises(MemoryError, match="needs"):
+            call(X)
+
+
+@linux
+def test_under_a_memory_cap():
+    printed = script("""
+        import resource
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**30, used + 2**30))
+        gm.set_num_threads(2)
+        X = rng.random((15_000, 2))
+        try:
+            gm.GP(gm.RBF(), 0.1).condition(X, X[:, 0])
+        except MemoryError as error:
+            print(error)
+        print(gm.GP(gm.RBF(), 0.1).condition(X[:900], X[:900, 0]).jitter)
+    """)
+    assert "15000 points needs 1.86 GB" in printed
+    assert printed.endswith("0.0")
+
+
+@pytest.mark.parametrize(
+    ("membership", "folder", "limit", "usage"),
+    [
+        ("0::/job/task", "job", "memory.max", "memory.current"),
+        ("4:cpu:/\n3:memory:/job/task", "memory", "memory.limit_in_bytes", "memory.usage_in_bytes"),
+    ],
+)
+def test_container_limits_are_read(tmp_path, membership, folder, limit, usage):
+    (tmp_path / folder).mkdir()
+    for name, text in (limit, "1000\n"), (usage, "700\n"), ("memory.stat", "inactive_file 50\n"):
+        (tmp_path / folder / name).write_text(text)
+    (tmp_path / "cgroup").write_text(membership)
+    assert list(cgroup_headrooms(tmp_path / "cgroup", tmp_path)) == [350]
+
+
+@linux
+def test_ten_thousand_calls_leak_nothing():
+    grown = script("""
+        import gc, sys
+        X = rng.random((30, 2))
+        def work(calls):
+            for i in range(calls // 10):
+                gp = gm.GP(gm.RBF(1 + i) + gm.Custom(lambda A, B: A @ B.T), 0.1, "constant")
+                post = gp.condition(X, X).condition(X[:1], X[:1])
+                post.predict(X), post.sample(X), gp.log_likelihood_and_gradient(X, X)
+                gm.sqrt_psd(gm.gram(gp.kernel, X)), gm.select_points(gp.kernel, X)
+                try:
+                    gm.cholesky(-np.eye(30))
+                except gm.NotPositiveDefiniteError:
+                    pass
+            gc.collect()
+            return int(open("/proc/self/statm").read().split()[1]), sys.getallocatedblocks()
+        print(*-np.subtract(work(2000), work(10_000)))
+    """)
+    pages, objects = map(int, grown.split())
+    assert pages < 50
+    assert objects < 500
+
+
+def test_a_million_queries_add_only_their_results(rng):
+    post = gm.GP(gm.RBF(), 0.1).condition(rng.random((20, 2)), rng.random(20))
+    Q = rng.random((1_000_000, 2))
+    tracemalloc.start()
+    post.predict(Q)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 16.1e6

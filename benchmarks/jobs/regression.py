@@ -1,0 +1,294 @@
+"""Conditioning, prediction and the likelihood's gradient, with an RBF kernel."""
+
+from functools import partial
+
+import numpy as np
+
+from harness import Job
+
+from .recipes import NOISE, augmented, jax64, points, scales, scipy_rbf
+
+
+def data(n, d, m=0, targets=None, shrink=1):
+    """X, y, Q and the length scales."""
+    X = points(n, d)
+    y = np.sin(3 * X.sum(axis=1)[:, None] + np.arange(targets or 1))
+    return X, y if targets else y[:, 0], points(m, d, seed=1), scales(d) / shrink
+
+
+# Each library gives `condition(X, y)`, which returns `predict(Q)`, and `gradient(X, y)`.
+
+
+class Gramian:
+    def __init__(self, lengths, mirror=False):
+        import gramian as gm
+
+        self.gp = (gm.reference if mirror else gm).GP(1.0 * gm.RBF(lengths), noise=NOISE)
+
+    def condition(self, X, y):
+        post = self.gp.condition(X, y)
+
+        def predict(Q):
+            p = post.predict(Q)
+            return p.mean, p.var
+
+        return predict
+
+    def gradient(self, X, y):
+        return partial(self.gp.log_likelihood_and_gradient, X, y)
+
+
+class Lapack:
+    def __init__(self, lengths):
+        from scipy.linalg import blas, lapack
+
+        self.inverse, self.blas, self.lapack = 1 / lengths, blas, lapack
+
+    def factor(self, K, y, overwrite):
+        K.flat[:: len(K) + 1] += NOISE
+        L = self.lapack.dpotrf(K, lower=True, overwrite_a=overwrite, clean=not overwrite)[0]
+        return L, self.lapack.dpotrs(L, y, lower=True)[0]
+
+    def condition(self, X, y):
+        Z, inverse, blas = X * self.inverse, self.inverse, self.blas
+        L, alpha = self.factor(scipy_rbf(Z), y, overwrite=True)
+        half = -0.5 * np.einsum("ij,ij->i", Z, Z)
+
+        def predict(Q):
+            if len(Q) == 1:
+                z = Q[0] * inverse
+                k = np.exp(Z.dot(z) + (half - 0.5 * z.dot(z)))
+                mean, v = k.dot(alpha), blas.dtrsv(L, k, 1, 0, 1, 0, 0, 1)
+                return mean, 1 - v.dot(v)
+            means, variances = [], []
+            for i in range(0, len(Q), 8192):
+                cross = scipy_rbf(Q[i : i + 8192] * inverse, Z)
+                means.append((blas.dgemv if y.ndim == 1 else blas.dgemm)(1.0, cross, alpha))
+                V = blas.dtrsm(1.0, L, cross, side=1, lower=True, trans_a=1, overwrite_b=True)
+                variances.append(1 - np.einsum("ij,ij->i", V, V))
+            return np.concatenate(means), np.concatenate(variances)
+
+        return predict
+
+    def gradient(self, X, y):
+        def run():
+            Z, n = X * self.inverse, len(X)
+            K = scipy_rbf(Z)
+            L, alpha = self.factor(K, y, overwrite=False)
+            value = -0.5 * (y.dot(alpha) + n * np.log(2 * np.pi)) - np.log(L.diagonal()).sum()
+            W = self.lapack.dpotri(L, lower=True, overwrite_c=True)[0]
+            W = self.blas.dsyr(-1.0, alpha, a=W, lower=True, overwrite_a=True)
+            by_noise = -0.5 * NOISE * W.trace()
+            W *= K
+            product = self.blas.dsymm(1.0, W, np.c_[Z, np.ones(n)], lower=True)
+            by_length = (Z * (product[:, :-1] - Z * product[:, -1:])).sum(axis=0)
+            return value, np.r_[-0.5 * product[:, -1].sum() - by_noise, by_length, by_noise]
+
+        return run
+
+
+class Torch:
+    def __init__(self, lengths):
+        import torch
+
+        self.lengths, self.torch = lengths, torch
+
+    def rbf(self, X, Y):
+        left, right = augmented(X / self.lengths)[0], augmented(Y / self.lengths)[1]
+        return (self.torch.from_numpy(left) @ self.torch.from_numpy(right).T).exp_()
+
+    def condition(self, X, y):
+        torch, K = self.torch, self.rbf(X, X)
+        K.diagonal().add_(NOISE)
+        L = torch.linalg.cholesky(K)
+        white = torch.linalg.solve_triangular(
+            L, torch.from_numpy(y).reshape(len(X), -1), upper=False
+        )
+
+        def predict(Q):
+            means, variances = [], []
+            for i in range(0, len(Q), 8192):
+                V = torch.linalg.solve_triangular(L, self.rbf(Q[i : i + 8192], X).T, upper=False)
+                means.append(V.T @ white)
+                variances.append(1 - V.square_().sum(0))
+            return torch.cat(means).numpy(), torch.cat(variances).numpy()
+
+        return predict
+
+
+class Sklearn:
+    def __init__(self, lengths):
+        from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+
+        self.kernel, self.white = 1.0 * kernels.RBF(lengths), kernels.WhiteKernel(NOISE)
+        self.regressor = partial(GaussianProcessRegressor, optimizer=None)
+
+    def condition(self, X, y):
+        model = self.regressor(self.kernel, alpha=NOISE).fit(X, y)
+
+        def predict(Q):
+            mean, std = model.predict(Q, return_std=True)
+            return mean, std**2
+
+        return predict
+
+    def gradient(self, X, y):
+        model = self.regressor(self.kernel + self.white, alpha=0).fit(X, y)
+        return partial(model.log_marginal_likelihood, model.kernel_.theta, True, clone_kernel=False)
+
+
+class GPy:
+    def __init__(self, lengths):
+        import GPy
+
+        kernel = GPy.kern.RBF(len(lengths), 1.0, lengths, ARD=True)
+        self.model = lambda X, y: GPy.models.GPRegression(X, y[:, None], kernel, noise_var=NOISE)
+
+    def gradient(self, X, y):
+        model = self.model(X, y)
+        start = model.param_array.copy()
+
+        def run():
+            model[:] = start
+            return model.log_likelihood(), model.gradient * start
+
+        return run
+
+
+class GPyTorch:
+    def __init__(self, lengths):
+        import gpytorch
+        import torch
+
+        self.torch, self.gpytorch = torch, gpytorch
+        self.kernel = gpytorch.kernels.ScaleKernel(
+            gpytorch.kernels.RBFKernel(len(lengths))
+        ).double()
+        self.likelihood = gpytorch.likelihoods.GaussianLikelihood().double()
+        self.kernel.outputscale, self.likelihood.noise = map(torch.tensor, np.array([1, NOISE]))
+        self.kernel.base_kernel.lengthscale = torch.tensor(lengths)
+
+    def gradient(self, X, y):
+        torch, gpytorch, kernel = self.torch, self.gpytorch, self.kernel
+        X, y = torch.from_numpy(X), torch.from_numpy(y)
+        raw = [
+            kernel.raw_outputscale,
+            kernel.base_kernel.raw_lengthscale,
+            self.likelihood.raw_noise,
+        ]
+        values = [kernel.outputscale, kernel.base_kernel.lengthscale, self.likelihood.noise]
+        to_logs = torch.cat(
+            [(v / r.sigmoid()).ravel() for v, r in zip(values, raw, strict=True)]
+        ).detach()
+
+        def run():
+            with gpytorch.settings.fast_computations(False, False, False):
+                prior = gpytorch.distributions.MultivariateNormal(torch.zeros_like(y), kernel(X))
+                value = self.likelihood(prior).log_prob(y)
+            slopes = torch.cat([g.ravel() for g in torch.autograd.grad(value, raw)])
+            return value.item(), (slopes * to_logs).numpy()
+
+        return run
+
+
+class Tinygp:
+    def __init__(self, lengths):
+        self.jax = jax64()
+        import tinygp
+
+        self.tinygp, self.theta = tinygp, self.jax.numpy.log(np.r_[1, lengths, NOISE])
+
+    def gradient(self, X, y):
+        jax, tinygp = self.jax, self.tinygp
+
+        def value(theta, X, y):
+            p = jax.numpy.exp(theta)
+            gp = tinygp.GaussianProcess(p[0] * tinygp.kernels.ExpSquared(), X / p[1:-1], diag=p[-1])
+            return gp.log_probability(y)
+
+        both = partial(
+            jax.jit(jax.value_and_grad(value)), self.theta, *map(jax.numpy.asarray, (X, y))
+        )
+        both()
+        return lambda: jax.device_get(both())
+
+
+LIBRARIES = {
+    "gramian": Gramian,
+    "SciPy": Lapack,
+    "PyTorch": Torch,
+    "scikit-learn": Sklearn,
+    "GPy": GPy,
+    "GPyTorch": GPyTorch,
+    "tinygp": Tinygp,
+    "mirror": partial(Gramian, mirror=True),
+}
+PREDICTORS = ["gramian", "SciPy", "PyTorch", "scikit-learn", "mirror"]
+DIFFERENTIATORS = ["gramian", "SciPy", "scikit-learn", "GPy", "GPyTorch", "tinygp"]
+
+
+def condition_and_predict(library, X, y, Q, lengths):
+    model = library(lengths)
+    return lambda: model.condition(X, y)(Q)
+
+
+def predict(library, X, y, Q, lengths):
+    return partial(library(lengths).condition(X, y), Q)
+
+
+def gradient(library, X, y, Q, lengths):
+    return library(lengths).gradient(X, y)
+
+
+def first_target(result):
+    mean, var = result
+    return mean, var[:, 0] if np.ndim(var) == 2 else var
+
+
+def job(label, task, n, d, target=0.95, **sizes):
+    names = DIFFERENTIATORS if task is gradient else PREDICTORS
+    if n * max(n, sizes.get("m", 0)) * d > 4e7:  # these would hold n × n × d arrays
+        names = [name for name in names if name not in ("mirror", "scikit-learn", "tinygp")]
+    elif n > 500:
+        names = [name for name in names if name != "mirror"]
+    contenders = {name: partial(task, LIBRARIES[name]) for name in names}
+    inputs = partial(data, n, d, **sizes)
+    # GPy adds 1e-8 to the noise.
+    return Job(f"{label}, n = {n}, d = {d}", inputs, contenders, target, 1e-6, first_target)
+
+
+def add_one_point(X, y, Q, lengths):
+    post = Gramian(lengths).gp.condition(X[:-1], y[:-1])
+    return lambda: post.condition(X[-1:], y[-1:]).log_evidence
+
+
+def condition_afresh(X, y, Q, lengths):
+    gp = Gramian(lengths).gp
+    return lambda: gp.condition(X, y).log_evidence
+
+
+BOTH, GRADIENT = "condition and predict", "likelihood and gradient"
+JOBS = [
+    job(BOTH, condition_and_predict, 10, 1, m=10),
+    job(BOTH, condition_and_predict, 100, 4, 3, m=100),
+    job(BOTH, condition_and_predict, 613, 50, m=613),
+    job(BOTH, condition_and_predict, 2000, 8, 2.2, m=2000),
+    job(f"{BOTH}, short length scale", condition_and_predict, 1500, 2, m=1500, shrink=40),
+    job(f"{BOTH}, 300 targets", condition_and_predict, 701, 3, m=701, targets=300),
+    job(f"{BOTH} 100 points", condition_and_predict, 8000, 8, m=100),
+    job("predict one point", predict, 100, 4, 2, m=1),
+    job("predict one point", predict, 2000, 8, 1.2, m=1),
+    job("predict five points", predict, 1111, 8, m=5),
+    job("predict a million points", predict, 101, 3, m=1_000_000),
+    job(GRADIENT, gradient, 10, 2),
+    job(GRADIENT, gradient, 100, 4, 2.5),
+    job(GRADIENT, gradient, 500, 8, 3),
+    job(GRADIENT, gradient, 777, 200),
+    job(GRADIENT, gradient, 2000, 8, 2),
+    Job(
+        "add one point, n = 2000, d = 8",
+        partial(data, 2001, 8),
+        {"gramian": add_one_point, "gramian afresh": condition_afresh},
+        target=15,
+    ),
+]

@@ -152,7 +152,7 @@ def per_column(given: Any, name: str) -> Entry | tuple[Entry, ...]:
 def _checked_bounds(bounds: Any) -> tuple[float | None, float | None] | None:
     if bounds is None:
         return None
-    if np.shape(bounds) != (2,):
+    if np.shape(np.array(bounds, object)) != (2,):
         raise ValueError(f"bounds must be a pair (low, high), not {bounds!r}")
     low, high = (
         None if end is None or end == math.inf else _checks.number(end, "bounds", least=0)
@@ -166,6 +166,7 @@ def _checked_bounds(bounds: Any) -> tuple[float | None, float | None] | None:
 def _prior_code(prior: Any) -> str | None:
     if prior is None:
         return None
-    given = [f"{np.asarray(item).tolist()}" for item in prior.args]
-    given += [f"{key}={np.asarray(item).tolist()}" for key, item in sorted(prior.kwds.items())]
-    return f"scipy.stats.{prior.dist.name}({', '.join(given)})"
+    given = [f"{np.asarray(item, float).tolist()}" for item in prior.args]
+    given += [f"{key}={np.asarray(v, float).tolist()}" for key, v in sorted(prior.kwds.items())]
+    arguments = ", ".join(given).replace("inf", "float('inf')")
+    return f"scipy.stats.{prior.dist.name}({arguments})"

@@ -231,6 +231,8 @@ class Combination(Kernel):
 
     def __init__(self, parts: Sequence[Kernel]) -> None:
         parts = tuple(checked_kernel(part) for part in parts)
+        if not parts:
+            raise ValueError(f"a {type(self).__name__} needs at least one kernel")
         depth, size = 1 + max(part._depth for part in parts), sum(part._size for part in parts)
         if depth > MAX_DEPTH or size > MAX_LEAVES:
             raise ValueError(
@@ -258,6 +260,8 @@ class Combination(Kernel):
         return {"parts": self.parts}
 
     def _joined(self, operator: str, bracketed: tuple[type, ...]) -> str:
+        if len(self.parts) == 1 or any(type(part) is type(self) for part in self.parts):
+            return f"{type(self).__name__}({list(self.parts)})"  # which no operator builds
         texts = [
             f"({part!r})" if isinstance(part, bracketed) else repr(part) for part in self.parts
         ]
@@ -323,8 +327,8 @@ def checked_kernel(kernel: object) -> Kernel:
     """The argument as a kernel. A number stands for a `Constant`."""
     if isinstance(kernel, Kernel):
         return kernel
-    if isinstance(kernel, numbers.Real | Param):
-        return Constant(kernel if isinstance(kernel, Param) else float(kernel))
+    if isinstance(kernel, numbers.Real | Param) or getattr(kernel, "shape", None) == ():
+        return Constant(kernel)  # type: ignore[arg-type]
     if isinstance(kernel, type) and issubclass(kernel, Kernel):
         raise TypeError(f"kernel is the class {kernel.__name__}; call it: {kernel.__name__}()")
     raise TypeError(
@@ -343,7 +347,8 @@ def _combine(kind: type[Sum | Product], *operands: object) -> Kernel:
 def _checked_dims(dims: Any) -> tuple[int, ...] | None:
     if dims is None:
         return None
-    chosen = tuple(_checks.integer(item, "dims") for item in np.atleast_1d(dims).tolist())
+    given = dims if isinstance(dims, list | tuple) else np.atleast_1d(dims).tolist()
+    chosen = tuple(_checks.integer(item, "dims") for item in given)
     if not chosen or len(set(chosen)) < len(chosen):
         raise ValueError(f"dims must name at least one column, and each only once, not {dims!r}")
     return chosen

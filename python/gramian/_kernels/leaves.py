@@ -270,3 +270,6 @@ class Custom(Leaf):
 
     def _arguments(self) -> dict[str, Any]:
         return {"function": self.function, "dims": self.dims}
+
+    def __hash__(self) -> int:
+        return hash((Custom, self.dims))  # a callable object need not have a hash

@@ -1,0 +1,350 @@
+"""What every kernel must do, over the whole catalogue, and the rules of building them."""
+
+import copy
+import pickle
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.stats
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import gramian as gm
+from catalogue import KERNELS, each_kernel, has_custom, squared_exponential
+from gramian._isa import core
+from gramian.reference import kernels as mirror
+
+NAMES = {**vars(gm), "scipy": scipy, "squared_exponential": squared_exponential}
+
+
+@pytest.fixture
+def X(rng):
+    """More than a batch of points, of which two are the same and two nearly so."""
+    points = 2 * rng.random((71, 3)) - 0.5
+    points[7], points[9] = points[2], points[4] + 1e-7
+    return points
+
+
+def assert_close(found, expected, tolerance):
+    assert_allclose(found, expected, rtol=0, atol=tolerance * (np.abs(expected).max() or 1))
+
+
+def test_the_catalogue_has_every_kernel():
+    public = {kind for kind in vars(gm).values() if isinstance(kind, type)}
+    leaves = {kind for kind in public if issubclass(kind, gm._kernels.Leaf)}
+    assert {type(leaf) for kernel in KERNELS.values() for leaf in kernel._leaves()} == leaves
+
+
+@each_kernel
+def test_symmetric_and_semidefinite(kernel, X):
+    K = gm.gram(kernel, X)
+    assert_array_equal(K, K.T)
+    assert_close(gm.gram(kernel, X, X.copy()), K, 1e-15)
+    values = np.linalg.eigvalsh(K)
+    assert values[0] > -1e-14 * values[-1]
+
+
+@each_kernel
+def test_the_mirror_however_pairs_are_gathered(kernel, X):
+    K = gm.reference.gram(kernel, X)
+    assert_close(gm.gram(kernel, X), K, 1e-13)  # as good as the mirror's Bessel functions are
+    assert_close(kernel._compiled(3).diagonal(X), K.diagonal(), 1e-15)
+    for rows, columns in (1, 71), (71, 3), (19, 40):
+        assert_close(gm.gram(kernel, X[:rows], X[:columns]), K[:rows, :columns], 1e-13)
+    assert gm.gram(kernel, X[:0], X).shape == (0, 71)
+
+
+@each_kernel
+def test_derivatives_by_parameter(kernel, X):
+    X, y = X[:20], np.cos(np.arange(20))
+    gp = gm.GP(kernel, noise=0.3, solver=gm.Dense())
+    found = gp.log_likelihood_and_gradient(X, y)[1]
+    assert_close(found, gm.reference.GP(kernel, 0.3).log_likelihood_and_gradient(X, y)[1], 1e-11)
+
+    def at(step):
+        return gp.with_theta(gp.theta + step).log_likelihood(X, y)
+
+    assert_close(found, [(at(h) - at(-h)) / 2e-6 for h in 1e-6 * np.eye(len(found))], 1e-6)
+
+
+@each_kernel
+def test_derivatives_by_coordinate(kernel, X, rng):
+    compiled, Q, weights = kernel._compiled(3), X[:11], rng.standard_normal((71, 11))
+    if has_custom(kernel):
+        with pytest.raises(ValueError, match="Custom kernel has no derivative"):
+            compiled.slopes(X, Q, weights)
+        return
+    expected = np.stack([mirror.query_derivative(kernel, X, Q, j) for j in range(3)], axis=1)
+    found = core.gram_derivatives(core.Points(compiled, X), Q).reshape(expected.shape)
+    assert_close(found, expected, 1e-12)
+    assert_close(compiled.slopes(X, Q, weights), np.einsum("ij,icj->jc", weights, expected), 1e-12)
+    assert_close(compiled.diagonal_slopes(Q), 2 * np.einsum("ici->ic", expected[:11]), 1e-12)
+    for j, h in enumerate(1e-6 * np.eye(3)):
+        change = gm.gram(kernel, X[11:], Q + h) - gm.gram(kernel, X[11:], Q - h)
+        assert_close(found[11:, j], change / 2e-6, 1e-6)
+
+
+@each_kernel
+def test_distant_points_stay_finite(kernel, X):
+    if "Linear" in repr(kernel) or has_custom(kernel):
+        return assert_close(gm.gram(kernel, 1e9 * X), gm.reference.gram(kernel, 1e9 * X), 1e-12)
+    for scale in 1e-320, 1e-160, 1e160, 1e300:
+        K = gm.gram(kernel, scale * X)
+        assert (np.abs(K) <= K[0, 0] * (1 + 1e-14)).all()
+        assert np.isfinite(kernel._compiled(3).slopes(scale * X, scale * X, K)).all()
+
+
+@pytest.mark.parametrize("unit", [1e-150, 1e150])
+@pytest.mark.parametrize(
+    "build",
+    [
+        gm.RBF,
+        gm.Matern,
+        gm.RationalQuadratic,
+        gm.Spherical,
+        gm.Cosine,
+        gm.SHO,
+        lambda length: gm.SHO(length, 0.1),
+        lambda length: gm.Matern(length, 0.8),
+        lambda length: gm.Periodic(1, length),
+    ],
+)
+def test_units_never_matter(build, unit, X):
+    x, y = X[:, 0], X[:, 1]
+    assert_close(gm.gram(build(0.7 * unit), x * unit), gm.gram(build(0.7), x), 1e-13)
+    plain, scaled = (
+        gm.GP(build(0.7 * u), 0.1, solver=gm.Dense()).log_likelihood_and_gradient(x * u, y)[1]
+        for u in (1, unit)
+    )
+    assert_close(scaled, plain, 1e-10)
+
+
+def assert_is_a_value(kernel):
+    for twin in eval(repr(kernel), NAMES), pickle.loads(pickle.dumps(kernel)), copy.copy(kernel):
+        assert twin == kernel
+        assert hash(twin) == hash(kernel)
+        assert repr(twin) == repr(kernel)
+
+
+@each_kernel
+def test_a_kernel_is_a_value(kernel, X):
+    K = gm.gram(kernel, X)
+    assert_is_a_value(kernel)
+    assert_array_equal(gm.gram(pickle.loads(pickle.dumps(kernel)), X), K)
+    assert sum(other == kernel for other in [*KERNELS.values(), repr(kernel), None]) == 1
+    for name in "dims", "length_scale", "other":
+        with pytest.raises(AttributeError, match="immutable"):
+            setattr(kernel, name, 1)
+        with pytest.raises(AttributeError, match="immutable"):
+            delattr(kernel, name)
+
+
+numbers = st.sampled_from([0.5, 2.0, 1e-3, gm.Fixed(1.5), gm.Param(1.0, (0.1, None))])
+leaves = st.sampled_from([k for k in KERNELS.values() if isinstance(k, gm._kernels.Leaf)])
+expressions = st.recursive(
+    leaves | numbers.map(gm.Constant),
+    lambda inner: st.one_of(
+        st.builds(lambda a, b: a + b, inner, inner | numbers),
+        st.builds(lambda a, b: a * b, inner | numbers, inner),
+        st.builds(lambda a, b: a**b, inner, st.integers(1, 3)),
+        st.builds(gm.Sum, st.lists(inner, min_size=1, max_size=3)),
+        st.builds(gm.Product, st.lists(inner, min_size=1, max_size=3)),
+    ),
+    max_leaves=6,
+)
+
+
+@given(expressions)
+def test_any_expression(kernel):
+    assert_is_a_value(kernel)
+    X, y = np.random.default_rng(0).random((9, 3)), np.arange(9.0)
+    K = gm.reference.gram(kernel, X)
+    assert_close(gm.gram(kernel, X), K, 1e-13)
+    ours, theirs = (
+        GP(kernel, K.max()).log_likelihood_and_gradient(X, y)[1] for GP in (gm.GP, gm.reference.GP)
+    )
+    assert_close(ours, theirs, 1e-10)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        gm.RBF(gm.Param([1, 2], (0.5, 4), scipy.stats.lognorm(1, scale=2))),
+        gm.RBF([gm.Fixed(1), gm.Param(2, prior=scipy.stats.truncnorm(0, np.inf))]),
+        gm.Constant(2) * 3 * 4 * gm.RBF() + 5,
+        gm.Constant(2) + 3 * gm.RBF(),
+        gm.Constant(2) ** 2 * 3,
+        gm.Constant(2) * 3 + 4 + gm.Constant(5, dims=0),
+        gm.Constant(-0.0) * gm.RBF(),
+        gm.Sum([gm.RBF() + 1, gm.Product([gm.Product([2, 3]), gm.RBF()])]),
+        gm.Sum([gm.RBF()]) * 2,
+    ],
+    ids=repr,
+)
+def test_awkward_kernels_are_values_too(kernel):
+    assert_is_a_value(kernel)
+
+
+def test_arguments_of_any_type():
+    expected = 2.0 * gm.Matern([1.0, 2.0], 3.0, dims=[0, 1])
+    for lengths in (1, 2), np.array([1, 2], "f4"), pd.Series([1, 2]), range(1, 3):
+        assert np.int64(2) * gm.Matern(lengths, np.float32(3), dims=np.arange(2)) == expected
+    assert np.array(2.0) * gm.RBF(np.array(3)) == 2 * gm.RBF(3)
+    assert repr(np.float64(2) * gm.RBF(np.float64(3))) == "2.0 * RBF(length_scale=3.0)"
+    assert sum([gm.RBF(), gm.Linear()]) == gm.RBF() + gm.Linear()
+
+
+def test_a_kernel_keeps_its_own_numbers():
+    lengths = np.array([1.0, 2.0])
+    kernel = gm.RBF(lengths)
+    lengths[0] = 5
+    assert kernel.length_scale.tolist() == [1, 2]
+    with pytest.raises(ValueError, match="read-only"):
+        kernel.length_scale[0] = 5
+
+
+@pytest.mark.parametrize(
+    ("code", "error", "message"),
+    [
+        ("RBF(0)", ValueError, "length_scale must be positive"),
+        ("RBF([1, -2])", ValueError, r"length_scale\[1\] must be positive"),
+        ("RBF(float('nan'))", ValueError, "length_scale holds NaN"),
+        ("RBF(1e-320)", ValueError, "length_scale must lie between"),
+        ("RBF([])", ValueError, "length_scale is empty"),
+        ("RBF([[1, 2]])", ValueError, "length_scale"),
+        ("RBF('1')", TypeError, "length_scale must hold real numbers"),
+        ("RBF(1j)", TypeError, "length_scale holds complex"),
+        ("RBF(None)", ValueError, "length_scale holds a missing"),
+        ("RBF([1, 2], dims=[0, 1, 2])", ValueError, "2 values of length_scale for 3"),
+        ("RBF(dims=[0, 0])", ValueError, "each only once"),
+        ("RBF(dims=[])", ValueError, "at least one column"),
+        ("RBF(dims=-1)", ValueError, "dims must be at least 0"),
+        ("RBF(dims=0.5)", TypeError, "dims must be an integer"),
+        ("RBF(dims=[0, 'a'])", TypeError, "dims must be an integer, not 'a'"),
+        ("RBF(dims=[True, False])", TypeError, "dims must be an integer"),
+        ("Matern(nu=0)", ValueError, "nu must be positive"),
+        ("Matern(nu=float('nan'))", ValueError, "nu holds NaN"),
+        ("Matern(nu=-float('inf'))", ValueError, "nu holds infinity"),
+        ("Matern(nu=[1, 2])", ValueError, "nu must be one number"),
+        ("Matern(nu=Param(1))", TypeError, "nu is never fitted"),
+        ("RationalQuadratic(alpha=0)", ValueError, "alpha must be positive"),
+        ("Periodic(period=[1, 0])", ValueError, r"period\[1\] must be positive"),
+        ("SHO(quality=0)", ValueError, "quality must be positive"),
+        ("SHO(period=[1, 2])", ValueError, "period must be one number"),
+        ("SHO(dims=[0, 1])", ValueError, "SHO is a valid kernel on at most 1"),
+        ("gram(Cosine(), [[0, 1]])", ValueError, "Cosine is a valid kernel on at most 1"),
+        ("gram(Spherical(), [[0, 1, 2, 3]])", ValueError, "at most 3"),
+        ("gram(RBF(dims=2), [[0, 1]])", ValueError, "the points have 2 column"),
+        ("gram(RBF([1, 2]), [0, 1])", ValueError, "A flat array is n points"),
+        ("gram(RBF, [0])", TypeError, r"call it: RBF\(\)"),
+        ("gram(squared_exponential, [0])", TypeError, "Custom"),
+        ("-1 * RBF()", ValueError, "must be zero or positive"),
+        ("10**400 * RBF()", ValueError, "too large"),
+        ("RBF() + 'a'", TypeError, "must be a gramian kernel"),
+        ("RBF() ** 0", ValueError, "exponent must be at least 1"),
+        ("RBF() ** 0.5", TypeError, "exponent must be an integer"),
+        ("Sum([])", ValueError, "at least one"),
+        ("Custom(3)", TypeError, "must be callable"),
+        ("Param(1, bounds=(2, 3))", ValueError, "outside its bounds"),
+        ("Param(1, bounds=(1, 1))", ValueError, "Fixed"),
+        ("Param(1, bounds=3)", ValueError, "must be a pair"),
+        ("Param(1, bounds=([0, 1], 3))", ValueError, "bounds must be"),
+        ("Param(1, prior=scipy.stats.gamma)", TypeError, "frozen"),
+        ("Param(1, prior=scipy.stats.poisson(1))", TypeError, "continuous"),
+    ],
+)
+def test_bad_arguments(code, error, message):
+    with pytest.raises(error, match=message):
+        eval(code, NAMES)
+
+
+def test_the_limits_of_an_expression():
+    kernel = gm.RBF()
+    for level in range(31):
+        kernel = kernel + 0.5 if level % 2 else kernel * 0.5
+    assert_is_a_value(kernel)
+    assert_close(gm.gram(kernel, [0, 1]), gm.reference.gram(kernel, [0, 1]), 1e-15)
+    with pytest.raises(ValueError, match="would nest 33 deep"):
+        kernel + 1
+    wide = gm.Sum([gm.RBF(1 + i) for i in range(1024)])
+    assert_is_a_value(wide)
+    assert gm.gram(wide, [0]) == 1024
+    with pytest.raises(ValueError, match="hold 1025"):
+        wide + 1
+
+
+def test_custom_runs_on_the_calling_thread_in_large_blocks(rng):
+    calls = []
+
+    def function(X, Y):
+        calls.append((threading.get_ident(), len(X) * len(Y)))
+        return np.exp(-((X - Y.T) ** 2))
+
+    x, q = 9 * rng.random(600), 9 * rng.random(1500)
+    found, expected = (
+        gm.GP(2 * kernel, 0.1).condition(x, np.sin(x)).predict(q)
+        for kernel in (gm.Custom(function), gm.RBF(0.5**0.5))
+    )
+    assert_close(found.mean, expected.mean, 1e-11)
+    assert_close(found.var, expected.var, 1e-11)
+    threads, sizes = zip(*calls, strict=True)
+    assert set(threads) == {threading.get_ident()}
+    assert np.mean(sizes) > 30_000
+
+
+def test_custom_serves_a_precomputed_matrix(X):
+    K, rows, y = gm.gram(gm.Matern(), X), np.arange(71), X[:, 0]
+    table = gm.Custom(lambda i, j: K[np.ix_(i[:, 0].astype(int), j[:, 0].astype(int))])
+    found = gm.GP(table, 0.01).condition(rows[:50], y[:50])
+    expected = gm.GP(gm.Matern(), 0.01).condition(X[:50], y[:50])
+    assert_close(found.covariance(rows[50:]), expected.covariance(X[50:]), 1e-12)
+    assert_close(found.predict(rows[50:]).var, expected.predict(X[50:]).var, 1e-12)
+    assert_array_equal(
+        gm.select_points(table, rows, 5).indices, gm.select_points(gm.Matern(), X, 5).indices
+    )
+
+
+def test_custom_may_change_its_arguments_and_call_gramian(X):
+    def function(A, B):
+        A *= 2
+        B *= 2
+        return gm.gram(gm.RBF(), A, B).tolist()
+
+    assert_close(gm.gram(gm.Custom(function), X), gm.gram(gm.RBF(0.5), X), 1e-15)
+
+
+def test_a_custom_function_need_not_be_hashable():
+    class Function:
+        __call__ = staticmethod(squared_exponential)
+        __hash__ = None
+
+    function = Function()
+    assert len({gm.Custom(function), gm.Custom(function), gm.Custom(squared_exponential)}) == 2
+
+
+@pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt])
+def test_an_exception_in_custom_reaches_the_caller(error, X):
+    def function(A, B):
+        raise error("mine")
+
+    with pytest.raises(error, match="mine"):
+        gm.GP(gm.RBF() * gm.Custom(function)).condition(X, X[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("function", "error", "message"),
+    [
+        (lambda X, Y: 1.0, ValueError, r"Custom.*shape \(\), not \(3, 3\)"),
+        (lambda X, Y: None, ValueError, "Custom.*missing value"),
+        (lambda X, Y: np.nan * X * Y.T, ValueError, r"Custom.*NaN at index \(0, 0\)"),
+        (lambda X, Y: 1j * X * Y.T, TypeError, "Custom.*complex"),
+        (lambda X, Y: X + 2 * Y.T, ValueError, "Custom.*must be symmetric"),
+        (lambda X, Y: np.abs(X - Y.T) + 1, gm.NotPositiveDefiniteError, "pivot"),
+    ],
+)
+def test_bad_results_from_custom(function, error, message):
+    with pytest.raises(error, match=message):
+        gm.GP(gm.Custom(function)).condition([1, 2, 3], [0, 1, 0])

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+
 from harness import Job
 
 

@@ -33,5 +33,6 @@ PYBIND11_MODULE(GRAMIAN_MODULE, module) {
   bind_runtime(module);
   bind_linalg(module);
   bind_kernels(module);
+  bind_features(module);
   bind_dense(module);
 }

@@ -38,6 +38,7 @@ namespace gramian::bindings {
 void bind_runtime(py::module_& module);
 void bind_linalg(py::module_& module);
 void bind_kernels(py::module_& module);
+void bind_features(py::module_& module);
 void bind_dense(py::module_& module);
 
 // Python has checked the user's input, so a wrong shape here is a fault in gramian itself.

@@ -21,6 +21,7 @@ from ._kernels import (
     Sum,
 )
 from ._matrices import Cholesky, Selection, cholesky, gram, select_points, spectrum, sqrt_psd
+from ._models.functions import SampledFunctions
 from ._models.means import Trend
 from ._models.posterior import Posterior
 from ._models.prior import GP
@@ -57,6 +58,7 @@ __all__ = [
     "PredictionGradient",
     "Product",
     "RationalQuadratic",
+    "SampledFunctions",
     "Selection",
     "Spectrum",
     "Spherical",

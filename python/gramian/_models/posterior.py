@@ -11,7 +11,6 @@ from .._isa import core
 from .._solvers import Solver
 from .._solvers.blocks import Connection
 from .._types import Array, ArrayLike
-from .means import known_slopes
 from .observations import Observations, observe, required
 from .process import Process, State
 from .regression import Design, Regression
@@ -203,11 +202,7 @@ class Posterior(Process):
         """
         Q = self._queries(Q)
         centre, spread = state = self._state(Q)
-        alpha = centre.residual(centre.factor.solved())
-        d_mean = np.stack([centre.factor.slopes(Q, column[:, None]) for column in alpha.T], axis=-1)
-        if centre.design.basis is not None:
-            d_mean += centre.design.basis.slopes(Q) @ centre.coefficients
-        d_mean += known_slopes(self.prior.mean, Q)
+        d_mean = centre.expected_slopes(Q)
         step = 1 + _WEIGHTS_AT_ONCE // (1 + len(self._data.X))
         blocks = [_variance_slopes(spread, Q[i : i + step]) for i in range(0, len(Q) or 1, step)]
         return PredictionGradient(

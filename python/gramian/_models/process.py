@@ -11,6 +11,7 @@ from .._isa import core
 from .._kernels import Kernel
 from .._types import EPS, Array, ArrayLike, Seed
 from .._value import Immutable
+from .functions import SampledFunctions
 from .observations import Observations, checked_points
 from .regression import Regression
 from .results import Prediction
@@ -203,6 +204,28 @@ class Process(Immutable):
             if len(factor.problem.X) == 0:
                 return factor.predict(Q, variance, part)
             return factor.predict_on(lent, Q, variance, part)
+
+    def sample_functions(
+        self, size: int, rng: Seed = None, *, waves: int = 1024
+    ) -> SampledFunctions:
+        """Draw whole latent functions, to evaluate and differentiate anywhere, again and again.
+
+        Unlike `sample`, this is approximate: the prior is a finite sum of random waves.
+
+        Parameters
+        ----------
+        size : int
+            The number of functions.
+        rng : seed or numpy.random.Generator, optional
+        waves : int
+            Frequencies for each summand of the kernel. The error falls as their square root.
+
+        Returns
+        -------
+        SampledFunctions
+            A callable from Q to an array of shape (size, len(Q)), with a method ``gradient(Q)``.
+        """
+        return SampledFunctions(self, size, rng, waves)
 
     def _deviations(
         self,

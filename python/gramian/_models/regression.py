@@ -10,7 +10,7 @@ from .._isa import core
 from .._solvers import Factor, Problem
 from .._solvers.blocks import Connection
 from .._types import EPS, Array
-from .means import Basis, Mean, is_trend, known_mean
+from .means import Basis, Mean, is_trend, known_mean, known_slopes
 from .observations import Observations
 
 
@@ -121,6 +121,14 @@ class Regression:
     def expected(self, Q: Array) -> Array:
         """(m, t): the posterior mean."""
         return self.mean_at(Q, self.factor.predict(Q, False, self.factor.kernel)[0])
+
+    def expected_slopes(self, Q: Array) -> Array:
+        """(m, d, t): the derivatives of the posterior mean."""
+        alpha = self.residual(self.factor.solved())
+        slopes = np.stack([self.factor.slopes(Q, column[:, None]) for column in alpha.T], axis=-1)
+        if self.design.basis is not None:
+            slopes += self.design.basis.slopes(Q) @ self.coefficients
+        return slopes + known_slopes(self.design.mean, Q)
 
     def trend_root(self, Q: Array, smoothed: Array) -> Array:
         """(m, p): U such that the trend's uncertainty adds U Uᵀ, from k*ᵀK⁻¹B."""

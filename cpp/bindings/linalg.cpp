@@ -13,15 +13,13 @@ Stack stack_of(const Array& k) {
   return {k.data(), {k.shape(), k.shape() + axes - 2}, k.shape(axes - 1)};
 }
 
-Array shaped_like(const Array& array) {
-  return Array(std::vector<py::ssize_t>(array.shape(), array.shape() + array.ndim()));
-}
+Array shaped_like(const Array& array) { return new_array(array.ndim(), array.shape()); }
 
 py::tuple cholesky(const Array& k /* (..., n, n) */, double epsilon, double max_jitter,
                    const std::optional<Array>& scale /* (n,) */) {
   const Stack stack = stack_of(k);
   require(!scale || scale->size() == stack.n);
-  Array factors = shaped_like(k), jitters(stack.leading);
+  Array factors = shaped_like(k), jitters = new_array(k.ndim() - 2, k.shape());
   double *l = factors.mutable_data(), *jitter = jitters.mutable_data();
   const double* scales = scale ? scale->data() : nullptr;
   compute([&] { cholesky_stack(stack, epsilon, max_jitter, scales, l, jitter); });

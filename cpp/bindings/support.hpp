@@ -5,6 +5,8 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <array>
+
 #include "bindings/gil.hpp"
 #include "gramian/kernels/kernel.hpp"
 
@@ -56,13 +58,27 @@ inline ConstMatrix points_view(const Kernel& kernel, const Array& points) {
   return view(points);
 }
 
+// Straight from NumPy: pybind11's constructors first build vectors of the shape and the strides.
+inline Array new_array(py::ssize_t axes, const py::ssize_t* shape) {
+  const auto& numpy = py::detail::npy_api::get();
+  PyObject* array =
+      numpy.PyArray_NewFromDescr_(numpy.PyArray_Type_, py::dtype::of<double>().release().ptr(),
+                                  static_cast<int>(axes), shape, nullptr, nullptr, 0, nullptr);
+  if (array == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<Array>(array);
+}
+
 // A new array to hold a result.
 struct Result {
   Array array;
   Matrix matrix;
 
-  Result(Index rows, Index cols) : array({rows, cols}), matrix(array.mutable_data(), rows, cols) {}
-  explicit Result(Index size) : array(size), matrix(array.mutable_data(), size, 1) {}
+  Result(Index rows, Index cols)
+      : array(new_array(2, std::array<py::ssize_t, 2>{rows, cols}.data())),
+        matrix(array.mutable_data(), rows, cols) {}
+  explicit Result(Index size)
+      : array(new_array(1, std::array<py::ssize_t, 1>{size}.data())),
+        matrix(array.mutable_data(), size, 1) {}
   double* data() const { return matrix.data; }
 };
 

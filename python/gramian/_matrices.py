@@ -48,7 +48,7 @@ def checked_pair(X: ArrayLike, Y: ArrayLike | None) -> tuple[Array, Array | None
     return rows.reshape(len(rows), columns.shape[1]), columns
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Cholesky:
     """The factor in L Lᵀ = K + jitter diag(K), or a stack of them.
 

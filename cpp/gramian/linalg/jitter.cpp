@@ -12,7 +12,6 @@ namespace {
 
 constexpr double kRungs[] = {1e-12, 1e-11, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6,
                              1e-5,  1e-4,  1e-3,  1e-2, 1e-1, 1.0};
-constexpr double kSafePivot = 1e-3;
 
 // Park and Miller's sequence, centred: fixed, yet unrelated to any structure in the data.
 void fill_start(double* vector, Index n) {

@@ -8,6 +8,8 @@ namespace gramian {
 
 // A rung holds only if the matrix, scaled to a unit diagonal, has no eigenvalue below this.
 constexpr double kSmallestEigenvalue = 1e-13;
+// That is taken for granted if every squared pivot is above this share of its diagonal entry.
+constexpr double kSafePivot = 1e-3;
 
 struct Ladder {
   double floor = 0;  // the first rung; then 1e-12 and its tenfold multiples

@@ -1,7 +1,6 @@
 #include "gramian/linalg/llt.hpp"
 
-#include <cmath>
-
+#include "gramian/linalg/corner.hpp"
 #include "gramian/linalg/product.hpp"
 #include "gramian/linalg/tile.hpp"
 #include "gramian/linalg/triangular.hpp"
@@ -11,27 +10,9 @@
 namespace gramian {
 namespace {
 
-constexpr Index kSerialUpTo = 288;
+constexpr Index kSerialUpTo = 160;
+constexpr Index kPipelineUpTo = 1400;
 constexpr Index kUpdateRows = 480;
-
-// At most kLanes rows.
-Breakdown factor_corner(Matrix a, double* reciprocals) {
-  const Index n = a.rows;
-  for (Index k = 0; k < n; ++k) {
-    const double pivot = a.at(k)[k];
-    if (!(pivot > 0)) return k;
-    const double root = std::sqrt(pivot), reciprocal = 1 / root;
-    a.at(k)[k] = root;
-    reciprocals[k] = reciprocal;
-    double column[kLanes];
-    for (Index i = k + 1; i < n; ++i) {
-      double* row = a.at(i);
-      column[i] = row[k] *= reciprocal;
-      for (Index j = k + 1; j <= i; ++j) row[j] -= column[i] * column[j];
-    }
-  }
-  return {};
-}
 
 // Turns rows of K, left of the diagonal, into rows of L. Returns their packed transpose.
 Panels solve_rows(const Triangle& above, Matrix rows, double* buffer) {
@@ -43,28 +24,69 @@ Panels solve_rows(const Triangle& above, Matrix rows, double* buffer) {
 
 // One panel of rows at a time, each against all the rows above it.
 Breakdown factor_serial(Matrix a, double* reciprocals) {
-  alignas(64) double buffer[kSerialUpTo * kLanes];
-  for (Index i = 0; i < a.rows; i += kLanes) {
-    const Index rows = std::min(kLanes, a.rows - i);
+  if (a.rows <= kCorner) {
+    return with_constant_size(
+        a.rows, [&](auto n) { return factor_corner<n>(a.data, a.row_step, reciprocals); });
+  }
+  const Index width = a.rows > kLanes ? kLanes : kCorner;
+  const Scratch buffer(a.rows * kLanes);
+  // The odd rows go first, where they have nothing to be solved against.
+  for (Index i = 0, rows = (a.rows - 1) % width + 1; i < a.rows; i += rows, rows = width) {
     const Matrix corner = a.block(i, i, rows, rows);
     if (i > 0) {
       const Matrix left = a.block(i, 0, rows, i);
-      const Panels packed = solve_rows({a.block(0, 0, i, i), reciprocals}, left, buffer);
+      const Panels packed = solve_rows({a.block(0, 0, i, i), reciprocals}, left, buffer.data());
       multiply(left, packed, Panels::over(corner), Update::kSubtract);
     }
-    if (const Breakdown pivot = factor_corner(corner, reciprocals + i)) return i + *pivot;
+    if (const Breakdown pivot = factor_serial(corner, reciprocals + i)) return i + *pivot;
   }
   return {};
 }
 
-}  // namespace
+// The same by wider bands, each on one thread, which follows those above it as they finish. An
+// entry is written once, so little has to move between the cores' caches.
+Breakdown factor_pipelined(Matrix a, double* reciprocals) {
+  const Index n = a.rows, width = n < 400 ? round_up(24, kLanes) : 48;
+  const Index odd = (n - 1) % width + 1;
+  const auto start = [&](Index band) { return band == 0 ? 0 : odd + (band - 1) * width; };
+  Breakdown failed;
+  Progress finished;
+  parallel_for(ceil_div(n, width), 1.0 * n * n * n / 3, [&](Index band) {
+    const Index first = start(band), rows = start(band + 1) - first;
+    const Matrix left = a.block(first, 0, rows, first), corner = a.block(first, first, rows, rows);
+    const Scratch buffer(Panels::size(first, rows));
+    const Panels packed = pack(left.transposed(), buffer.data());
+    Index used = 0;  // columns of `left` already taken from the corner
+    for (Index above = 0; above < band; ++above) {
+      finished.wait_for(above + 1);
+      if (finished.abandoned()) return;
+      const Index i = start(above), end = start(above + 1);
+      const Panels own = packed.middle_rows(i, end - i);
+      if (i > 0)
+        multiply(a.block(i, 0, end - i, i), packed.middle_rows(0, i), own, Update::kSubtract);
+      solve_lower({a.block(i, i, end - i, end - i), reciprocals + i}, own);
+      // Little is left for the last step, on which the next band waits.
+      if (above + 2 < band) continue;
+      const Panels solved = packed.middle_rows(used, end - used);
+      const Matrix part = left.middle_cols(used, end - used);
+      unpack(solved, part.transposed());
+      multiply(part, solved, Panels::over(corner), Update::kSubtract, 0);
+      used = end;
+    }
+    if (const Breakdown pivot = factor_serial(corner, reciprocals + first)) {
+      failed = first + *pivot;
+      finished.abandon();
+    } else {
+      finished.advance();
+    }
+  });
+  return failed;
+}
 
-// Right-looking by blocks. The first task of each update goes on to factor the next diagonal
-// block, so that this serial part overlaps the rest of the update.
-Breakdown llt(Matrix a, double* reciprocals) {
-  const Index n = a.rows;
-  if (n <= kSerialUpTo) return factor_serial(a, reciprocals);
-  const Index block = n < 1500 ? kBreadth : 2 * kBreadth;
+// Right-looking by blocks, which gives work to any number of threads. The first task of each update
+// goes on to factor the next diagonal block, so that this serial part overlaps the rest.
+Breakdown factor_blocked(Matrix a, double* reciprocals) {
+  const Index n = a.rows, block = 2 * kBreadth;
   const Scratch buffer(Panels::size(block, n - block));
   Breakdown failed = factor_serial(a.block(0, 0, block, block), reciprocals);
   for (Index k = 0; !failed && k + block < n; k += block) {
@@ -94,6 +116,15 @@ Breakdown llt(Matrix a, double* reciprocals) {
     });
   }
   return failed;
+}
+
+}  // namespace
+
+Breakdown llt(Matrix a, double* reciprocals) {
+  if (a.rows == 0) return {};
+  if (a.rows <= kSerialUpTo) return factor_serial(a, reciprocals);
+  return a.rows <= kPipelineUpTo ? factor_pipelined(a, reciprocals)
+                                 : factor_blocked(a, reciprocals);
 }
 
 }  // namespace gramian

@@ -8,7 +8,7 @@
 namespace gramian {
 
 // Above this size a matrix of full rank takes its eigenpairs from `RootOptions::large`.
-constexpr Index kLargestSmallEigenproblem = 96;
+constexpr Index kLargestSmallEigenproblem = 128;
 
 struct RootOptions {
   double epsilon;  // of the type in which the matrix was held

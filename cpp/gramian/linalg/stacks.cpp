@@ -6,6 +6,7 @@
 #include <string>
 
 #include "gramian/linalg/cholesky.hpp"
+#include "gramian/linalg/corner.hpp"
 #include "gramian/linalg/symmetric.hpp"
 #include "gramian/runtime/errors.hpp"
 #include "gramian/runtime/parallel.hpp"
@@ -58,23 +59,41 @@ void for_each_matrix(const Stack& stack, double flops_each, bool across, const B
   if (fault) std::rethrow_exception(fault);
 }
 
-bool many_or_small(const Stack& stack) { return stack.n < 300 || count_of(stack) >= 16; }
+// For a tiny matrix the ladder costs several times the arithmetic. This factors one that has no
+// need of it, being exactly symmetric with safe pivots, and otherwise returns false.
+template <Index N>
+bool factor_plainly(const double* k, double* l) {
+  double gaps = 0, reciprocals[N];
+  for (Index i = 0; i < N; ++i) {
+    for (Index j = 0; j < N; ++j) {
+      if (j <= i) gaps += std::abs(k[i * N + j] - k[j * N + i]);
+      l[i * N + j] = j <= i ? k[i * N + j] : 0;
+    }
+  }
+  bool safe = gaps == 0 && !factor_corner<N>(l, N, reciprocals);
+  for (Index i = 0; i < N * N; i += N + 1) safe = safe && l[i] * l[i] > kSafePivot * k[i];
+  return safe;
+}
+
+bool many_or_small(const Stack& stack) { return stack.n < 160 || count_of(stack) >= 16; }
 
 }  // namespace
 
 void cholesky_stack(const Stack& stack, double epsilon, double max_jitter, const double* scale,
                     double* factors, double* jitters) {
   const Index n = stack.n;
-  const double flops = (0.4 * n + 40) * n * n + 3000;
-  for_each_matrix<std::vector<double>>(
-      stack, flops, many_or_small(stack), [&](auto& spare, Index i) {
-        const ConstMatrix k(stack.data + i * n * n, n, n);
-        const Matrix l(factors + i * n * n, n, n);
-        spare.resize(n);
-        jitters[i] = factor_jittered([&](Matrix lower) { read_symmetric(k, epsilon, lower); },
-                                     {0, max_jitter}, scale, l, spare.data());
-        zero_upper(l);
-      });
+  const double flops = (0.4 * n + 40) * n * n + 500;
+  for_each_matrix<bool>(stack, flops, many_or_small(stack), [&](bool, Index i) {
+    const ConstMatrix k(stack.data + i * n * n, n, n);
+    const Matrix l(factors + i * n * n, n, n);
+    jitters[i] = 0;
+    const auto plainly = [&](auto size) { return factor_plainly<size>(k.data, l.data); };
+    if (n > 0 && n <= kCorner && with_constant_size(n, plainly)) return;
+    const Scratch reciprocals(n);
+    jitters[i] = factor_jittered([&](Matrix lower) { read_symmetric(k, epsilon, lower); },
+                                 {0, max_jitter}, scale, l, reciprocals.data());
+    zero_upper(l);
+  });
 }
 
 void sqrt_stack(const Stack& stack, const RootOptions& options, double* roots) {

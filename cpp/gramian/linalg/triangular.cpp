@@ -1,5 +1,6 @@
 #include "gramian/linalg/triangular.hpp"
 
+#include "gramian/linalg/corner.hpp"
 #include "gramian/linalg/product.hpp"
 #include "gramian/linalg/tile.hpp"
 #include "gramian/runtime/parallel.hpp"
@@ -50,7 +51,6 @@ void substitute(ConstMatrix l, const double* reciprocals, Index direction, Panel
 }
 
 constexpr Index kVectorBlock = 256;
-constexpr Index kVectorCorner = 8;
 
 // Memory bounds a matrix-vector product, so an entry counts for more than its two flops.
 void subtract_threaded(ConstMatrix a, const double* x, double* y) {
@@ -79,14 +79,23 @@ void solve_lower(const Triangle& lower, double* b) {
   for (Index k = 0; k < l.rows; k += kVectorBlock) {
     const Index end = std::min(l.rows, k + kVectorBlock);
     if (k > 0) subtract_threaded(l.block(k, 0, end - k, k), b, b + k);
-    for (Index i = k; i < end; i += kVectorCorner) {
-      const Index stop = std::min(end, i + kVectorCorner);
+    for (Index i = k; i < end; i += kCorner) {
+      const Index stop = std::min(end, i + kCorner);
       subtract_product(l.block(i, k, stop - i, i - k), b + k, b + i);
-      for (Index r = i; r < stop; ++r) {
-        double rest = b[r];
-        for (Index c = i; c < r; ++c) rest -= l.at(r)[c] * b[c];
-        b[r] = rest * lower.reciprocals[r];
-      }
+      with_constant_size(stop - i, [&](auto constant) {
+        constexpr Index size = decltype(constant)::value;
+        double solved[size];
+        GRAMIAN_UNROLL
+        for (Index r = 0; r < size; ++r) {
+          const double* row = l.at(i + r) + i;
+          double rest = b[i + r];
+          GRAMIAN_UNROLL
+          for (Index c = 0; c < size; ++c) {
+            if (c < r) rest -= row[c] * solved[c];
+          }
+          b[i + r] = solved[r] = rest * lower.reciprocals[i + r];
+        }
+      });
     }
   }
 }
@@ -96,7 +105,7 @@ void solve_upper(const Triangle& lower, double* b) {
   for (Index end = l.rows, k = 0; end > 0; end = k) {
     k = (end - 1) / kVectorBlock * kVectorBlock;
     for (Index stop = end, i = 0; stop > k; stop = i) {
-      i = (stop - 1) / kVectorCorner * kVectorCorner;
+      i = (stop - 1) / kCorner * kCorner;
       for (Index r = stop - 1; r >= i; --r) {
         const double solved = b[r] *= lower.reciprocals[r];
         for (Index c = i; c < r; ++c) b[c] -= l.at(r)[c] * solved;

@@ -2,12 +2,9 @@
 
 #include <Eigen/ThreadPool>
 #include <algorithm>
-#include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <exception>
 #include <memory>
-#include <mutex>
 #include <thread>
 
 #ifndef _WIN32
@@ -24,7 +21,8 @@ using std::ptrdiff_t;
 
 constexpr double kFlopsPerThread = 6e5;  // less than this is over before a worker has joined in
 constexpr auto kPollEvery = std::chrono::milliseconds(50);
-constexpr auto kSpinFor = std::chrono::microseconds(200);
+// Waking a thread takes tens of microseconds, so a wait that may be shorter is spent spinning.
+constexpr auto kSpinFor = std::chrono::microseconds(150);
 
 struct Cancelled {};
 
@@ -35,13 +33,9 @@ struct Job {
   const FunctionRef<void(ptrdiff_t)> task;
   const unsigned float_mode = FloatMode::current();
   std::atomic<ptrdiff_t> next{0};
-  std::atomic<ptrdiff_t> finished{0};
+  Progress finished;
   std::atomic<bool> failed{false};
   std::exception_ptr error;
-  std::mutex mutex;
-  std::condition_variable all_finished;
-
-  bool done() const { return finished.load() == count; }
 
   template <class F>
   void guard(const F& action) {
@@ -68,6 +62,7 @@ struct Workers {
 };
 
 std::atomic<int> thread_count{1};
+std::atomic<unsigned> jobs_posted{0};
 
 Workers* start_afresh_after_fork();
 Workers* workers = start_afresh_after_fork();
@@ -95,22 +90,15 @@ void work_on(Job& job) {
       checkpoint();
       job.task(i);
     });
-    if (++job.finished == job.count) {
-      const std::lock_guard<std::mutex> lock(job.mutex);
-      job.all_finished.notify_one();
-    }
+    job.finished.advance();
   }
   state.job = nullptr;
 }
 
-void wait_for(Job& job) {
-  const auto spin_until = Clock::now() + kSpinFor;
-  while (!job.done()) {
-    if (Clock::now() < spin_until) continue;
-    job.guard(checkpoint);
-    std::unique_lock<std::mutex> lock(job.mutex);
-    job.all_finished.wait_for(lock, kPollEvery, [&] { return job.done(); });
-  }
+// Keeps a worker awake in case another job follows at once, unless other threads want its core.
+void linger(unsigned seen) {
+  const auto until = Clock::now() + kSpinFor;
+  while (jobs_posted.load() == seen && Clock::now() < until) std::this_thread::yield();
 }
 
 }  // namespace
@@ -128,16 +116,22 @@ void parallel_for(ptrdiff_t count, double flops, FunctionRef<void(ptrdiff_t)> ta
   const auto job = std::make_shared<Job>(count, task);
   const auto pool = pool_of(threads - 1);
   job->guard([&] {
+    const unsigned number = ++jobs_posted;
     for (int helper = 2; helper <= threads && helper <= useful; ++helper) {
-      pool->Schedule([job] {
-        if (state.job != nullptr) return;
+      pool->Schedule([job, number, caller = &state] {
+        if (&state == caller) return;  // a full queue hands the task back
         const FloatMode mode(job->float_mode);
         work_on(*job);
+        linger(number);
       });
     }
   });
   work_on(*job);
-  wait_for(*job);
+  job->guard([&] { job->finished.wait_for(count); });
+  if (job->failed.load()) {
+    const Interruptible deaf(nullptr);  // tasks refer to the caller's stack, so they must end first
+    job->finished.wait_for(count);
+  }
   // The exception may hold Python objects, so no worker may be left with the last reference.
   if (job->error) std::rethrow_exception(std::exchange(job->error, nullptr));
 }
@@ -157,6 +151,30 @@ void checkpoint() {
   if (now < own.next_poll) return;
   own.next_poll = now + kPollEvery;
   own.poll();
+}
+
+void Progress::advance() { add(1); }
+
+void Progress::abandon() { add(kAbandoned); }
+
+void Progress::add(ptrdiff_t steps) {
+  steps_ += steps;
+  if (sleepers_.load() == 0) return;
+  const std::lock_guard<std::mutex> lock(mutex_);
+  changed_.notify_all();
+}
+
+void Progress::block_until(ptrdiff_t steps) {
+  const auto reached = [&] { return steps_.load() >= steps; };
+  const auto spin_until = Clock::now() + kSpinFor;
+  while (!reached()) {
+    if (Clock::now() < spin_until) continue;
+    checkpoint();
+    std::unique_lock<std::mutex> lock(mutex_);
+    ++sleepers_;
+    changed_.wait_for(lock, kPollEvery, reached);
+    --sleepers_;
+  }
 }
 
 Interruptible::Interruptible(void (*poll)()) : previous_(std::exchange(state.poll, poll)) {

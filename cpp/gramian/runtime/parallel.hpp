@@ -1,7 +1,11 @@
 // The one way in which the core uses threads.
 #pragma once
 
+#include <atomic>
+#include <condition_variable>
 #include <cstddef>
+#include <cstdint>
+#include <mutex>
 
 #include "gramian/runtime/function_ref.hpp"
 
@@ -21,6 +25,30 @@ void parallel_ranges(std::ptrdiff_t total, std::ptrdiff_t grain, double flops,
 // Throws if the user has interrupted or another task has failed. parallel_for calls it between
 // tasks; a task or a serial loop that can last more than a tenth of a second calls it too.
 void checkpoint();
+
+// A count of finished steps. A task of a parallel_for may wait on steps that earlier tasks take,
+// since those have started.
+class Progress {
+ public:
+  void advance();
+  // Ends every wait, present and future.
+  void abandon();
+  bool abandoned() const { return steps_.load() >= kAbandoned; }
+  // Passes through checkpoints meanwhile.
+  void wait_for(std::ptrdiff_t steps) {
+    if (steps_.load() < steps) block_until(steps);
+  }
+
+ private:
+  static constexpr std::ptrdiff_t kAbandoned = PTRDIFF_MAX / 2;
+  void add(std::ptrdiff_t steps);
+  void block_until(std::ptrdiff_t steps);
+
+  std::atomic<std::ptrdiff_t> steps_{0};
+  std::atomic<int> sleepers_{0};
+  std::mutex mutex_;
+  std::condition_variable changed_;
+};
 
 // While one exists, checkpoints on this thread call `poll` a few times a second; it throws to
 // interrupt.

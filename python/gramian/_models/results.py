@@ -8,7 +8,7 @@ from .. import _checks
 from .._types import Array
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Prediction:
     """A normal distribution at each of m points.
 

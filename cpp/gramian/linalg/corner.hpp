@@ -1,0 +1,50 @@
+// Cholesky of a matrix so small that it is held in registers.
+#pragma once
+
+#include <cmath>
+#include <type_traits>
+
+#include "gramian/linalg/llt.hpp"
+
+namespace gramian {
+
+constexpr Index kCorner = 8;
+
+// Calls body(size), with n (1 to kCorner) as a compile-time constant.
+template <Index Size = kCorner, class Body>
+GRAMIAN_INLINE auto with_constant_size(Index n, const Body& body) {
+  if constexpr (Size > 1) {
+    if (n < Size) return with_constant_size<Size - 1>(n, body);
+  }
+  return body(std::integral_constant<Index, Size>());
+}
+
+// As llt(), for N rows that lie `step` apart, and touching nothing above the diagonal.
+template <Index N>
+GRAMIAN_INLINE Breakdown factor_corner(double* a, Index step, double* reciprocals) {
+  double rest[N][N];
+  GRAMIAN_UNROLL
+  for (Index i = 0; i < N; ++i) {
+    GRAMIAN_UNROLL
+    for (Index j = 0; j < N; ++j) rest[i][j] = j <= i ? a[i * step + j] : 0;
+  }
+  GRAMIAN_UNROLL
+  for (Index k = 0; k < N; ++k) {
+    if (!(rest[k][k] > 0)) return k;
+    const double root = std::sqrt(rest[k][k]), reciprocal = 1 / root;
+    a[k * step + k] = root;
+    reciprocals[k] = reciprocal;
+    GRAMIAN_UNROLL
+    for (Index i = 0; i < N; ++i) {
+      if (i <= k) continue;
+      a[i * step + k] = rest[i][k] *= reciprocal;
+      GRAMIAN_UNROLL
+      for (Index j = 0; j < N; ++j) {
+        if (j > k && j <= i) rest[i][j] -= rest[i][k] * rest[j][k];
+      }
+    }
+  }
+  return {};
+}
+
+}  // namespace gramian

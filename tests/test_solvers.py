@@ -24,6 +24,7 @@ class Case(NamedTuple):
 #: A new solver adds a line, with settings under which it is exact for 2 N points.
 SOLVERS = {
     "mirror": Case(gm.reference.Textbook(), 2),
+    "vecchia": Case(gm.Vecchia(2 * N), 2),
 }
 
 KERNEL = 1.3 * gm.Matern(0.6, nu=2.5) + 0.4 * gm.Matern(0.3, nu=0.5)

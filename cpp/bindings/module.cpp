@@ -35,4 +35,5 @@ PYBIND11_MODULE(GRAMIAN_MODULE, module) {
   bind_kernels(module);
   bind_features(module);
   bind_dense(module);
+  bind_vecchia(module);
 }

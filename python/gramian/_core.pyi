@@ -1,6 +1,7 @@
 """What each `_core_<instruction set>` module holds. Shapes are noted in cpp/bindings."""
 
 from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,3 +77,34 @@ def dense_covariance(factor: Cholesky, x: Points, q: Points, q2: Points, /) -> A
 def dense_gradient(factor: Cholesky, x: Points, alpha: Array, weight: float, /) -> Array: ...
 def dense_derivative_products(factor: Cholesky, x: Points, v: Array, /) -> Array: ...
 def dense_inverse_diagonal(factor: Cholesky, /) -> Array: ...
+
+# The Vecchia solver
+
+_Indices: TypeAlias = NDArray[np.signedinteger[Any]]
+
+class NeighborTree:
+    def __init__(self, Z: Array, first: int, /) -> None: ...
+    def by_leaf(self) -> _Indices: ...
+    def places(self) -> _Indices: ...
+    def nearest(self, Z: Array, count: int, limits: _Indices | None, /) -> _Indices: ...
+
+def renumber(sets: _Indices, /) -> tuple[_Indices, _Indices]: ...
+def vecchia_whiten(
+    x: Points, noise: Array, sets: _Indices, B: Array, floor: float, /
+) -> tuple[float, float, Array]: ...
+def vecchia_gradient(
+    x: Points, noise: Array, sets: _Indices, R: Array, weight: float, jitter: float, /
+) -> Array: ...
+def vecchia_krige(
+    x: Points,
+    noise: Array,
+    sets: _Indices,
+    B: Array,
+    floor: float,
+    part: Points | None,
+    with_weights: bool,
+    /,
+) -> tuple[Array, Array, Array]: ...
+def vecchia_propagate(
+    order: _Indices, neighbors: _Indices, weights: Array, innovations: Array, /
+) -> Array: ...

@@ -180,7 +180,7 @@ class Posterior(Process):
         _memory.require(
             3 * len(Q) * len(factor.problem.X), "the matrix of weights", "Explain fewer points"
         )
-        weights = factor.solve(factor.gram(factor.problem.X, Q)).T
+        weights = factor.weights(Q).T
         smoothed, var = factor.predict(Q, True, factor.kernel)
         prior, U = factor.prior_variance(Q), spread.trend_root(Q, smoothed)
         noise = np.minimum(np.einsum("ji,ji,i->j", weights, weights, factor.total_noise()), var)

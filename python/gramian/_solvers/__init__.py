@@ -2,8 +2,9 @@
 
 from .dense import Dense
 from .seam import Factor, Mix, Plan, Problem, Solver
+from .vecchia import Vecchia
 
-__all__ = ["DEFAULT", "Dense", "Factor", "Mix", "Plan", "Problem", "Solver"]
+__all__ = ["DEFAULT", "Dense", "Factor", "Mix", "Plan", "Problem", "Solver", "Vecchia"]
 
 #: What `solver=None` stands for.
 DEFAULT: Solver = Dense()

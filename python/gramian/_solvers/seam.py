@@ -120,6 +120,10 @@ class Factor(ABC):
         """K⁻¹B."""
         return self.solve(self.problem.B)
 
+    def weights(self, Q: Array) -> Array:
+        """K⁻¹k* (n, m): the share of each observation in each prediction."""
+        return self.solve(self.gram(self.problem.X, Q))
+
     def inverse_diagonal(self) -> Array:
         """The diagonal of K⁻¹."""
         self.refuse("the diagonal of K's inverse")

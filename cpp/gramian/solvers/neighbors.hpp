@@ -1,0 +1,68 @@
+// The geometry of the Vecchia solver: max-min order, and nearest earlier neighbours.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "gramian/linalg/views.hpp"
+
+namespace gramian {
+
+// Fills the places in a set for which there are too few points.
+constexpr Index kNobody = -1;
+
+// A k-d tree over points in an order. Its answers are the same on every machine: distances are
+// rounded alike with and without FMA, and ties go to the earlier point. They are exact unless a
+// search meets more than 16384 points, as it can beyond some ten dimensions; it then stops, which
+// keeps the cost at O(n log n) and the answers near.
+class NeighborTree {
+ public:
+  // Points before `first` keep their places; the rest follow in max-min order. Coordinates must
+  // lie within the range of a float.
+  NeighborTree(ConstMatrix points, Index first);
+
+  Index size() const { return size_; }
+  Index dimension() const { return dimension_; }
+  // The points leaf by leaf, so that those near in this list are near in space.
+  const Index* by_leaf() const { return index_.data(); }
+  // (n,): the place of each point in the order.
+  void places(Index* out) const;
+  // out (queries, count): for each query the nearest points, nearest first, among those whose place
+  // is below its limit. Without `limits`, among all.
+  void nearest(ConstMatrix queries, const Index* limits, Strided<Index> out) const;
+
+ private:
+  static constexpr Index kLeaf = 32;
+
+  // A node, and the leaves below it. Nodes are numbered in prefix order.
+  struct Span {
+    Index node, begin, end;
+
+    bool is_leaf() const { return end - begin == 1; }
+    Index middle() const { return (begin + end) / 2; }
+    Span left() const { return {node + 1, begin, middle()}; }
+    Span right() const { return {node + 2 * (middle() - begin), middle(), end}; }
+  };
+  class Ordering;
+  class Search;
+
+  Span root() const { return {0, 0, ceil_div(size_, kLeaf)}; }
+  Index leaf_size(Index leaf) const { return std::min(kLeaf, size_ - leaf * kLeaf); }
+  void split(ConstMatrix points, Span span);
+  Index note_earliest(Span span);
+  // Squared distances from a point: to the box of a node, and to each slot of a leaf.
+  double box_distance(const double* point, Index node) const;
+  void leaf_distances(const double* point, Index leaf, double* out) const;
+
+  Index size_, dimension_;
+  std::vector<Index> index_, place_;  // (n,) by slot: kLeaf slots make a leaf
+  std::vector<double> coordinates_;   // (leaves, d, kLeaf)
+  std::vector<double> boxes_;         // (nodes, d, 2)
+  std::vector<Index> earliest_;       // (nodes,): the lowest place below each
+};
+
+// Numbers the points that `sets` mention from zero, as they first appear, and returns them in that
+// order. Writes the sets in those numbers to `local`.
+std::vector<Index> renumber(const Index* sets, Index count, std::int32_t* local);
+
+}  // namespace gramian

@@ -1,0 +1,163 @@
+#include "gramian/solvers/vecchia.hpp"
+
+#include <atomic>
+#include <cmath>
+#include <numeric>
+
+#include "gramian/linalg/jitter.hpp"
+#include "gramian/runtime/parallel.hpp"
+#include "gramian/solvers/neighbors.hpp"
+
+namespace gramian::vecchia {
+namespace {
+
+// Sets in a task.
+Index grain(const Block& block) {
+  return kLanes * (1 + 16000 / (block.sets.cols * (block.sets.cols + 8)));
+}
+
+Index task_count(const Block& block) { return ceil_div(block.sets.rows, grain(block)); }
+
+// Calls body(conditionals, task, first, lanes) with each kLanes sets gathered, while it says true.
+template <class Body>
+void for_batches(const Block& block, const Body& body) {
+  const auto size = static_cast<double>(block.sets.cols);
+  const double flops = size * size * (size + block.points.kernel().cost()) * block.sets.rows;
+  std::atomic<bool> going{true};
+  parallel_ranges(block.sets.rows, grain(block), flops, [&](Index begin, Index count) {
+    if (!going) return;
+    Conditionals sets(block);
+    for (Index first = begin; going && first < begin + count; first += kLanes) {
+      sets.gather(first);
+      if (!body(sets, begin / grain(block), first, std::min(kLanes, begin + count - first))) {
+        going = false;
+      }
+    }
+  });
+}
+
+Conditionals::Lanes everywhere(double value) {
+  Conditionals::Lanes lanes;
+  lanes.fill(value);
+  return lanes;
+}
+
+void whiten_target(const Conditionals& sets, Index lane, Index target, ConstMatrix values,
+                   double* out) {
+  std::copy_n(values.at(target), values.cols, out);
+  sets.add_mean(lane, values, -1, out);
+  for (Index c = 0; c < values.cols; ++c) out[c] *= sets.precision_root(lane);
+}
+
+}  // namespace
+
+Whitening whiten(const Block& block, ConstMatrix values, double jitter_floor, Matrix out) {
+  std::vector<double> logdets;
+  const double rung = climb({jitter_floor}, [&](double jitter) {
+    logdets.assign(task_count(block), 0.0);
+    std::atomic<Index> failed{kNobody};
+    for_batches(block, [&](Conditionals& sets, Index task, Index first, Index lanes) {
+      sets.factor(everywhere(jitter));
+      double logdet = 0;
+      for (Index lane = 0; lane < lanes; ++lane) {
+        if (const Breakdown pivot = sets.breakdown(lane, true)) return failed = *pivot, false;
+        whiten_target(sets, lane, sets.member(lane, block.sets.cols - 1), values,
+                      out.at(first + lane));
+        if (sets.precision_root(lane) > 0) logdet -= 2 * std::log(sets.precision_root(lane));
+      }
+      logdets[task] += logdet;
+      return true;
+    });
+    return failed == kNobody ? Breakdown() : Breakdown(failed);
+  });
+  return {rung, std::accumulate(logdets.begin(), logdets.end(), 0.0)};
+}
+
+// A set's term is its joint log density less its neighbours'. With u the row that whitens the
+// target and z = u^T values, the two gradients differ by u^T dK v alone, where
+// v = (the neighbours' solution against values z) + (z^T z - weight) u / 2.
+void gradient(const Block& block, ConstMatrix values, double weight, double jitter, double* out) {
+  const Index last = block.sets.cols - 1, count = block.points.kernel().parameter_count() + 1;
+  const Index step = padded_stride(count * kLanes);
+  std::vector<double> sums(task_count(block) * step);
+  for_batches(block, [&](Conditionals& sets, Index task, Index, Index lanes) {
+    sets.factor(everywhere(jitter));
+    const Scratch u((last + 1) * kLanes), v((last + 1) * kLanes), z(values.cols);
+    Conditionals::Lanes surprise{};
+    std::fill_n(v.data(), (last + 1) * kLanes, 0.0);
+    std::fill_n(&u[last * kLanes], kLanes, 0.0);
+    for (Index lane = 0; lane < lanes; ++lane) {
+      const auto along_z = [&](const double* row) {
+        return std::inner_product(row, row + values.cols, z.data(), 0.0);
+      };
+      whiten_target(sets, lane, sets.member(lane, last), values, z.data());
+      for (Index k = 0; k < last; ++k) {
+        v[k * kLanes + lane] = along_z(values.at(sets.member(lane, k)));
+      }
+      surprise[lane] = (along_z(z.data()) - weight) / 2;
+      u[last * kLanes + lane] = sets.precision_root(lane);
+    }
+    sets.solve(v.data(), last);
+    for_vectors(last + 1, [&](Index at) {
+      const Vec root = Vec::load(&u[last * kLanes + at % kLanes]);
+      const Vec own = at < last * kLanes ? -Vec::load(sets.weights() + at) * root : root;
+      own.store(&u[at]);
+      (own * Vec::load(&surprise[at % kLanes])).add_to(&v[at]);
+    });
+    sets.pull_back(u.data(), v.data(), jitter, &sums[task * step]);
+    return true;
+  });
+  std::fill_n(out, count, 0.0);
+  for (Index task = 0; task < task_count(block); ++task) {
+    for (Index k = 0; k < count * kLanes; ++k) out[k / kLanes] += sums[task * step + k];
+  }
+}
+
+void krige(const Block& block, ConstMatrix values, double jitter_floor, Matrix means,
+           double* variances, Matrix weights) {
+  fill(means, 0);
+  for_batches(block, [&](Conditionals& sets, Index, Index first, Index lanes) {
+    Conditionals::Lanes jitters = everywhere(jitter_floor);
+    std::array<bool, kLanes> held{};
+    climb({jitter_floor}, [&](double jitter) {
+      for (Index lane = 0; lane < lanes; ++lane) {
+        if (!held[lane]) jitters[lane] = jitter;
+      }
+      sets.factor(jitters);
+      Breakdown any;
+      for (Index lane = 0; lane < lanes; ++lane) {
+        const Breakdown pivot = held[lane] ? Breakdown() : sets.breakdown(lane, false);
+        held[lane] = !pivot;
+        if (pivot) any = pivot;
+      }
+      return any;
+    });
+    for (Index lane = 0; lane < lanes; ++lane) {
+      sets.add_mean(lane, values, 1, means.at(first + lane));
+      variances[first + lane] = std::max(sets.latent_variance(lane), 0.0);
+    }
+    if (weights.rows > 0) {
+      copy(ConstMatrix(sets.weights(), weights.cols, lanes, kLanes),
+           weights.middle_rows(first, lanes).transposed());
+    }
+    return true;
+  });
+}
+
+void propagate(const Index* order, Strided<const Index> neighbors, ConstMatrix weights,
+               Matrix draws) {
+  const double flops = 8.0 * draws.rows * draws.cols * neighbors.cols;
+  parallel_ranges(draws.cols, 64, flops, [&](Index first, Index width) {
+    for (Index place = 0; place < draws.rows; ++place) {
+      if (place % 4096 == 0) checkpoint();
+      const Index i = order[place];
+      double* own = draws.at(i, first);
+      for (Index k = 0; k < neighbors.cols && neighbors(i, k) != kNobody; ++k) {
+        const double weight = weights(i, k), *earlier = draws.at(neighbors(i, k), first);
+        for (Index c = 0; c < width; ++c) own[c] += weight * earlier[c];
+      }
+    }
+  });
+}
+
+}  // namespace gramian::vecchia

@@ -4,6 +4,17 @@
 
 namespace gramian::bindings {
 
+namespace {
+
+// Whether it is an ordinary array of doubles that the core can read as it lies.
+bool is_plain(py::handle value) {
+  using Api = py::detail::npy_api;
+  return Py_TYPE(value.ptr()) == Api::get().PyArray_Type_ && Array::check_(value) &&
+         py::detail::check_flags(value.ptr(), Api::NPY_ARRAY_ALIGNED_);
+}
+
+}  // namespace
+
 void bind_runtime(py::module_& module) {
   py::register_local_exception_translator([](std::exception_ptr thrown) {
     try {
@@ -16,13 +27,11 @@ void bind_runtime(py::module_& module) {
   module.attr("eigen_version") = EIGEN_VERSION_STRING;
   module.def("num_threads", num_threads);
   module.def("set_num_threads", set_num_threads);
-  // Whether it is a plain array of finite doubles that the core can read as it lies.
+  module.def("is_plain", is_plain);
   module.def("is_clean", [](py::handle value) {
-    const auto* plain = py::detail::npy_api::get().PyArray_Type_;
-    if (Py_TYPE(value.ptr()) != plain || !Array::check_(value)) return false;
+    if (!is_plain(value)) return false;
     const auto array = py::reinterpret_borrow<Array>(value);
-    return (array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_) != 0 &&
-           all_finite(array.data(), array.size());
+    return all_finite(array.data(), array.size());
   });
 }
 

@@ -81,7 +81,8 @@ def matrices(value: ArrayLike) -> tuple[Array, float]:
     array, held = _convert(value, "K")
     if array.ndim < 2 or array.shape[-1] != array.shape[-2]:
         raise ValueError(f"K must be square, with shape (n, n) or (..., n, n), not {array.shape}")
-    return array, float(np.finfo(held).eps) if held.kind == "f" and held.itemsize < 8 else EPS
+    narrow = held.itemsize < 8 and held.kind == "f"
+    return array, float(np.finfo(held).eps) if narrow else EPS
 
 
 def number(value: Any, name: str, least: float = -math.inf, most: float = math.inf) -> float:
@@ -117,10 +118,8 @@ def _check_limits(value: float, name: str, least: float, most: float) -> None:
 
 
 def _convert(value: ArrayLike, name: str) -> tuple[Array, np.dtype[Any]]:
-    if type(value) is np.ndarray and value.dtype is _FLOAT64:
-        flags = value.flags
-        if flags.c_contiguous and flags.aligned:
-            return value, _FLOAT64
+    if core.is_plain(value):
+        return value, _FLOAT64
     _refuse_masked(value, name)
     try:
         array = np.asarray(value)

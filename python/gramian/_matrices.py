@@ -48,6 +48,11 @@ def checked_pair(X: ArrayLike, Y: ArrayLike | None) -> tuple[Array, Array | None
     return rows.reshape(len(rows), columns.shape[1]), columns
 
 
+def product(a: Array, b: Array) -> Array:
+    """a b. NumPy is quicker to call, but for a large product it would wake its own threads."""
+    return a.dot(b) if a.size * b.shape[1] < 4096 else core.product(a, b)  # type: ignore[no-any-return]
+
+
 @dataclass(slots=True, eq=False)
 class Cholesky:
     """The factor in L Lᵀ = K + jitter diag(K), or a stack of them.

@@ -30,17 +30,21 @@ GRAMIAN_INLINE Breakdown factor_corner(double* a, Index step, double* reciprocal
   }
   GRAMIAN_UNROLL
   for (Index k = 0; k < N; ++k) {
-    if (!(rest[k][k] > 0)) return k;
-    const double root = std::sqrt(rest[k][k]), reciprocal = 1 / root;
+    const double pivot = rest[k][k];
+    if (!(pivot > 0)) return k;
+    // The next pivot waits for one division, and not for the square root as well.
+    const double root = std::sqrt(pivot), reciprocal = 1 / root;
     a[k * step + k] = root;
     reciprocals[k] = reciprocal;
     GRAMIAN_UNROLL
     for (Index i = 0; i < N; ++i) {
       if (i <= k) continue;
-      a[i * step + k] = rest[i][k] *= reciprocal;
+      const double entry = rest[i][k];
+      a[i * step + k] = rest[i][k] = entry * reciprocal;
       GRAMIAN_UNROLL
       for (Index j = 0; j < N; ++j) {
-        if (j > k && j <= i) rest[i][j] -= rest[i][k] * rest[j][k];
+        if (j > k && j <= i)
+          rest[i][j] -= i == k + 1 ? entry / pivot * entry : rest[i][k] * rest[j][k];
       }
     }
   }

@@ -76,7 +76,12 @@ GRAMIAN_INLINE Vec min(Vec a, Vec b) { return Eigen::internal::pmin(a.raw, b.raw
 GRAMIAN_INLINE Vec max(Vec a, Vec b) { return Eigen::internal::pmax(a.raw, b.raw); }
 GRAMIAN_INLINE Vec abs(Vec a) { return Eigen::internal::pabs(a.raw); }
 GRAMIAN_INLINE Vec sqrt(Vec a) { return Eigen::internal::psqrt(a.raw); }
-GRAMIAN_INLINE Vec exp(Vec a) { return Eigen::internal::pexp(a.raw); }
+// Zero in place of a subnormal result, which can take a hundred times longer to make and to use.
+GRAMIAN_INLINE Vec exp(Vec a) {
+  const Mask tiny = a < -708.0;
+  return Eigen::internal::pandnot(Eigen::internal::pexp(Eigen::internal::pandnot(a.raw, tiny.raw)),
+                                  tiny.raw);
+}
 GRAMIAN_INLINE Vec log(Vec a) { return Eigen::internal::plog(a.raw); }
 
 // Loads the kWidth x kWidth block at `from` (rows `step` apart) by columns.

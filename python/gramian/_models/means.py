@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .. import _checks
-from .._isa import core
+from .._matrices import product
 from .._types import EPS, Array, ArrayLike
 from .._value import Value
 
@@ -105,8 +105,14 @@ class Basis:
     is a constant they are centred first, which loses none of their digits.
     """
 
+    #: (raw columns, p): takes coefficients of this basis to those of the user's.
+    to_raw: Array
+
     def __init__(self, trend: Mean, X: Array) -> None:
         self._trend = trend
+        if trend == "constant":
+            self._mix = self.to_raw = np.array([[len(X) ** -0.5]])
+            return
         raw = self._raw(X)
         low, high = raw.min(axis=0), raw.max(axis=0)
         constants = np.flatnonzero((low == high) & (low != 0))
@@ -121,26 +127,26 @@ class Basis:
         else:
             self._constant = 0
         self._mix = _orthonormaliser(self._centred(raw), np.maximum(-low, high))
-        #: (raw columns, p): takes coefficients of this basis to those of the user's.
-        self.to_raw: Array = uncentre @ self._mix
+        self.to_raw = uncentre @ self._mix
 
     def _raw(self, X: Array) -> Array:
         if isinstance(self._trend, Trend):
             return _columns_from(self._trend.basis, X, "basis(X)")
-        ones = np.ones((len(X), 1))
-        return ones if self._trend == "constant" else np.hstack([ones, X])
+        return np.concatenate([np.ones((len(X), 1)), X], axis=1)
 
     def _centred(self, raw: Array) -> Array:
         return raw - raw[..., self._constant, None] * self._centre if raw.shape[-1] > 1 else raw
 
     def __call__(self, X: Array) -> Array:
         """The (n, p) values."""
+        if self._trend == "constant":
+            return self._mix.repeat(len(X), axis=0)
         raw = self._raw(X)
         if raw.shape[1] != len(self._mix):
             raise ValueError(
                 f"basis(X) has {raw.shape[1]} columns, but had {len(self._mix)} before"
             )
-        return core.product(self._centred(raw), self._mix)
+        return product(self._centred(raw), self._mix)
 
     def slopes(self, X: Array) -> Array:
         """The (n, d, p) derivatives."""

@@ -39,6 +39,7 @@ class Posterior(Process):
     prior: GP
     fit_report: Any
     _data: Observations
+    _own: State
     _centre: Regression
     _spread: Regression
 
@@ -53,6 +54,8 @@ class Posterior(Process):
         vars(self).update(
             prior=prior,
             fit_report=fit_report,
+            _prior=prior,
+            _own=State(centre, spread),
             _centre=centre,
             _spread=spread,
             _data=spread.design.data,
@@ -221,14 +224,6 @@ class Posterior(Process):
         rows |= {"log evidence": f"{self.log_evidence:.6g}", "fit": self.fit_report}
         lines = (f"  {name + ':':<14}{value}" for name, value in rows.items() if value is not None)
         return "\n".join([f"Posterior of {n} points in {d} dimension{'s' * (d > 1)}", *lines])
-
-    @property
-    def _prior(self) -> GP:
-        return self.prior
-
-    @property
-    def _own(self) -> State:
-        return State(self._centre, self._spread)
 
     def _state(self, Q: Array) -> State:
         if len(self._data.X):

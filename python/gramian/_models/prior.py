@@ -192,7 +192,7 @@ class GP(Process, Value):
         }
 
     @property
-    def _prior(self) -> GP:
+    def _prior(self) -> GP:  # type: ignore[override]
         return self
 
     @property

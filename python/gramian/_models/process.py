@@ -31,17 +31,19 @@ class Process(Immutable):
     """A Gaussian process: a `GP`, or the `Posterior` of one."""
 
     _data: Observations | None = None
-
-    @property
-    def _prior(self) -> GP:
-        raise NotImplementedError
+    _prior: GP
 
     def _state(self, Q: Array) -> State:
         raise NotImplementedError
 
     def _queries(self, Q: ArrayLike) -> Array:
-        points = checked_points(Q, "Q", self._data)
-        return points if len(points) or (self._data and len(self._data.X)) else self._widened(points)
+        data = self._data
+        if data is None or not len(data.X):
+            points = _checks.points(Q, "Q")
+            return points if len(points) else self._widened(points)
+        if core.is_clean(Q) and Q.ndim == 2 and Q.shape[1] == data.X.shape[1]:
+            return Q  # type: ignore[no-any-return]
+        return checked_points(Q, "Q", data)
 
     def _widened(self, empty: Array) -> Array:
         """An empty list has no width to go by, so it takes one that suits the kernel."""
@@ -76,19 +78,17 @@ class Process(Immutable):
         """
         Q = self._queries(Q)
         centre, spread = state = self._state(Q)
-        part = self._part(component)
-        smoothed, var = self._smooth(spread, Q, True, part, client)
-        if spread.design.basis is not None:
-            if component is None:
-                U = spread.trend_root(Q, smoothed)
-            else:
-                U = core.product(smoothed[:, spread.design.targets :], spread.root)
-            var += np.einsum("ij,ij->i", U, U)
+        factor, whole = spread.factor, component is None
+        part = factor.kernel if whole else self._part(component)
+        if client is None:
+            smoothed, var = factor.predict(Q, True, part)
+        else:
+            smoothed, var = self._smooth(spread, Q, True, part, client)
+        mean = spread.moments(Q, smoothed, var, whole)
         if centre is not spread:
-            smoothed = self._smooth(centre, Q, False, part, client)[0]
-        mean = centre.mean_at(Q, smoothed) if component is None else centre.residual(smoothed)
+            mean = centre.moments(Q, self._smooth(centre, Q, False, part, client)[0], None, whole)
         if include_noise:
-            var += spread.factor.noise
+            var += factor.noise
         var = self._per_target(state, var)
         if y_var is not None:
             var.T[...] += _checks.variances(y_var, "y_var", len(Q))
@@ -101,8 +101,7 @@ class Process(Immutable):
         Q = self._queries(Q)
         centre, _ = state = self._state(Q)
         smoothed = self._smooth(centre, Q, False, self._part(component), client)[0]
-        mean = centre.mean_at(Q, smoothed) if component is None else centre.residual(smoothed)
-        return self._shaped(state, mean)
+        return self._shaped(state, centre.moments(Q, smoothed, None, component is None))
 
     def covariance(
         self,
@@ -288,7 +287,7 @@ class Process(Immutable):
     @staticmethod
     def _shaped(state: State, values: Array) -> Array:
         """Values with a last axis for the targets, without it if y had none."""
-        return values[..., 0] if state.centre.design.data.flat else values
+        return values.squeeze(-1) if state.centre.design.data.flat else values
 
 
 def _trend_root(spread: Regression, Q: Array) -> Array:

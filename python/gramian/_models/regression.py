@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from .._isa import core
+from .._matrices import product
 from .._solvers import Factor, Problem
 from .._solvers.blocks import Connection
 from .._types import EPS, Array
@@ -37,9 +38,9 @@ class Design:
             H = self.basis(data.X)
             # A borrowed basis is not orthonormal over these points.
             self.ordinary: Array = (
-                np.asarray(np.linalg.lstsq(H, B, rcond=None)[0]) if basis else core.product(H.T, B)
+                np.asarray(np.linalg.lstsq(H, B, rcond=None)[0]) if basis else product(H.T, B)
             )
-            B = np.hstack([B - core.product(H, self.ordinary), H])
+            B = np.concatenate([B - product(H, self.ordinary), H], axis=1)
         elif mean is not None and len(B):
             B = B - known_mean(mean, data.X, self.targets)
         self.problem = Problem(data.X, data.y_var, B, B.shape[1] - self.targets, client)
@@ -73,7 +74,7 @@ class Regression:
     def residual(self, M: Array) -> Array:
         """Maps the columns of B to the t residuals y - mean, and any A B to A (y - mean)."""
         t = self.design.targets
-        return M[:, :t] - core.product(M[:, t:], self.correction) if M.shape[1] > t else M
+        return M[:, :t] - product(M[:, t:], self.correction) if M.shape[1] > t else M
 
     def degrees(self, restricted: bool) -> int:
         """The number of observations that the likelihood counts, for each target."""
@@ -103,24 +104,33 @@ class Regression:
         def mix(M: Array) -> Array:
             R = self.residual(M) if scales is None else self.residual(M) / np.sqrt(scales)
             if restricted and M.shape[1] > t:
-                return np.hstack([R, core.product(M[:, t:], math.sqrt(t) * self.root)])
+                return np.hstack([R, product(M[:, t:], math.sqrt(t) * self.root)])
             return R
 
         return self.factor.gradient(mix, t)
 
-    def mean_at(self, Q: Array, smoothed: Array) -> Array:
-        """(m, t): the posterior mean, from k*ᵀK⁻¹B, which it may overwrite."""
+    def moments(self, Q: Array, smoothed: Array, var: Array | None, whole: bool = True) -> Array:
+        """The posterior mean (m, t), from k*ᵀK⁻¹B, which it may overwrite.
+
+        Adds the trend's share to `var`. Unless `whole`, k* is of one summand, which has no mean.
+        """
         design = self.design
-        mean = self.residual(smoothed)
-        if design.basis is not None:
-            mean += core.product(design.basis(Q), self.coefficients)
-        elif design.mean is not None:
-            mean += known_mean(design.mean, Q, design.targets)
-        return mean
+        if design.basis is None:
+            if whole and design.mean is not None:
+                smoothed += known_mean(design.mean, Q, design.targets)
+            return smoothed
+        t = design.targets
+        H = design.basis(Q) if whole else np.zeros((len(Q), len(self.root)))
+        unexplained = H - smoothed[:, t:]
+        if var is not None:
+            U = product(unexplained, self.root)
+            U *= U
+            var += U[:, 0] if U.shape[1] == 1 else U.sum(axis=1)
+        return smoothed[:, :t] + product(unexplained, self.correction) + product(H, design.ordinary)
 
     def expected(self, Q: Array) -> Array:
         """(m, t): the posterior mean."""
-        return self.mean_at(Q, self.factor.predict(Q, False, self.factor.kernel)[0])
+        return self.moments(Q, self.factor.predict(Q, False, self.factor.kernel)[0], None)
 
     def expected_slopes(self, Q: Array) -> Array:
         """(m, d, t): the derivatives of the posterior mean."""
@@ -134,11 +144,13 @@ class Regression:
         """(m, p): U such that the trend's uncertainty adds U Uᵀ, from k*ᵀK⁻¹B."""
         if self.design.basis is None:
             return np.empty((len(Q), 0))
-        return core.product(self.design.basis(Q) - smoothed[:, self.design.targets :], self.root)
+        return product(self.design.basis(Q) - smoothed[:, self.design.targets :], self.root)
 
 
 def _inverse_root(G: Array) -> tuple[Array, float]:
     """R with R Rᵀ = G⁻¹, and log det G. R is triangular, so it has no arbitrary signs."""
+    if len(G) == 1 and (only := G.item()) > 0:
+        return G**-0.5, math.log(only)
     L = core.cholesky(G / 2 + G.T / 2, EPS, 1e-6, None)[0]
     pivots = L.diagonal()
     return core.solve(L, np.eye(len(G)), True).T, 2 * float(np.log(pivots[pivots > 0]).sum())

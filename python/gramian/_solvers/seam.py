@@ -11,7 +11,7 @@ import numpy as np
 
 from .._isa import core
 from .._kernels import Kernel
-from .._matrices import eigh
+from .._matrices import eigh, product
 from .._types import EPS, Array
 from .._value import Value
 from .blocks import Connection
@@ -185,4 +185,4 @@ def inner_products(left: Array, right: Array, shared: int) -> tuple[Array, Array
         squares = np.einsum("ij,ij->j", left, right)
     if shared == 0:
         return squares, np.empty((len(squares), 0))
-    return squares, core.product(left.T, right[:, -shared:])
+    return squares, product(left.T, right[:, -shared:])

@@ -7,6 +7,7 @@ import pytest
 from gramian._isa import AVAILABLE, ISA
 from processes import python, script
 
+pytestmark = pytest.mark.process
 HERE = Path(__file__).parent
 CHECKS = ["test_mirror.py", "test_matrices.py", "test_kernels.py", "test_solvers.py"]
 

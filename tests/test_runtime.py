@@ -15,6 +15,7 @@ import gramian as gm
 from gramian._memory import cgroup_headrooms
 from processes import python, script
 
+pytestmark = pytest.mark.process
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 KERNEL = 2 * gm.RBF([0.3, 0.5]) + gm.Matern(0.01)

@@ -11,7 +11,11 @@ namespace gramian {
 namespace {
 
 constexpr Index kHugePagesFrom = Index{1} << 19;  // doubles
-constexpr Index kLargestKept = Index{1} << 21;    // doubles that a scratch level holds on to
+#ifdef __SANITIZE_ADDRESS__
+constexpr Index kLargestKept = 0;  // a reused buffer would hide an overrun
+#else
+constexpr Index kLargestKept = Index{1} << 21;  // doubles that a scratch level holds on to
+#endif
 
 double* align(double* address, std::uintptr_t bytes) {
   const auto past = reinterpret_cast<std::uintptr_t>(address) % bytes;

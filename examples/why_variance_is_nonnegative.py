@@ -42,7 +42,7 @@ arrow(origin, second, "0.35", "φ(x₂)", 1, (4, 0))
 arrow(origin, shadow, "#0072b2", "φ₀ = α₁φ(x₁) + α₂φ(x₂)", 1, (6, -2))
 arrow(shadow, phi, "#d55e00", "φ⊥, with ‖φ⊥‖² = variance", 0.8, (8, 0))
 arrow(origin, phi, "black", "φ(x*), with ‖φ(x*)‖² = k**", 0.7, (-175, 4))
-ax.set(aspect="equal", xlim=(-0.5, 2.4), ylim=(-0.45, 0.68))
+ax.set(aspect="equal", xlim=(-0.45, 2.45), ylim=(-0.45, 0.68))
 ax.axis("off")
 figure.savefig("projection.png")
 

@@ -82,7 +82,7 @@ def test_matern_has_eleven_digits_until_it_underflows(nu):
     assert_allclose(slope(kernel, r[1:3]), slopes[:2], rtol=1e-11, atol=1e-12)
 
 
-@pytest.mark.parametrize("nu", [0.02, 0.7, 6, 150.5, 201.5, 230.25, 900, 4000])
+@pytest.mark.parametrize("nu", [0.02, 0.7, 6, 150.5, 201.5, 230.25, 900, 4000, 5001, 1e8])
 def test_every_step_of_the_matern_table(nu):
     r = np.geomspace(1e-15, 1e4, 2000)
     expected = profile(gm.Matern(nu=nu), r, gm.reference)

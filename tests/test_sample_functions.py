@@ -223,12 +223,28 @@ def test_empty_and_very_far_queries(data):
         assert model.sample_functions(0).gradient(Q).shape == (0, 6, 3)
 
 
+@pytest.mark.parametrize("solver", [None, gm.reference.Textbook()], ids=repr)
+def test_exact_solvers_draw_the_same_functions_on_a_line(solver, rng):
+    x, q = 20 * rng.random(700), np.linspace(-1, 21, 9)
+    post, dense = (
+        gm.GP(gm.Matern() + gm.SHO(3, 2), 0.1, "linear", own)
+        .condition(x, np.sin(x))
+        .condition([22])
+        for own in (solver, gm.Dense())
+    )
+    f, g = post.sample_functions(3, 0, waves=64), dense.sample_functions(3, 0, waves=64)
+    assert_allclose(f(q), g(q), atol=1e-8)
+    assert_allclose(f.gradient(q), g.gradient(q), atol=1e-8)
+
+
 def test_refusals(data):
     X, y, Q = data
     with pytest.raises(NotImplementedError, match="Custom"):
         gm.GP(KERNELS["custom"]).sample_functions(1)
     with pytest.raises(NotImplementedError, match="Power"):
         gm.GP(gm.RBF() ** 2**30).sample_functions(1)(Q)
+    with pytest.raises(NotImplementedError, match="Vecchia"):
+        gm.GP(gm.RBF(), 0.1, solver=gm.Vecchia(3)).condition(X, y).sample_functions(1)
     with pytest.raises(ValueError, match="trend is unknown"):
         gm.GP(gm.RBF(), mean="constant").sample_functions(1)
     with pytest.raises(ValueError, match="size"):

@@ -103,7 +103,7 @@ class SampledFunctions:
             paths = Paths(factor.kernel, np.zeros(d), count, self._waves, _SHALLOWEST, rng)
             return _Draws(paths, np.empty((count, 0)), trend, columns)
 
-        factor.solved()  # a solver that cannot solve refuses now, before the long work
+        factor.solve(np.zeros((len(X), 1)))  # a solver that cannot, refuses before the long work
         seen = rng.standard_normal((count, len(X))) * np.sqrt(factor.total_noise())
         origin = X.min(axis=0) / 2 + X.max(axis=0) / 2
         paths = Paths(factor.kernel, origin, count, self._waves, _depth(factor), rng)

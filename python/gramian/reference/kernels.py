@@ -78,8 +78,10 @@ def _formula(kernel: k.Leaf, p: dict[str, Any], x: Any, y: Any) -> Any:
 
 
 def _matern(nu: float, r: Any) -> Any:
-    if nu > 1e22:
+    if nu == np.inf:
         return np.exp(-(r**2) / 2)
+    if nu > 5000:
+        return _debye(nu, np.where(r.real < 100, r, 100))
     s = np.sqrt(2 * nu) * r
     if nu in (0.5, 1.5, 2.5):
         return {0.5: 1, 1.5: 1 + s, 2.5: 1 + s + s**2 / 3}[nu] * np.exp(-s)
@@ -93,6 +95,18 @@ def _matern(nu: float, r: Any) -> Any:
     value = np.where(s.real > 0, np.exp(logarithm), 1)
     # SciPy's Bessel functions lose a complex step, so it is given the slope, -k ratio.
     return value - 1j * s.imag * value * ratio if np.iscomplexobj(s) else value
+
+
+def _debye(nu: float, r: Any) -> Any:
+    """Debye's expansion of K_nu for a large order, divided by its limit at r = 0."""
+
+    def series(p: Any) -> Any:
+        first, second = (3 * p - 5 * p**3) / 24, (81 * p**2 - 462 * p**4 + 385 * p**6) / 1152
+        return 1 - (first - second / nu) / nu
+
+    q = np.sqrt(1 + 2 * r**2 / nu)
+    excess = 2 * r**2 / nu / (1 + q)
+    return np.exp(nu * (_log1p(excess / 2) - excess)) / np.sqrt(q) * series(1 / q) / series(1)
 
 
 def _oscillator(x: Any, y: Any, period: Any, a: Any) -> Any:

@@ -25,6 +25,9 @@ class Case(NamedTuple):
 SOLVERS = {
     "mirror": Case(gm.reference.Textbook(), 2),
     "vecchia": Case(gm.Vecchia(2 * N), 2),
+    "inducing": Case(
+        gm.Inducing(2 * N), 2, refuses=("alpha", "loo", "explain", "predict_gradient")
+    ),
 }
 
 KERNEL = 1.3 * gm.Matern(0.6, nu=2.5) + 0.4 * gm.Matern(0.3, nu=0.5)

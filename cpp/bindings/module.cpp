@@ -45,4 +45,5 @@ PYBIND11_MODULE(GRAMIAN_MODULE, module) {
   bind_features(module);
   bind_dense(module);
   bind_vecchia(module);
+  bind_inducing(module);
 }

@@ -69,6 +69,31 @@ void fill_rows(const Points& x, const Points& y, Index first, Matrix out) {
   });
 }
 
+// Calls use(first, count, pairs, tape), perhaps threaded, for each block of the diagonal of k(x,
+// x).
+void for_diagonal(const Points& x, FunctionRef<void(Index, Index, const Pairs&, double*)> use) {
+  const Kernel& kernel = x.kernel();
+  const auto tables = static_cast<Index>(kernel.functions().size());
+  const double flops = tables > 0 ? 0 : kernel.cost() * x.size();
+  parallel_ranges(x.size(), kDiagonalBlock, flops, [&](Index first, Index count) {
+    Pairs pairs = with_themselves(x, first, count);
+    std::vector<double> diagonals(tables * kDiagonalBlock);
+    std::vector<const double*> starts;
+    for (const CustomFunction& function : kernel.functions()) {
+      const Buffer storage = coordinates(x, first, count), square(count * count);
+      const ConstMatrix points(storage.data(), count, kernel.dimension());
+      function(points, points, {square.data(), count, count});
+      double* diagonal = diagonals.data() + starts.size() * kDiagonalBlock;
+      for (Index i = 0; i < count; ++i) diagonal[i] = square.data()[i * (count + 1)];
+      starts.push_back(diagonal);
+    }
+    pairs.tables = starts.data();
+    pairs.table_step = kLanes;
+    const Scratch tape(kernel.tape_size());
+    use(first, count, pairs, tape.data());
+  });
+}
+
 void store_slopes(const double* sums, double scale, Matrix out) {
   for (Index lane = 0; lane < out.rows; ++lane) {
     for (Index c = 0; c < out.cols; ++c) out(lane, c) = scale * sums[c * kLanes + lane];
@@ -160,28 +185,23 @@ void gram_lower(const Points& x, Index first, Matrix out) {
 }
 
 void gram_diagonal(const Points& x, double* out) {
-  const Kernel& kernel = x.kernel();
-  const auto tables = static_cast<Index>(kernel.functions().size());
-  const double flops = tables > 0 ? 0 : kernel.cost() * x.size();
-  parallel_ranges(x.size(), kDiagonalBlock, flops, [&](Index first, Index count) {
-    Pairs pairs = with_themselves(x, first, count);
-    std::vector<double> diagonals(tables * kDiagonalBlock);
-    std::vector<const double*> starts;
-    for (const CustomFunction& function : kernel.functions()) {
-      const Buffer storage = coordinates(x, first, count), square(count * count);
-      const ConstMatrix points(storage.data(), count, kernel.dimension());
-      function(points, points, {square.data(), count, count});
-      double* diagonal = diagonals.data() + starts.size() * kDiagonalBlock;
-      for (Index i = 0; i < count; ++i) diagonal[i] = square.data()[i * (count + 1)];
-      starts.push_back(diagonal);
-    }
-    pairs.tables = starts.data();
-    pairs.table_step = kLanes;
-    const Scratch tape(kernel.tape_size());
+  for_diagonal(x, [&](Index first, Index count, const Pairs& pairs, double* tape) {
     alignas(64) double values[kDiagonalBlock];
-    kernel.evaluate(pairs, tape.data(), values);
+    x.kernel().evaluate(pairs, tape, values);
     std::copy_n(values, count, out + first);
   });
+}
+
+void diagonal_pull_back(const Points& x, const double* weights, double* gradient) {
+  const Index size = x.kernel().parameter_count() * kLanes;
+  std::vector<double> sums(ceil_div(x.size(), kDiagonalBlock) * size);
+  for_diagonal(x, [&](Index first, Index count, const Pairs& pairs, double* tape) {
+    alignas(64) double padded[kDiagonalBlock] = {};
+    std::copy_n(weights + first, count, padded);
+    x.kernel().pull_back(pairs, tape, padded,
+                         {sums.data() + first / kDiagonalBlock * size, nullptr});
+  });
+  for (std::size_t k = 0; k < sums.size(); ++k) gradient[k % size / kLanes] += sums[k];
 }
 
 void gram_slopes(const Points& x, const Points& q, ConstMatrix weights, Matrix out) {

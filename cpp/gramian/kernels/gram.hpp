@@ -42,6 +42,9 @@ void gram_symmetric(const Points& x, Matrix out);
 void gram_lower(const Points& x, Index first, Matrix out);
 // out (x,) = k(x[i], x[i]).
 void gram_diagonal(const Points& x, double* out);
+// Adds to `gradient` that of the sum of weights[i] k(x[i], x[i]), by the logarithm of each
+// parameter.
+void diagonal_pull_back(const Points& x, const double* weights, double* gradient);
 
 // out (q, d): the derivative by each q[j] of the sum over i of weights(i, j) k(x[i], q[j]).
 void gram_slopes(const Points& x, const Points& q, ConstMatrix weights, Matrix out);

@@ -10,9 +10,9 @@ from .. import _checks, _memory
 from .._isa import core
 from .._solvers import Solver
 from .._solvers.blocks import Connection
-from .._types import Array, ArrayLike
+from .._types import EPS, Array, ArrayLike
 from .observations import Observations, observe, required
-from .process import Process, State
+from .process import Process, State, joint_covariance
 from .regression import Design, Regression
 from .results import Explanation, Prediction, PredictionGradient, TrendEstimate
 
@@ -100,6 +100,20 @@ class Posterior(Process):
             self._shaped(self._own, coef), self._per_target(self._own, root @ root.T)
         )
 
+    @property
+    def inducing_points(self) -> Array | None:
+        """A copy of the points, (m, d), that the `Inducing` solver uses; None for other solvers."""
+        points = self._spread.factor.inducing_points
+        return None if points is None else points.copy()
+
+    @property
+    def unexplained(self) -> float | None:
+        """The prior variance that the `inducing_points` leave, as a mean over the training points.
+
+        The approximation is close if this is far below the noise. None for other solvers.
+        """
+        return self._spread.factor.unexplained
+
     def condition(
         self,
         X: ArrayLike,
@@ -132,8 +146,11 @@ class Posterior(Process):
         if len(self._data.X) == 0:
             return self.prior.log_likelihood(X, y, y_var=y_var, client=client)
         before = self._spread
-        joined = self._joined(before, observe(X, required(y), y_var, self._data))
+        data = observe(X, required(y), y_var, self._data)
+        joined = self._joined(before, data)
         with self.prior._solver._connect(client) as lent:
+            if before.factor.is_bound:
+                return self._predictive_density(data)
             design = Design(self.prior.mean, joined, before.design.basis, lent)
             after = self.prior._accept(
                 design, before.factor.extended(self.prior._solver, design.problem)
@@ -221,6 +238,8 @@ class Posterior(Process):
             "scales": prior.scales,
         }
         rows |= {"solver": prior.solver, "jitter": self.jitter or None}
+        if (points := self.inducing_points) is not None:
+            rows["unexplained"] = f"{self.unexplained:.3g}, with {len(points)} inducing points"
         rows |= {"log evidence": f"{self.log_evidence:.6g}", "fit": self.fit_report}
         lines = (f"  {name + ':':<14}{value}" for name, value in rows.items() if value is not None)
         return "\n".join([f"Posterior of {n} points in {d} dimension{'s' * (d > 1)}", *lines])
@@ -239,6 +258,18 @@ class Posterior(Process):
                 f"y has {data.Y.shape[1]} target(s), but the model has {own.Y.shape[1]}"
             )
         return own.joined(data)
+
+    def _predictive_density(self, data: Observations) -> float:
+        """The log density of y under `predict` and `covariance`, as a dense model of its own."""
+        self.prior._design(data)  # refuses y_var beside scales
+        _memory.require(3 * len(data.X) ** 2, "their joint density", "Score fewer points at once")
+        factor, scales = self._spread.factor, self.prior.scales or (1.0,) * data.Y.shape[1]
+        C = joint_covariance(self._spread, data.X, None)
+        np.einsum("ii->i", C)[...] += factor.noise + data.y_var
+        L = core.cholesky(C, EPS, 1e-6, np.maximum(factor.prior_variance(data.X), C.diagonal()))[0]
+        white = core.solve(L, (data.Y - self._centre.expected(data.X)) / np.sqrt(scales), True)
+        spreads = np.outer(L.diagonal(), np.sqrt(2 * np.pi * np.array(scales)))
+        return -float((white**2 / 2 + np.log(spreads)).sum())
 
     def _extend(
         self, earlier: Regression, data: Observations, client: Connection | None

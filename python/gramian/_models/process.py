@@ -141,7 +141,7 @@ class Process(Immutable):
         _checks.column_names(Q2, "Q2", _checks.column_names(Q, "Q"))
         _checks.column_names(Q2, "Q2", self._data.columns if self._data else None)
         second = _checks.points(Q2, "Q2", first.shape[1], "Q")
-        return self._per_target(state, _covariance(state.spread, first, second))
+        return self._per_target(state, joint_covariance(state.spread, first, second))
 
     def sample(
         self,
@@ -261,7 +261,7 @@ class Process(Immutable):
     def _joint(state: State, Q: Array, include_noise: bool) -> tuple[Array, Array]:
         """The covariance of Q with itself, and the prior variance that its rounding scales with."""
         factor = state.spread.factor
-        C, prior = _covariance(state.spread, Q, None), factor.prior_variance(Q)
+        C, prior = joint_covariance(state.spread, Q, None), factor.prior_variance(Q)
         diagonal = np.einsum("ii->i", C)
         np.maximum(diagonal, 0, out=diagonal, where=prior >= 0)
         diagonal += (len(factor.problem.X) + len(Q)) * EPS * prior + include_noise * factor.noise
@@ -294,7 +294,7 @@ def _trend_root(spread: Regression, Q: Array) -> Array:
     return spread.trend_root(Q, spread.factor.predict(Q, False, spread.factor.kernel)[0])
 
 
-def _covariance(spread: Regression, Q: Array, Q2: Array | None) -> Array:
+def joint_covariance(spread: Regression, Q: Array, Q2: Array | None) -> Array:
     trend = spread.design.basis is not None
     _memory.require((1 + trend) * len(Q) * len(Q if Q2 is None else Q2), "this covariance")
     C = spread.factor.covariance(Q, Q2)

@@ -97,20 +97,8 @@ class DenseFactor(Factor):
     def draw(self, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
         """Matheron's rule on a low-rank factor of the prior: f(Q) - k*ᵀK⁻¹(f(X) + noise)."""
         X = self.problem.X
-        n, m = len(X), len(Q)
-        direct = m**3 / 3 + n * m * (n + m)
-        if (
-            m < 64
-            or 2 * n * n * count > direct
-            or not all(k._smooth for k in self.kernel._leaves())
-        ):
-            return None
-        # Pivoting runs at a tenth of the speed of a factorisation.
-        rank = affordable_rank(n + m, int(math.sqrt(min(direct / 10, _LONGEST_SEARCH) / (n + m))))
-        joint = np.concatenate([X, Q]) if n else Q
-        compiled = self.kernel._compiled(Q.shape[1])
-        _, factor, _, finished = compiled.select(joint, rank, PIVOT_TOLERANCE, True)
-        if not finished:
+        n, factor = len(X), low_rank_prior(self.kernel, X, Q, count)
+        if factor is None:
             return None
         # The number of columns may differ between machines, so their weights are drawn last.
         errors = rng.standard_normal((n, count)) * np.sqrt(self.total_noise())[:, None]
@@ -121,3 +109,17 @@ class DenseFactor(Factor):
         return (
             prior[:, n:] - core.dense_predict(self.cholesky, self._points, Q, weights, False)[0].T
         )
+
+
+def low_rank_prior(kernel: Kernel, X: Array, Q: Array, count: int) -> Array | None:
+    """F with FᵀF the prior covariance of X and then Q, if that makes `count` draws cheaper."""
+    n, m = len(X), len(Q)
+    direct = m**3 / 3 + n * m * (n + m)
+    if m < 64 or 2 * n * n * count > direct or not all(k._smooth for k in kernel._leaves()):
+        return None
+    # Pivoting runs at a tenth of the speed of a factorisation.
+    rank = affordable_rank(n + m, int(math.sqrt(min(direct / 10, _LONGEST_SEARCH) / (n + m))))
+    joint = np.concatenate([X, Q]) if n else Q
+    compiled = kernel._compiled(Q.shape[1])
+    _, factor, _, finished = compiled.select(joint, rank, PIVOT_TOLERANCE, True)
+    return factor if finished else None

@@ -78,6 +78,11 @@ class Factor(ABC):
     squares: Array
     #: The last p columns of BᵀK⁻¹B, (c, p).
     cross: Array
+    #: Whether the likelihood is only a lower bound, so that a ratio of two is no density.
+    is_bound = False
+    #: For a factor of low rank: its points, and the mean prior variance that they leave at X.
+    inducing_points: Array | None = None
+    unexplained: float | None = None
 
     def __init__(self, solver: Solver, kernel: Kernel, noise: float, problem: Problem) -> None:
         #: A solver that would make the same choices again, on any machine.

@@ -1,0 +1,116 @@
+#include "gramian/solvers/inducing.hpp"
+
+#include "bindings/support.hpp"
+#include "gramian/kernels/gram.hpp"
+#include "gramian/linalg/jitter.hpp"
+
+// Factors cross as arrays, so that Python can send them to other processes.
+namespace gramian::bindings {
+namespace {
+
+ConstMatrix square(const Points& z, const Array& array) {
+  require(view(array).rows == z.size() && view(array).cols == z.size());
+  return view(array);
+}
+
+inducing::Rows rows_of(const Points& z, const Array& x, const Array& b, const Array& noise) {
+  require(view(b).rows == view(x).rows && noise.size() == view(x).rows);
+  return {points_view(z.kernel(), x), view(b), noise.data()};
+}
+
+Result zero_gradient(const Kernel& kernel) {
+  Result gradient(kernel.parameter_count());
+  fill(gradient.matrix, 0);
+  return gradient;
+}
+
+// attempt(jitter) returns the pivot at which it broke down, or None.
+double climb_from(double floor, const py::function& attempt) {
+  return climb({floor}, [&](double jitter) { return attempt(jitter).cast<Breakdown>(); });
+}
+
+py::tuple factor(const Points& z, double ridge) {
+  const Result l(z.size(), z.size());
+  const Breakdown pivot = compute([&] { return inducing::factor(z, ridge, l.matrix); });
+  return py::make_tuple(l.array, pivot);
+}
+
+py::tuple sums(const Points& z, const Array& l /* (m, m) */, const Array& x /* (n, d) */,
+               const Array& b /* (n, c) */, const Array& noise /* (n,) */) {
+  const ConstMatrix root = square(z, l);
+  const inducing::Rows rows = rows_of(z, x, b, noise);
+  const Result s(z.size(), z.size()), p(z.size(), rows.b.cols), explained(rows.x.rows);
+  compute([&] { inducing::sums(z, root, rows, s.matrix, p.matrix, explained.data()); });
+  return py::make_tuple(s.array, p.array, explained.array);
+}
+
+py::tuple pull_back_rows(const Points& z, const Array& l /* (m, m) */, const Array& x /* (n, d) */,
+                         const Array& b /* (n, c) */, const Array& noise /* (n,) */,
+                         const Array& t /* (m, m) */, const Array& u /* (m, c) */,
+                         const Array& beta /* (m, c) */, bool whitened) {
+  const ConstMatrix root = square(z, l);
+  const inducing::Rows rows = rows_of(z, x, b, noise);
+  const inducing::Adjoint adjoint{square(z, t), view(u), view(beta), whitened};
+  for (const ConstMatrix& each : {adjoint.u, adjoint.beta}) {
+    require(each.rows == z.size() && each.cols == rows.b.cols);
+  }
+  const Result gradient = zero_gradient(z.kernel()), squares(rows.x.rows), explained(rows.x.rows);
+  compute([&] {
+    inducing::pull_back_rows(z, root, rows, adjoint, gradient.data(), squares.data(),
+                             explained.data());
+  });
+  return py::make_tuple(gradient.array, squares.array, explained.array);
+}
+
+Array pull_back_points(const Points& z, const Array& weights /* (m, m) */) {
+  const ConstMatrix given = square(z, weights);
+  const Result gradient = zero_gradient(z.kernel());
+  compute([&] { inducing::pull_back_points(z, given, gradient.data()); });
+  return gradient.array;
+}
+
+Array pull_back_diagonal(const Points& x, const Array& weights /* (n,) */) {
+  require(weights.size() == x.size());
+  const double* given = weights.data();
+  const Result gradient = zero_gradient(x.kernel());
+  compute([&] { diagonal_pull_back(x, given, gradient.data()); });
+  return gradient.array;
+}
+
+py::tuple predict(const Points& z, const Array& l /* (m, m) */, const Array& inner /* (m, m) */,
+                  const Array& q /* (k, d) */, const Array& beta /* (m, c) */,
+                  bool with_variances) {
+  const ConstMatrix root = square(z, l), inner_root = square(z, inner);
+  const ConstMatrix queries = points_view(z.kernel(), q), weights = view(beta);
+  require(weights.rows == z.size());
+  const Result means(queries.rows, weights.cols), variances(with_variances ? queries.rows : 0);
+  compute([&] {
+    inducing::predict(z, root, inner_root, queries, weights, means.matrix,
+                      with_variances ? variances.data() : nullptr);
+  });
+  return py::make_tuple(means.array, variances.array);
+}
+
+Array covariance(const Points& z, const Array& l /* (m, m) */, const Array& inner /* (m, m) */,
+                 const Points& q, const Points& q2) {
+  const ConstMatrix root = square(z, l), inner_root = square(z, inner);
+  const Result out(q.size(), q2.size());
+  compute([&] { inducing::covariance(z, root, inner_root, q, q2, out.matrix); });
+  return out.array;
+}
+
+}  // namespace
+
+void bind_inducing(py::module_& module) {
+  module.def("climb", climb_from);
+  module.attr("smallest_eigenvalue") = kSmallestEigenvalue;
+  module.def("inducing_factor", factor);
+  module.def("inducing_sums", sums);
+  module.def("inducing_pull_back_rows", pull_back_rows);
+  module.def("inducing_pull_back_points", pull_back_points);
+  module.def("inducing_pull_back_diagonal", pull_back_diagonal);
+  module.def("inducing_predict", predict);
+  module.def("inducing_covariance", covariance);
+}
+
+}  // namespace gramian::bindings

@@ -1,0 +1,220 @@
+#include "gramian/solvers/inducing.hpp"
+
+#include <cmath>
+
+#include "gramian/kernels/gram.hpp"
+#include "gramian/linalg/product.hpp"
+#include "gramian/linalg/tile.hpp"
+#include "gramian/runtime/float_mode.hpp"
+#include "gramian/runtime/parallel.hpp"
+#include "gramian/solvers/dense.hpp"
+
+namespace gramian::inducing {
+namespace {
+
+// Rows that are prepared together, and that a Custom function is asked for at once.
+constexpr Index kSlab = 8 * kDepth;
+
+FloatMode flushing_for(ConstMatrix l) {
+  bool safe = true;
+  for (Index i = 0; i < l.rows; ++i) safe = safe && l(i, i) > 1e-70 && l(i, i) < 1e70;
+  return FloatMode::flushing(safe);
+}
+
+// Some rows of x, and their covariances with z.
+struct Slab {
+  Slab(const Points& z, ConstMatrix root, ConstMatrix x, Index first)
+      : l(root),
+        m(z.size()),
+        points(z.shared_kernel(), x.middle_rows(first, std::min(kSlab, x.rows - first))),
+        view(z, points) {}
+
+  Index size() const { return points.size(); }
+  Index strip_width() const { return solve_width(m, size()); }
+
+  // Calls use(j, k), threaded, with packed strips k of k(z, points) that start at column j.
+  void for_strips(FunctionRef<void(Index, Panels)> use) const {
+    const auto mode = flushing_for(l);
+    const double flops = (view.kernel().cost() + m) * m * size();
+    parallel_ranges(size(), strip_width(), flops, [&](Index j, Index width) {
+      const Scratch storage(Panels::size(m, width));
+      const Panels k = Panels::packed(storage.data(), m, width);
+      view.block(0, j, k);
+      use(j, k);
+    });
+  }
+
+  ConstMatrix l;
+  Index m;
+  Points points;
+  GramView view;
+};
+
+// Sets a = a diag(scale). `scale` has an entry for each lane of the packed a, spare ones too.
+void scale_columns(Panels a, const double* scale) {
+  for (Index j = 0; j < a.cols; j += kLanes) {
+    for (Index i = 0; i < a.rows; ++i) {
+      double* row = a.at(i, j);
+      for (Index v = 0; v < kLanes; v += kWidth) {
+        (Vec::load(row + v) * Vec::load(scale + j + v)).store(row + v);
+      }
+    }
+  }
+}
+
+// out[j] = column j of a times that of b, both packed.
+void column_dots(Panels a, Panels b, double* out) {
+  for (Index j = 0; j < a.cols; j += kLanes) {
+    double totals[kLanes] = {};
+    for (Index i = 0; i < a.rows; ++i) {
+      const double *left = a.at(i, j), *right = b.at(i, j);
+      for (Index lane = 0; lane < kLanes; ++lane) totals[lane] += left[lane] * right[lane];
+    }
+    std::copy_n(totals, std::min(kLanes, a.cols - j), out + j);
+  }
+}
+
+// Pulls back the packed weights of the columns j... of the view, and adds them to `gradient`.
+void pull_back_strip(const GramView& view, Index j, Panels weights, double* gradient) {
+  const Index count = view.kernel().parameter_count() * kLanes;
+  const Scratch lanes(count);
+  std::fill_n(lanes.data(), count, 0.0);
+  for (Index c = 0; c < weights.cols; c += kLanes) {
+    view.pull_back(0, weights.rows, j + c, weights.at(0, c), {lanes.data(), nullptr});
+  }
+  for (Index k = 0; k < count; ++k) gradient[k / kLanes] += lanes[k];
+}
+
+// (inner^-1 l^-1 k(z, q))^T, in `storage`.
+Matrix twice_whitened(const Points& z, ConstMatrix l, ConstMatrix inner, const Points& q,
+                      Buffer& storage) {
+  storage = Buffer(q.size() * z.size());
+  const Matrix rows(storage.data(), q.size(), z.size());
+  gram(q, z, rows);
+  const auto mode = flushing_for(l);
+  for (const ConstMatrix& each : {l, inner}) Cholesky(each).solve(rows.transposed(), Solve::kLower);
+  return rows;
+}
+
+}  // namespace
+
+Breakdown factor(const Points& z, double ridge, Matrix l) {
+  gram_symmetric(z, l);
+  for (Index i = 0; i < l.rows; ++i) l(i, i) *= 1 + ridge;
+  const Scratch reciprocals(l.rows);
+  const Breakdown pivot = llt(l, reciprocals.data());
+  zero_upper(l);
+  return pivot;
+}
+
+// V N^-1/2 has no units, and its rows shrink as the pivots of l do. So s is accurate entry by
+// entry, where l^-1 (k(z, x) N^-1 k(x, z)) l^-T would square the condition number.
+void sums(const Points& z, ConstMatrix l, Rows rows, Matrix s, Matrix p, double* explained) {
+  const Index m = z.size(), c = rows.b.cols, stride = padded_stride(std::min(kSlab, rows.x.rows));
+  const Cholesky root(l);
+  const Scratch storage((m + c) * stride);
+  fill(s, 0);
+  fill(p, 0);
+  for (Index first = 0; first < rows.x.rows; first += kSlab) {
+    const Slab slab(z, l, rows.x, first);
+    const Matrix v(storage.data(), m, slab.size(), stride), b = v.middle_rows(m, c);
+    slab.for_strips([&](Index j, Panels k) {
+      root.solve(k, Solve::kLower);
+      column_squares(k, explained + first + j);
+      double scale[kBreadth] = {};
+      for (Index i = 0; i < k.cols; ++i) {
+        scale[i] = 1 / std::sqrt(rows.noise[first + j + i]);
+        for (Index t = 0; t < c; ++t) b(t, j + i) = scale[i] * rows.b(first + j + i, t);
+      }
+      scale_columns(k, scale);
+      unpack(k, v.middle_cols(j, k.cols));
+    });
+    const auto mode = flushing_for(l);
+    multiply(v, v.transposed(), s, Update::kAdd, 0);
+    multiply(v, b.transposed(), p, Update::kAdd);
+  }
+}
+
+void pull_back_rows(const Points& z, ConstMatrix l, Rows rows, Adjoint adjoint, double* gradient,
+                    double* squares, double* explained) {
+  const Index m = z.size(), c = rows.b.cols, count = z.kernel().parameter_count();
+  const Cholesky root(l);
+  for (Index first = 0; first < rows.x.rows; first += kSlab) {
+    const Slab slab(z, l, rows.x, first);
+    std::vector<double> partial(ceil_div(slab.size(), slab.strip_width()) * count);
+    slab.for_strips([&](Index j, Panels k) {
+      const Index at = first + j, size = Panels::size(m, k.cols);
+      const Scratch first_space(size), second_space(size), small(Panels::size(c, k.cols));
+      const Panels v = adjoint.whitened ? Panels::packed(first_space.data(), m, k.cols) : k;
+      if (adjoint.whitened) {
+        std::copy_n(k.data, size, v.data);
+        root.solve(v, Solve::kLower);
+      }
+      double precision[kBreadth] = {};
+      for (Index i = 0; i < k.cols; ++i) precision[i] = 1 / rows.noise[at + i];
+      const Panels alpha = pack(rows.b.middle_rows(at, k.cols).transposed(), small.data());
+      multiply(adjoint.u.transposed(), v, alpha, Update::kSubtract);
+      scale_columns(alpha, precision);
+      column_squares(alpha, squares + at);
+
+      const Panels weights = Panels::packed(second_space.data(), m, k.cols);
+      std::fill_n(weights.at(0, k.cols - 1), m * kLanes, 0.0);  // for the spare lanes
+      multiply(adjoint.t, v, weights, Update::kSet);
+      scale_columns(weights, precision);
+      column_dots(k, weights, explained + at);
+      multiply(adjoint.beta, alpha, weights, Update::kAdd);
+      pull_back_strip(slab.view, j, weights, partial.data() + j / slab.strip_width() * count);
+    });
+    for (std::size_t k = 0; k < partial.size(); ++k) gradient[k % count] += partial[k];
+  }
+}
+
+void pull_back_points(const Points& z, ConstMatrix weights, double* gradient) {
+  const GramView view(z, z);
+  const Scratch packed(z.size() * kLanes);
+  for (Index j = 0; j < z.size(); j += kLanes) {
+    const ConstMatrix columns = weights.middle_cols(j, std::min(kLanes, z.size() - j));
+    pull_back_strip(view, j, pack(columns, packed.data()), gradient);
+    checkpoint();
+  }
+}
+
+void predict(const Points& z, ConstMatrix l, ConstMatrix inner, ConstMatrix q, ConstMatrix beta,
+             Matrix means, double* variances) {
+  const Cholesky root(l), inner_root(inner);
+  for (Index first = 0; first < q.rows; first += kSlab) {
+    const Slab slab(z, l, q, first);
+    if (variances != nullptr) gram_diagonal(slab.points, variances + first);
+    slab.for_strips([&](Index j, Panels k) {
+      const Scratch storage(Panels::size(beta.cols, k.cols));
+      const Panels products = Panels::packed(storage.data(), beta.cols, k.cols);
+      multiply(beta.transposed(), k, products, Update::kSet);
+      unpack(products, means.middle_rows(first + j, k.cols).transposed());
+      if (variances == nullptr) return;
+      double spanned[kBreadth], unknown[kBreadth];
+      root.solve(k, Solve::kLower);
+      column_squares(k, spanned);
+      inner_root.solve(k, Solve::kLower);
+      column_squares(k, unknown);
+      for (Index i = 0; i < k.cols; ++i) {
+        double& variance = variances[first + j + i];
+        variance = std::max(0.0, std::min(variance - spanned[i] + unknown[i], variance));
+      }
+    });
+  }
+}
+
+// What exact values at z would leave, and then what the data leave unknown of those values.
+void covariance(const Points& z, ConstMatrix l, ConstMatrix inner, const Points& q,
+                const Points& q2, Matrix out) {
+  const bool same = &q == &q2;
+  dense::covariance(Cholesky(l), z, q, q2, out);
+  Buffer first, second;
+  const Matrix left = twice_whitened(z, l, inner, q, first);
+  const Matrix right = same ? left : twice_whitened(z, l, inner, q2, second);
+  const auto mode = flushing_for(l);
+  multiply(left, right.transposed(), out, Update::kAdd, same ? 0 : kWhole);
+  if (same) mirror_lower(out);
+}
+
+}  // namespace gramian::inducing

@@ -1,0 +1,52 @@
+// The passes over the rows x that Titsias' bound needs, for m inducing points z.
+//
+// Throughout, l (m, m) is the factor of k(z, z), V = l^-1 k(z, x), and N = diag(noise). Rows are
+// streamed, so no more than a few thousand columns of V exist at once.
+#pragma once
+
+#include "gramian/kernels/kernel.hpp"
+#include "gramian/linalg/llt.hpp"
+
+namespace gramian::inducing {
+
+// l l^T = k(z, z) + ridge diag(k(z, z)), with zeros above the diagonal.
+Breakdown factor(const Points& z, double ridge, Matrix l);
+
+struct Rows {
+  ConstMatrix x;        // (n, d)
+  ConstMatrix b;        // (n, c)
+  const double* noise;  // (n,), all positive
+};
+
+// The lower triangle of s = V N^-1 V^T, p = V N^-1 b, and the diagonal of V^T V.
+void sums(const Points& z, ConstMatrix l, Rows rows, Matrix s /* (m, m) */, Matrix p /* (m, c) */,
+          double* explained /* (n,) */);
+
+// What the gradient needs of the sums over all rows. With C = V, or k(z, x) if not `whitened`:
+//   alpha = N^-1 (b - C^T u)
+//   the derivative by k(z, x) is t C N^-1 + beta alpha^T
+struct Adjoint {
+  ConstMatrix t;        // (m, m)
+  ConstMatrix u, beta;  // (m, c)
+  bool whitened;
+};
+
+// Adds the share of k(z, x) to the gradient by the logarithms of the kernel's parameters. For each
+// row, writes its squared alpha, and its entry on the diagonal of k(x, z) t C N^-1.
+void pull_back_rows(const Points& z, ConstMatrix l, Rows rows, Adjoint adjoint, double* gradient,
+                    double* squares /* (n,) */, double* explained /* (n,) */);
+
+// Adds the share of k(z, z), given the derivative by it.
+void pull_back_points(const Points& z, ConstMatrix weights /* (m, m) */, double* gradient);
+
+// With v = l^-1 k(z, q[j]) and inner inner^T = I + s: means[j] = k(q[j], z) beta, and
+// variances[j] = k** - |v|^2 + |inner^-1 v|^2, in [0, k**].
+void predict(const Points& z, ConstMatrix l, ConstMatrix inner /* (m, m) */,
+             ConstMatrix q /* (k, d) */, ConstMatrix beta /* (m, c) */, Matrix means /* (k, c) */,
+             double* variances /* (k,) */);
+
+// out (q, q2) is the covariance with that diagonal; exactly symmetric if q and q2 are one object.
+void covariance(const Points& z, ConstMatrix l, ConstMatrix inner, const Points& q,
+                const Points& q2, Matrix out);
+
+}  // namespace gramian::inducing

@@ -1,0 +1,245 @@
+"""Titsias' collapsed bound for given inducing points Z, as sums over blocks of rows.
+
+With L Lᵀ = k(Z, Z), V = L⁻¹ k(Z, X) and N the noise, K is replaced by VᵀV + N, and the trace of
+N⁻¹ (k(X, X) - VᵀV) is added to its log determinant. All else follows from S = V N⁻¹ Vᵀ and
+P = V N⁻¹ B, through A = I + S, the precision of the whitened values at Z.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _memory
+from .._isa import core
+from .._kernels import Kernel
+from .._matrices import select_points
+from .._types import EPS, Array
+from .blocks import Blocks, Connection, add, spans
+from .dense import low_rank_prior
+from .seam import Factor, Mix, Problem, Solver, inner_products
+
+BLOCK_ROWS = 16384
+
+#: The rounding bound of k(Z, Z), by which its diagonal is raised so that VᵀV stays below k(X, X).
+_RIDGE = 16 * EPS
+#: A difference that is a smaller share of its terms than this is computed in a slower, safe way.
+_CANCELLED = 1e-7
+
+
+class Rows(NamedTuple):
+    """A block of a problem."""
+
+    X: Array
+    y_var: Array
+    B: Array
+
+
+class Sums(NamedTuple):
+    """What a block adds to the bound."""
+
+    S: Array  # its lower triangle, row by row
+    P: Array
+    squares: Array  # and `cross`: of BᵀN⁻¹B
+    cross: Array
+    logdet: float  # of N, with the trace term
+    prior: float  # the mean of k(x, x), each block giving its share
+    unexplained: float  # the same of k(x, x) - vᵀv
+    unresolved: int  # rows whose noise is lost in rounding
+
+
+class Model(NamedTuple):
+    """The parameters of one pass over the blocks."""
+
+    kernel: Kernel
+    noise: float
+    jitter: float
+    Z: Array
+    L: Array
+
+    def prepared(self, X: Array) -> core.Points:
+        return core.Points(self.kernel._compiled(X.shape[1]), X)
+
+    def variances(self, rows: Rows) -> tuple[Array, Array]:
+        """Each row's prior variance, and its noise with jitter."""
+        prior = self.kernel._compiled(rows.X.shape[1]).diagonal(rows.X)
+        noise = rows.y_var + self.noise
+        noise += self.jitter * (noise + prior)
+        if not np.isfinite(prior).all():
+            raise ValueError("the kernel's variance overflows at some of the points")
+        return prior, noise
+
+
+def _sums(rows: Rows, model: Model, n: int, shared: int) -> Sums:
+    prior, noise = model.variances(rows)
+    # A rung that is going to fail must not overflow first.
+    resolved = np.maximum(noise, core.smallest_eigenvalue * prior)
+    S, P, explained = core.inducing_sums(model.prepared(model.Z), model.L, rows.X, rows.B, resolved)
+    left = prior - explained
+    whitened = rows.B / np.sqrt(resolved)[:, None]
+    return Sums(
+        S[np.tri(len(S), dtype=bool)],
+        P,
+        *inner_products(whitened, whitened, shared),
+        float((np.log(resolved) + left / resolved).sum()),
+        float((prior / n).sum()),
+        float((np.maximum(left, 0) / n).sum()),
+        int(np.count_nonzero((noise < resolved) | (left < -0.1 * noise))),
+    )
+
+
+def _misfit(rows: Rows, model: Model, beta: Array, shared: int) -> tuple[Array, Array]:
+    """`squares` and `cross` of RᵀN⁻¹R, for the residuals R = B - k(X, Z) beta."""
+    residual = rows.B - _predict(rows.X, model, model.L, beta, False)[0]
+    residual /= np.sqrt(model.variances(rows)[1])[:, None]
+    return inner_products(residual, residual, shared)
+
+
+def _gradient(rows: Rows, model: Model, mixing: Array, weight: float, *adjoint: Any) -> Array:
+    """The shares of k(Z, X), of k(x, x) and of the noise. The core defines the `adjoint`."""
+    prior, noise = model.variances(rows)
+    z, R = model.prepared(model.Z), core.product(rows.B, mixing)
+    by_cross, squares, explained = core.inducing_pull_back_rows(
+        z, model.L, rows.X, R, noise, *adjoint
+    )
+    by_noise = (squares + (weight * (prior / noise - 1) - explained) / noise) / 2
+    by_prior = model.jitter * by_noise - weight / 2 / noise
+    by_kernel = by_cross + core.inducing_pull_back_diagonal(model.prepared(rows.X), by_prior)
+    return np.append(by_kernel, (1 + model.jitter) * by_noise.sum())
+
+
+def _predict(
+    Q: Array, model: Model, inner: Array, beta: Array, variance: bool
+) -> tuple[Array, Array]:
+    return core.inducing_predict(model.prepared(model.Z), model.L, inner, Q, beta, variance)
+
+
+class CollapsedFactor(Factor):
+    """The bound for those points of `pool` that the others do not explain to rounding.
+
+    K's own inverse would answer for a model that the predictions do not come from, so all that
+    needs it is refused.
+    """
+
+    is_bound = True
+    inducing_points: Array
+    unexplained: float
+
+    def __init__(
+        self,
+        solver: Solver,
+        problem: Problem,
+        blocks: Blocks[Rows],
+        pool: Array,
+        kernel: Kernel,
+        noise: float,
+        floor: float,
+    ) -> None:
+        super().__init__(solver, kernel, noise, problem)
+        if noise == 0 and not problem.y_var.all():
+            raise ValueError(
+                "the Inducing solver needs a positive noise at every point, since its bound divides"
+                " by it. Give the model a noise, or let fit estimate one. To interpolate, use"
+                " solver=gm.Dense() or gm.Vecchia()"
+            )
+        self._blocks = blocks
+        self.inducing_points = pool[select_points(kernel, pool).indices]
+        m = len(self.inducing_points)
+        _memory.require(12 * m * m, f"a model of {m} inducing points", "Use fewer")
+        self.jitter = core.climb(floor, self._attempt)
+
+    def _attempt(self, jitter: float) -> int | None:
+        """Factor on one rung of the ladder, or return the pivot at which that failed."""
+        Z, (n, shared) = self.inducing_points, (len(self.problem.X), self.problem.shared)
+        # What is added at Z is left unexplained at X, so it is kept well below the jitter there.
+        self._ridge = _RIDGE + jitter / 100
+        z = core.Points(self.kernel._compiled(Z.shape[1]), Z)
+        L, pivot = core.inducing_factor(z, self._ridge)
+        if pivot is not None:
+            return pivot
+        model = self._model = Model(self.kernel, self.noise, jitter, Z, L)
+        sums = Sums(*self._blocks.sum(_sums, model, n, shared))
+        if sums.unresolved:
+            return len(Z)
+        S, lower = np.empty_like(L), np.tri(len(Z), dtype=bool)
+        S[lower] = S.T[lower] = sums.S
+        inner, raised = core.cholesky(S + np.eye(len(Z)), EPS, 1e-6, None)
+        if raised:
+            return len(Z)
+
+        self._S, self._inner, self._prior = S, inner, sums.prior
+        self.unexplained = sums.unexplained
+        self.logdet = sums.logdet + 2 * float(np.log(inner.diagonal()).sum())
+        whitened = core.solve(inner, sums.P, True)
+        values = self._values = _solve_upper(inner, whitened)
+        self._beta = _solve_upper(L, values)
+        squares, cross = inner_products(whitened, whitened, shared)
+        self.squares, self.cross = sums.squares - squares, sums.cross - cross
+        if (self.squares < _CANCELLED * sums.squares).any():
+            misfit = self._blocks.sum(_misfit, model, self._beta, shared)
+            self.squares, self.cross = add(misfit, inner_products(values, values, shared))
+        return None
+
+    def gradient(self, mix: Mix, weight: float) -> Array:
+        model, S, L = self._model, self._S, self._model.L
+        # Derivatives by a variance have its inverse for a unit. Half of that keeps them in range.
+        unit = math.sqrt(self._prior) or 1.0
+        mixing = math.sqrt(unit) * mix(np.eye(self.problem.B.shape[1]))
+        weight *= unit
+        beta = core.product(self._beta, mixing)
+        # A⁻¹S, unlike I - A⁻¹, is small where the pivots of L are, to its last digits.
+        T = _solve_upper(L, weight * core.solve(self._inner, S, False))
+        by_points = _solve_upper(L, core.product(S, T.T)) + core.product(beta, beta.T)
+        np.einsum("ii->i", by_points)[...] *= 1 + self._ridge
+
+        # Far from singularity the rows need no solve with L, which is a fifth of all the work.
+        direct = _solve_upper(L, T.T)
+        growth = (direct.diagonal() / weight * self.prior_variance(model.Z)).max(initial=0)
+        adjoint = direct, beta, beta, False
+        if _CANCELLED * growth * (1 + S.trace() / (1 + len(self.problem.X))) > 1:
+            adjoint = T, core.product(self._values, mixing), beta, True
+        total = self._blocks.sum(_gradient, model, mixing, weight, *adjoint)
+        total[:-1] -= core.inducing_pull_back_points(model.prepared(model.Z), by_points) / 2
+        return total / unit
+
+    def predict(self, Q: Array, variance: bool, part: Kernel) -> tuple[Array, Array]:
+        return _predict(Q, self._model._replace(kernel=part), self._inner, self._beta, variance)
+
+    def predict_on(
+        self, client: Connection | None, Q: Array, variance: bool, part: Kernel
+    ) -> tuple[Array, Array]:
+        queries = Blocks([Q[span] for span in spans(len(Q), BLOCK_ROWS)], client)
+        model = self._model._replace(kernel=part)
+        parts = queries.map(_predict, model, self._inner, self._beta, variance)
+        means, variances = map(np.concatenate, zip(*parts, strict=True))
+        return means, variances
+
+    def covariance(self, Q: Array, Q2: Array | None) -> Array:
+        model = self._model
+        queries = len(Q) + (0 if Q2 is None else len(Q2))
+        _memory.require(len(model.Z) * queries, "this covariance", "Ask for fewer points")
+        first = model.prepared(Q)
+        second = first if Q2 is None else model.prepared(Q2)
+        z = model.prepared(model.Z)
+        return core.inducing_covariance(z, model.L, self._inner, first, second)
+
+    def draw(self, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
+        """Matheron's rule: the data amount to S L⁻¹ f(Z), plus errors of variance S."""
+        model, S, m = self._model, self._S, len(self._S)
+        factor = low_rank_prior(self.kernel, model.Z, Q, count)
+        if factor is None:
+            return None
+        errors = core.product(core.cholesky(S, EPS, 1e-6, None)[0], rng.standard_normal((m, count)))
+        ridge = np.sqrt(self._ridge * self.prior_variance(model.Z))[:, None]
+        at_points = ridge * rng.standard_normal((m, count))
+        prior = core.product(rng.standard_normal((len(factor), count)).T, factor)
+        seen = core.product(S, core.solve(model.L, at_points + prior[:, :m].T, True)) + errors
+        beta = _solve_upper(model.L, core.solve(self._inner, seen, False))
+        return prior[:, m:] - _predict(Q, model, self._inner, beta, False)[0].T
+
+
+def _solve_upper(L: Array, b: Array) -> Array:
+    """L⁻ᵀb. With rows and columns both reversed, Lᵀ is lower triangular again."""
+    return np.ascontiguousarray(core.solve(L.T[::-1, ::-1], b[::-1], True)[::-1])

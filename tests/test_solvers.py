@@ -28,6 +28,7 @@ SOLVERS = {
     "inducing": Case(
         gm.Inducing(2 * N), 2, refuses=("alpha", "loo", "explain", "predict_gradient")
     ),
+    "state space": Case(gm.StateSpace(), 1),
 }
 
 KERNEL = 1.3 * gm.Matern(0.6, nu=2.5) + 0.4 * gm.Matern(0.3, nu=0.5)

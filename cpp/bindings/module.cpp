@@ -46,4 +46,5 @@ PYBIND11_MODULE(GRAMIAN_MODULE, module) {
   bind_dense(module);
   bind_vecchia(module);
   bind_inducing(module);
+  bind_state_space(module);
 }

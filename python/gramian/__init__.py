@@ -28,7 +28,7 @@ from ._models.prior import GP
 from ._models.results import Explanation, Prediction, PredictionGradient, TrendEstimate
 from ._parameters import Fixed, Param
 from ._runtime import get_num_threads, set_num_threads, show_config
-from ._solvers import Dense, Inducing, Vecchia
+from ._solvers import Dense, Inducing, StateSpace, Vecchia
 from ._spectrum import Spectrum
 from ._storage import load, save
 
@@ -63,6 +63,7 @@ __all__ = [
     "Selection",
     "Spectrum",
     "Spherical",
+    "StateSpace",
     "Sum",
     "Trend",
     "TrendEstimate",

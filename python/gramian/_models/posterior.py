@@ -153,7 +153,7 @@ class Posterior(Process):
                 return self._predictive_density(data)
             design = Design(self.prior.mean, joined, before.design.basis, lent)
             after = self.prior._accept(
-                design, before.factor.extended(self.prior._solver, design.problem)
+                design, self.prior._solver._extend(before.factor, design.problem)
             )
         if after.factor.jitter != before.factor.jitter:
             plan = after.factor.solver._plan(self.prior.kernel, before.design.problem)
@@ -276,7 +276,7 @@ class Posterior(Process):
     ) -> Regression:
         design = self.prior._design(self._joined(earlier, data), client)
         return self.prior._accept(
-            design, earlier.factor.extended(self.prior._solver, design.problem)
+            design, self.prior._solver._extend(earlier.factor, design.problem)
         )
 
     def _awaiting(self, data: Observations, client: Connection | None = None) -> Posterior:

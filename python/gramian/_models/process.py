@@ -240,7 +240,8 @@ class Process(Immutable):
         spread, factor = state.spread, state.spread.factor
         if method == "auto":
             # A solver may use more or fewer numbers on another machine, so it has its own stream.
-            draws = factor.draw(Q, count, np.random.default_rng(rng.integers(2**63, size=2)))
+            own = np.random.default_rng(rng.integers(2**63, size=2))
+            draws = self._prior._solver._draw(factor, Q, count, own)
             if draws is not None:
                 if spread.design.basis is not None:
                     U = _trend_root(spread, Q)

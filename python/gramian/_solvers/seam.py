@@ -49,6 +49,14 @@ class Solver(Value, ABC):
     def _arguments(self) -> dict[str, Any]:
         return {}
 
+    def _extend(self, factor: Factor, problem: Problem) -> Factor:
+        """`Factor.extended`, for a factor of this solver's choosing."""
+        return factor.extended(self, problem)
+
+    def _draw(self, factor: Factor, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
+        """`Factor.draw`, likewise."""
+        return factor.draw(Q, count, rng)
+
     def _connect(self, client: Any) -> AbstractContextManager[Connection | None]:
         """Borrow the user's `client=`, if there is one, for the length of a ``with`` block."""
         if client is None:

@@ -1,0 +1,160 @@
+#include "bindings/support.hpp"
+#include "gramian/solvers/state_space/filter.hpp"
+#include "gramian/solvers/state_space/smoother.hpp"
+
+namespace gramian::bindings {
+namespace {
+
+using state_space::Edges;
+using state_space::Smoother;
+
+StateForm form_of(const Kernel& kernel) {
+  std::optional<StateForm> form = StateForm::of(kernel);
+  require(form.has_value());
+  return std::move(*form);
+}
+
+// The column that the kernel acts on and the size of its state, or None if it has no form.
+std::optional<std::pair<Index, Index>> layout(const Kernel& kernel) {
+  const std::optional<StateForm> form = StateForm::of(kernel);
+  if (!form) return {};
+  return std::pair(form->column(), form->size());
+}
+
+// A filter with the arrays that it borrows. The rows of all arrays are in the order of the times.
+struct Filter {
+  Array times /* (n,) */, variances /* (n,) */, b /* (n, c) */;
+  state_space::Filter core;
+
+  const state_space::Chain& chain() const { return core.chain(); }
+  ConstMatrix columns(const std::optional<Array>& given) const {
+    const ConstMatrix found = view(given ? *given : b);
+    require(found.rows == chain().n);
+    return found;
+  }
+  // Calls work(edges) for the given columns, or else for b.
+  template <class Work>
+  auto with_edges(bool given, ConstMatrix r, const Work& work) const {
+    return compute([&] {
+      return given ? work(state_space::Sweep(chain(), r, 0).edges) : work(core.sweep().edges);
+    });
+  }
+  ConstMatrix line(const Array& points /* (m, d) */) const {
+    require(chain().form.column() < view(points).cols);
+    return view(points).middle_cols(chain().form.column(), 1);
+  }
+};
+
+Filter make_filter(const Kernel& kernel, const Array& times, const Array& variances, const Array& b,
+                   Index shared, double noise, double floor) {
+  const ConstMatrix columns = view(b);
+  require(times.size() == columns.rows && variances.size() == columns.rows &&
+          shared <= columns.cols);
+  const double *t = times.data(), *v = variances.data();
+  return {times, variances, b, compute([&] {
+            return state_space::Filter({form_of(kernel), t, v, columns.rows, noise}, columns,
+                                       shared, floor);
+          })};
+}
+
+// The jitter, log det K, the squares (c,) and the cross products (c, p).
+py::tuple summary(const Filter& filter) {
+  const state_space::Sweep& sweep = filter.core.sweep();
+  const Index c = view(filter.b).cols, p = c > 0 ? static_cast<Index>(sweep.cross.size()) / c : 0;
+  return py::make_tuple(filter.chain().jitter, sweep.logdet, Array(c, sweep.squares.data()),
+                        to_array({sweep.cross.data(), c, p}));
+}
+
+Array solve(const Filter& filter, const std::optional<Array>& given /* (n, k) */) {
+  const ConstMatrix r = filter.columns(given);
+  const Result out(r.rows, r.cols);
+  filter.with_edges(given.has_value(), r,
+                    [&](const Edges& edges) { filter.core.solve(edges, r, out.matrix); });
+  return out.array;
+}
+
+Array inverse_diagonal(const Filter& filter) {
+  const Result out(filter.chain().n);
+  compute([&] { filter.core.inverse_diagonal(out.data()); });
+  return out.array;
+}
+
+Array gradient(const Filter& filter, const Array& mixed /* (n, k) */,
+               const Array& mixed_edges /* (rows of edges(), k) */, double weight) {
+  const ConstMatrix r = filter.columns(mixed), linear = view(mixed_edges);
+  const Edges& edges = filter.core.sweep().edges;
+  require(linear.rows == edges.linear().rows && linear.cols == r.cols);
+  const Result out(filter.chain().form.parameter_count() + 1);
+  compute([&] {
+    filter.core.gradient(edges.with_linear(filter.chain(), linear), r, weight, out.data());
+  });
+  return out.array;
+}
+
+// A smoother, and the filter that it reads.
+struct Table {
+  std::shared_ptr<Filter> filter;
+  Smoother core;
+};
+
+Table smooth(const std::shared_ptr<Filter>& filter,
+             const std::optional<Array>& given /* (n, k) */) {
+  const ConstMatrix r = filter->columns(given);
+  return {filter, filter->with_edges(given.has_value(), r, [&](const Edges& edges) {
+            return Smoother(filter->chain(), edges, r);
+          })};
+}
+
+py::tuple predict(const Table& table, const Array& q /* (m, d) */, Index summand, double prior,
+                  bool with_variances) {
+  const ConstMatrix queries = table.filter->line(q);
+  const Result means(queries.rows, table.core.columns()),
+      variances(with_variances ? queries.rows : 0);
+  compute([&] {
+    table.core.predict(queries, summand, prior, means.matrix,
+                       with_variances ? variances.data() : nullptr);
+  });
+  return py::make_tuple(means.array, variances.array);
+}
+
+Array covariance(const Table& table, const Array& q /* (m, d) */,
+                 const std::optional<Array>& q2 /* (k, d) */) {
+  const ConstMatrix first = table.filter->line(q);
+  const ConstMatrix second = q2 ? table.filter->line(*q2) : ConstMatrix(nullptr, 0, 1);
+  const Result out(first.rows, q2 ? second.rows : first.rows);
+  compute([&] { table.core.covariance(first, second, out.matrix); });
+  return out.array;
+}
+
+Array draw(const Kernel& kernel, const Array& times /* (n,), ascending */,
+           const Array& normals /* (n * size of the state, count) */) {
+  const StateForm form = form_of(kernel);
+  const ConstMatrix z = view(normals);
+  require(z.rows == times.size() * form.size());
+  const double* t = times.data();
+  const Result out(times.size(), z.cols);
+  compute([&] { state_space::draw(form, t, z.data, out.matrix); });
+  return out.array;
+}
+
+}  // namespace
+
+void bind_state_space(py::module_& module) {
+  module.def("state_space_layout", layout);
+  module.def("state_space_draw", draw);
+  py::class_<Table>(module, "Smoother", py::module_local())
+      .def_static("record_size", Smoother::record_size)
+      .def("predict", predict)
+      .def("covariance", covariance);
+  py::class_<Filter, std::shared_ptr<Filter>>(module, "Filter", py::module_local())
+      .def(py::init(&make_filter))
+      .def("summary", summary)
+      .def("edges",
+           [](const Filter& filter) { return to_array(filter.core.sweep().edges.linear()); })
+      .def("solve", solve)
+      .def("inverse_diagonal", inverse_diagonal)
+      .def("gradient", gradient)
+      .def("smooth", smooth);
+}
+
+}  // namespace gramian::bindings

@@ -1,0 +1,51 @@
+// The state-space form of a kernel expression, multiplied out into a sum of products.
+//
+// A product's state is the Kronecker product of its leaves' states, and a sum's is those of its
+// terms side by side. The process is the sum of each block's first entry times its deviation.
+#pragma once
+
+#include <optional>
+
+#include "gramian/kernels/kernel.hpp"
+#include "gramian/kernels/leaf_forms.hpp"
+
+namespace gramian {
+
+class StateForm {
+ public:
+  static constexpr Index kLargestState = 128;
+
+  struct Leaf {
+    std::shared_ptr<const LeafForm> form;
+    Index first, parameters;  // its share of the parameter vector
+  };
+  // One product, and its block on the diagonal of A and Q.
+  struct Block {
+    std::vector<Leaf> leaves;
+    std::vector<Index> amplitudes;  // positions in the parameter vector, once for each power
+    double variance = 1;
+    Index size = 1, first = 0;
+    Index summand = 0;  // of the whole kernel, that it came from
+  };
+
+  // Nothing unless every leaf has a form, all act on one column, and the state is not too large.
+  static std::optional<StateForm> of(const Kernel& kernel);
+
+  const std::vector<Block>& blocks() const { return blocks_; }
+  Index size() const { return blocks_.back().first + blocks_.back().size; }
+  Index column() const { return column_; }
+  Index parameter_count() const { return parameter_count_; }
+  double variance() const;
+
+  // Writes A, and Q unless it is null: each (gaps, size, size).
+  void transitions(Gaps gaps, Vec* a, Vec* q) const;
+  // Adds the sum of weights (gaps, size, size) times the derivative of A by each log parameter.
+  // Only the weights within blocks are read.
+  void pull_back(Gaps gaps, Vec* weights, double* gradient) const;
+
+ private:
+  std::vector<Block> blocks_;
+  Index column_ = 0, parameter_count_ = 0;
+};
+
+}  // namespace gramian

@@ -1,0 +1,113 @@
+#include "gramian/solvers/state_space/batch.hpp"
+
+namespace gramian::state_space {
+namespace {
+
+// For each query, the number of times that are not later. All are bisected in step, so that their
+// cache misses overlap, and only within the span of the batch, which is short if they are sorted.
+void locate(const double* times, Index n, const double* queries, Index count, Index* out) {
+  const auto [least, most] = std::minmax_element(queries, queries + count);
+  const double* first = std::upper_bound(times, times + n, *least);
+  std::fill_n(out, count, first - times);
+  for (Index span = std::upper_bound(first, times + n, *most) - first; span > 0; span /= 2) {
+    const Index half = span / 2, step = span - half;
+    for (Index j = 0; j < count; ++j)
+      out[j] += step * static_cast<Index>(times[out[j] + half] <= queries[j]);
+  }
+}
+
+}  // namespace
+
+Smoother::Batch::Batch(const Smoother& smoother, ConstMatrix q, const double* h)
+    : smoother_(smoother),
+      d_(smoother.chain_.d),
+      size_(q.rows),
+      count_(ceil_div(size_, kWidth)),
+      h_(d_ * count_),
+      onward_(count_ * d_ * d_),
+      back_(d_ * count_),
+      forth_(d_ * count_),
+      ahead_(d_ * count_),
+      behind_(d_ * count_) {
+  const Chain& chain = smoother.chain_;
+  const Vecs last(count_), own(count_), next(count_), a(count_ * d_ * d_), gained(count_ * d_ * d_);
+  double* queries = doubles(own.data());
+  for (Index j = 0; j < count_ * kWidth; ++j) queries[j] = q(std::min(j, size_ - 1), 0);
+  locate(chain.times, chain.n, queries, count_ * kWidth, intervals_);
+  for (Index j = 0; j < count_ * kWidth; ++j) {
+    const Index i = intervals_[j];
+    prefetch(smoother.record(i));
+    prefetch(smoother.record(i + 1) - 1);
+    doubles(last.data())[j] = i > 0 ? chain.times[i - 1] : queries[j];
+    doubles(next.data())[j] = i < chain.n ? chain.times[i] : queries[j];
+  }
+  chain.form.transitions({last.data(), own.data(), count_}, a.data(), gained.data());
+  chain.form.transitions({own.data(), next.data(), count_}, onward_.data(), nullptr);
+  for (Index i = 0; i < d_; ++i) std::fill_n(&h_[i * count_], count_, h[i]);
+  // P h = (A P A^T + Q) h, from the last point's P.
+  apply(a, true, h_, back_);
+  apply_symmetric(0, back_, behind_);
+  apply(a, false, behind_, ahead_);
+  apply(gained, false, h_, behind_);
+  for (Index k = 0; k < d_ * count_; ++k) ahead_[k] = ahead_[k] + behind_[k];
+  apply(onward_, false, ahead_, forth_);
+}
+
+void Smoother::Batch::means(Matrix out) const {
+  const Vecs sums(count_), m(count_), r(count_);
+  for (Index column = 0; column < out.cols; ++column) {
+    std::fill_n(sums.data(), count_, 0.0);
+    for (Index i = 0; i < d_; ++i) {
+      gather(smoother_.means_ + column * d_ + i, m.data());
+      gather(smoother_.pulls_ + column * d_ + i, r.data());
+      for (Index v = 0; v < count_; ++v) {
+        sums[v] = fma(back_[i * count_ + v], m[v], fma(forth_[i * count_ + v], r[v], sums[v]));
+      }
+    }
+    for (Index j = 0; j < size_; ++j)
+      out(j, column) = doubles(sums.data())[j] * smoother_.chain_.unit;
+  }
+}
+
+void Smoother::Batch::inform() {
+  const Vecs informed(d_ * count_);
+  apply_symmetric(smoother_.information_, forth_, informed);
+  apply(onward_, true, informed, behind_);
+  for (Index k = 0; k < d_ * count_; ++k) behind_[k] = h_[k] - behind_[k];
+}
+
+void Smoother::Batch::gather(Index k, Vec* to) const {
+  const double* entries = smoother_.record(0) + k;
+  const Index stride = smoother_.stride_;
+  for (Index j = 0; j < count_ * kWidth; ++j) doubles(to)[j] = entries[intervals_[j] * stride];
+}
+
+void Smoother::Batch::apply(const Vecs& a, bool transposed, const Vecs& x, const Vecs& out) const {
+  const Chain& chain = smoother_.chain_;
+  std::fill_n(out.data(), d_ * count_, 0.0);
+  for (Index i = 0; i < d_; ++i) {
+    for (Index k = chain.begin[i]; k < chain.end[i]; ++k) {
+      const Vec *entries = &a[transposed ? k * d_ + i : i * d_ + k], *from = &x[k * count_];
+      Vec* to = &out[i * count_];
+      for (Index v = 0; v < count_; ++v) to[v] = fma(entries[v * d_ * d_], from[v], to[v]);
+    }
+  }
+}
+
+void Smoother::Batch::apply_symmetric(Index place, const Vecs& x, const Vecs& out) const {
+  const Vecs entries(count_);
+  const auto add = [&](Index i, Index k) {
+    Vec* to = &out[i * count_];
+    for (Index v = 0; v < count_; ++v) to[v] = fma(entries[v], x[k * count_ + v], to[v]);
+  };
+  std::fill_n(out.data(), d_ * count_, 0.0);
+  for (Index i = 0; i < d_; ++i) {
+    for (Index k = 0; k <= i; ++k) {
+      gather(place++, entries.data());
+      add(i, k);
+      if (k < i) add(k, i);
+    }
+  }
+}
+
+}  // namespace gramian::state_space

@@ -1,0 +1,46 @@
+// A batch of queries, a query to a lane, each joined to the points on its two sides.
+#pragma once
+
+#include "gramian/runtime/lanes.hpp"
+#include "gramian/solvers/state_space/smoother.hpp"
+
+namespace gramian::state_space {
+
+// A local variable only, as it is made of scratches.
+class Smoother::Batch {
+ public:
+  static constexpr Index kMost = 128;
+
+  // Up to kMost queries (m, 1) of the process h^T x.
+  Batch(const Smoother& smoother, ConstMatrix q, const double* h);
+
+  Index interval(Index j) const { return intervals_[j]; }
+  // Entry i of P h at query j, and of (I - N P) h after `inform`.
+  double ahead(Index j, Index i) const { return lane(ahead_, j, i); }
+  double behind(Index j, Index i) const { return lane(behind_, j, i); }
+
+  void means(Matrix out /* (m, c) */) const;
+  // Finds `behind`; its product with `ahead` is the variance.
+  void inform();
+
+ private:
+  double lane(const Vecs& vectors, Index j, Index i) const {
+    return doubles(&vectors[i * count_])[j];
+  }
+  // Entry k of each query's record.
+  void gather(Index k, Vec* to) const;
+  // out (d, count) = a x or its transpose times x, for a matrix (count, d, d) like A.
+  void apply(const Vecs& a, bool transposed, const Vecs& x, const Vecs& out) const;
+  // out = S x, for the symmetric matrix at this place in the records.
+  void apply_symmetric(Index place, const Vecs& x, const Vecs& out) const;
+
+  const Smoother& smoother_;
+  const Index d_, size_, count_;  // the last is the number of vectors
+  Index intervals_[kMost];
+  Vecs h_;             // (d, count), as are all vectors of states
+  Vecs onward_;        // A from the query to the next point
+  Vecs back_, forth_;  // A^T h at the last point, and A P h at the next
+  Vecs ahead_, behind_;
+};
+
+}  // namespace gramian::state_space

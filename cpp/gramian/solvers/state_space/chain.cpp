@@ -1,0 +1,72 @@
+#include "gramian/solvers/state_space/chain.hpp"
+
+#include <cmath>
+#include <limits>
+#include <stdexcept>
+
+namespace gramian::state_space {
+namespace {
+
+// Short chunks stay in the cache, and long ones leave little to join.
+Index longest_chunk(Index d) { return std::clamp<Index>((Index{1} << 17) / (d * d), 64, 400); }
+
+}  // namespace
+
+Chain::Chain(StateForm kernel, const double* sorted_times, const double* known_variances,
+             Index count, double common_noise)
+    : form(std::move(kernel)),
+      times(sorted_times),
+      variances(known_variances),
+      n(count),
+      d(form.size()),
+      noise(common_noise) {
+  const double least = n > 0 ? Eigen::Map<const Eigen::ArrayXd>(variances, n).minCoeff() : 0;
+  const double scale =
+      std::max(form.variance() + noise + least, std::numeric_limits<double>::min());
+  if (!std::isfinite(scale)) throw std::invalid_argument("the kernel's variance overflows");
+  unit = std::sqrt(scale);
+  inverse_scale = 1 / scale;
+  signal = form.variance() / scale;
+  h = observation(-1);
+  for (const StateForm::Block& block : form.blocks()) {
+    heads.push_back(block.first);
+    begin.insert(begin.end(), block.size, block.first);
+    end.insert(end.end(), block.size, block.first + block.size);
+  }
+  groups = ceil_div(n, kWidth * longest_chunk(d));
+  if (groups > 1) groups = round_up(groups, 2);
+  length = n > 0 ? ceil_div(n, chunks()) : 0;
+}
+
+std::vector<double> Chain::observation(Index summand) const {
+  std::vector<double> deviations(d);
+  for (const StateForm::Block& block : form.blocks()) {
+    if (summand >= 0 && block.summand != summand) continue;
+    deviations[block.first] = std::sqrt(block.variance) / unit;
+  }
+  return deviations;
+}
+
+double Chain::flops(Index points, Index columns) const {
+  return (200.0 + 40.0 * d * d + 30.0 * d * columns) * static_cast<double>(points);
+}
+
+Edges::Edges(const Chain& chain, Index columns)
+    : count_(chain.chunks() + 1),
+      d_(chain.d),
+      columns_(columns),
+      squares_(2 * count_ * d_ * d_),
+      linear_(2 * count_ * d_ * columns) {
+  std::fill_n(squares_.data(), squares_.size(), 0.0);
+  std::fill_n(linear_.data(), linear_.size(), 0.0);
+  for (Index i = 0; i < d_; ++i) covariance(0)(i, i) = 1;
+}
+
+Edges Edges::with_linear(const Chain& chain, ConstMatrix mixed) const {
+  Edges twin(chain, mixed.cols);
+  std::copy_n(squares_.data(), squares_.size(), twin.squares_.data());
+  copy(mixed, twin.linear());
+  return twin;
+}
+
+}  // namespace gramian::state_space

@@ -1,0 +1,34 @@
+// The state-space solver: K for sorted points on a line, factored in time linear in their number.
+// It keeps only the edges between chunks, and runs the recursions within them again for each call.
+#pragma once
+
+#include "gramian/solvers/state_space/sweep.hpp"
+
+namespace gramian::state_space {
+
+class Filter {
+ public:
+  // Climbs the jitter ladder, and sweeps over the columns b (n, c).
+  Filter(Chain chain, ConstMatrix b, Index shared, double jitter_floor);
+
+  const Chain& chain() const { return chain_; }
+  const Sweep& sweep() const { return *sweep_; }
+
+  // In the calls that take `edges`, they are those of the columns that come with them.
+
+  // out (n, c) = K^-1 b. They may be the same matrix.
+  void solve(const Edges& edges, ConstMatrix b, Matrix out) const;
+  void inverse_diagonal(double* out /* (n,) */) const;
+  // The gradient of -(weight log det K + trace(R^T K^-1 R)) / 2: by the logarithm of each kernel
+  // parameter, and lastly by a noise variance common to all points.
+  void gradient(const Edges& edges, ConstMatrix r /* (n, c) */, double weight,
+                double* out /* (parameters + 1,) */) const;
+
+ private:
+  Breakdown judge() const;
+
+  Chain chain_;
+  std::optional<Sweep> sweep_;
+};
+
+}  // namespace gramian::state_space

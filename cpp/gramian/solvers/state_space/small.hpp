@@ -1,0 +1,60 @@
+// Arithmetic on matrices of the size of a state, for which the threaded routines cost too much.
+#pragma once
+
+#include <cmath>
+
+#include "gramian/linalg/product.hpp"
+#include "gramian/runtime/memory.hpp"
+
+namespace gramian::state_space {
+
+// A temporary matrix: a local variable only.
+class Small {
+ public:
+  Small(Index rows, Index cols) : storage_(rows * cols), view_(storage_.data(), rows, cols) {}
+  const Matrix& operator*() const { return view_; }
+  const Matrix* operator->() const { return &view_; }
+
+ private:
+  Scratch storage_;
+  Matrix view_;
+};
+
+// c, whose rows are contiguous, updated by a b.
+GRAMIAN_INLINE void update(Matrix c, Update how, ConstMatrix a, ConstMatrix b) {
+  if (a.rows * a.cols * b.cols > 200) return multiply(a, b, c, how);
+  for (Index i = 0; i < c.rows; ++i) {
+    for (Index j = 0; j < c.cols; ++j) {
+      double sum = 0;
+      for (Index k = 0; k < a.cols; ++k) sum += a(i, k) * b(k, j);
+      c(i, j) = how == Update::kSet ? sum : how == Update::kAdd ? c(i, j) + sum : c(i, j) - sum;
+    }
+  }
+}
+
+inline void set_identity(Matrix a) {
+  for (Index i = 0; i < a.rows; ++i) {
+    for (Index j = 0; j < a.cols; ++j) a(i, j) = i == j ? 1 : 0;
+  }
+}
+
+// The lower triangular l with l l^T = a, for a semidefinite a. A pivot that is only rounding gives
+// a column of zeros, and no entry may take more than its row has left.
+inline void semidefinite_root(ConstMatrix a, Matrix l) {
+  const Index d = a.rows;
+  for (Index i = 0; i < d; ++i) {
+    double left = a(i, i);
+    for (Index j = 0; j < i; ++j) {
+      double entry = a(i, j);
+      for (Index k = 0; k < j; ++k) entry -= l(i, k) * l(j, k);
+      entry = l(j, j) > 0 ? entry / l(j, j) : 0;
+      if (entry * entry > left) entry = std::copysign(std::sqrt(std::max(left, 0.0)), entry);
+      left -= entry * entry;
+      l(i, j) = entry;
+      l(j, i) = 0;
+    }
+    l(i, i) = left > 0 && left > 4 * kEpsilon * a(i, i) ? std::sqrt(left) : 0;
+  }
+}
+
+}  // namespace gramian::state_space

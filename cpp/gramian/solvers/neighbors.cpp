@@ -156,6 +156,9 @@ class NeighborTree::Search {
     --budget_;
     double distances[kLeaf];
     tree_.leaf_distances(point_, leaf, distances);
+    Vec least = kInfinity;
+    for (Index k = 0; k < kLeaf; k += kWidth) least = min(least, Vec::load(distances + k));
+    if (select(Vec(worst_.distance) < least, 0.0, 1.0).sum() == 0) return;
     const Index* places = &tree_.place_[leaf * kLeaf];
     Index hopeful[kLeaf], count = 0;
     for (Index k = 0, size = tree_.leaf_size(leaf); k < size; ++k) {
@@ -261,9 +264,11 @@ double NeighborTree::box_distance(const double* point, Index node) const {
 }
 
 void NeighborTree::leaf_distances(const double* point, Index leaf, double* out) const {
-  double sums[kLeaf] = {};
-  for (Index j = 0; j < dimension_; ++j) {
-    const double* column = &coordinates_[(leaf * dimension_ + j) * kLeaf];
+  const double* column = &coordinates_[leaf * dimension_ * kLeaf];
+  double sums[kLeaf];
+  for (Index k = 0; k < kLeaf; ++k) sums[k] = square(column[k] - point[0]);
+  for (Index j = 1; j < dimension_; ++j) {
+    column += kLeaf;
     for (Index k = 0; k < kLeaf; ++k) sums[k] += square(column[k] - point[j]);
   }
   std::copy_n(sums, kLeaf, out);

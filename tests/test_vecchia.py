@@ -170,7 +170,15 @@ def test_a_smooth_kernel_interpolates_without_noise(rng, neighbors):
     p = post.predict(Q)
     assert (np.abs(p.mean - np.sin(Q.sum(axis=1))) < 4 * p.std + 1e-6).all()
     assert_allclose([post.predict(q[None]).var[0] for q in Q], p.var, rtol=1e-12)
-    assert np.isfinite(post.sample(Q, rng=0, method="cholesky")).all()
+
+
+@pytest.mark.parametrize("d", [1, 2])
+def test_covariance_can_be_factored_where_a_smooth_kernel_extrapolates(rng, d):
+    X, Q = rng.random((1000, d)), 2 * rng.random((300, d)) - 0.5
+    post = gm.GP(gm.RBF(), solver=gm.Vecchia()).condition(X, np.sin(X.sum(axis=1)))
+    C = post.covariance(Q)
+    assert gm.cholesky(C).jitter == 0
+    assert_allclose(C.diagonal(), post.predict(Q).var, rtol=0.1, atol=1e-12)
 
 
 def test_points_of_no_variance_are_passed_over(rng):

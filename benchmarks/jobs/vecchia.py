@@ -129,7 +129,9 @@ JOBS = [
         partial(synthetic, 8000),
         {"gramian": gramian_predict, "GPBoost": gpboost_predict},
     ),
-    Job("Vecchia fit and predict, n=2000", partial(synthetic, 2000), FITS, tolerance=1e-2, once=True),
+    Job(
+        "Vecchia fit and predict, n=2000", partial(synthetic, 2000), FITS, tolerance=1e-2, once=True
+    ),
     Job(
         "Vecchia likelihood, n=1000000 against n=100000",
         partial(synthetic, 1_000_000),

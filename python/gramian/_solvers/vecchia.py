@@ -11,7 +11,7 @@ import numpy as np
 from .. import _checks, _memory
 from .._isa import core
 from .._kernels import Custom, Kernel
-from .._types import Array, ArrayLike
+from .._types import EPS, Array, ArrayLike
 from . import vecchia_blocks as per_block
 from .blocks import Blocks, Connection, spans
 from .neighbors import NOBODY, Indices, Space, by_region, column_weights
@@ -54,7 +54,8 @@ class Vecchia(Solver):
         weights: ArrayLike | None = None,
         breaks: Sequence[int] | None = None,
     ) -> None:
-        rows = sorted({_checks.integer(row, "breaks", 1) for row in np.ravel(_or_empty(breaks))})
+        given = [] if breaks is None else np.ravel(breaks).tolist()
+        rows = sorted({_checks.integer(row, "breaks", 1) for row in given})
         vars(self).update(
             neighbors=_checks.integer(neighbors, "neighbors", 1),
             weights=None if weights is None else _checked_weights(weights),
@@ -80,10 +81,6 @@ class Vecchia(Solver):
         for end in ends:
             layout = layout.grown(X[:end])
         return layout.plan(problem)
-
-
-def _or_empty(values: Sequence[int] | None) -> Sequence[int]:
-    return () if values is None else values
 
 
 def _checked_weights(weights: ArrayLike) -> tuple[float, ...]:
@@ -312,8 +309,10 @@ class VecchiaFactor(NeighborFactor):
                 K[j[data], k[data]] += noise[common[data]]
                 tile = core.product(core.product(a.combinations, K), b.combinations.T)
                 if a is b:
+                    # Extrapolating a smooth kernel takes large weights, which magnify rounding.
+                    rounding = np.square(a.combinations) @ (4 * len(Q) ** 0.5 * EPS * K.diagonal())
                     tile = tile / 2 + tile.T / 2
-                    np.fill_diagonal(tile, a.variances)
+                    np.fill_diagonal(tile, a.variances + rounding)
                 C[np.ix_(a.rows, b.rows)] = tile
                 if Q2 is None:
                     C[np.ix_(b.rows, a.rows)] = tile.T

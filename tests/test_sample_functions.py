@@ -237,6 +237,13 @@ def test_exact_solvers_draw_the_same_functions_on_a_line(solver, rng):
     assert_allclose(f.gradient(q), g.gradient(q), atol=1e-8)
 
 
+@pytest.mark.parametrize("solver", [gm.Vecchia(), gm.Inducing()], ids=repr)
+def test_a_priors_functions_do_not_depend_on_its_solver(solver, data):
+    f, g = (gm.GP(gm.RBF(), solver=own).sample_functions(2, 0) for own in (solver, None))
+    assert_array_equal(f(data[2]), g(data[2]))
+    assert_array_equal(f.gradient(data[2]), g.gradient(data[2]))
+
+
 def test_refusals(data):
     X, y, Q = data
     with pytest.raises(NotImplementedError, match="Custom"):

@@ -134,8 +134,10 @@ class Regression:
 
     def expected_slopes(self, Q: Array) -> Array:
         """(m, d, t): the derivatives of the posterior mean."""
-        alpha = self.residual(self.factor.solved())
-        slopes = np.stack([self.factor.slopes(Q, column[:, None]) for column in alpha.T], axis=-1)
+        slopes = np.zeros((*Q.shape, self.design.targets))
+        if len(self.design.problem.X):
+            for target, alpha in enumerate(self.residual(self.factor.solved()).T):
+                slopes[..., target] = self.factor.slopes(Q, alpha[:, None])
         if self.design.basis is not None:
             slopes += self.design.basis.slopes(Q) @ self.coefficients
         return slopes + known_slopes(self.design.mean, Q)

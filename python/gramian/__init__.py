@@ -4,6 +4,8 @@ import importlib
 from types import ModuleType
 
 from ._errors import JitterWarning, NotPositiveDefiniteError
+from ._fitting.default import fit
+from ._fitting.report import FitReport
 from ._kernels import (
     RBF,
     SHO,
@@ -44,6 +46,7 @@ __all__ = [
     "Custom",
     "Dense",
     "Explanation",
+    "FitReport",
     "Fixed",
     "Inducing",
     "JitterWarning",
@@ -69,6 +72,7 @@ __all__ = [
     "TrendEstimate",
     "Vecchia",
     "cholesky",
+    "fit",
     "get_num_threads",
     "gram",
     "load",

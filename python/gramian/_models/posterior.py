@@ -17,6 +17,7 @@ from .regression import Design, Regression
 from .results import Explanation, Prediction, PredictionGradient, TrendEstimate
 
 if TYPE_CHECKING:
+    from .._fitting.report import FitReport
     from .prior import GP
 
 _WEIGHTS_AT_ONCE = 2**22
@@ -37,7 +38,7 @@ class Posterior(Process):
     """
 
     prior: GP
-    fit_report: Any
+    fit_report: FitReport | None
     _data: Observations
     _own: State
     _centre: Regression
@@ -48,7 +49,7 @@ class Posterior(Process):
         prior: GP,
         centre: Regression,
         spread: Regression | None = None,
-        fit_report: Any = None,
+        fit_report: FitReport | None = None,
     ) -> None:
         spread = spread or centre
         vars(self).update(

@@ -9,11 +9,12 @@ import numpy as np
 
 from .. import _checks, _parameters
 from .._errors import JitterWarning, warn
+from .._fitting.fit import fit_model
 from .._kernels import Kernel, checked_kernel
 from .._parameters import Entry, is_free, value_of, with_value
 from .._solvers import DEFAULT, Factor, Solver
 from .._solvers.blocks import Connection
-from .._types import Array, ArrayLike
+from .._types import Array, ArrayLike, Seed
 from .._value import Value
 from .means import Mean, checked_mean, is_trend, known_mean
 from .observations import Observations, observe, required
@@ -99,6 +100,47 @@ class GP(Process, Value):
             if y is None:
                 return Posterior(self, self._regress(self._nothing(data.X)))._awaiting(data, lent)
             return Posterior(self, self._regress(data, client=lent))
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        objective: str = "ml",
+        restarts: int = 0,
+        rng: Seed = 0,
+        progress: bool | None = None,
+        *,
+        y_var: ArrayLike | None = None,
+        client: Any = None,
+    ) -> Posterior:
+        """Return the posterior under the hyperparameters that make the data most likely.
+
+        The kernel's numbers and a positive noise are starting values, beside others that are
+        derived from the data. ``noise=0``, a numeric mean and whatever is `Fixed` are held. A
+        summand without an amplitude gets one, a noise or mean of None is estimated, and without
+        `y_var` each of several targets gets its own scale.
+
+        Parameters
+        ----------
+        X, y, y_var, client
+            As for `condition`.
+        objective : {"ml", "reml"}
+            The likelihood, or the restricted one, which allows for what a trend takes from the
+            data. The log densities of any priors are added.
+        restarts : int
+            How many more searches to run, from random starts.
+        rng : seed or numpy.random.Generator
+            For those starts.
+        progress : bool, optional
+            Whether to show a bar. By default a long fit does, in a terminal or a notebook.
+
+        Returns
+        -------
+        Posterior
+            Exactly what its `prior` gives for ``condition(X, y)``, with a `fit_report`.
+        """
+        data = observe(X, required(y), y_var)
+        return fit_model(self, data, objective, restarts, rng, progress, client)
 
     def log_likelihood(
         self, X: ArrayLike, y: ArrayLike, *, y_var: ArrayLike | None = None, client: Any = None

@@ -1,0 +1,1 @@
+"""Fitting: the choice of hyperparameters from data."""

@@ -1,0 +1,47 @@
+"""Counts a fit's evaluations, and shows them to a user who is waiting."""
+
+from __future__ import annotations
+
+import sys
+import time
+from typing import Any
+
+PATIENCE = 2.0  # seconds before a bar appears unasked
+
+
+class Progress:
+    """If `shown` is None, a bar appears once the fit runs long in a terminal or a notebook."""
+
+    def __init__(self, shown: bool | None) -> None:
+        if shown not in (None, True, False):
+            raise TypeError(f"progress must be True, False or None, not {shown!r}")
+        self.evaluations = 0
+        self._bar: Any = None
+        self._wanted = _is_watched() if shown is None else shown
+        self._due = time.monotonic() + (PATIENCE if shown is None else 0)
+
+    def count(self, points: int) -> None:
+        """Record one evaluation of the likelihood, on this many points."""
+        self.evaluations += 1
+        if self._bar is None:
+            if not self._wanted or time.monotonic() < self._due:
+                return
+            from tqdm import tqdm
+
+            self._bar = tqdm(
+                desc="fitting", unit=" evaluations", initial=self.evaluations - 1, leave=False
+            )
+        self._bar.set_postfix(points=points, refresh=False)
+        self._bar.update()
+
+    def close(self) -> None:
+        """Take the bar away."""
+        if self._bar is not None:
+            self._bar.close()
+
+
+def _is_watched() -> bool:
+    try:
+        return "ipykernel" in sys.modules or sys.stderr.isatty()
+    except (AttributeError, ValueError):  # there is no stderr, or it is closed
+        return False

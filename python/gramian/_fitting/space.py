@@ -1,0 +1,202 @@
+"""The space that a fit searches: logarithms of the free parameters, for y of size one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._kernels import Constant, Custom, Kernel, Linear
+from .._parameters import LARGEST, SMALLEST, Entry, Param, is_free, value_of
+from .._types import Array
+from .amplitudes import ADDED, balanced, gain, with_amplitudes
+from .columns import Columns
+from .ranges import DECADE, ranges
+from .targets import Targets
+
+if TYPE_CHECKING:
+    from .._models.prior import GP
+
+#: The first rung of the jitter ladder in the search, and the one to go on with for precise data.
+FLOORS = 1e-10, 1e-12
+
+_LIMITS = math.log(SMALLEST) + 1e-9, math.log(LARGEST) - 1e-9
+_NOISE_SHARE = math.log(0.1)
+_PROBES = 64  # points at which a Custom kernel's variance is measured
+
+
+class Space:
+    """Bounds and starts for a model's free parameters, and the way back to the model's units.
+
+    Arrays have an element for each free parameter: the kernel's, and then the noise.
+    """
+
+    def __init__(self, model: GP, targets: Targets, columns: Columns) -> None:
+        self.kernel = with_amplitudes(model.kernel)
+        self.noise: Entry = ADDED if model._noise is None else model._noise
+        self._columns = columns
+        self._all = [*self.kernel._entries(), self.noise]
+        self.free = np.flatnonzero([is_free(entry) for entry in self._all])
+        self.entries = [self._all[i] for i in self.free]
+        self.noise_is_free = is_free(self.noise)
+
+        powers = np.zeros(len(self._all))
+        for position, power in {**gain(self.kernel), -1: 1.0}.items():
+            powers[position] = power
+        #: Adding c times this multiplies the kernel and the noise by exp(c).
+        self.gain: Array = powers[self.free]
+        #: Whether that is all it changes, so that the best c is known in closed form.
+        self.scalable = not targets.data.y_var.any() and all(
+            value_of(entry) == 0 or (is_free(entry) and not getattr(entry, "prior", None))
+            for entry, power in zip(self._all, powers, strict=True)
+            if power
+        )
+        self._shift = targets.unit * powers
+        values = np.array([value_of(entry) for entry in self._all])
+        self._values = _exp(np.log(np.where(values > 0, values, 1)) - self._shift) * (values > 0)
+        #: The logarithms of the user's values.
+        self.given: Array = np.log(self._values[self.free])
+        self._derive(targets)
+        self._obey_user()
+
+    def _derive(self, targets: Targets) -> None:
+        """Set the bounds and the ranges of the starts from the data."""
+        found = [*ranges(self.kernel, self._columns, targets.data.Y[:, 0])]
+        found.append(found[0]._replace(peaks=(), is_length=False, mixed=False))
+        low, high, smooth, rough = np.array([each[:4] for each in found]).T
+        leaves = [leaf for leaf in self.kernel._leaves() for _ in leaf._entries()]
+        constant = np.array([*(isinstance(leaf, Constant) for leaf in leaves), True])
+        raw, centred = (self._balanced(targets.unit, centred) for centred in (False, True))
+        # The jitter grows with the amplitude, and must not stand in for a noise that is held down.
+        most_noise = self.noise.limits[1] if isinstance(self.noise, Param) else math.inf
+        most_noise = most_noise if self.noise_is_free else value_of(self.noise)
+        most_noise = math.log(most_noise or SMALLEST) - targets.unit
+        most_noise = max(most_noise, math.log(targets.data.y_var.min() or SMALLEST))
+        headroom = min(max(most_noise - math.log(10 * FLOORS[0]), 4 * DECADE), 8 * DECADE)
+        least, most = np.minimum(raw, centred) - 12 * DECADE, np.maximum(raw, centred) + headroom
+        least[-1], most[-1], raw[-1] = -14 * DECADE, 4 * DECADE, _NOISE_SHARE
+
+        self.ranges = [found[i] for i in self.free]
+        #: Which are amplitudes, other constants, or the noise.
+        self.is_variance = constant[self.free]
+        self.low: Array = np.where(constant, least, low)[self.free]
+        self.high: Array = np.where(constant, most, high)[self.free]
+        self._smooth: Array = np.where(constant, raw, smooth)[self.free]
+        self._rough: Array = np.where(constant, raw, rough)[self.free]
+        self._turn = self._turns([id(leaf) for leaf in leaves])
+
+    def _balanced(self, unit: float, centred: bool) -> Array:
+        X = self._columns.X
+
+        def variance(leaf: Kernel) -> float:
+            if isinstance(leaf, Linear):
+                return self._columns.squared_norm(list(leaf._columns(X.shape[1])), centred)
+            if isinstance(leaf, Custom):
+                probes = np.ascontiguousarray(X[:: 1 + len(X) // _PROBES])
+                return math.log(np.abs(leaf._compiled(X.shape[1]).diagonal(probes)).mean() or 1)
+            return 0.0
+
+        return np.append(balanced(self.kernel, variance, unit), unit) - self._shift
+
+    def _turns(self, owners: list[int]) -> Array:
+        """From 0 to 1: each length's place among the leaves, in the order of the user's values.
+
+        Summands that start alike would stay alike, so they start at different lengths.
+        """
+        lengths: dict[int, list[int]] = {}
+        for i, each in enumerate(self.ranges):
+            if each.is_length:
+                lengths.setdefault(owners[self.free[i]], []).append(i)
+        turn = np.zeros(len(self.free))
+        for place, own in enumerate(sorted(lengths.values(), key=lambda i: -self.given[i].mean())):
+            turn[own] = place / max(len(lengths) - 1, 1)
+        return turn
+
+    def _obey_user(self) -> None:
+        """Put the user's bounds in place of the derived ones, and make room for priors."""
+        shift = self._shift[self.free]
+        for i, entry in enumerate(self.entries):
+            if not isinstance(entry, Param):
+                continue
+            low, high = self.low[i] + shift[i], self.high[i] + shift[i]
+            least, most = entry.limits
+            if entry.prior:
+                bulk = _log(entry.prior.ppf([1e-6, 1 - 1e-6]))
+                low, high = min(low, bulk[0]), max(high, bulk[1])
+                first, last = entry.prior.support()
+                if max(least, first) >= min(most, last):
+                    raise ValueError(f"the prior of {entry!r} gives no weight to allowed values")
+                least, most = max(least, first * (1 + 1e-9)), min(most, last * (1 - 1e-9))
+            own_low, own_high = _log(np.array([least, most]))
+            low = own_low if least > 0 else min(low, own_high - 6 * DECADE)
+            high = own_high if most < math.inf else max(high, own_low + 6 * DECADE)
+            self.low[i], self.high[i] = low - shift[i], high - shift[i]
+        self.low = np.clip(self.low, *(limit - shift for limit in _LIMITS))
+        self.high = np.clip(self.high, *(limit - shift for limit in _LIMITS))
+
+    def users_starts(self) -> Iterator[Array]:
+        """The user's values; and the user's shapes, with variances from the data."""
+        derived = self.derived(0.0)
+        added = np.array([entry is ADDED for entry in self.entries])
+        yield np.where(added, derived, self.given)
+        if (self.is_variance != added).any():
+            yield np.where(self.is_variance, derived, self.given)
+
+    def derived(self, roughness: float, noise: float = 0.1, peak: int | None = None) -> Array:
+        """A start from the data: from smooth at 0 to rough at 1, with this share of noise.
+
+        Periods are taken from this `peak` of the periodogram, if there is one.
+        """
+        stagger = 0.5 * self._turn.max(initial=0)
+        place = roughness * (1 - stagger) + stagger * self._turn
+        x = self._smooth + place * (self._rough - self._smooth)
+        if self.noise_is_free:
+            x[-1] = math.log(noise)
+        if peak is not None:
+            periodic = [(i, each.peaks) for i, each in enumerate(self.ranges) if each.peaks]
+            for turn, (i, peaks) in enumerate(periodic):
+                x[i] = peaks[(peak + turn) % len(peaks)]
+        return x
+
+    def random(self, rng: np.random.Generator) -> Array:
+        """A start from anywhere that is plausible."""
+        x = self.derived(rng.random(), 10 ** rng.uniform(-4, 0))
+        x += rng.standard_normal(len(x))
+        for i, each in enumerate(self.ranges):
+            if each.peaks and rng.random() < 0.7:
+                x[i] = rng.choice([self.given[i], *each.peaks])
+        return x
+
+    def at(self, x: Array) -> tuple[Kernel, float]:
+        """The kernel and the noise, in the units of the search."""
+        values = self._values.copy()
+        values[self.free] = _exp(x)
+        listed = values.tolist()
+        return self.kernel._with_values(listed), listed[-1]
+
+    def natural(self, x: Array) -> Array:
+        """The logarithms of the parameters, in the user's units."""
+        return x + self._shift[self.free]
+
+    def values(self, x: Array) -> list[float]:
+        """The parameters in the user's units, which rounding does not take past a bound."""
+        values: list[Any] = _exp(self.natural(x)).tolist()
+        for i, entry in enumerate(self.entries):
+            if x[i] == self.given[i]:
+                values[i] = value_of(entry)
+            if isinstance(entry, Param):
+                for limit in entry.limits:
+                    values[i] = (
+                        limit if math.isclose(values[i], limit, rel_tol=1e-11) else values[i]
+                    )
+        return values
+
+
+def _exp(logs: Array) -> Array:
+    return np.exp(np.minimum(np.maximum(logs, _LIMITS[0]), _LIMITS[1]))
+
+
+def _log(values: Array) -> Array:
+    return np.log(np.clip(values, SMALLEST, LARGEST))

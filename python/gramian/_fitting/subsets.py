@@ -1,0 +1,38 @@
+"""The growing subsets of the data on which a fit finds its way cheaply."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._models.observations import Observations
+from .columns import Columns
+
+_CLUSTERS = 4
+_CLUSTERED_SHARE = 0.4
+
+
+def sizes(n: int, least: int) -> list[int]:
+    """Rising sizes from about `least` to n, each of which costs little beside the next."""
+    found = [n]
+    while found[0] > 1.5 * least:
+        smaller = found[0] // (3 if found[0] < 5000 else 10)
+        found.insert(0, smaller if smaller > 1.5 * least else least)
+    return found
+
+
+def subset(data: Observations, columns: Columns, size: int) -> Observations:
+    """Points from all over, which show long lengths, and a few clusters, which show short ones."""
+    n = len(data.X)
+    if size >= n:
+        return data
+    order = np.random.default_rng(0).permutation(n)
+    chosen = np.zeros(n, bool)
+    each = int(size * _CLUSTERED_SHARE / _CLUSTERS)
+    units = np.exp(columns.deviation)
+    for centre in data.X[order[:_CLUSTERS]]:
+        # In single precision, distances that tie on a grid do so in any units.
+        squares = np.square((data.X - centre) / units).sum(axis=1).astype(np.float32)[order]
+        near = np.flatnonzero(squares <= np.partition(squares, each)[each])
+        chosen[order[near[np.argsort(squares[near], kind="stable")[:each]]]] = True
+    chosen[order[~chosen[order]][: size - chosen.sum()]] = True
+    return data.rows(np.flatnonzero(chosen))

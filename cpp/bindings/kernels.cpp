@@ -39,7 +39,11 @@ Array gram_matrix(const SharedKernel& kernel, const Array& x /* (n, d) */,
   const Result out(rows.rows, cols.rows);
   compute([&] {
     const Points left(kernel, rows);
-    y ? gram(left, Points(kernel, cols), out.matrix) : gram_symmetric(left, out.matrix);
+    refuse_overflow(left);
+    if (!y) return gram_symmetric(left, out.matrix);
+    const Points right(kernel, cols);
+    refuse_overflow(right);
+    gram(left, right, out.matrix);
   });
   return out.array;
 }

@@ -104,6 +104,16 @@ def integer(value: Any, name: str, least: int = 0, most: float = math.inf) -> in
     return int(value)
 
 
+def representable(result: Array) -> Array:
+    """A result, unless finite inputs have overflowed on the way to it."""
+    if core.is_clean(result) or np.isfinite(result).all():
+        return result
+    raise ValueError(
+        "the result overflows float64: y or the points are too large for the kernel's amplitude"
+        " and length scales. Change their units"
+    )
+
+
 def frozen(array: Array) -> Array:
     """The same array, made read-only."""
     array.setflags(write=False)

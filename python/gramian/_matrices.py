@@ -110,7 +110,10 @@ class Cholesky:
 
     @staticmethod
     def _solve_columns(L: Array, b: Array, lower_only: bool) -> Array:
-        return core.solve(L, b, lower_only)
+        solved = core.solve(L, b, lower_only)
+        if not core.is_clean(solved):
+            raise ValueError("the solution overflows float64: b is too large for this matrix")
+        return solved
 
 
 def cholesky(K: ArrayLike, max_jitter: float | None = None) -> Cholesky:

@@ -34,9 +34,8 @@ bool throws(const Body& body) {
 
 void nested_loops() {
   std::vector<int> visits(400);
-  parallel_for(20, kHeavy, [&](Index i) {
-    parallel_for(20, kHeavy, [&](Index j) { ++visits[20 * i + j]; });
-  });
+  parallel_for(20, kHeavy,
+               [&](Index i) { parallel_for(20, kHeavy, [&](Index j) { ++visits[20 * i + j]; }); });
   for (const int count : visits) check(count == 1, "each task runs once");
 }
 

@@ -1,5 +1,7 @@
 #include "gramian/kernels/gram.hpp"
 
+#include <stdexcept>
+
 #include "gramian/runtime/parallel.hpp"
 
 namespace gramian {
@@ -190,6 +192,9 @@ void gram_diagonal(const Points& x, double* out) {
     x.kernel().evaluate(pairs, tape, values);
     std::copy_n(values, count, out + first);
   });
+  if (!all_finite(out, x.size())) {
+    throw std::invalid_argument("the kernel's variance overflows float64 at one of the points");
+  }
 }
 
 void diagonal_pull_back(const Points& x, const double* weights, double* gradient) {
@@ -202,6 +207,13 @@ void diagonal_pull_back(const Points& x, const double* weights, double* gradient
                          {sums.data() + first / kDiagonalBlock * size, nullptr});
   });
   for (std::size_t k = 0; k < sums.size(); ++k) gradient[k % size / kLanes] += sums[k];
+}
+
+// No value exceeds the larger of its two variances. Those of a Custom function are checked anyway.
+void refuse_overflow(const Points& x) {
+  if (!x.kernel().functions().empty()) return;
+  const Scratch variances(x.size());
+  gram_diagonal(x, variances.data());
 }
 
 void gram_slopes(const Points& x, const Points& q, ConstMatrix weights, Matrix out) {

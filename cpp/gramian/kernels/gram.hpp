@@ -42,6 +42,8 @@ void gram_symmetric(const Points& x, Matrix out);
 void gram_lower(const Points& x, Index first, Matrix out);
 // out (x,) = k(x[i], x[i]).
 void gram_diagonal(const Points& x, double* out);
+// Throws std::invalid_argument, as gram_diagonal does, if a value of the kernel could overflow.
+void refuse_overflow(const Points& x);
 // Adds to `gradient` that of the sum of weights[i] k(x[i], x[i]), by the logarithm of each
 // parameter.
 void diagonal_pull_back(const Points& x, const double* weights, double* gradient);

@@ -161,7 +161,7 @@ class GP(Process, Value):
             regression = self._regress(self._observe(X, required(y), y_var), client=lent)
             gradient = regression.gradient(self._scales)
         gradient[-1] *= regression.factor.noise
-        return regression.log_likelihood(self._scales), gradient[self._free]
+        return regression.log_likelihood(self._scales), _checks.representable(gradient[self._free])
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -291,6 +291,7 @@ class GP(Process, Value):
     @staticmethod
     def _accept(design: Design, factor: Factor) -> Regression:
         """The regression on a factor, with a warning if its jitter swamps the noise."""
+        _checks.representable(factor.squares)
         if factor.jitter > 0:
             noise = factor.noise + factor.problem.y_var
             added = factor.total_noise() - noise

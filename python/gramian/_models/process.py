@@ -89,10 +89,13 @@ class Process(Immutable):
             mean = centre.moments(Q, self._smooth(centre, Q, False, part, client)[0], None, whole)
         if include_noise:
             var += factor.noise
-        var = self._per_target(state, var)
+        if centre.design.data.flat and self._prior.scales is None:
+            mean = _checks.representable(mean.squeeze(-1))
+        else:
+            mean, var = self._shaped(state, mean), self._per_target(state, var)
         if y_var is not None:
             var.T[...] += _checks.variances(y_var, "y_var", len(Q))
-        return Prediction(self._shaped(state, mean), var)
+        return Prediction(mean, var)
 
     def predict_mean(
         self, Q: ArrayLike, *, component: int | None = None, client: Any = None
@@ -278,6 +281,7 @@ class Process(Immutable):
     def _per_target(self, state: State, variance: Array) -> Array:
         """A variance or covariance of the unscaled process, as the user sees it."""
         design, scales = state.centre.design, self._prior.scales
+        _checks.representable(variance)
         if design.data.flat:
             return variance if scales is None else variance * scales[0]
         _memory.require(variance.size * design.targets, "this result, for every target,")
@@ -288,6 +292,7 @@ class Process(Immutable):
     @staticmethod
     def _shaped(state: State, values: Array) -> Array:
         """Values with a last axis for the targets, without it if y had none."""
+        _checks.representable(values)
         return values.squeeze(-1) if state.centre.design.data.flat else values
 
 

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from .. import _checks
 from .._isa import core
 from .._matrices import product
 from .._solvers import Factor, Problem
@@ -125,7 +126,7 @@ class Regression:
         if var is not None:
             U = product(unexplained, self.root)
             U *= U
-            var += U[:, 0] if U.shape[1] == 1 else U.sum(axis=1)
+            var += _checks.representable(U[:, 0] if U.shape[1] == 1 else U.sum(axis=1))
         return smoothed[:, :t] + product(unexplained, self.correction) + product(H, design.ordinary)
 
     def expected(self, Q: Array) -> Array:

@@ -50,7 +50,7 @@ def checked_pair(X: ArrayLike, Y: ArrayLike | None) -> tuple[Array, Array | None
 
 def product(a: Array, b: Array) -> Array:
     """a b. NumPy is quicker to call, but for a large product it would wake its own threads."""
-    return a.dot(b) if a.size * b.shape[1] < 4096 else core.product(a, b)  # type: ignore[no-any-return]
+    return a.dot(b) if a.size * b.shape[1] < 4096 else core.product(a, b)
 
 
 @dataclass(slots=True, eq=False)

@@ -107,6 +107,7 @@ class Basis:
 
     #: (raw columns, p): takes coefficients of this basis to those of the user's.
     to_raw: Array
+    _mix: Array
 
     def __init__(self, trend: Mean, X: Array) -> None:
         self._trend = trend

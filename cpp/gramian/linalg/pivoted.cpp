@@ -15,9 +15,9 @@ constexpr double kShareAtHalfway = 1e-3;
 
 // A run of pivots is found on a shortlist of one row in kShortlisted. It pays once the factor has
 // kRunsFromRank columns and kRunsFromSize entries, and if it is at least kShortestRun long.
-constexpr Index kShortlisted = 32;
-constexpr Index kRunsFromRank = 32, kRunsFromSize = Index{1} << 20;
-constexpr Index kShortestRun = 4, kLongestRun = 48;
+constexpr Index kShortlisted = 12;
+constexpr Index kRunsFromRank = 64, kRunsFromSize = Index{1} << 20;
+constexpr Index kShortestRun = 6, kLongestRun = 48;
 
 using Column = FunctionRef<void(Index, double*)>;
 

@@ -11,7 +11,7 @@ import uuid
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial, reduce
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from .._extras import require
@@ -20,7 +20,7 @@ Block = TypeVar("Block")
 Result = TypeVar("Result")
 
 #: Past this many, blocks grow instead: it bounds the tasks of a step and the depth of its sum.
-MOST_BLOCKS = 4096
+MOST_BLOCKS = 1024
 _FAN_IN = 16
 
 
@@ -101,9 +101,10 @@ class Blocks(Generic[Block]):
         """The results of `map`, combined in a tree whose shape depends on their number alone."""
         call, rows = partial(_call, function, arguments), range(len(self.items))
         if (step := self._step(call)) is None:
-            return _tree(rows, lambda i: call(self.items[i]), lambda parts: reduce(combine, parts))
+            return _tree(rows, lambda i: call(self.items[i]), lambda parts: _fold(combine, parts))
         fold = partial(_fold, combine)
-        total: Result = step.run([_tree(rows, step.leaf, lambda keys: step.task(fold, *keys))])[0]
+        root = _tree(rows, step.leaf, lambda keys: step.task(fold, list(keys)))
+        total: Result = step.run([root])[0]
         return total
 
     def _step(self, call: Callable[[Block], Any]) -> _Step | None:
@@ -166,8 +167,14 @@ def _apply(call: Callable[[Any], Result], block: Any) -> Result:
     return call(block)
 
 
-def _fold(combine: Callable[[Result, Result], Result], *parts: Result) -> Result:
-    return reduce(combine, parts)
+def _fold(combine: Callable[[Result, Result], Result], parts: Iterable[Result]) -> Result:
+    """As `functools.reduce`, which would keep the last two terms while the next is made."""
+    rest = iter(parts)
+    total = next(rest)
+    for part in rest:
+        total = combine(total, part)
+        del part
+    return total
 
 
 def _unique(kind: str) -> str:

@@ -90,6 +90,17 @@ def test_gradient_includes_the_jitter():
     assert_allclose(gradient, np.subtract(*ends) / 2e-5, rtol=1e-6)
 
 
+@pytest.mark.parametrize(("kernel", "m"), [(KERNEL, 12), (gm.RBF(0.7), 512)])
+def test_slopes_are_those_of_the_predictions(kernel, m):
+    (X, y), Q = sample(300), sample(6, seed=1)[0]
+    post = gm.GP(kernel, 0.05, "linear", gm.Inducing(m)).condition(X, y)
+    found = post.predict_gradient(Q)
+    for j, step in enumerate(2e-5 * np.eye(2)):
+        up, down = post.predict(Q + step), post.predict(Q - step)
+        assert_allclose(found.d_mean[:, j], (up.mean - down.mean) / 4e-5, atol=1e-5)
+        assert_allclose(found.d_var[:, j], (up.var - down.var) / 4e-5, atol=1e-7)
+
+
 def test_many_blocks_equal_their_averaged_repeats():
     """r readings at a point tell as much as their mean does, at a noise r times less."""
     (X, y), r, Z = sample(350), 100, sample(30, seed=1)[0]
@@ -210,6 +221,13 @@ def test_a_plan_has_spare_points_for_a_shorter_length_scale():
     problem = gm.GP(gm.RBF(), 0.1).condition(X, y)._centre.design.problem
     factor = gm.Inducing(200)._plan(gm.RBF(2.0), problem)(gm.RBF(0.1), 0.1, 0.0)
     assert factor.unexplained < 1e-12
+
+
+def test_a_fit_at_rounding_level_is_the_dense_fit():
+    X, y = sample(700, 1)
+    ours, dense = (gm.GP(gm.RBF(30.0), solver=s).fit(X, y) for s in (gm.Inducing(), gm.Dense()))
+    assert_allclose(ours.log_evidence, dense.log_evidence, atol=1e-3)
+    assert_allclose(ours.prior.theta, dense.prior.theta, atol=0.05)
 
 
 def test_a_pickle_keeps_the_points_and_every_bit():

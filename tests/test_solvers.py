@@ -25,9 +25,7 @@ class Case(NamedTuple):
 SOLVERS = {
     "mirror": Case(gm.reference.Textbook(), 2),
     "vecchia": Case(gm.Vecchia(2 * N), 2),
-    "inducing": Case(
-        gm.Inducing(2 * N), 2, refuses=("alpha", "loo", "explain", "predict_gradient")
-    ),
+    "inducing": Case(gm.Inducing(2 * N), 2, refuses=("alpha", "loo", "explain")),
     "state space": Case(gm.StateSpace(), 1),
 }
 

@@ -338,11 +338,11 @@ def _checked_stages(**stored: Any) -> list[tuple[float, Solver]]:
 
 def _variance_slopes(spread: Regression, Q: Array) -> Array:
     factor, basis = spread.factor, spread.design.basis
-    weights = factor.solve(factor.gram(factor.problem.X, Q))
+    weights = factor.variance_coefficients(Q)
     slopes = factor.prior_slopes(Q)
     if basis is not None:
         U = spread.trend_root(Q, factor.predict(Q, False, factor.kernel)[0])
         pull = core.product(U, spread.root.T)
-        weights += core.product(factor.solved()[:, spread.design.targets :], pull.T)
+        weights += core.product(factor.mean_coefficients()[:, spread.design.targets :], pull.T)
         slopes += 2 * np.einsum("mdp,mp->md", basis.slopes(Q), pull)
     return slopes - 2 * factor.slopes(Q, weights)

@@ -137,7 +137,7 @@ class Regression:
         """(m, d, t): the derivatives of the posterior mean."""
         slopes = np.zeros((*Q.shape, self.design.targets))
         if len(self.design.problem.X):
-            for target, alpha in enumerate(self.residual(self.factor.solved()).T):
+            for target, alpha in enumerate(self.residual(self.factor.mean_coefficients()).T):
                 slopes[..., target] = self.factor.slopes(Q, alpha[:, None])
         if self.design.basis is not None:
             slopes += self.design.basis.slopes(Q) @ self.coefficients

@@ -225,6 +225,15 @@ class CollapsedFactor(Factor):
         z = model.prepared(model.Z)
         return core.inducing_covariance(z, model.L, self._inner, first, second)
 
+    def mean_coefficients(self) -> Array:
+        return self._beta
+
+    def variance_coefficients(self, Q: Array) -> Array:
+        return self._coefficients(self.gram(self._model.Z, Q), 0.0)
+
+    def slopes(self, Q: Array, weights: Array) -> Array:
+        return self.kernel._compiled(Q.shape[1]).slopes(self._model.Z, Q, weights)
+
     def draw(self, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
         """Matheron's rule: the data amount to S L⁻¹ f(Z), plus errors of variance S."""
         model, S, m = self._model, self._S, len(self._S)
@@ -235,9 +244,13 @@ class CollapsedFactor(Factor):
         ridge = np.sqrt(self._ridge * self.prior_variance(model.Z))[:, None]
         at_points = ridge * rng.standard_normal((m, count))
         prior = core.product(rng.standard_normal((len(factor), count)).T, factor)
-        seen = core.product(S, core.solve(model.L, at_points + prior[:, :m].T, True)) + errors
-        beta = _solve_upper(model.L, core.solve(self._inner, seen, False))
+        beta = self._coefficients(at_points + prior[:, :m].T, errors)
         return prior[:, m:] - _predict(Q, model, self._inner, beta, False)[0].T
+
+    def _coefficients(self, at_points: Array, errors: Array | float) -> Array:
+        """The weights on k(Z, Q) that predict functions with these values at Z from the data."""
+        seen = core.product(self._S, core.solve(self._model.L, at_points, True)) + errors
+        return _solve_upper(self._model.L, core.solve(self._inner, seen, False))
 
 
 def _solve_upper(L: Array, b: Array) -> Array:

@@ -137,6 +137,14 @@ class Factor(ABC):
         """K⁻¹k* (n, m): the share of each observation in each prediction."""
         return self.solve(self.gram(self.problem.X, Q))
 
+    def mean_coefficients(self) -> Array:
+        """The weights for `slopes` that make up k*ᵀK⁻¹B."""
+        return self.solved()
+
+    def variance_coefficients(self, Q: Array) -> Array:
+        """The weights for `slopes` that make up k*ᵀK⁻¹k*, with a column for each query."""
+        return self.solve(self.gram(self.problem.X, Q))
+
     def inverse_diagonal(self) -> Array:
         """The diagonal of K⁻¹."""
         self.refuse("the diagonal of K's inverse")

@@ -47,4 +47,5 @@ PYBIND11_MODULE(GRAMIAN_MODULE, module) {
   bind_vecchia(module);
   bind_inducing(module);
   bind_state_space(module);
+  bind_estimator(module);
 }

@@ -58,7 +58,12 @@ double factor_jittered(FillLower fill, Ladder ladder, const double* scale, Matri
 }
 
 Cholesky::Cholesky(ConstMatrix l) : bands_{{nullptr, l}}, reciprocals_(l.rows) {
-  for (Index i = 0; i < l.rows; ++i) reciprocals_[i] = l(i, i) > 0 ? 1 / l(i, i) : 0;
+  can_flush_ = true;
+  for (Index i = 0; i < l.rows; ++i) {
+    const double squared_pivot = l(i, i) * l(i, i);
+    reciprocals_[i] = l(i, i) > 0 ? 1 / l(i, i) : 0;
+    can_flush_ = can_flush_ && far_from_subnormal(&squared_pivot, 1);
+  }
 }
 
 Matrix Cholesky::add_band(Index first, Index end) {
@@ -85,21 +90,23 @@ Cholesky Cholesky::extended(Index n, FillRows fill, const double* noise, Ladder 
       if (band.first() < first) continue;
       copy(band.rows, rows.block(band.first() - first, 0, band.rows.rows, band.end()));
     }
-    if (!grown.append(*this, n, fill, noise, rows.middle_rows(old - first, n - old))) return grown;
+    if (!grown.append(*this, n, fill, noise, ladder, rows.middle_rows(old - first, n - old))) {
+      return grown;
+    }
     ladder.floor = std::max(ladder.floor, jitter_);
   }
   Cholesky fresh;
   const Matrix rows = fresh.add_band(0, n);
   climb(ladder, [&](double jitter) {
     fresh.jitter_ = jitter;
-    return fresh.append(Cholesky(), n, fill, noise, rows);
+    return fresh.append(Cholesky(), n, fill, noise, ladder, rows);
   });
   return fresh;
 }
 
 // Computes `rows`, the part of the last band that follows the rows of `head`.
 Breakdown Cholesky::append(const Cholesky& head, Index n, FillRows fill, const double* noise,
-                           Matrix rows) {
+                           Ladder ladder, Matrix rows) {
   const Index old = head.size(), m = n - old;
   reciprocals_.resize(n);
   diagonal_.resize(n);
@@ -123,8 +130,9 @@ Breakdown Cholesky::append(const Cholesky& head, Index n, FillRows fill, const d
   for (Index i = 0; i < n; ++i) {
     if (diagonal_[i] > 0) noise_share = std::min(noise_share, noise[i] / diagonal_[i] + jitter_);
   }
-  return find_luck(n, diagonal_.data(), reciprocals_.data(), noise_share,
-                   [&](double* b) { solve(b, Solve::kBoth); });
+  return find_luck(
+      n, diagonal_.data(), reciprocals_.data(), noise_share,
+      [&](double* b) { solve(b, Solve::kBoth); }, ladder.trusts_noise);
 }
 
 double Cholesky::logdet() const {

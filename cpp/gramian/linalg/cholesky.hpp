@@ -65,7 +65,8 @@ class Cholesky {
     Index end() const { return rows.cols; }
   };
 
-  Breakdown append(const Cholesky& head, Index n, FillRows fill, const double* noise, Matrix rows);
+  Breakdown append(const Cholesky& head, Index n, FillRows fill, const double* noise, Ladder ladder,
+                   Matrix rows);
   Matrix add_band(Index first, Index end);
   Triangle triangle(const Band& band, Index first) const;
 

@@ -39,8 +39,11 @@ double climb(Ladder ladder, FunctionRef<Breakdown(double)> attempt) {
 }
 
 Breakdown find_luck(Index n, const double* diagonal, const double* reciprocals, double noise_share,
-                    FunctionRef<void(double*)> solve) {
+                    FunctionRef<void(double*)> solve, bool trusts_noise) {
   if (noise_share > kSmallestEigenvalue + 4 * kEpsilon * static_cast<double>(n)) return {};
+  const double least = trusts_noise && noise_share > kEpsilon
+                           ? std::min(kSmallestEigenvalue, noise_share / 2)
+                           : kSmallestEigenvalue;
   Index weakest = 0;
   double largest = 0;  // reciprocal of a squared pivot, on the unit diagonal
   for (Index i = 0; i < n; ++i) {
@@ -48,7 +51,7 @@ Breakdown find_luck(Index n, const double* diagonal, const double* reciprocals, 
     if (inverse > largest) largest = inverse, weakest = i;
   }
   if (largest * kSafePivot < 1) return {};
-  if (largest * kSmallestEigenvalue >= 1) return weakest;
+  if (largest * least >= 1) return weakest;
 
   const Scratch vector(n), scale(n);
   fill_start(vector.data(), n);
@@ -60,7 +63,7 @@ Breakdown find_luck(Index n, const double* diagonal, const double* reciprocals, 
     for (Index i = 0; i < n; ++i) vector[i] *= scale[i];
     length = std::sqrt(dot(vector.data(), vector.data(), n));
   }
-  return length * kSmallestEigenvalue < 1 ? Breakdown() : weakest;
+  return length * least < 1 ? Breakdown() : weakest;
 }
 
 }  // namespace gramian

@@ -14,6 +14,8 @@ constexpr double kSafePivot = 1e-3;
 struct Ladder {
   double floor = 0;  // the first rung; then 1e-12 and its tenfold multiples
   double ceiling = 1e-6;
+  // Whether a noise below kSmallestEigenvalue may carry a rung, where half of it survives rounding.
+  bool trusts_noise = false;
 };
 
 // Returns the lowest rung on which attempt(jitter) does not break down, or throws
@@ -27,6 +29,6 @@ double climb(Ladder ladder, FunctionRef<Breakdown(double)> attempt);
 //   solve               overwrites a vector b with K^-1 b
 // Returns the weakest pivot if the smallest eigenvalue cannot be told from zero.
 Breakdown find_luck(Index n, const double* diagonal, const double* reciprocals, double noise_share,
-                    FunctionRef<void(double*)> solve);
+                    FunctionRef<void(double*)> solve, bool trusts_noise = false);
 
 }  // namespace gramian

@@ -111,6 +111,15 @@ void covariance(const Cholesky& factor, const Points& x, const Points& q, const 
   if (same) mirror_lower(out);
 }
 
+void weigh_inverse(ConstMatrix alpha, double weight, Panels w) {
+  const Scratch packed(Panels::size(alpha.cols, w.cols));
+  const Vec negated = -weight;
+  for (Index k = 0; k < Panels::size(w.rows, w.cols); k += kWidth) {
+    (Vec::load(w.data + k) * negated).store(w.data + k);
+  }
+  multiply(alpha, pack(alpha.middle_rows(0, w.cols).transposed(), packed.data()), w, Update::kAdd);
+}
+
 // Half the sum of (alpha alpha^T - weight K^-1) times dK, entry by entry. Each block of K^-1 is
 // used as soon as it is made, so neither it nor dK is ever stored.
 void gradient(const Cholesky& factor, const Points& x, ConstMatrix alpha, double weight,
@@ -120,13 +129,8 @@ void gradient(const Cholesky& factor, const Points& x, ConstMatrix alpha, double
   std::vector<double> partial(ceil_div(n, width) * (count + 1));
   factor.for_inverse_blocks(Solve::kBoth, [&](Index j, Panels w) {
     double* own = &partial[j / width * (count + 1)];
-    const Scratch packed(Panels::size(alpha.cols, w.cols)), sums(count * kLanes);
-    const Vec negated = -weight;
-    for (Index k = 0; k < Panels::size(w.rows, w.cols); k += kWidth) {
-      (Vec::load(w.data + k) * negated).store(w.data + k);
-    }
-    multiply(alpha.middle_rows(j, w.rows),
-             pack(alpha.middle_rows(j, w.cols).transposed(), packed.data()), w, Update::kAdd);
+    weigh_inverse(alpha.middle_rows(j, w.rows), weight, w);
+    const Scratch sums(count * kLanes);
     std::fill_n(sums.data(), count * kLanes, 0.0);
     for (Index c = 0; c < w.cols; c += kLanes) {
       // Entries below the diagonal stand for their mirror images too.

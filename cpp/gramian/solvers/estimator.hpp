@@ -1,0 +1,22 @@
+// What the scikit-learn estimator needs beyond the dense solver.
+//
+// scikit-learn's default noise, 1e-10, is often under 1e-13 of the diagonal, and its fits go there.
+// Jitter would change their likelihood, so these factors do without it while that noise survives.
+#pragma once
+
+#include "gramian/kernels/kernel.hpp"
+#include "gramian/linalg/cholesky.hpp"
+
+namespace gramian::estimator {
+
+// The factor of k(x, x) + diag(noise).
+Cholesky factor(const Points& x, const double* noise /* (n,) */);
+
+// The factor of k + diag(noise), from the lower triangle of a matrix that is already filled.
+Cholesky factor(ConstMatrix k, const double* noise /* (n,) */, double max_jitter);
+
+// out (n, n) = alpha alpha^T - t K^-1, its diagonal enlarged by the jitter. Half its inner product
+// with a derivative of k is the derivative of the log likelihood of the t targets.
+void gradient_weights(const Cholesky& factor, ConstMatrix alpha /* (n, t) */, Matrix out);
+
+}  // namespace gramian::estimator

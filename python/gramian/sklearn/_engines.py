@@ -1,0 +1,223 @@
+"""The two ways to compute with an estimator's kernel: in the core, or by calling it."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from .. import _checks, _memory
+from .._errors import NotPositiveDefiniteError, warn
+from .._isa import core
+from .._kernels import Kernel
+from .._matrices import jitter_ceiling
+from .._types import Array
+from ._translation import Translation, translate
+
+_ADVICE = "gramian.GP, with solver=gm.Vecchia() or gm.Inducing(), takes far more points"
+_ENTRIES_AT_ONCE = 2**23  # of k(Q, X), that a called kernel is asked for
+_LARGEST_THETA = 700.0
+
+
+class Solution(NamedTuple):
+    """The training data under one kernel."""
+
+    factor: core.Cholesky
+    alpha: Array  # (n, t)
+    log_likelihood: float
+    gradient: Array  # by theta; empty unless it was asked for
+
+
+class Engine(ABC):
+    """A kernel over the training points X, which may be none."""
+
+    _last: tuple[Array, Solution] | None = None
+
+    @abstractmethod
+    def solve(self, theta: Array | None, noise: Array, Y: Array, with_gradient: bool) -> Solution:
+        """Factor k(X) + diag(noise), at `theta` or else as the kernel stands."""
+
+    @abstractmethod
+    def predict(
+        self, factor: core.Cholesky, alpha: Array, Q: Any, with_variance: bool
+    ) -> tuple[Array, Array]:
+        """The mean (m, t), and if asked the variance (m,), which includes any white noise."""
+
+    @abstractmethod
+    def covariance(self, factor: core.Cholesky, Q: Any) -> Array:
+        """k(Q) less what X explains of it, as a new array."""
+
+    @abstractmethod
+    def prior_variance(self, Q: Any) -> Array:
+        """The diagonal of k(Q)."""
+
+    def likelihood(self, theta: Array, noise: Array, Y: Array, with_gradient: bool) -> Any:
+        """What `log_marginal_likelihood` returns: minus infinity where K is not a covariance."""
+        self._last = None  # frees its factor first
+        try:
+            self._last = theta, self.solve(theta, noise, Y, with_gradient)
+            _, _, value, gradient = self._last[1]
+        except NotPositiveDefiniteError:
+            value, gradient = -np.inf, np.zeros(len(theta))
+        return (np.float64(value), gradient) if with_gradient else np.float64(value)
+
+    def recall(self, theta: Array) -> Solution | None:
+        """The solution behind the last `likelihood`, if that was at this `theta`."""
+        last, self._last = self._last, None
+        return last[1] if last is not None and np.array_equal(last[0], theta) else None
+
+
+def engine_for(kernel: Any, X: Any, Q: Any = None) -> Engine:
+    """The faster engine that can serve the training points and the queries."""
+    if isinstance(kernel, Kernel) or (_are_vectors(X) and (Q is None or _are_vectors(Q))):
+        if (translation := translate(kernel, X.shape[1])) is not None:
+            return Compiled(translation, _checks.floats(X, "X"))
+    return Called(kernel, X)
+
+
+def _are_vectors(X: Any) -> bool:
+    return isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "fiub"
+
+
+def _solution(factor: core.Cholesky, Y: Array) -> Solution:
+    whitened = factor.solve_lower(Y)
+    each = factor.logdet() + len(Y) * math.log(2 * math.pi)
+    value = -0.5 * (np.einsum("ij,ij->", whitened, whitened) + Y.shape[1] * each)
+    return Solution(factor, factor.solve_upper(whitened), value, np.empty(0))
+
+
+class Compiled(Engine):
+    """A kernel that the core knows, on the dense solver."""
+
+    def __init__(self, translation: Translation, X: Array) -> None:
+        self._translation = translation
+        self._X = X
+        self._kernel = translation.kernel._compiled(X.shape[1])
+
+    def solve(self, theta: Array | None, noise: Array, Y: Array, with_gradient: bool) -> Solution:
+        translation, (n, d) = self._translation, self._X.shape
+        _memory.require(2 * n * (n + 500), f"an estimator of {n} points", _ADVICE)
+        values, kernel = translation.values, self._kernel
+        if theta is not None:
+            if len(theta) != translation.size:
+                raise ValueError(
+                    f"theta has {len(theta)} entries, but the kernel has {translation.size}"
+                )
+            values = translation.values_at(np.clip(theta, -_LARGEST_THETA, _LARGEST_THETA))
+            kernel = translation.kernel_at(values)._compiled(d)
+        points = core.Points(kernel, self._X)
+        try:
+            factor = core.estimator_factor(points, noise + translation.noise_at(values))
+        except ValueError as error:
+            raise NotPositiveDefiniteError(str(error)) from None
+        found = _solution(factor, Y)
+        if not with_gradient:
+            return found
+        gradient = core.dense_gradient(factor, points, found.alpha, Y.shape[1])
+        return found._replace(gradient=translation.pull_back(values, gradient))
+
+    def predict(
+        self, factor: core.Cholesky, alpha: Array, Q: Any, with_variance: bool
+    ) -> tuple[Array, Array]:
+        points = core.Points(self._kernel, self._X)
+        mean, var = core.dense_predict(factor, points, Q, alpha, with_variance)
+        var += self._translation.noise
+        return mean, var
+
+    def covariance(self, factor: core.Cholesky, Q: Any) -> Array:
+        points, queries = core.Points(self._kernel, self._X), core.Points(self._kernel, Q)
+        C = core.dense_covariance(factor, points, queries, queries)
+        diagonal = np.einsum("ii->i", C)
+        diagonal[...] = np.maximum(diagonal, 0) + self._translation.noise
+        return C
+
+    def prior_variance(self, Q: Any) -> Array:
+        return self._kernel.diagonal(Q) + self._translation.noise
+
+
+class Called(Engine):
+    """Any scikit-learn kernel, on any inputs. It fills the matrices, and the core factors them.
+
+    Neither the kernel nor what it returns is ever written to.
+    """
+
+    def __init__(self, kernel: Any, X: Any) -> None:
+        self._kernel = kernel
+        self._X = X
+        self._moved: Any = None  # the one clone that takes each theta
+
+    def solve(self, theta: Array | None, noise: Array, Y: Array, with_gradient: bool) -> Solution:
+        kernel, n = self._kernel, len(Y)
+        arrays = 3 + with_gradient * (0 if theta is None else len(theta))
+        _memory.require(arrays * n * n, f"calling this kernel on {n} points", _ADVICE)
+        if theta is not None:
+            kernel = self._moved = clone(kernel) if self._moved is None else self._moved
+            kernel.theta = theta
+        filled, slopes = (
+            kernel(self._X, eval_gradient=True) if with_gradient else (kernel(self._X), None)
+        )
+        if np.shape(filled) != (n, n):
+            raise ValueError(f"kernel(X) has shape {np.shape(filled)}, not {(n, n)}")
+        K, eps = _checks.matrices(filled)
+        if not core.all_finite(K):
+            raise NotPositiveDefiniteError("its matrix holds NaN or infinity")
+        found = _solution(core.estimator_factor_filled(K, noise, jitter_ceiling(None, eps)), Y)
+        if slopes is None:
+            return found
+        weights = core.estimator_gradient_weights(found.factor, found.alpha)
+        return found._replace(gradient=np.tensordot(weights, slopes, 2) / 2)
+
+    def predict(
+        self, factor: core.Cholesky, alpha: Array, Q: Any, with_variance: bool
+    ) -> tuple[Array, Array]:
+        mean, explained = np.zeros((len(Q), alpha.shape[1])), np.zeros(len(Q))
+        step = max(256, _ENTRIES_AT_ONCE // (1 + len(alpha)))
+        for first in range(0, len(Q), step):
+            rows = slice(first, first + step)
+            cross = self._cross(Q[rows])
+            mean[rows] = core.product(cross, alpha)
+            if with_variance:
+                whitened = factor.solve_lower(cross.T)
+                explained[rows] = np.einsum("ij,ij->j", whitened, whitened)
+        if not with_variance:
+            return mean, np.empty(0)
+        return mean, _remaining(self.prior_variance(Q), explained)
+
+    def covariance(self, factor: core.Cholesky, Q: Any) -> Array:
+        whitened = factor.solve_lower(self._cross(Q).T)
+        prior = _filled(self._kernel(Q), "kernel(X)", len(Q), len(Q))
+        C = core.product(whitened.T, whitened)
+        variance = _remaining(prior.diagonal(), C.diagonal())
+        np.subtract(prior, C, out=C)
+        np.einsum("ii->i", C)[...] = variance
+        return C
+
+    def prior_variance(self, Q: Any) -> Array:
+        return _filled(self._kernel.diag(Q), "kernel.diag(X)", len(Q))
+
+    def _cross(self, Q: Any) -> Array:
+        if len(self._X) == 0:
+            return np.empty((len(Q), 0))
+        return _filled(self._kernel(Q, self._X), "kernel(X, Y)", len(Q), len(self._X))
+
+
+def _filled(result: Any, name: str, *shape: int) -> Array:
+    array = _checks.floats(result, name)
+    if array.shape != shape:
+        raise ValueError(f"{name} has shape {array.shape}, not {shape}")
+    return array
+
+
+def _remaining(prior: Array, explained: Array) -> Array:
+    """The variance. Nothing proves a called kernel valid, so more than rounding is reported."""
+    variance = prior - explained
+    if len(wrong := np.flatnonzero(variance < -1e-3 * prior)):
+        warn(
+            f"Predicted variances smaller than 0, such as {variance[wrong[0]]:.3g} at index"
+            f" {wrong[0]}, are set to 0. The kernel is not positive semidefinite at these points",
+            UserWarning,
+        )
+    return np.maximum(variance, 0)

@@ -1,0 +1,77 @@
+"""The hyperparameters that a fit searches, for scikit-learn's kernels and for gramian's."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._kernels import Kernel
+from .._models.prior import GP
+from .._parameters import Entry, Param, is_free, value_of
+from .._types import Array
+
+_DEFAULT_BOUNDS = 1e-5, 1e5  # scikit-learn's
+_LEAST_ROOM = 1e3  # between a value and a default bound
+_STEP = 1e-6
+
+
+class Space:
+    """The `theta` and `bounds` of a scikit-learn kernel."""
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
+        self.theta: Array = kernel.theta
+        self.bounds: Array = kernel.bounds
+
+    def log_prior(self, theta: Array) -> tuple[float, Array | float]:
+        """What the search adds to the likelihood, and its gradient."""
+        return 0.0, 0.0
+
+    def fitted(self, theta: Array) -> Any:
+        """The kernel at the end of the search."""
+        self._kernel.theta = theta
+        # scikit-learn's check is slow, so it runs only where it may have a warning to give.
+        if (np.abs(self.bounds.T - theta) <= 1e-4 * (1 + np.abs(theta))).any():
+            self._kernel._check_bounds_params()
+        return self._kernel
+
+
+class OwnSpace(Space):
+    """Those of a gramian kernel, in the order of `GP.theta`."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._model = GP(kernel)
+        entries = [entry for entry in kernel._entries() if is_free(entry)]
+        self.theta = self._model.theta
+        self.bounds = np.log([_bounds(entry) for entry in entries])
+        self._priors = {
+            i: e.prior for i, e in enumerate(entries) if isinstance(e, Param) and e.prior
+        }
+
+    def log_prior(self, theta: Array) -> tuple[float, Array | float]:
+        total, gradient = 0.0, np.zeros(len(theta))
+        for i, prior in self._priors.items():
+            logs = np.clip(theta[i] + np.array([-_STEP, 0, _STEP]), *self.bounds[i])
+            before, here, after = prior.logpdf(np.exp(logs)) + logs
+            total, gradient[i] = total + here, (after - before) / (logs[2] - logs[0])
+        return total, gradient
+
+    def fitted(self, theta: Array) -> Kernel:
+        return self._model.with_theta(theta).kernel
+
+
+def _bounds(entry: Entry) -> tuple[float, float]:
+    """The user's bounds, within the support of any prior; or else the default ones, widened."""
+    low, high = entry.limits if isinstance(entry, Param) else (0.0, math.inf)
+    if isinstance(entry, Param) and entry.prior:
+        first, last = entry.prior.support()
+        low, high = max(low, first * (1 + 1e-9)), min(high, last * (1 - 1e-9))
+        if not low < high:
+            raise ValueError(f"the prior of {entry!r} gives no weight to allowed values")
+    value = min(max(value_of(entry), low), high)
+    return (
+        low or min(_DEFAULT_BOUNDS[0], value / _LEAST_ROOM),
+        high if high < math.inf else max(_DEFAULT_BOUNDS[1], value * _LEAST_ROOM),
+    )

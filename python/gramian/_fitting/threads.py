@@ -1,8 +1,13 @@
 """Keeps the BLAS threads of NumPy and SciPy from spinning against the core's own."""
 
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from typing import Any
+
+import threadpoolctl
 
 _lock = threading.Lock()
 _limit = ExitStack()
@@ -11,16 +16,11 @@ _users = 0
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The limit holds for the whole process, so the last of several threads lifts it.
-
-    Setting it takes milliseconds, so it is only for work in which BLAS would start threads.
-    """
-    from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
-
+    """The limit holds for the whole process, so the last of several threads lifts it."""
     global _users
     with _lock:
         if _users == 0:
-            _limit.enter_context(threadpool_limits(1, user_api="blas"))
+            _limit.enter_context(_libraries(len(sys.modules)).limit(limits=1))
         _users += 1
     try:
         yield
@@ -29,3 +29,9 @@ def one_blas_thread() -> Iterator[None]:
             _users -= 1
             if _users == 0:
                 _limit.close()
+
+
+@lru_cache(maxsize=1)
+def _libraries(modules: int) -> Any:
+    """Finding them takes milliseconds, so it is done again only once more has been imported."""
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")

@@ -7,3 +7,6 @@ require("sklearn", "sklearn")
 from ._regressor import GaussianProcessRegressor  # noqa: E402
 
 __all__ = ["GaussianProcessRegressor"]
+
+# Pickles then name the public place, which lasts.
+GaussianProcessRegressor.__module__ = __name__

@@ -72,10 +72,9 @@ class Engine(ABC):
 
 def engine_for(kernel: Any, X: Any, Q: Any = None) -> Engine:
     """The faster engine that can serve the training points and the queries."""
-    if isinstance(kernel, Kernel) or (_are_vectors(X) and (Q is None or _are_vectors(Q))):
-        if (translation := translate(kernel, X.shape[1])) is not None:
-            return Compiled(translation, _checks.floats(X, "X"))
-    return Called(kernel, X)
+    numeric = isinstance(kernel, Kernel) or (_are_vectors(X) and (Q is None or _are_vectors(Q)))
+    translation = translate(kernel, X.shape[1]) if numeric else None
+    return Compiled(translation, _checks.floats(X, "X")) if translation else Called(kernel, X)
 
 
 def _are_vectors(X: Any) -> bool:
@@ -162,7 +161,7 @@ class Called(Engine):
         if np.shape(filled) != (n, n):
             raise ValueError(f"kernel(X) has shape {np.shape(filled)}, not {(n, n)}")
         K, eps = _checks.matrices(filled)
-        if not core.all_finite(K):
+        if not core.is_clean(K):
             raise NotPositiveDefiniteError("its matrix holds NaN or infinity")
         found = _solution(core.estimator_factor_filled(K, noise, jitter_ceiling(None, eps)), Y)
         if slopes is None:

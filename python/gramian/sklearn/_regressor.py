@@ -248,12 +248,10 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
     def _query(self, X: ArrayLike) -> tuple[Any, Engine, core.Cholesky, Array]:
         """The checked queries, and what answers them: the fitted attributes as they are now."""
         is_clean = (
-            type(X) is np.ndarray
-            and X.dtype == np.float64
+            core.is_clean(X)
             and X.shape[1:] == (getattr(self, "n_features_in_", None),)
             and len(X) > 0
             and not hasattr(self, "feature_names_in_")
-            and core.all_finite(X)
         )
         Q = X if is_clean else self._validated(X, reset=False)
         if not hasattr(self, "X_train_"):

@@ -194,7 +194,7 @@ NeighborTree::NeighborTree(ConstMatrix points, Index first)
   coordinates_.resize(root().end * kLeaf * dimension_);
   boxes_.resize(nodes * dimension_ * 2);
   earliest_.resize(nodes);
-  std::iota(index_.begin(), index_.end(), 0);
+  std::iota(index_.begin(), index_.end(), Index{0});
   for (std::vector<Span> level{root()}, next; !level.empty(); level.swap(next), next.clear()) {
     const auto count = static_cast<Index>(level.size());
     parallel_ranges(count, 1 + count / 64, 300.0 * size_, [&](Index begin, Index length) {

@@ -11,7 +11,7 @@ import numpy as np
 from .._errors import NotPositiveDefiniteError
 from .._isa import core
 from .._models.regression import Design, Regression
-from .._solvers import Plan
+from .._solvers import Factor, Plan
 from .._types import Array
 from .penalties import Penalty
 from .search import Point
@@ -103,6 +103,8 @@ class Evaluation(Point):
         It is the mean of the observed and the expected information, and costs only O(n²).
         """
         factor, t = regression.factor, len(self._scales)
+        if type(factor).derivative_products is Factor.derivative_products:
+            return None  # before the solve, which can cost as much as the likelihood
         try:
             solved = factor.solved()
         except NotImplementedError:

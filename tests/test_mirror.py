@@ -12,7 +12,7 @@ from catalogue import each_kernel, has_custom
 from gramian import reference
 
 SMALL = [*range(20), 23, 24, 25, 31, 32, 33, 47, 48, 49, 63, 64, 65, 95, 96, 97]
-SIZES = [*SMALL, 239, 240, 241, 255, 256, 257, 288, 289, 383, 385, 481, 513, 577]
+SIZES = [*SMALL, 128, 129, 239, 240, 241, 255, 256, 257, 383, 385, 481, 513]
 KERNEL = 1.5 * gm.Matern([0.5, 1.0], nu=1.5) + 0.2 * gm.RBF(0.3)
 
 
@@ -42,7 +42,7 @@ def test_gram_of_one_long_row(rng):
     close(gm.gram(KERNEL, X[:2], X), reference.gram(KERNEL, X[:2], X), 1e-14)
 
 
-@pytest.mark.parametrize("n", [*SIZES, 1499, 1537])
+@pytest.mark.parametrize("n", [*SIZES, 160, 161, 399, 400, 2401])
 def test_cholesky(n, rng):
     K = definite(rng, n)
     ours, theirs = gm.cholesky(K), reference.cholesky(K)
@@ -56,7 +56,7 @@ def test_cholesky(n, rng):
         close(ours.solve_lower(b), theirs.solve_lower(b))
 
 
-@pytest.mark.parametrize("n", [*SMALL, 241, 289])
+@pytest.mark.parametrize("n", [*SMALL, 128, 129, 241])
 def test_roots_and_spectra(n, rng):
     K = definite(rng, n)
     close(gm.sqrt_psd(K), reference.sqrt_psd(K))

@@ -85,6 +85,6 @@ int main() {
   }
   for (std::thread& caller : callers) caller.join();
   set_num_threads(4);
-  factorisation(1450, {});
+  factorisation(700, {});
   std::puts("the pool passed");
 }

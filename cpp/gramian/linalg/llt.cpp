@@ -11,8 +11,7 @@ namespace gramian {
 namespace {
 
 constexpr Index kSerialUpTo = 160;
-constexpr Index kPipelineUpTo = 1400;
-constexpr Index kUpdateRows = 480;
+constexpr Index kLongestLead = 32;  // bands; about as many threads can work without waiting
 
 // Turns rows of K, left of the diagonal, into rows of L. Returns their packed transpose.
 Panels solve_rows(const Triangle& above, Matrix rows, double* buffer) {
@@ -46,7 +45,7 @@ Breakdown factor_serial(Matrix a, double* reciprocals) {
 // The same by wider bands, each on one thread, which follows those above it as they finish. An
 // entry is written once, so little has to move between the cores' caches.
 Breakdown factor_pipelined(Matrix a, double* reciprocals) {
-  const Index n = a.rows, width = n < 400 ? round_up(24, kLanes) : 48;
+  const Index n = a.rows, width = n < 400 ? round_up(24, kLanes) : n < 2400 ? 48 : kBreadth;
   const Index odd = (n - 1) % width + 1;
   const auto start = [&](Index band) { return band == 0 ? 0 : odd + (band - 1) * width; };
   Breakdown failed;
@@ -56,22 +55,20 @@ Breakdown factor_pipelined(Matrix a, double* reciprocals) {
     const Matrix left = a.block(first, 0, rows, first), corner = a.block(first, first, rows, rows);
     const Scratch buffer(Panels::size(first, rows));
     const Panels packed = pack(left.transposed(), buffer.data());
-    Index used = 0;  // columns of `left` already taken from the corner
-    for (Index above = 0; above < band; ++above) {
-      finished.wait_for(above + 1);
+    // Each step takes half of the bands that remain: the first are long finished, and the last,
+    // on which the next band waits, leaves little to do.
+    for (Index done = 0, next = 0; done < band; done = next) {
+      next = band - std::min((band - done) / 2, kLongestLead);
+      finished.wait_for(next);
       if (finished.abandoned()) return;
-      const Index i = start(above), end = start(above + 1);
-      const Panels own = packed.middle_rows(i, end - i);
+      const Index i = start(done), count = start(next) - i;
+      const Panels own = packed.middle_rows(i, count);
+      const Matrix part = left.middle_cols(i, count);
       if (i > 0)
-        multiply(a.block(i, 0, end - i, i), packed.middle_rows(0, i), own, Update::kSubtract);
-      solve_lower({a.block(i, i, end - i, end - i), reciprocals + i}, own);
-      // Little is left for the last step, on which the next band waits.
-      if (above + 2 < band) continue;
-      const Panels solved = packed.middle_rows(used, end - used);
-      const Matrix part = left.middle_cols(used, end - used);
-      unpack(solved, part.transposed());
-      multiply(part, solved, Panels::over(corner), Update::kSubtract, 0);
-      used = end;
+        multiply(a.block(i, 0, count, i), packed.middle_rows(0, i), own, Update::kSubtract);
+      solve_lower({a.block(i, i, count, count), reciprocals + i}, own);
+      unpack(own, part.transposed());
+      multiply(part, own, Panels::over(corner), Update::kSubtract, 0);
     }
     if (const Breakdown pivot = factor_serial(corner, reciprocals + first)) {
       failed = first + *pivot;
@@ -83,48 +80,11 @@ Breakdown factor_pipelined(Matrix a, double* reciprocals) {
   return failed;
 }
 
-// Right-looking by blocks, which gives work to any number of threads. The first task of each update
-// goes on to factor the next diagonal block, so that this serial part overlaps the rest.
-Breakdown factor_blocked(Matrix a, double* reciprocals) {
-  const Index n = a.rows, block = 2 * kBreadth;
-  const Scratch buffer(Panels::size(block, n - block));
-  Breakdown failed = factor_serial(a.block(0, 0, block, block), reciprocals);
-  for (Index k = 0; !failed && k + block < n; k += block) {
-    const Index start = k + block, m = n - start, next = std::min(block, m);
-    const Triangle above{a.block(k, k, block, block), reciprocals + k};
-    const Matrix left = a.block(start, k, m, block), rest = a.block(start, start, m, m);
-    const Panels packed = Panels::packed(buffer.data(), block, m);
-    parallel_ranges(m, kBreadth / 2, 1.5 * m * block * block, [&](Index i, Index rows) {
-      solve_rows(above, left.middle_rows(i, rows), packed.at(0, i));
-    });
-    const auto update = [&](Index i, Index end, Index j) {
-      const Index width = std::min(kBreadth, m - j);
-      if (i >= end) return;
-      multiply(left.middle_rows(i, end - i), packed.middle_cols(j, width),
-               Panels::over(rest.block(i, j, end - i, width)), Update::kSubtract, i - j);
-    };
-    const Index bands = ceil_div(m, kUpdateRows);
-    parallel_for(1 + ceil_div(m, kBreadth) * bands, 1.0 * m * m * block, [&](Index task) {
-      if (task == 0) {
-        for (Index j = 0; j < next; j += kBreadth) update(j, next, j);
-        failed = factor_serial(rest.block(0, 0, next, next), reciprocals + start);
-        if (failed) *failed += start;
-      } else {
-        const Index j = (task - 1) / bands * kBreadth, i = (task - 1) % bands * kUpdateRows;
-        update(std::max({i, j, next}), std::min(m, i + kUpdateRows), j);
-      }
-    });
-  }
-  return failed;
-}
-
 }  // namespace
 
 Breakdown llt(Matrix a, double* reciprocals) {
   if (a.rows == 0) return {};
-  if (a.rows <= kSerialUpTo) return factor_serial(a, reciprocals);
-  return a.rows <= kPipelineUpTo ? factor_pipelined(a, reciprocals)
-                                 : factor_blocked(a, reciprocals);
+  return a.rows <= kSerialUpTo ? factor_serial(a, reciprocals) : factor_pipelined(a, reciprocals);
 }
 
 }  // namespace gramian

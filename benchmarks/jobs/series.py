@@ -1,0 +1,118 @@
+"""Long series with a Matérn 3/2 kernel, which the default solver takes as a state-space model."""
+
+from functools import partial
+
+import numpy as np
+
+from harness import Job
+
+from .recipes import jax64
+
+VARIANCE, LENGTH, NOISE = 2.0, 1.5, 0.1
+
+
+def series(n):
+    """Sorted times at about fifteen a length scale, values, and as many sorted queries."""
+    rng = np.random.default_rng(0)
+    t, q = np.sort(rng.uniform(0, n / 10, (2, n)))
+    return t, np.sin(t) + 0.3 * rng.standard_normal(n), q
+
+
+def gramian(task, t, y, q):
+    import gramian as gm
+
+    gp = gm.GP(VARIANCE * gm.Matern(LENGTH, nu=1.5), noise=NOISE)
+
+    def predict():
+        p = gp.condition(t, y).predict(q)
+        return p.mean, p.var
+
+    return {
+        "likelihood": partial(gp.log_likelihood, t, y),
+        "gradient": partial(gp.log_likelihood_and_gradient, t, y),
+        "predict": predict,
+    }[task]
+
+
+def compiled(jax, function, *arguments):
+    """A call of the jitted function on arrays that are already JAX's own."""
+    function, arguments = jax.jit(function), jax.device_put(arguments)
+    return lambda: jax.block_until_ready(function(*arguments))
+
+
+def by_jax(jax, task, likelihood, t, y):
+    function = likelihood if task == "likelihood" else jax.value_and_grad(likelihood)
+    return compiled(jax, function, np.log([VARIANCE, LENGTH, NOISE]), t, y)
+
+
+def celerite2(task, t, y, q):
+    """Its Matérn 3/2 is the limit of an oscillator, which a small `eps` comes close to."""
+    if task == "likelihood":
+        from celerite2 import GaussianProcess, terms
+
+        gp = GaussianProcess(terms.Matern32Term(sigma=VARIANCE**0.5, rho=LENGTH, eps=1e-5))
+        diagonal = np.full(len(t), NOISE)
+
+        def run():
+            gp.compute(t, diag=diagonal, check_sorted=False)
+            return gp.log_likelihood(y)
+
+        return run
+
+    jax = jax64()
+    from celerite2.jax import GaussianProcess, terms
+
+    def likelihood(theta, t, y):
+        variance, length, noise = jax.numpy.exp(theta)
+        gp = GaussianProcess(terms.Matern32Term(sigma=variance**0.5, rho=length, eps=1e-5))
+        gp.compute(t, diag=noise, check_sorted=False)
+        return gp.log_likelihood(y)
+
+    return by_jax(jax, task, likelihood, t, y)
+
+
+def tinygp(task, t, y, q):
+    jax = jax64()
+    from tinygp import GaussianProcess, kernels
+
+    def model(variance, length, noise, t):
+        kernel = kernels.quasisep.Matern32(scale=length, sigma=variance**0.5)
+        return GaussianProcess(kernel, t, diag=noise, assume_sorted=True)
+
+    if task != "predict":
+        return by_jax(
+            jax, task, lambda theta, t, y: model(*jax.numpy.exp(theta), t).log_probability(y), t, y
+        )
+
+    # Both peers form an n by m matrix for variances at new points. tinygp's are linear in n at the
+    # data, so the queries join the data with a huge noise. The merge is not timed.
+    order = np.argsort(np.r_[t, q])
+    merged = (np.r_[t, q], np.r_[y, 0 * q], np.r_[0 * t + NOISE, 0 * q + 1e14])
+
+    def predict(t, y, noise, queries):
+        posterior = model(VARIANCE, LENGTH, noise, t).condition(y, diag=0.0).gp
+        return posterior.loc[queries], posterior.variance[queries]
+
+    queries = np.flatnonzero(order >= len(t))
+    return compiled(jax, predict, *(part[order] for part in merged), queries)
+
+
+def job(task, n, target, peers):
+    return Job(
+        f"series {task}, n = {n}",
+        partial(series, n),
+        {run.__name__: partial(run, task) for run in (gramian, *peers)},
+        target=target,
+        digest=lambda result: result if task == "likelihood" else tuple(map(np.asarray, result)),
+    )
+
+
+JOBS = [
+    job(task, n, target, peers)
+    for task, target, peers in [
+        ("likelihood", 3, (celerite2, tinygp)),
+        ("gradient", 2, (celerite2, tinygp)),
+        ("predict", 2, (tinygp,)),
+    ]
+    for n in (10**4, 10**5, 10**6)
+]

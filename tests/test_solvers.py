@@ -144,3 +144,11 @@ def test_restricted_gradient_agrees_with_dense(case):
 @each_solver
 def test_solver_is_a_value(case):
     assert pickle.loads(pickle.dumps(case.solver)) == case.solver != gm.Dense()
+
+
+@each_solver
+def test_fit_reaches_the_dense_optimum(case):
+    ours, dense = (Setting(s, case.columns, "constant") for s in (case.solver, gm.Dense()))
+    found, wanted = (s.call(s.gp.fit, objective="reml") for s in (ours, dense))
+    assert_allclose(found.log_evidence, wanted.log_evidence, rtol=0, atol=1e-3)
+    assert_allclose(found.predict_mean(ours.Q), wanted.predict_mean(ours.Q), rtol=0, atol=1e-3)

@@ -25,6 +25,7 @@ KERNELS = {
     "cosine": 3 * gm.Cosine(0.9),
     "constant": gm.Constant(1.7),
     "sum": gm.Matern(3, nu=2.5) + 0.2 * gm.SHO(0.5, 3) + 0.4,
+    "oscillators": gm.SHO(0.5, 3) + 0.3 * gm.SHO(2, 30) + gm.Matern(4),
     "product": 2 * gm.Matern(4, nu=1.5) * gm.Cosine(0.9),
     "power": (0.5 + gm.Matern(2, nu=1.5)) ** 2,
     "nested": 1.5 * (gm.Matern(nu=0.5) + 2 * gm.SHO(2, 1)) * (gm.Cosine(3) + gm.Matern(5, nu=2.5)),
@@ -68,6 +69,8 @@ def test_agrees_with_dense_on_an_untidy_series(kernel, rng):
     Q = np.r_[-2, t[:20], rng.uniform(0, 30, 60), 5e8, 1e9 + 7]
     ours, dense = (gp.condition(t, y, y_var=y_var) for gp in both(kernel, 0.05, "constant"))
     assert_agree(ours, dense, Q, 1e-10)
+    found, wanted = (post.predict_gradient(Q) for post in (ours, dense))
+    assert_allclose([found.d_mean, found.d_var], [wanted.d_mean, wanted.d_var], atol=1e-9)
     for i in range(len(kernel.summands)):
         found, wanted = (post.predict(Q, component=i) for post in (ours, dense))
         assert_allclose([found.mean, found.var], [wanted.mean, wanted.var], atol=1e-10)
@@ -229,7 +232,9 @@ def test_the_automatic_choice(kernel, noise, shape, solver, rng):
         gm.GP(kernel, noise, solver=s).condition(X, np.sin(X[:, -1])) for s in (None, gm.Dense())
     )
     assert chosen(post) is chosen(pickle.loads(pickle.dumps(post))) is solver
-    assert_allclose(post.predict(X[:9] + 0.1).mean, dense.predict(X[:9] + 0.1).mean, atol=1e-7)
+    Q = X[:9] + 0.1
+    assert_allclose(post.predict(Q).mean, dense.predict(Q).mean, atol=1e-7)
+    assert_allclose(post.predict_gradient(Q).d_mean, dense.predict_gradient(Q).d_mean, atol=1e-5)
 
 
 def test_a_growing_model_leaves_the_dense_solver(rng):

@@ -103,7 +103,7 @@ def job(task, n, target, peers):
         partial(series, n),
         {run.__name__: partial(run, task) for run in (gramian, *peers)},
         target=target,
-        digest=lambda result: result if task == "likelihood" else tuple(map(np.asarray, result)),
+        digest=lambda result: tuple(map(np.asarray, (result,) if task == "likelihood" else result)),
     )
 
 

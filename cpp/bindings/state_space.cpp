@@ -14,11 +14,12 @@ StateForm form_of(const Kernel& kernel) {
   return std::move(*form);
 }
 
-// The column that the kernel acts on and the size of its state, or None if it has no form.
-std::optional<std::pair<Index, Index>> layout(const Kernel& kernel) {
+// The column that the kernel acts on, the size of its state and the number of entries in the blocks
+// of A; or None if it has no form.
+std::optional<std::tuple<Index, Index, Index>> layout(const Kernel& kernel) {
   const std::optional<StateForm> form = StateForm::of(kernel);
   if (!form) return {};
-  return std::pair(form->column(), form->size());
+  return std::tuple(form->column(), form->size(), form->entries());
 }
 
 // A filter with the arrays that it borrows. The rows of all arrays are in the order of the times.
@@ -117,6 +118,13 @@ py::tuple predict(const Table& table, const Array& q /* (m, d) */, Index summand
   return py::make_tuple(means.array, variances.array);
 }
 
+py::tuple slopes(const Table& table, const Array& q /* (m, d) */) {
+  const ConstMatrix queries = table.filter->line(q);
+  const Result means(queries.rows, table.core.columns()), variances(queries.rows);
+  compute([&] { table.core.slopes(queries, means.matrix, variances.data()); });
+  return py::make_tuple(means.array, variances.array);
+}
+
 Array covariance(const Table& table, const Array& q /* (m, d) */,
                  const std::optional<Array>& q2 /* (k, d) */) {
   const ConstMatrix first = table.filter->line(q);
@@ -145,6 +153,7 @@ void bind_state_space(py::module_& module) {
   py::class_<Table>(module, "Smoother", py::module_local())
       .def_static("record_size", Smoother::record_size)
       .def("predict", predict)
+      .def("slopes", slopes)
       .def("covariance", covariance);
   py::class_<Filter, std::shared_ptr<Filter>>(module, "Filter", py::module_local())
       .def(py::init(&make_filter))

@@ -1,5 +1,6 @@
 #include "gramian/kernels/features.hpp"
 
+#include "gramian/kernels/circle.hpp"
 #include "gramian/kernels/gram.hpp"
 #include "gramian/linalg/product.hpp"
 #include "gramian/runtime/parallel.hpp"
@@ -9,25 +10,6 @@ namespace {
 
 // A block of features: small enough to stay in cache between its making and its product.
 constexpr Index kWaves = 64, kQueries = 48;
-
-// The cosine and sine of 2 pi turns, from the Taylor series of a quarter of the angle.
-GRAMIAN_INLINE void on_circle(Vec turns, Vec& cosine, Vec& sine) {
-  const Vec part = select(abs(turns) < 0x1p52, turns - Eigen::internal::print(turns.raw), 0.0);
-  const Vec angle = part * (kPi / 2), square = angle * angle;
-  double even[9] = {1}, odd[9] = {1};
-  GRAMIAN_UNROLL
-  for (int j = 1; j < 9; ++j) even[j] = -odd[j - 1] / (2 * j), odd[j] = even[j] / (2 * j + 1);
-  Vec c = even[8], s = odd[7];
-  GRAMIAN_UNROLL
-  for (int j = 7; j >= 0; --j) {
-    c = fma(c, square, even[j]);
-    if (j > 0) s = fma(s, square, odd[j - 1]);
-  }
-  s = s * angle;
-  const Vec half_sine = (s + s) * c, half_cosine = fnma(s + s, s, 1.0);
-  sine = (half_sine + half_sine) * half_cosine;
-  cosine = fnma(half_sine + half_sine, half_sine, 1.0);
-}
 
 // The rows 2 i and 2 i + 1 of `waves` become the cosine and sine of frequency i at points (d, m).
 void fill_waves(ConstMatrix frequencies, Panels points, Panels waves) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "gramian/kernels/circle.hpp"
 #include "gramian/kernels/damping.hpp"
 #include "gramian/runtime/lanes.hpp"
 
@@ -46,8 +47,9 @@ GRAMIAN_INLINE Damping::Phase phase(const Vec& from, const Vec& to, double cycle
     }
     turns = Vec::load(own);
   }
-  const Vec angle = (turns - Vec(Eigen::internal::print(turns.raw))) * (2 * kPi);
-  return {Eigen::internal::pcos(angle.raw), Eigen::internal::psin(angle.raw)};
+  Damping::Phase result;
+  on_circle(turns, result.cosine, result.sine);
+  return result;
 }
 
 // Each formula measures a gap in its own time, t = rate * gap, and has the generator F in that
@@ -147,7 +149,9 @@ class Form final : public LeafForm {
 
   Index size() const override { return N; }
 
-  void transitions(Gaps gaps, Squares a, Squares q) const override {
+  double drift() const override { return formula_.rate * formula_.generator[0][N > 1 ? 1 : 0]; }
+
+  GRAMIAN_FLATTEN void transitions(Gaps gaps, Squares a, Squares q) const override {
     for (Index t = 0; t < gaps.count; ++t) {
       const Vec time = elapsed(gaps, t);
       const Square<N, Vec> step = formula_(time, gaps.from[t], gaps.to[t]);
@@ -155,20 +159,21 @@ class Form final : public LeafForm {
     }
     if (q.data == nullptr) return;
     for (Index t = 0; t < gaps.count; ++t) {
-      const Vec x = std::is_same_v<Formula, Cosine> ? 0.0 : elapsed(gaps, t) * stiffness_;
-      const Mask near = x < kShort;
-      const bool any_near = near.any();
+      const Vec x =
+          std::is_same_v<Formula, Cosine> ? 0.0 : min(elapsed(gaps, t) * stiffness_, kShort);
+      Square<N, Vec> step;
+      for_entries<N>([&](int i, int j) { step[i][j] = a(t, i, j); });
       for_entries<N>([&](int i, int j) {
         if (j > i) return;
         Vec gained = i == j ? 1.0 : 0.0;
-        for (int k = 0; k < N; ++k) gained = fnma(a(t, i, k), a(t, j, k), gained);
-        if (any_near) gained = select(near, series(x, i, j), gained);
-        q(t, i, j) = q(t, j, i) = gained;
+        for (int k = 0; k < N; ++k) gained = fnma(step[i][k], step[j][k], gained);
+        q(t, i, j) = q(t, j, i) = select(x < kShort, series(x, i, j), gained);
       });
     }
   }
 
-  void derivatives(Gaps gaps, [[maybe_unused]] Index which, Squares out) const override {
+  GRAMIAN_FLATTEN void derivatives(Gaps gaps, [[maybe_unused]] Index which,
+                                   Squares out) const override {
     for (Index t = 0; t < gaps.count; ++t) {
       const Vec time = elapsed(gaps, t);
       if constexpr (std::is_same_v<Formula, Oscillator>) {

@@ -29,6 +29,8 @@ class LeafForm {
  public:
   virtual ~LeafForm() = default;
   virtual Index size() const = 0;
+  // The one entry in the first row of F: the second, unless there is only one.
+  virtual double drift() const = 0;
   // Writes A, and Q unless its data are null.
   virtual void transitions(Gaps gaps, Squares a, Squares q) const = 0;
   // Writes the derivative of A by the logarithm of this leaf's own parameter number `which`.

@@ -81,9 +81,9 @@ struct Reader {
 // whose entry (u, v) is combine(old entry, t, i == j, u, v). Going backwards, it needs no copy.
 template <class Combine>
 void expand(Squares x, Index count, Index size, Index inner, const Combine& combine) {
-  for (Index i = size - 1; i >= 0; --i) {
-    for (Index j = size - 1; j >= 0; --j) {
-      for (Index t = 0; t < count; ++t) {
+  for (Index t = 0; t < count; ++t) {
+    for (Index i = size - 1; i >= 0; --i) {
+      for (Index j = size - 1; j >= 0; --j) {
         const Vec old = x(t, i, j);
         for (Index u = 0; u < inner; ++u) {
           for (Index v = 0; v < inner; ++v) {
@@ -142,10 +142,31 @@ std::optional<StateForm> StateForm::of(const Kernel& kernel) {
   return form;
 }
 
+Index StateForm::entries() const {
+  Index total = 0;
+  for (const Block& block : blocks_) total += block.size * block.size;
+  return total;
+}
+
 double StateForm::variance() const {
   double total = 0;
   for (const Block& block : blocks_) total += block.variance;
   return total;
+}
+
+void StateForm::drift(const double* h, double* smooth, double* rough) const {
+  std::fill_n(smooth, size(), 0.0);
+  std::fill_n(rough, size(), 0.0);
+  for (const Block& block : blocks_) {
+    Index stride = block.size;
+    for (const Leaf& leaf : block.leaves) {
+      const Index own = leaf.form->size();
+      const double slope = h[block.first] * leaf.form->drift();
+      stride /= own;
+      smooth[block.first + (own > 1 ? stride : 0)] += slope;
+      if (own == 1) rough[block.first] -= 2 * slope;
+    }
+  }
 }
 
 void StateForm::transitions(Gaps gaps, Vec* a, Vec* q) const {

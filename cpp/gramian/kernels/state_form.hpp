@@ -35,7 +35,12 @@ class StateForm {
   Index size() const { return blocks_.back().first + blocks_.back().size; }
   Index column() const { return column_; }
   Index parameter_count() const { return parameter_count_; }
+  Index entries() const;  // in the blocks
   double variance() const;
+
+  // For a process h^T x that reads only first entries, writes F^T h and -(F + F^T) h, each (size,).
+  // The second is the covariance of the white noise with the process, and zero if that is smooth.
+  void drift(const double* h, double* smooth, double* rough) const;
 
   // Writes A, and Q unless it is null: each (gaps, size, size).
   void transitions(Gaps gaps, Vec* a, Vec* q) const;

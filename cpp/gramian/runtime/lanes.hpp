@@ -3,6 +3,13 @@
 
 #include "gramian/runtime/memory.hpp"
 
+// Inlines the lambdas in a function, without which nothing would stay in a register.
+#if defined(__GNUC__)
+#define GRAMIAN_FLATTEN __attribute__((flatten))
+#else
+#define GRAMIAN_FLATTEN
+#endif
+
 namespace gramian {
 
 // A Scratch of vectors.

@@ -43,9 +43,16 @@ def checked_points(X: ArrayLike, name: str, earlier: Observations | None) -> Arr
 
 
 def observe(
-    X: ArrayLike, y: ArrayLike | None, y_var: ArrayLike | None, earlier: Observations | None = None
+    X: ArrayLike,
+    y: ArrayLike | None,
+    y_var: ArrayLike | None,
+    earlier: Observations | None = None,
+    kept: bool = True,
 ) -> Observations:
-    """Check and copy data, which must agree with any earlier data. No y gives no columns."""
+    """Check data, which must agree with any earlier data. No y gives no columns.
+
+    They are copied if they will be `kept` beyond the user's call.
+    """
     points = checked_points(X, "X", earlier)
     n = len(points)
     targets = np.empty((n, 0)) if y is None else _checks.floats(y, "y")
@@ -60,7 +67,9 @@ def observe(
         )
     columns = _checks.column_names(X, "X", earlier.columns if earlier else None)
     known = np.zeros(n) if y_var is None else _checks.variances(y_var, "y_var", n)
-    return Observations(points.copy(), targets.copy(), known, flat, columns)
+    if kept:
+        points, targets = points.copy(), targets.copy()
+    return Observations(points, targets, known, flat, columns)
 
 
 def required(y: ArrayLike | None) -> ArrayLike:

@@ -224,11 +224,8 @@ class Posterior(Process):
         Q = self._queries(Q)
         centre, spread = state = self._state(Q)
         d_mean = centre.expected_slopes(Q)
-        step = 1 + _WEIGHTS_AT_ONCE // (1 + len(self._data.X))
-        blocks = [_variance_slopes(spread, Q[i : i + step]) for i in range(0, len(Q) or 1, step)]
-        return PredictionGradient(
-            self._shaped(state, d_mean), self._per_target(state, np.concatenate(blocks))
-        )
+        d_var = _variance_slopes(spread, Q)
+        return PredictionGradient(self._shaped(state, d_mean), self._per_target(state, d_var))
 
     def __repr__(self) -> str:
         prior, (n, d) = self.prior, self._data.X.shape
@@ -337,12 +334,19 @@ def _checked_stages(**stored: Any) -> list[tuple[float, Solver]]:
 
 
 def _variance_slopes(spread: Regression, Q: Array) -> Array:
-    factor, basis = spread.factor, spread.design.basis
-    weights = factor.variance_coefficients(Q)
-    slopes = factor.prior_slopes(Q)
+    factor, basis, t = spread.factor, spread.design.basis, spread.design.targets
+    slopes, pull = factor.prior_slopes(Q), np.empty((len(Q), 0))
     if basis is not None:
         U = spread.trend_root(Q, factor.predict(Q, False, factor.kernel)[0])
         pull = core.product(U, spread.root.T)
-        weights += core.product(factor.mean_coefficients()[:, spread.design.targets :], pull.T)
         slopes += 2 * np.einsum("mdp,mp->md", basis.slopes(Q), pull)
-    return slopes - 2 * factor.slopes(Q, weights)
+    if (known := factor.predict_slopes(Q)) is not None:
+        slopes += known[1] - 2 * np.einsum("mdp,mp->md", known[0][..., t:], pull)
+        return slopes
+    step = 1 + _WEIGHTS_AT_ONCE // (1 + len(factor.problem.X))
+    for block in (slice(i, i + step) for i in range(0, len(Q) or 1, step)):
+        weights = factor.variance_coefficients(Q[block])
+        if basis is not None:
+            weights += core.product(factor.mean_coefficients()[:, t:], pull[block].T)
+        slopes[block] -= 2 * factor.slopes(Q[block], weights)
+    return slopes

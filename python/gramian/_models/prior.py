@@ -149,7 +149,7 @@ class GP(Process, Value):
 
         The arguments are those of `condition`.
         """
-        data = self._observe(X, required(y), y_var)
+        data = self._observe(X, required(y), y_var, False)
         with self._solver._connect(client) as lent:
             return self._regress(data, client=lent).log_likelihood(self._scales)
 
@@ -157,8 +157,9 @@ class GP(Process, Value):
         self, X: ArrayLike, y: ArrayLike, *, y_var: ArrayLike | None = None, client: Any = None
     ) -> tuple[float, Array]:
         """Return `log_likelihood` and its exact gradient by `theta`."""
+        data = self._observe(X, required(y), y_var, False)
         with self._solver._connect(client) as lent:
-            regression = self._regress(self._observe(X, required(y), y_var), client=lent)
+            regression = self._regress(data, client=lent)
             gradient = regression.gradient(self._scales)
         gradient[-1] *= regression.factor.noise
         return regression.log_likelihood(self._scales), _checks.representable(gradient[self._free])
@@ -254,8 +255,10 @@ class GP(Process, Value):
         regression = self._regress(self._nothing(Q))
         return State(regression, regression)
 
-    def _observe(self, X: ArrayLike, y: ArrayLike | None, y_var: ArrayLike | None) -> Observations:
-        data = observe(X, y, y_var)
+    def _observe(
+        self, X: ArrayLike, y: ArrayLike | None, y_var: ArrayLike | None, kept: bool = True
+    ) -> Observations:
+        data = observe(X, y, y_var, None, kept)
         return data if len(data.X) else data._replace(X=self._widened(data.X))
 
     def _nothing(self, like: Array) -> Observations:

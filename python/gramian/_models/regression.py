@@ -136,7 +136,11 @@ class Regression:
     def expected_slopes(self, Q: Array) -> Array:
         """(m, d, t): the derivatives of the posterior mean."""
         slopes = np.zeros((*Q.shape, self.design.targets))
-        if len(self.design.problem.X):
+        if (known := self.factor.predict_slopes(Q)) is not None:
+            slopes.reshape(Q.size, self.design.targets)[...] = self.residual(
+                known[0].reshape(Q.size, known[0].shape[2])
+            )
+        elif len(self.design.problem.X):
             for target, alpha in enumerate(self.residual(self.factor.mean_coefficients()).T):
                 slopes[..., target] = self.factor.slopes(Q, alpha[:, None])
         if self.design.basis is not None:

@@ -14,7 +14,7 @@ from .seam import Factor, Plan, Problem, Solver
 from .state_space import StateSpace, layout_of, walks_faster
 
 #: No recursion is faster than a dense factor of fewer points than this.
-FEWEST_POINTS = 80
+FEWEST_POINTS = 64
 #: With less noise than this share of the variance, rounding takes the two solvers apart...
 LEAST_NOISE = 1e-8
 #: ...and the dense one is taken, up to this many points.
@@ -63,9 +63,12 @@ class Automatic(Solver):
 
 
 def _filters_faster(kernel: Kernel, problem: Problem) -> bool:
+    """Both sides are rough nanoseconds a point."""
     n, d = problem.X.shape
     layout = layout_of(kernel, d)
-    return layout is not None and n >= FEWEST_POINTS + 12 * (layout.size - 1)
+    if layout is None:
+        return False
+    return layout.size * (2 * layout.size + 0.6 * layout.entries) < n * (2 + n / 250)
 
 
 def _is_quiet(kernel: Kernel, problem: Problem, noise: float) -> bool:

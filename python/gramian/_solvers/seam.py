@@ -149,6 +149,10 @@ class Factor(ABC):
         """The diagonal of K⁻¹."""
         self.refuse("the diagonal of K's inverse")
 
+    def predict_slopes(self, Q: Array) -> tuple[Array, Array] | None:
+        """By each query, of k*ᵀK⁻¹B (m, d, c) and -k*ᵀK⁻¹k* (m, d), if k* need not be formed."""
+        return None
+
     def derivative_products(self, v: Array) -> Array | None:
         """dK v for v (n,), with a column for each entry of `gradient`."""
         return None

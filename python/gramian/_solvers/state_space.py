@@ -21,6 +21,7 @@ class Layout(NamedTuple):
 
     column: int  # of the points
     size: int  # of the state
+    entries: int  # that need not be zero, in the matrix that moves the state
 
 
 def layout_of(kernel: Kernel, d: int) -> Layout | None:
@@ -107,6 +108,12 @@ class StateSpaceFactor(Factor):
         prior = part._compiled(Q.shape[1]).diagonal(Q[:1])[0] if variance and len(Q) else 0.0
         return self._table().predict(Q, summand, prior, variance)
 
+    def predict_slopes(self, Q: Array) -> tuple[Array, Array]:
+        column = self._series.layout.column
+        smoothed, var = np.zeros((*Q.shape, self.problem.B.shape[1])), np.zeros(Q.shape)
+        smoothed[:, column], var[:, column] = self._table().slopes(Q)
+        return smoothed, var
+
     def covariance(self, Q: Array, Q2: Array | None) -> Array:
         queries = len(Q) + (0 if Q2 is None else len(Q2))
         _memory.require(queries * (self._series.layout.size + 2) ** 2, "this covariance")
@@ -115,7 +122,7 @@ class StateSpaceFactor(Factor):
     def draw(self, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
         """Matheron's rule, f(Q) - k*ᵀK⁻¹(f(X) + noise), with f drawn step by step."""
         series = self._series
-        (column, size), n, m = series.layout, len(series.times), len(Q)
+        (column, size, _), n, m = series.layout, len(series.times), len(Q)
         if not walks_faster(size, n, m, count):
             return None
         times = np.concatenate([series.times, Q[:, column]])

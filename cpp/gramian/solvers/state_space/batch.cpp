@@ -1,5 +1,7 @@
 #include "gramian/solvers/state_space/batch.hpp"
 
+#include <cmath>
+
 namespace gramian::state_space {
 namespace {
 
@@ -18,7 +20,8 @@ void locate(const double* times, Index n, const double* queries, Index count, In
 
 }  // namespace
 
-Smoother::Batch::Batch(const Smoother& smoother, ConstMatrix q, const double* h)
+Smoother::Batch::Batch(const Smoother& smoother, ConstMatrix q, const double* h,
+                       const double* rough, bool before)
     : smoother_(smoother),
       d_(smoother.chain_.d),
       size_(q.rows),
@@ -33,7 +36,11 @@ Smoother::Batch::Batch(const Smoother& smoother, ConstMatrix q, const double* h)
   const Vecs last(count_), own(count_), next(count_), a(count_ * d_ * d_), gained(count_ * d_ * d_);
   double* queries = doubles(own.data());
   for (Index j = 0; j < count_ * kWidth; ++j) queries[j] = q(std::min(j, size_ - 1), 0);
-  locate(chain.times, chain.n, queries, count_ * kWidth, intervals_);
+  double* sought = doubles(next.data());
+  for (Index j = 0; j < count_ * kWidth; ++j) {
+    sought[j] = before ? std::nextafter(queries[j], -HUGE_VAL) : queries[j];
+  }
+  locate(chain.times, chain.n, sought, count_ * kWidth, intervals_);
   for (Index j = 0; j < count_ * kWidth; ++j) {
     const Index i = intervals_[j];
     prefetch(smoother.record(i));
@@ -49,7 +56,11 @@ Smoother::Batch::Batch(const Smoother& smoother, ConstMatrix q, const double* h)
   apply_symmetric(0, back_, behind_);
   apply(a, false, behind_, ahead_);
   apply(gained, false, h_, behind_);
-  for (Index k = 0; k < d_ * count_; ++k) ahead_[k] = ahead_[k] + behind_[k];
+  for (Index i = 0; i < d_; ++i) {
+    const Vec added = rough != nullptr ? rough[i] : 0.0;
+    for (Index k = i * count_; k < (i + 1) * count_; ++k)
+      ahead_[k] = ahead_[k] + behind_[k] + added;
+  }
   apply(onward_, false, ahead_, forth_);
 }
 

@@ -9,10 +9,12 @@ namespace gramian::state_space {
 // A local variable only, as it is made of scratches.
 class Smoother::Batch {
  public:
-  static constexpr Index kMost = 128;
+  static constexpr Index kMost = 256;
 
-  // Up to kMost queries (m, 1) of the process h^T x.
-  Batch(const Smoother& smoother, ConstMatrix q, const double* h);
+  // Up to kMost queries (m, 1) of the process h^T x. Any `rough` (d,) is added to P h. A query at a
+  // point comes just after it, or else just `before`.
+  Batch(const Smoother& smoother, ConstMatrix q, const double* h, const double* rough = nullptr,
+        bool before = false);
 
   Index interval(Index j) const { return intervals_[j]; }
   // Entry i of P h at query j, and of (I - N P) h after `inform`.
@@ -20,8 +22,13 @@ class Smoother::Batch {
   double behind(Index j, Index i) const { return lane(behind_, j, i); }
 
   void means(Matrix out /* (m, c) */) const;
-  // Finds `behind`; its product with `ahead` is the variance.
   void inform();
+  // The covariance at query j of this process and another, which has been informed.
+  double covariance(const Batch& other, Index j) const {
+    double sum = 0;
+    for (Index i = 0; i < d_; ++i) sum += ahead(j, i) * other.behind(j, i);
+    return sum;
+  }
 
  private:
   double lane(const Vecs& vectors, Index j, Index i) const {

@@ -29,6 +29,7 @@ Chain::Chain(StateForm kernel, const double* sorted_times, const double* known_v
   signal = form.variance() / scale;
   h = observation(-1);
   for (const StateForm::Block& block : form.blocks()) {
+    paired = paired && block.size == 2;
     heads.push_back(block.first);
     begin.insert(begin.end(), block.size, block.first);
     end.insert(end.end(), block.size, block.first + block.size);

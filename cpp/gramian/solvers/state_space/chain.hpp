@@ -42,6 +42,7 @@ struct Chain {
   std::vector<double> h;
   std::vector<Index> heads;       // the entries of h that need not be zero
   std::vector<Index> begin, end;  // of the block around each entry
+  bool paired = true;             // whether every block has two entries
   Index groups, length;           // the last chunks are padded with points that say nothing
 };
 

@@ -4,13 +4,6 @@
 #include "gramian/runtime/lanes.hpp"
 #include "gramian/solvers/state_space/chain.hpp"
 
-// Inlines the lambdas in a function, without which nothing would stay in a register.
-#if defined(__GNUC__)
-#define GRAMIAN_FLATTEN __attribute__((flatten))
-#else
-#define GRAMIAN_FLATTEN
-#endif
-
 namespace gramian::state_space {
 
 // Small states are dense, with loops that unroll and values that stay in registers.
@@ -76,13 +69,24 @@ struct Blocked {
   }
 };
 
+// Sums of oscillators and of Matern 3/2, whose blocks all have two rows.
+struct Paired : Blocked {
+  using Blocked::Blocked;
+
+  template <class Body>
+  GRAMIAN_INLINE void beside(Index row, const Body& body) const {
+    body(row & ~Index{1});
+    body(row | 1);
+  }
+};
+
 template <class Body>
 auto with_shape(const Chain& chain, const Body& body) {
   if (chain.d == 1) return body(Unrolled<1>(chain));
   if (chain.d == 2) return body(Unrolled<2>(chain));
   if (chain.d == 3) return body(Unrolled<3>(chain));
   if (chain.d == 4) return body(Unrolled<4>(chain));
-  return body(Blocked(chain));
+  return chain.paired ? body(Paired(chain)) : body(Blocked(chain));
 }
 
 template <class Shape>

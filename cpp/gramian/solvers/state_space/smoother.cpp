@@ -134,22 +134,43 @@ void Smoother::predict(ConstMatrix q, Index summand, double prior, Matrix means,
                        double* variances) const {
   const std::vector<double> h = chain_.observation(summand);
   const double scale = chain_.unit * chain_.unit;
-  parallel_ranges(q.rows, 8 * Batch::kMost, 3 * chain_.flops(q.rows, columns_),
-                  [&](Index first, Index count) {
-                    for (Index j = first; j < first + count; j += Batch::kMost) {
-                      const Index size = std::min(Batch::kMost, first + count - j);
-                      Batch batch(*this, q.middle_rows(j, size), h.data());
-                      batch.means(means.middle_rows(j, size));
-                      if (variances == nullptr) continue;
-                      batch.inform();
-                      for (Index k = 0; k < size; ++k) {
-                        double sum = 0;
-                        for (Index i = 0; i < chain_.d; ++i)
-                          sum += batch.ahead(k, i) * batch.behind(k, i);
-                        variances[j + k] = std::clamp(sum * scale, 0.0, prior);
-                      }
-                    }
-                  });
+  parallel_ranges(
+      q.rows, Batch::kMost, 3 * chain_.flops(q.rows, columns_), [&](Index first, Index size) {
+        Batch batch(*this, q.middle_rows(first, size), h.data());
+        batch.means(means.middle_rows(first, size));
+        if (variances == nullptr) return;
+        batch.inform();
+        for (Index j = 0; j < size; ++j) {
+          variances[first + j] = std::clamp(batch.covariance(batch, j) * scale, 0.0, prior);
+        }
+      });
+}
+
+// The derivative of the process is (F^T h)^T x plus white noise, of which the later points know
+// something. A rough process has a kink at each point, where both sides' slopes are averaged.
+void Smoother::slopes(ConstMatrix q, Matrix means, double* variances) const {
+  std::vector<double> smooth(chain_.d), rough(chain_.d);
+  chain_.form.drift(chain_.h.data(), smooth.data(), rough.data());
+  const double kink = dot(rough.data(), chain_.h.data(), chain_.d),
+               scale = chain_.unit * chain_.unit;
+  const Index sides = kink > 0 ? 2 : 1;
+  fill(means, 0);
+  std::fill_n(variances, q.rows, 0.0);
+  parallel_ranges(
+      q.rows, Batch::kMost, 6 * chain_.flops(q.rows, columns_), [&](Index first, Index size) {
+        const Small own(size, columns_);
+        for (Index side = 0; side < sides; ++side) {
+          const Batch slope(*this, q.middle_rows(first, size), smooth.data(), rough.data(),
+                            side == 1);
+          Batch value(*this, q.middle_rows(first, size), chain_.h.data(), nullptr, side == 1);
+          slope.means(*own);
+          value.inform();
+          for (Index j = 0; j < size; ++j) {
+            for (Index k = 0; k < columns_; ++k) means(first + j, k) += (*own)(j, k) / sides;
+            variances[first + j] += (2 * slope.covariance(value, j) - kink) * scale / sides;
+          }
+        }
+      });
 }
 
 void Smoother::propagator(double from, double to, Index first, Index end, Matrix out) const {

@@ -19,6 +19,8 @@ class Smoother {
   // [0, prior]. `variances` may be null. k is one summand of the kernel, unless that is negative.
   void predict(ConstMatrix q /* (m, 1) */, Index summand, double prior, Matrix means /* (m, c) */,
                double* variances /* (m,) */) const;
+  // The derivatives by the query of both, for the whole kernel.
+  void slopes(ConstMatrix q, Matrix means /* (m, c) */, double* variances /* (m,) */) const;
   // out (q, q2) = k(q, q2) - k(q, x) K^-1 k(x, q2); exactly symmetric if q2 has no data.
   void covariance(ConstMatrix q /* (m, 1) */, ConstMatrix q2, Matrix out) const;
 

@@ -19,7 +19,7 @@ from .._isa import core
 from .._kernels import Kernel
 from .._types import EPS, Array, ArrayLike
 from ._engines import Engine, Solution, engine_for
-from ._spaces import OwnSpace, Space
+from ._search import OwnSpace, Space, minimise
 
 _Base: Any = gaussian_process.GaussianProcessRegressor
 _DEFAULT_ALPHA = 1e-10
@@ -244,6 +244,13 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
         best = np.array(ends[np.argmin([value for _, value in ends])][0], dtype=float, ndmin=1)
         self.kernel_ = space.fitted(best)
         return engine.recall(best)
+
+    def _constrained_optimization(self, obj_func: Any, initial_theta: Array, bounds: Array) -> Any:
+        """One search. Subclasses of scikit-learn's estimator often replace this method."""
+        if self.optimizer != "fmin_l_bfgs_b":
+            return super()._constrained_optimization(obj_func, initial_theta, bounds)
+        # The curvature grows as the number of values, so this slope stands for a fixed gain.
+        return minimise(obj_func, initial_theta, bounds, 0.01 * self.y_train_.size**0.5)
 
     def _query(self, X: ArrayLike) -> tuple[Any, Engine, core.Cholesky, Array]:
         """The checked queries, and what answers them: the fitted attributes as they are now."""

@@ -1,4 +1,4 @@
-"""The hyperparameters that a fit searches, for scikit-learn's kernels and for gramian's."""
+"""The search for hyperparameters, of scikit-learn's kernels and of gramian's."""
 
 from __future__ import annotations
 
@@ -6,7 +6,10 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy.optimize
+from sklearn.exceptions import ConvergenceWarning
 
+from .._errors import warn
 from .._kernels import Kernel
 from .._models.prior import GP
 from .._parameters import Entry, Param, is_free, value_of
@@ -15,6 +18,38 @@ from .._types import Array
 _DEFAULT_BOUNDS = 1e-5, 1e5  # scikit-learn's
 _LEAST_ROOM = 1e3  # between a value and a default bound
 _STEP = 1e-6
+_REACH = 2.0  # of theta, in each round that follows a stall
+_ROUNDS = 12
+_WORTHWHILE = 1e-3  # of the log likelihood
+
+
+def minimise(objective: Any, theta: Array, bounds: Array, steep: float) -> tuple[Array, float]:
+    """L-BFGS-B as scikit-learn runs it, and then onwards while it stops on a `steep` slope.
+
+    Its steps may leap to a corner of the bounds, and the enormous value there can end the search
+    where it stands. So the later rounds keep near their start.
+    """
+
+    def run(start: Array, box: Array, **options: Any) -> Any:
+        minimize: Any = scipy.optimize.minimize
+        return minimize(objective, start, method="L-BFGS-B", jac=True, bounds=box, options=options)
+
+    end, (low, high) = run(theta, bounds), bounds.T
+    for _ in range(_ROUNDS):
+        slope = np.abs(np.clip(end.x - end.jac, low, high) - end.x).max()
+        if slope <= steep:
+            return end.x, end.fun
+        box = np.stack([np.maximum(low, end.x - _REACH), np.minimum(high, end.x + _REACH)], axis=1)
+        last, end = end, min(end, run(end.x, box, maxls=6), key=lambda result: result.fun)
+        if not last.fun - end.fun > _WORTHWHILE:
+            break
+    if not end.success:
+        warn(
+            f"lbfgs failed to converge ({end.message.strip(': ')}). Rounding may hide the slope of"
+            " the likelihood: raise alpha, add a WhiteKernel, or scale the data",
+            ConvergenceWarning,
+        )
+    return end.x, end.fun
 
 
 class Space:

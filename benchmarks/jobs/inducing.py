@@ -74,13 +74,15 @@ def gpytorch_step(X, y):
     return run
 
 
-def per_point(X, y, parts):
-    """The bound for each point, choosing included, with the rows cut into separate problems."""
-    steps = [
-        gramian_step(*part, True)
-        for part in zip(np.split(X, parts), np.split(y, parts), strict=True)
-    ]
-    return lambda: sum(step()[0] for step in steps) / len(y)
+def in_parts(X, y, parts):
+    """The error at every hundredth row, with the rows cut into separate problems."""
+    import gramian as gm
+
+    gp = gm.GP(VARIANCE * gm.RBF(LENGTHS), NOISE, solver=gm.Inducing(POINTS))
+    problems = list(zip(np.split(X, parts), np.split(y, parts), strict=True))
+    return lambda: np.std(
+        [gp.condition(A, b).predict_mean(A[::100]) - b[::100] for A, b in problems]
+    )
 
 
 NAME, DATA = ("kin40k", kin40k) if jobs.DATA else ("n=36000", partial(synthetic, 36_000))
@@ -99,14 +101,14 @@ JOBS = [
         target=2,
     ),
     Job(
-        "Inducing choice, bound and gradient, n=200000 against n=20000",
+        "Inducing choice and bound, n=200000 against n=20000",
         partial(synthetic, 200_000),
         {
-            "gramian": partial(per_point, parts=1),
-            "itself on a tenth, ten times": partial(per_point, parts=10),
+            "gramian": partial(in_parts, parts=1),
+            "itself on a tenth, ten times": partial(in_parts, parts=10),
         },
         target=0.77,  # 13 times the time
-        tolerance=0.1,  # other points are chosen
+        tolerance=0.05,  # both are near the deviation of the noise
         once=True,
     ),
 ]

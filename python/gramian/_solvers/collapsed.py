@@ -67,8 +67,6 @@ class Model(NamedTuple):
         prior = self.kernel._compiled(rows.X.shape[1]).diagonal(rows.X)
         noise = rows.y_var + self.noise
         noise += self.jitter * (noise + prior)
-        if not np.isfinite(prior).all():
-            raise ValueError("the kernel's variance overflows at some of the points")
         return prior, noise
 
 

@@ -42,7 +42,7 @@ Breakdown find_luck(Index n, const double* diagonal, const double* reciprocals, 
                     FunctionRef<void(double*)> solve, bool trusts_noise) {
   if (noise_share > kSmallestEigenvalue + 4 * kEpsilon * static_cast<double>(n)) return {};
   const double least = trusts_noise && noise_share > kEpsilon
-                           ? std::min(kSmallestEigenvalue, noise_share / 2)
+                           ? std::min(kSmallestEigenvalue, noise_share / 8)
                            : kSmallestEigenvalue;
   Index weakest = 0;
   double largest = 0;  // reciprocal of a squared pivot, on the unit diagonal

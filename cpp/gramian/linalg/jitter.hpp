@@ -14,7 +14,7 @@ constexpr double kSafePivot = 1e-3;
 struct Ladder {
   double floor = 0;  // the first rung; then 1e-12 and its tenfold multiples
   double ceiling = 1e-6;
-  // Whether a noise below kSmallestEigenvalue may carry a rung, where half of it survives rounding.
+  // Whether a noise below kSmallestEigenvalue may carry a rung, if rounding leaves an eighth.
   bool trusts_noise = false;
 };
 

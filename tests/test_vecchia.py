@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 import gramian as gm
 from catalogue import KERNELS, has_custom, squared_exponential
 from gramian._isa import core
-from gramian._solvers import vecchia
+from gramian._solvers import Problem, vecchia
 from gramian._solvers.neighbors import column_weights
 
 ROUGH = 1.5 * gm.Matern(0.3, nu=0.5)
@@ -235,6 +235,27 @@ def test_later_data_are_conditioned_on_the_earlier_and_pickle_so(rng):
     twin = pickle.loads(pickle.dumps(post))
     assert twin.log_evidence == post.log_evidence
     assert_array_equal(twin.covariance(X[:5]), post.covariance(X[:5]))
+
+
+def test_a_plan_is_made_again_only_if_its_choices_change(rng):
+    X, y = field(rng, 100)
+    solver, problem = gm.Vecchia(5), Problem(X, np.zeros(100), y[:, None], 0)
+    plan = solver._plan(gm.RBF([1, 2]), problem)
+    assert solver._plan(gm.RBF([3, 6]), problem) is plan
+    assert solver._plan(gm.RBF([2, 1]), problem) is not plan
+    assert solver._plan(gm.RBF([1, 2]), problem._replace(B=-problem.B)) is not plan
+
+
+@pytest.mark.parametrize("objective", ["ml", "reml"])
+def test_a_fit_finds_the_length_scales_that_the_dense_one_does(rng, objective):
+    X = rng.random((700, 2))
+    y = gm.GP(gm.Matern([0.05, 1]), 0.02).sample(X, rng=0, include_noise=True) + 3 * X[:, 1]
+    near, dense = (
+        gm.GP(gm.Matern([1, 1]), mean="linear", solver=s).fit(X, y, objective=objective)
+        for s in (gm.Vecchia(20), gm.Dense())
+    )
+    assert_allclose(near.prior.theta, dense.prior.theta, atol=0.1)
+    assert near.log_evidence == near.prior.log_likelihood(X, y)
 
 
 def test_bits_do_not_depend_on_the_threads(rng):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -20,6 +21,10 @@ from .vecchia_blocks import Block, OnDemand, Sets, Sums
 
 _ENTRIES_IN_A_BLOCK = 2**19  # of its sets
 _ROWS_IN_A_TILE = 2048  # of a Gram matrix
+
+#: A fit that plans again often makes the same choices, and then neither searches nor sends again.
+#: A plan keeps its problem alive, so the problem's id cannot pass to another.
+_PLANS_IN_USE: WeakValueDictionary[tuple[Any, ...], Plan] = WeakValueDictionary()
 
 
 class Vecchia(Solver):
@@ -77,10 +82,13 @@ class Vecchia(Solver):
             return partial(NoData, self, problem)
         ends = [*(row for row in self.breaks or () if row < len(X)), len(X)]
         weights = self.weights or column_weights(kernel, X[: ends[0]])
-        layout = Layout(self.neighbors, weights, Space(weights, X[: ends[0]]))
-        for end in ends:
-            layout = layout.grown(X[:end])
-        return layout.plan(problem)
+        key = id(problem), self, weights
+        if (plan := _PLANS_IN_USE.get(key)) is None:
+            layout = Layout(self.neighbors, weights, Space(weights, X[: ends[0]]))
+            for end in ends:
+                layout = layout.grown(X[:end])
+            plan = _PLANS_IN_USE[key] = layout.plan(problem)
+        return plan
 
 
 def _checked_weights(weights: ArrayLike) -> tuple[float, ...]:

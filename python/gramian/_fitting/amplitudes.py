@@ -65,7 +65,7 @@ def gain(kernel: Kernel, first: int = 0) -> dict[int, float]:
     return gains[_carrier(kernel)]
 
 
-def _carrier(kernel: Product) -> int:
+def _carrier(kernel: Combination) -> int:
     """Which factor carries the amplitude of a product."""
 
     def rank(part: Kernel) -> int:

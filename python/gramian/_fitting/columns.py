@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from .._parameters import SMALLEST
 from .._types import EPS, Array
 
 _PEAKS = 3
@@ -60,9 +61,13 @@ class Columns:
         power = np.abs(np.fft.rfft(binned, 8 * cells))[: int(8 * fastest) + 2] ** 2
         inner = power[1:-1]
         peaks = 1 + np.flatnonzero((inner > power[:-2]) & (inner >= power[2:]))
-        # The highest peaks of a drifting series are its slowest; weighing by frequency undoes that.
+        # The highest peaks of a drifting series are its slowest, so also compare with neighbours.
+        octaves = np.split(power, 2 ** np.arange(6, math.ceil(math.log2(len(power))) - 1))
+        middles = np.cumsum([len(each) for each in octaves]) * 0.75
+        levels = np.log([np.median(each) + SMALLEST for each in octaves])
+        background = np.exp(np.interp(np.log(peaks), np.log(middles), levels))
         strongest = peaks[np.argsort(-power[peaks], kind="stable")]
-        sharpest = peaks[np.argsort(-power[peaks] * peaks, kind="stable")]
+        sharpest = peaks[np.argsort(-power[peaks] / background, kind="stable")]
         chosen: list[int] = []
         for peak in np.stack([strongest, sharpest], axis=1).ravel()[: 8 * _PEAKS].tolist():
             if all(abs(peak - other) > 16 for other in chosen):

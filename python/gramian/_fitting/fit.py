@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from .. import _checks
 from .._models.observations import Observations
 from .._models.posterior import Posterior
 from .._models.regression import Design, Regression
-from .._parameters import LARGEST, SMALLEST
-from .._solvers import Dense, Solver
+from .._parameters import LARGEST, SMALLEST, Param, is_free
+from .._solvers import Dense, Plan
 from .._solvers.blocks import Connection
 from .._types import EPS, Array, Seed
 from . import penalties, subsets
@@ -35,7 +36,9 @@ _NOISES = 0.2, 1e-3
 _CLIMBS = 3  # from derived starts
 _ROUGH_TOLERANCE = 0.02
 _TETHER = 1 / 2.0**2  # the precision of the pull towards its start, on a subset
-_PLANS = 3
+_PLANS = 3  # at most, for a solver whose choices depend on the kernel
+_SAME_PLAN = 0.2  # the change in a logarithm that does not call for a new one
+_WEAK_CURVATURE = 30.0
 _TIE = 1e-4
 
 
@@ -60,7 +63,20 @@ def fit_model(
         with np.errstate(all="ignore"):
             fit = _Fit(model, data, objective, counter, lent, length_deviation)
             best, report = fit.run([fit.space.random(rng) for _ in range(restarts)])
-        return Posterior(best, best._regress(data, client=lent), None, report)
+        return Posterior(*_resolved(best, data, lent), None, report)
+
+
+def _resolved(model: GP, data: Observations, client: Connection | None) -> tuple[GP, Regression]:
+    """Conditions the fitted model. A free noise that float64 cannot resolve is raised first."""
+    design = model._design(data, client)
+    plan = model._solver._plan(model.kernel, design.problem)
+    factor, entry = plan(model.kernel, model.noise or 0.0, 0.0), model._entries()[-1]
+    if factor.jitter > 0 and is_free(entry):
+        noise = float((factor.total_noise() - data.y_var).max())
+        noise = min(noise, entry.limits[1]) if isinstance(entry, Param) else noise
+        model = model.with_parameters({"noise": noise})
+        factor = plan(model.kernel, noise, 0.0)
+    return model, model._accept(design, factor)
 
 
 class _Fit:
@@ -75,63 +91,68 @@ class _Fit:
         client: Connection | None,
         length_deviation: float,
     ) -> None:
-        self.model, self.objective, self.progress, self.client = model, objective, progress, client
+        self.model, self.objective, self.progress = model, objective, progress
         self.mean = "constant" if model.mean is None else model.mean
         self.targets = Targets(self.mean, data)
         self.columns = Columns(data.X)
         self.space = space = Space(model, self.targets, self.columns)
         self.priors = penalties.users_priors(space)
         if math.isfinite(length_deviation):
-            self.priors.append(
-                penalties.normal(space.given, ~space.is_variance / length_deviation**2)
-            )
+            precision = ~space.is_variance / length_deviation**2
+            self.priors.append(penalties.normal(space.given, precision))
         self.n = len(data.X)
         least = max(_FEW_POINTS, 4 * self.targets.coefficients, 6 * len(space.free))
         self.sizes = subsets.sizes(self.n, least)
         self._designs = {self.n: Design(self.targets.mean, self.targets.data, None, client)}
-        self._fixed: dict[tuple[int, Solver], Any] = {}
+        self._plans: dict[int, Plan] = {}
         if not model._solver._adapts:
-            self._likelihood(self.n, space.given)  # refuses at once what is too large
+            self._plan(self.n, space.given)  # refuses at once what is too large
 
     def run(self, restarts: Sequence[Array]) -> tuple[GP, FitReport]:
         """The best prior, and how it was found."""
-        space = self.space
+        space, floor = self.space, FLOORS[0]
         if not len(space.free) or (self.targets.flat and space.scalable):
             x = np.where(space.is_variance, space.derived(0.0, 1e-6), space.given)
             x = np.clip(x, space.low, space.high)
-            return self._result(Summit(x, 0.0, True, np.eye(len(x))), FLOORS[0])
-        summits = [self._grow(self._explore())]
-        summits += [self._grow([self._first_climb(x)]) for x in restarts]
-        summit, floor = _best(summits), FLOORS[0]
-        if self._known_noise(summit.x) < 10 * floor * self._variance(summit.x):
+            value = self._likelihood(self.n, self._plan(self.n, x), floor)(x).value
+            return self._result(Summit(x, value, True, np.eye(len(x))), floor)
+        users = _highest(self._first_search(), space.users_starts()).x
+        first = [
+            self._first_climb(x) for x in (users, *self._promising(self._first_search(), _CLIMBS))
+        ]
+        summits = [self._grow(first, [users])]
+        summits += [self._grow([self._first_climb(x)], []) for x in restarts]
+        summit = _best(summits)
+        known = space.at(summit.x)[1] + self.targets.data.y_var.min()
+        if known < 10 * floor * self._variance(summit.x):
             summit = self._climb(self.n, [self._absorbed(summit.x, floor)], summit, FLOORS[1])
             floor = FLOORS[1]
         return self._result(summit, floor)
 
-    def _likelihood(
-        self,
-        size: int,
-        x: Array,
-        floor: float = FLOORS[0],
-        solver: Solver | None = None,
-        tether: Array | None = None,
-    ) -> Likelihood:
-        """The objective on a subset, planned for kernels near the one at x."""
-        space, solver = self.space, solver or self.model._solver
+    def _design(self, size: int) -> Design:
         if size not in self._designs:
             data = subsets.subset(self.targets.data, self.columns, size)
             self._designs[size] = Design(self.targets.mean, data)
-        design = self._designs[size]
-        if solver._adapts or (size, solver) not in self._fixed:
-            self._fixed[size, solver] = solver._plan(space.at(x)[0], design.problem)
+        return self._designs[size]
+
+    def _plan(self, size: int, x: Array) -> Plan:
+        """The model's own solver on a subset, for kernels near the one at x."""
+        solver = self.model._solver
+        if solver._adapts or size not in self._plans:
+            self._plans[size] = solver._plan(self.space.at(x)[0], self._design(size).problem)
+        return self._plans[size]
+
+    def _likelihood(
+        self, size: int, plan: Plan, floor: float, start: Array | None = None
+    ) -> Likelihood:
         priors = [*self.priors]
-        if tether is not None and size < self.n:
+        if start is not None and size < self.n:
             # A few points may see no use in a part of the model that all of them do.
-            priors.append(penalties.normal(tether, np.full(len(x), _TETHER)))
+            priors.append(penalties.normal(start, np.full(len(start), _TETHER)))
         return Likelihood(
-            space,
-            design,
-            self._fixed[size, solver],
+            self.space,
+            self._design(size),
+            plan,
             floor,
             self.objective == "reml",
             self.targets.separate,
@@ -139,82 +160,79 @@ class _Fit:
             self.progress.count,
         )
 
-    def _search(self, likelihood: Likelihood, rough: bool) -> Search:
-        n = len(likelihood.design.problem.X)
-        fine = max(min(1e-4, 1e-13 * n**3), 1e-7, 1e-8 * n)
-        if likelihood.floor < FLOORS[0]:
-            fine = max(fine, math.sqrt(n) * EPS / likelihood.floor)
-        tolerance = max(fine, _ROUGH_TOLERANCE) if rough else fine
-        return Search(likelihood, self.space.low, self.space.high, tolerance)
-
-    def _first_search(self, tether: Array | None = None) -> Search:
-        likelihood = self._likelihood(
-            self.sizes[0], self.space.given, solver=Dense(), tether=tether
-        )
-        return self._search(likelihood, True)
+    def _first_search(self, start: Array | None = None) -> Search:
+        """On the smallest subset, where the dense solver is as fast as any and knows curvatures."""
+        size, space = self.sizes[0], self.space
+        plan = Dense()._plan(space.kernel, self._design(size).problem)
+        likelihood = self._likelihood(size, plan, FLOORS[0], start)
+        return Search(likelihood, space.low, space.high, _ROUGH_TOLERANCE)
 
     def _first_climb(self, x: Array) -> Summit:
         x = self._first_search().at(x).x
         search = self._first_search(x)
         return search.climb(search.at(x))
 
-    def _explore(self) -> list[Summit]:
-        """Climb from the user's values, and from the most promising of the derived starts."""
-        space, search = self.space, self._first_search()
-
-        def best(starts: Iterable[Array]) -> tuple[float, Array]:
-            return max(((p.value, p.x) for p in map(search.at, starts)), key=lambda pair: pair[0])
-
-        peaks = max(len(each.peaks) for each in space.ranges)
+    def _promising(self, search: Search, count: int) -> Iterator[Array]:
+        """The highest `count` of the starts from the data, for each order of the leaves."""
+        space = self.space
         noises = _NOISES[: 1 + space.noise_is_free]
-        derived = [
-            best(space.derived(roughness, noise, peak) for noise in noises)
-            for roughness in _ROUGHNESS
-            for peak in (None, *range(peaks))
-        ]
-        derived.sort(key=lambda pair: -pair[0])
-        starts = [x for _, x in derived[:_CLIMBS]]
-        users = best(space.users_starts())[1]
-        return [self._first_climb(x) for x in (users, *starts)]
+        peaks = None, *range(max(len(each.peaks) for each in space.ranges))
+        for reverse in (False, True)[: 1 + space.has_roles]:
+            ranked: list[tuple[float, int, Array]] = []
+            for peak, roughness in product(peaks, _ROUGHNESS):
+                starts = (space.derived(roughness, noise, peak, reverse) for noise in noises)
+                point = _highest(search, starts)
+                ranked.append((-point.value, len(ranked), point.x))
+            yield from (x for _, _, x in sorted(ranked)[:count])
 
-    def _grow(self, summits: Sequence[Summit]) -> Summit:
-        """Carry summits of the smallest subset to the whole of the data."""
-        summit = _best(summits)
-        starts = [summit.x, *(each.x for each in _distinct(summits) if each is not summit)]
-        if len(self.sizes) == 1:
-            return self._climb(self.n, [summit.x], summit)
-        for before, size in zip(self.sizes, self.sizes[1:], strict=False):
-            summit = summit._replace(curvature=summit.curvature * (size / before))
-            summit = self._climb(size, starts, summit)
-            starts = [summit.x]
-        return summit
+    def _grow(self, summits: Sequence[Summit], rivals: Sequence[Array]) -> Summit:
+        """Carry summits of the smallest subset to all the data, ending no lower than `rivals`."""
+        summits = _distinct(summits)
+        if len(self.sizes) == 1 and not self.model._solver._adapts:
+            return self._climb(self.n, [summits[0].x], summits[0])
+        for before, size in zip(self.sizes, self.sizes[1:] or self.sizes, strict=False):
+            summits = [
+                each._replace(curvature=_extrapolated(each.curvature, size / before))
+                for each in summits
+            ]
+            if rivals and subsets.is_cheap(size, self.n):
+                summits = self._explore_again(size, summits, rivals)
+            else:
+                summits = [self._climb(size, [*(each.x for each in summits), *rivals], summits[0])]
+        return summits[0]
+
+    def _explore_again(
+        self, size: int, summits: Sequence[Summit], rivals: Sequence[Array]
+    ) -> list[Summit]:
+        """Climb from several starts once more, since more points may show what fewer did not."""
+        likelihood = self._likelihood(size, self._plan(size, summits[0].x), FLOORS[0])
+        search = Search(likelihood, self.space.low, self.space.high, _ROUGH_TOLERANCE)
+        found = [self._climb(size, [each.x], each) for each in summits[: _CLIMBS - 1]]
+        for starts in rivals, *([x] for x in self._promising(search, 1)):
+            found.append(self._climb(size, starts, None))
+        # Each was pulled towards its own start, so their values are not yet comparable.
+        return _distinct([each._replace(value=likelihood(each.x).value) for each in found])
 
     def _climb(
-        self, size: int, starts: Sequence[Array], summit: Summit, floor: float = FLOORS[0]
+        self, size: int, starts: Sequence[Array], like: Summit | None, floor: float = FLOORS[0]
     ) -> Summit:
         """Climb from the best of the starts, planning again for as long as the kernel moves."""
-        for _ in range(_PLANS if self.model._solver._adapts and size == self.n else 1):
+        space, whole = self.space, size == self.n
+        tolerance = _tolerance(size, floor) if whole else _ROUGH_TOLERANCE
+        for _ in range(_PLANS if self.model._solver._adapts and whole else 1):
             planned = starts[0]
-            search = self._search(
-                self._likelihood(size, planned, floor, tether=planned), size < self.n
-            )
-            summit = search.climb(_highest(search, starts), summit.curvature)
-            starts = [summit.x]
-            if np.abs(summit.x - planned)[~self.space.is_variance].max(initial=0) < 0.2:
+            likelihood = self._likelihood(size, self._plan(size, planned), floor, planned)
+            search = Search(likelihood, space.low, space.high, tolerance, finishes=whole)
+            summit = search.climb(_highest(search, starts), like.curvature if like else None)
+            starts, like = [summit.x], summit
+            if np.abs(summit.x - planned)[~space.is_variance].max(initial=0) < _SAME_PLAN:
                 break
         return summit
 
     def _variance(self, x: Array) -> float:
         """The kernel's, on average over some of the points."""
-        X = (
-            self._designs[self.sizes[0]].problem.X
-            if self.sizes[0] in self._designs
-            else self.columns.X
-        )
+        X = self._design(self.sizes[0]).problem.X
         return float(self.space.at(x)[0]._compiled(X.shape[1]).diagonal(X).mean())
-
-    def _known_noise(self, x: Array) -> float:
-        return self.space.at(x)[1] + float(self.targets.data.y_var.min())
 
     def _absorbed(self, x: Array, floor: float) -> Array:
         """x with a free noise that includes what the jitter added to it."""
@@ -228,28 +246,47 @@ class _Fit:
         space, targets, x = self.space, self.targets, summit.x
         scales = None
         if targets.separate:
+            regression = self._likelihood(self.n, self._plan(self.n, x), floor).regress(x)
             logs = targets.relative.copy()
-            regression: Regression = self._likelihood(self.n, x, floor).regress(x)
             logs[targets.searched] += np.log(own_scales(regression, True))
-            scales = np.clip(np.exp(logs), SMALLEST, LARGEST)
+            scales = np.clip(np.exp(logs), SMALLEST, LARGEST).tolist()
         model = type(self.model)(
             space.kernel, space.noise, self.mean, self.model.solver, scales=scales
         )
         model = model._with_free(space.values(self._absorbed(x, floor)))
         names = np.array(list(model.parameters), object)
         degrees = self.n - (self.objective == "reml") * targets.coefficients
+        lower, upper = space.on_bounds(x)
         return model, FitReport(
             summit.converged,
             self.objective,
             summit.value - degrees * targets.searched.sum() * targets.unit / 2,
             self.progress.evaluations,
-            tuple(names[x < space.low + 1e-6]),
-            tuple(names[x > space.high - 1e-6]),
+            tuple(names[lower]),
+            tuple(names[upper]),
             tuple(name for name, each in zip(names, space.ranges, strict=True) if each.mixed),
         )
 
 
-def _highest(search: Search, starts: Sequence[Array]) -> Point:
+def _tolerance(n: int, floor: float) -> float:
+    """The gain that is not worth an evaluation on n points, or that rounding would hide."""
+    rounding = math.sqrt(n) * EPS / floor if floor < FLOORS[0] else 1e-8 * n
+    return max(min(1e-4, 1e-13 * n**3), 1e-7, rounding)
+
+
+def _extrapolated(curvature: Array, growth: float) -> Array:
+    """The curvature for `growth` times as many points.
+
+    Weak directions stay weak, such as the ridge between an amplitude and a length. To take them for
+    stronger than they are would end a search too soon.
+    """
+    values, vectors = np.linalg.eigh(curvature)
+    values = np.maximum(values, 0)
+    values *= growth ** (values / (values + _WEAK_CURVATURE))
+    return np.asarray((vectors * values) @ vectors.T)
+
+
+def _highest(search: Search, starts: Iterable[Array]) -> Point:
     return max(map(search.at, starts), key=lambda point: point.value)
 
 
@@ -260,7 +297,8 @@ def _best(summits: Sequence[Summit]) -> Summit:
 
 
 def _distinct(summits: Sequence[Summit]) -> list[Summit]:
-    kept: list[Summit] = []
+    """One for each place, from the best down."""
+    kept = [_best(summits)]
     for summit in sorted(summits, key=lambda each: -each.value):
         if all(np.abs(summit.x - other.x).max() > 0.5 for other in kept):
             kept.append(summit)

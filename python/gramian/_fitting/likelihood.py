@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,7 +21,8 @@ _INFORMANTS = 3  # targets from which the information is estimated
 _LEAST_MISFIT = 1e-100
 
 
-class Likelihood(NamedTuple):
+@dataclass(frozen=True)
+class Likelihood:
     """The log likelihood of some data and the log priors, as a function of a point in `space`."""
 
     space: Space
@@ -42,7 +43,7 @@ class Likelihood(NamedTuple):
     def __call__(self, x: Array) -> Point:
         try:
             return Evaluation(self, x, self.regress(x))
-        except (NotPositiveDefiniteError, OverflowError):
+        except NotPositiveDefiniteError:
             return _Failure(x)
 
 
@@ -105,10 +106,7 @@ class Evaluation(Point):
         factor, t = regression.factor, len(self._scales)
         if type(factor).derivative_products is Factor.derivative_products:
             return None  # before the solve, which can cost as much as the likelihood
-        try:
-            solved = factor.solved()
-        except NotImplementedError:
-            return None
+        solved = factor.solved()
         alpha = regression.residual(solved) / np.sqrt(self._scales)
         parts = []
         for target in range(0, t, math.ceil(t / _INFORMANTS)):
@@ -137,4 +135,4 @@ def own_scales(regression: Regression, separate: bool) -> Array:
     if not separate:
         return np.ones(len(regression.misfit))
     logs = np.log(regression.misfit + _LEAST_MISFIT)
-    return np.exp(logs - logs.mean())
+    return np.asarray(np.exp(logs - logs.mean()))

@@ -77,7 +77,7 @@ def _period(leaf: Leaf, columns: Columns, served: list[int], given: float, y: Ar
     peaks = columns.periods(served[0], y)
     smooth, rough = length.smooth + math.log(4), length.rough + math.log(4)
     if isinstance(leaf, SHO):
-        return length._replace(smooth=smooth, rough=rough, peaks=peaks[:1])
+        return length._replace(smooth=smooth, rough=rough, peaks=peaks)
     # Below twice the least gap lie only aliases, unless the user knows better.
     low = columns.least_gap[served].min() + math.log(2)
     low = min(low, given - math.log(2)) if given > low - 2 * DECADE else low

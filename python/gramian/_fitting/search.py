@@ -54,6 +54,8 @@ class Search(NamedTuple):
     high: Array
     #: The gain that is not worth another step.
     tolerance: float
+    #: Whether arguments that creep towards a bound, for ever smaller gains, are put on it.
+    finishes: bool = False
 
     def at(self, x: Array) -> Point:
         """The function at the nearest argument within the bounds, improved."""
@@ -81,6 +83,8 @@ class Search(NamedTuple):
             # A slope that steepens along a long step is the edge of a plateau, not a summit.
             steepens = (np.abs(gradient) > 2 * earlier + _LEAST_CURVATURE) & (np.abs(step) > 0.5)
             if not promised > self.tolerance and not steepens.any():
+                if self.finishes:
+                    point = self._finished(point, gradient, model if own is None else own)
                 return Summit(point.x, point.value, True, model)
             trial = self.at(point.x + step)
             gain = trial.value - point.value
@@ -98,6 +102,16 @@ class Search(NamedTuple):
                 point, gradient, earlier = trial, slope, np.abs(gradient)
             del trial  # so that it is freed before the next is made
         return Summit(point.x, point.value, False, model)
+
+    def _finished(self, point: Point, gradient: Array, curvature: Array) -> Point:
+        """Tries the bound for each argument whose own Newton step would go far past a unit."""
+        bound = np.where(gradient > 0, self.high, self.low)
+        creeping = np.abs(gradient) > 10 * curvature.diagonal() + 100 * _LEAST_CURVATURE
+        creeping &= bound != point.x
+        if not creeping.any():
+            return point
+        trial = self.at(np.where(creeping, bound, point.x))
+        return trial if trial.value > point.value else point
 
     def _scipy(self, start: Summit) -> Summit:
         """L-BFGS-B, in units that make the start's curvature at most one along each axis."""

@@ -24,6 +24,8 @@ FLOORS = 1e-10, 1e-12
 
 _LIMITS = math.log(SMALLEST) + 1e-9, math.log(LARGEST) - 1e-9
 _NOISE_SHARE = math.log(0.1)
+# Above the lowest jitter, or exact data would shrink the amplitude just to have less of that.
+_LEAST_NOISE = math.log(10 * FLOORS[1])
 _PROBES = 64  # points at which a Custom kernel's variance is measured
 
 
@@ -76,7 +78,7 @@ class Space:
         most_noise = max(most_noise, math.log(targets.data.y_var.min() or SMALLEST))
         headroom = min(max(most_noise - math.log(10 * FLOORS[0]), 4 * DECADE), 8 * DECADE)
         least, most = np.minimum(raw, centred) - 12 * DECADE, np.maximum(raw, centred) + headroom
-        least[-1], most[-1], raw[-1] = -14 * DECADE, 4 * DECADE, _NOISE_SHARE
+        least[-1], most[-1], raw[-1] = _LEAST_NOISE, 4 * DECADE, _NOISE_SHARE
 
         self.ranges = [found[i] for i in self.free]
         #: Which are amplitudes, other constants, or the noise.
@@ -85,7 +87,9 @@ class Space:
         self.high: Array = np.where(constant, most, high)[self.free]
         self._smooth: Array = np.where(constant, raw, smooth)[self.free]
         self._rough: Array = np.where(constant, raw, rough)[self.free]
-        self._turn = self._turns([id(leaf) for leaf in leaves])
+        self._turn = self._turns()
+        #: Whether several leaves have lengths, and so may trade their roles.
+        self.has_roles = bool(self._turn.any())
 
     def _balanced(self, unit: float, centred: bool) -> Array:
         X = self._columns.X
@@ -98,13 +102,15 @@ class Space:
                 return math.log(np.abs(leaf._compiled(X.shape[1]).diagonal(probes)).mean() or 1)
             return 0.0
 
-        return np.append(balanced(self.kernel, variance, unit), unit) - self._shift
+        logs: Array = np.append(balanced(self.kernel, variance, unit), unit)
+        return logs - self._shift
 
-    def _turns(self, owners: list[int]) -> Array:
+    def _turns(self) -> Array:
         """From 0 to 1: each length's place among the leaves, in the order of the user's values.
 
         Summands that start alike would stay alike, so they start at different lengths.
         """
+        owners = [i for i, leaf in enumerate(self.kernel._leaves()) for _ in leaf._entries()]
         lengths: dict[int, list[int]] = {}
         for i, each in enumerate(self.ranges):
             if each.is_length:
@@ -144,25 +150,28 @@ class Space:
         if (self.is_variance != added).any():
             yield np.where(self.is_variance, derived, self.given)
 
-    def derived(self, roughness: float, noise: float = 0.1, peak: int | None = None) -> Array:
+    def derived(
+        self, roughness: float, noise: float = 0.1, peak: int | None = None, reverse: bool = False
+    ) -> Array:
         """A start from the data: from smooth at 0 to rough at 1, with this share of noise.
 
-        Periods are taken from this `peak` of the periodogram, if there is one.
+        Periods are taken from this `peak` of the periodogram, if there is one. If `reverse`, the
+        leaf that the user made the smoothest is the roughest.
         """
-        stagger = 0.5 * self._turn.max(initial=0)
-        place = roughness * (1 - stagger) + stagger * self._turn
-        x = self._smooth + place * (self._rough - self._smooth)
+        stagger, turn = 0.5 * self.has_roles, 1 - self._turn if reverse else self._turn
+        place = roughness * (1 - stagger) + stagger * turn
+        x: Array = self._smooth + place * (self._rough - self._smooth)
         if self.noise_is_free:
             x[-1] = math.log(noise)
         if peak is not None:
             periodic = [(i, each.peaks) for i, each in enumerate(self.ranges) if each.peaks]
-            for turn, (i, peaks) in enumerate(periodic):
-                x[i] = peaks[(peak + turn) % len(peaks)]
+            for later, (i, peaks) in enumerate(periodic):
+                x[i] = peaks[(peak + later) % len(peaks)]
         return x
 
     def random(self, rng: np.random.Generator) -> Array:
         """A start from anywhere that is plausible."""
-        x = self.derived(rng.random(), 10 ** rng.uniform(-4, 0))
+        x = self.derived(rng.random(), 10 ** rng.uniform(-4, 0), None, rng.random() < 0.5)
         x += rng.standard_normal(len(x))
         for i, each in enumerate(self.ranges):
             if each.peaks and rng.random() < 0.7:
@@ -175,6 +184,10 @@ class Space:
         values[self.free] = _exp(x)
         listed = values.tolist()
         return self.kernel._with_values(listed), listed[-1]
+
+    def on_bounds(self, x: Array) -> tuple[Any, Any]:
+        """Masks of the parameters that are on their lower bounds, and on their upper ones."""
+        return x < self.low + 1e-6, x > self.high - 1e-6
 
     def natural(self, x: Array) -> Array:
         """The logarithms of the parameters, in the user's units."""

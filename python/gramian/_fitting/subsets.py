@@ -20,6 +20,11 @@ def sizes(n: int, least: int) -> list[int]:
     return found
 
 
+def is_cheap(size: int, n: int) -> bool:
+    """Whether several searches on a subset of this size cost little beside one on all n points."""
+    return size * (9 if size <= 2500 else 100) <= n and size <= 20000
+
+
 def subset(data: Observations, columns: Columns, size: int) -> Observations:
     """Points from all over, which show long lengths, and a few clusters, which show short ones."""
     n = len(data.X)

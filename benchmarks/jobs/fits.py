@@ -1,6 +1,7 @@
 """Whole fits of the same model from the same start. The answer is the likelihood reached."""
 
 import numpy as np
+
 from harness import Job
 
 from . import DATA, table

@@ -1,0 +1,292 @@
+"""Fits, against SciPy on the public likelihood, scikit-learn, closed forms and known truths."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize, stats
+
+import gramian as gm
+from catalogue import each_kernel
+
+
+def wave(n=50, noise=0.1, seed=0):
+    rng = np.random.default_rng(seed)
+    x = np.sort(rng.uniform(0, 10, n))
+    return x, np.sin(x) + noise * rng.standard_normal(n)
+
+
+def left_to_gain(prior, objective):
+    """What an optimiser without derivatives adds to the objective, near this prior."""
+    result = optimize.minimize(
+        lambda theta: -objective(prior.with_theta(theta)),
+        prior.theta,
+        method="Nelder-Mead",
+        bounds=[(value - 1, value + 1) for value in prior.theta],
+        options={"maxfev": 120},
+    )
+    return -result.fun - objective(prior)
+
+
+@each_kernel
+def test_every_kernel_reaches_a_summit(kernel, rng):
+    X = rng.random((40, 3))
+    y = gm.GP(kernel).sample(X, rng=rng) + 0.2 * rng.standard_normal(40)
+    start = gm.GP(kernel, noise=0.04, mean=0.0)
+    post = start.fit(X, y)
+    assert post.fit_report.converged
+    assert post.log_evidence >= start.log_likelihood(X, y)
+    assert_allclose(post.fit_report.value, post.log_evidence, atol=1e-4)
+    assert left_to_gain(post.prior, lambda gp: gp.log_likelihood(X, y)) < 0.01
+
+
+def test_it_agrees_with_scikit_learn(rng):
+    from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+
+    X = rng.random((260, 2))
+    y = np.sin(6 * X[:, 0]) * X[:, 1] + 0.1 * rng.standard_normal(260)
+    theirs = GaussianProcessRegressor(1.0 * kernels.RBF([1, 1]) + kernels.WhiteKernel(0.1)).fit(
+        X, y
+    )
+    ours = gm.GP(gm.RBF([1, 1]), mean=0.0).fit(X, y)
+    assert_allclose(ours.log_evidence, theirs.log_marginal_likelihood_value_, atol=1e-4)
+    assert_allclose(ours.prior.theta, theirs.kernel_.theta, atol=0.01)
+
+
+def test_the_mirror_fits_alike():
+    x, y = wave()
+    ours, mirror = (GP(gm.RBF()).fit(x, y) for GP in (gm.GP, gm.reference.GP))
+    assert_allclose(ours.prior.theta, mirror.prior.theta, atol=1e-5)
+
+
+@pytest.mark.parametrize(("objective", "lost"), [("ml", 0), ("reml", 2)])
+def test_the_noise_of_a_linear_regression(objective, lost):
+    x, y = wave()
+    squares = np.polyfit(x, y, 1, full=True)[1][0]
+    post = gm.GP(gm.Constant(0), mean="linear").fit(x, y, objective)
+    assert_allclose(post.prior.noise, squares / (len(x) - lost), rtol=1e-6)
+
+
+def test_the_default_model_is_the_documented_one(rng):
+    X = rng.random((15, 2)) * [1, 300]
+    y = np.sin(3 * X[:, 0]) + X[:, 1] / 200 + 0.1 * rng.standard_normal(15)
+    lengths = [gm.Param(m, prior=stats.lognorm(1.7, scale=m)) for m in 2 * 2**0.5 * X.std(axis=0)]
+    spelled = gm.GP(gm.Matern(lengths, nu=2.5)).fit(X, y, "reml")
+    assert_allclose(gm.fit(X, y).prior.theta, spelled.prior.theta, atol=0.01)
+
+
+def borehole(U):
+    low = np.array([0.05, 100, 63070, 990, 63.1, 700, 1120, 9855])
+    high = np.array([0.15, 50000, 115600, 1110, 116, 820, 1680, 12045])
+    rw, r, Tu, Hu, Tl, Hl, L, Kw = (low + U * (high - low)).T
+    log = np.log(r / rw)
+    return 2 * np.pi * Tu * (Hu - Hl) / (log * (1 + 2 * L * Tu / (log * rw**2 * Kw) + Tu / Tl))
+
+
+def test_intervals_from_twelve_runs_of_eight_inputs(rng):
+    Q, covered = rng.random((300, 8)), []
+    for X in rng.random((12, 12, 8)):
+        low, high = gm.fit(X, borehole(X)).predict(Q, include_noise=True).interval(0.95)
+        covered.append((low < borehole(Q)) & (borehole(Q) < high))
+    assert np.mean(covered) > 0.8
+
+
+@settings(max_examples=15)
+@given(st.lists(st.integers(-140, 140), min_size=3, max_size=3), st.sampled_from([3, 20, 300]))
+def test_units_do_not_matter(powers, n):
+    rng = np.random.default_rng(n)
+    X, Q, units = rng.random((n, 2)), rng.random((9, 2)), 10.0 ** np.array(powers)
+    y = np.sin(5 * X[:, 0]) + X[:, 1] + 0.1 * rng.standard_normal(n)
+    plain = gm.fit(X, y).predict(Q)
+    scaled = gm.fit((X + 50) * units[:2], (y - 7) * units[2]).predict((Q + 50) * units[:2])
+    assert_allclose(scaled.mean / units[2] + 7, plain.mean, atol=1e-3)
+    assert_allclose(scaled.std / units[2], plain.std, rtol=1e-2)
+
+
+@pytest.mark.parametrize("start", [gm.RBF(1e-9), 1e-40 * gm.RBF(1e30), 1e40 * gm.RBF(1.7)])
+def test_starts_that_are_far_off(start):
+    x, y = wave()
+    best = gm.GP(gm.RBF()).fit(x, y, restarts=5).log_evidence
+    assert_allclose(gm.GP(start, noise=1e20).fit(x, y).log_evidence, best, atol=1e-4)
+
+
+def test_restarts_are_seeded_and_never_lose(rng):
+    X, y, gp = rng.random((12, 5)), rng.random(12), gm.GP(gm.RBF(np.ones(5)))
+    first, second = (gp.fit(X, y, restarts=4, rng=3) for _ in range(2))
+    assert first.prior == second.prior
+    assert first.fit_report.value >= gp.fit(X, y).fit_report.value
+
+
+@pytest.mark.parametrize("kernel", [gm.Periodic(), gm.Cosine(), gm.RBF() * gm.Periodic()], ids=repr)
+def test_a_period_is_found(kernel, rng):
+    t = rng.uniform(0, 3000, 120)
+    post = gm.GP(kernel).fit(t, np.exp(np.sin(2 * np.pi * t / 365)) + rng.normal(0, 0.1, 120))
+    periods = [value for name, value in post.prior.parameters.items() if name.endswith(".period")]
+    assert_allclose(periods, 365, rtol=0.01)
+
+
+def test_summands_that_start_alike_part(rng):
+    x, same = np.linspace(0, 100, 400), gm.RBF()
+    y = gm.GP(9 * gm.RBF(15) + gm.RBF(0.7)).sample(x, rng=rng) + rng.normal(0, 0.05, 400)
+    lengths = np.sort(np.exp(gm.GP(same + same).fit(x, y).prior.theta[[1, 3]]))
+    assert_allclose(np.log(lengths), np.log([0.7, 15]), atol=0.6)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "constants"),
+    [
+        (gm.RBF() + 2 * gm.Matern() + 3, 3),
+        ((gm.RBF() + gm.Linear()) * gm.Matern(), 2),
+        ((1 + gm.Linear()) ** 2, 2),
+        (gm.Fixed(1) * (gm.RBF() + gm.Matern()), 0),
+    ],
+    ids=repr,
+)
+def test_amplitudes_are_added_once(kernel, constants):
+    x, y = wave(25)
+    fitted = gm.GP(kernel).fit(x, y).prior
+    assert sum(name.startswith("constant") for name in fitted.parameters) == constants
+    assert list(fitted.fit(x, y).prior.parameters) == list(fitted.parameters)
+
+
+def test_what_is_held_stays():
+    x, y = wave()
+    post = gm.GP(gm.Fixed(0.3) * gm.RBF(), noise=gm.Fixed(0.07), mean=0.5).fit(x, y)
+    assert (post.prior.kernel.parts[0].value, post.prior.noise, post.prior.mean) == (0.3, 0.07, 0.5)
+    assert left_to_gain(post.prior, lambda gp: gp.log_likelihood(x, y)) < 1e-5
+    whole = gm.GP(gm.Fixed(0.3) * gm.RBF(gm.Fixed(2)), noise=gm.Fixed(0.07), mean=0.5)
+    assert whole.fit(x, y).prior == whole
+    assert_allclose(whole.fit(x, y).fit_report.value, whole.log_likelihood(x, y), atol=1e-6)
+
+
+@pytest.mark.parametrize("kernel", [gm.RBF(), gm.Matern(nu=1.5), gm.Matern(nu=2.5)], ids=repr)
+def test_jitter_does_not_stand_in_for_zero_noise(kernel):
+    x, y = wave()
+    assert_allclose(gm.GP(kernel, noise=0).fit(x, y + x).predict_mean(x), y + x, atol=1e-6)
+
+
+def test_bounds_are_kept_and_reported():
+    kernel = gm.Param(5, bounds=(4, 6)) * gm.RBF(gm.Param(0.3, bounds=(None, 0.5)))
+    post = gm.GP(kernel, noise=gm.Param(0.5, bounds=(0.1, None))).fit(*wave())
+    assert list(post.prior.parameters.values()) == pytest.approx([4, 0.5, 0.1], rel=1e-8)
+    assert post.prior.log_prior() == 0
+    assert post.fit_report.at_lower == ("constant.value", "noise")
+    assert post.fit_report.at_upper == ("rbf.length_scale",)
+    assert "upper bound: rbf.length_scale" in repr(post)
+
+
+def test_priors_give_the_mode_of_log_prior_and_likelihood():
+    x, y = wave()
+    length = gm.Param(0.3, prior=stats.gamma(20, scale=0.02))
+    gp = gm.GP(gm.RBF(length), noise=gm.Param(9, prior=stats.uniform(0.1, 1)))
+    fitted = gp.fit(x, y).prior
+    assert np.isfinite(fitted.log_prior())
+    assert left_to_gain(fitted, lambda gp: gp.log_likelihood(x, y) + gp.log_prior()) < 1e-4
+
+
+def test_one_length_for_unlike_columns_is_reported(rng):
+    X, y = rng.random((20, 2)), rng.random(20)
+    assert gm.GP(gm.RBF()).fit(X * [1, 1e3], y).fit_report.mixed_spreads == ("rbf.length_scale",)
+    assert not gm.GP(gm.RBF()).fit(X, y).fit_report.mixed_spreads
+    assert not gm.fit(X * [1, 1e3], y).fit_report.mixed_spreads
+
+
+def test_known_variances(rng):
+    x, clean = wave(noise=0)
+    y_var = rng.uniform(0.001, 0.2, 50)
+    y = clean + np.sqrt(y_var) * rng.standard_normal(50)
+    fitted = gm.GP(gm.RBF(), noise=0).fit(x, y, y_var=y_var).prior
+    assert fitted.noise == 0
+    assert left_to_gain(fitted, lambda gp: gp.log_likelihood(x, y, y_var=y_var)) < 1e-5
+
+
+def test_each_target_gets_its_own_scale():
+    x, y = wave()
+    alone, together = (
+        gm.GP(gm.RBF()).fit(x, y),
+        gm.GP(gm.RBF()).fit(x, np.c_[y, 1e6 * y, 0 * y + 2]),
+    )
+    p, q = alone.predict([3.3, 11]), together.predict([3.3, 11])
+    assert_allclose(q.mean, np.c_[p.mean, 1e6 * p.mean, [2, 2]], rtol=1e-3)
+    assert_allclose(q.std, np.c_[p.std, 1e6 * p.std, [0, 0]], rtol=1e-3, atol=1e-7)
+    assert together.prior.fit(x, np.c_[y, 2 * y], y_var=0.01).prior.scales is None
+
+
+@pytest.mark.parametrize("noise", [1e-3, 1e-5])
+def test_a_small_noise_is_resolved(noise):
+    assert 0.7 < gm.GP(gm.RBF()).fit(*wave(200, noise)).prior.noise ** 0.5 / noise < 1.4
+
+
+@pytest.mark.parametrize("repeats", [1, 20])
+def test_exact_data(repeats):
+    x, q = np.tile(np.linspace(0, 6, 14), repeats), np.linspace(0, 6, 99)
+    post = gm.fit(x, np.sin(x))
+    assert_allclose(post.predict_mean(x), np.sin(x), atol=1e-5)
+    assert (np.abs(post.predict_mean(q) - np.sin(q)) < 3 * post.predict(q).std + 1e-5).all()
+
+
+@given(st.integers(1, 6), st.integers(1, 3), st.integers(1, 4), st.integers(0, 99))
+def test_tiny_data_with_ties(n, d, levels, seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.integers(levels, size=(n, d)), rng.integers(levels, size=n)
+    for post in gm.fit(X, y), gm.GP(gm.RBF(), mean="linear").fit(X, y):
+        p = post.predict(X + 0.5)
+        assert np.isfinite([p.mean, p.std]).all()
+        assert_allclose(post.predict_mean(X).mean(), y.mean(), atol=1e-4)
+
+
+def test_no_data_gives_the_prior():
+    assert_allclose(gm.GP(2 * gm.RBF()).fit([], []).predict([0.5]).var, 2)
+
+
+@pytest.mark.parametrize("solver", [None, gm.Dense(), gm.Vecchia(15), gm.Inducing(40)], ids=repr)
+def test_solvers_reach_their_own_summit_and_condition_on_it(solver):
+    x, y = wave(600)
+    post = gm.GP(gm.Matern(nu=2.5), solver=solver).fit(x, y)
+    assert post.prior.solver == solver
+    assert_array_equal(post.predict_mean(x[:9]), post.prior.condition(x, y).predict_mean(x[:9]))
+    chosen = gm.GP(post.prior.kernel, post.prior.noise, "constant", post._centre.factor.solver)
+    assert left_to_gain(chosen, lambda gp: gp.log_likelihood(x, y)) < 0.05
+
+
+def test_a_long_series_with_two_scales(rng):
+    t = np.sort(rng.uniform(0, 5000, 20000))
+    truth = gm.GP(gm.SHO(3, 4) + 4 * gm.Matern(40), noise=0.25)
+    y = truth.sample(t, rng=rng, include_noise=True)
+    fitted = gm.GP(gm.SHO() + gm.Matern()).fit(t * 86400, y)
+    assert fitted.log_evidence > truth.log_likelihood(t, y)
+
+
+def test_the_report_is_a_value_that_pickles():
+    post = gm.fit(*wave(noise=0))
+    assert pickle.loads(pickle.dumps(post)).fit_report == post.fit_report
+    assert eval(repr(post.fit_report), vars(gm).copy()) == post.fit_report
+    assert post.fit_report.at_bounds == ("noise",)
+    with pytest.raises(AttributeError, match="immutable"):
+        post.fit_report.converged = False
+
+
+def test_fits_from_several_threads():
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(lambda _: gm.fit(*wave()).prior, range(4)))) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "text"),
+    [
+        ({"objective": "map"}, ValueError, "objective"),
+        ({"restarts": -1}, ValueError, "restarts"),
+        ({"progress": "yes"}, TypeError, "progress"),
+        ({"y": None}, TypeError, "y must hold"),
+        ({"y": [1, np.nan]}, ValueError, "NaN at index 1"),
+        ({"y": [1e200, 3e200]}, ValueError, "Rescale y"),
+        ({"client": object()}, NotImplementedError, "Dask"),
+    ],
+)
+def test_bad_arguments(arguments, error, text):
+    with pytest.raises(error, match=text):
+        gm.fit(**{"X": [0, 1], "y": [1, 2], **arguments})

@@ -1,0 +1,110 @@
+"""The search, on functions that are not likelihoods, and what runs around it."""
+
+import threading
+
+import numpy as np
+import pytest
+import threadpoolctl
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.optimize import lsq_linear, rosen, rosen_der
+
+import gramian as gm
+from gramian._fitting import progress, search
+from gramian._fitting.threads import one_blas_thread
+
+
+class Known(search.Point):
+    def __init__(self, x, value, gradient, curvature=None):
+        self.x, self.value, self._derivatives = x, value, (gradient, curvature)
+
+    def derivatives(self):
+        return self._derivatives
+
+
+def climb(function, start, bound):
+    box = np.full(len(start), float(bound))
+    climber = search.Search(function, -box, box, 1e-12)
+    return climber.climb(climber.at(np.array(start, float)))
+
+
+@given(st.integers(0, 1000), st.integers(1, 8), st.booleans())
+def test_bounded_least_squares(seed, size, knows_curvature):
+    rng = np.random.default_rng(seed)
+    A, b = rng.standard_normal((12, size)), 4 * rng.standard_normal(12)
+
+    def function(x):
+        r = b - A @ x
+        return Known(x, -r @ r / 2, A.T @ r, A.T @ A if knows_curvature else None)
+
+    summit = climb(function, rng.uniform(-1, 1, size), 1)
+    assert summit.converged
+    assert_allclose(summit.x, lsq_linear(A, b, (-1, 1), method="bvls").x, atol=1e-4)
+
+
+@pytest.mark.parametrize("steps", [2, 60])
+def test_scipy_finishes_what_newton_does_not(monkeypatch, steps):
+    monkeypatch.setattr(search, "_NEWTON_STEPS", steps)
+    summit = climb(lambda x: Known(x, -rosen(x), -rosen_der(x)), [-1.2, 1], 5)
+    assert summit.converged
+    assert_allclose(summit.x, 1, atol=1e-4)
+
+
+def test_running_out_of_steps_is_reported(monkeypatch):
+    monkeypatch.setattr(search, "_NEWTON_STEPS", 0)
+    monkeypatch.setattr(search, "_SCIPY_STEPS", 1)
+    x = np.linspace(0, 6, 40)
+    report = gm.fit(x, np.sin(x) + 0.1 * np.cos(37 * x)).fit_report
+    assert not report.converged
+    assert "did not converge" in str(report)
+
+
+def test_it_steps_around_what_cannot_be_computed():
+    def function(x):
+        return Known(x, -((x[0] - 0.5) ** 2) * 9 if x[0] < 0.6 else -np.inf, 18 * (0.5 - x))
+
+    assert_allclose(climb(function, [-0.5], 5).x, 0.5, atol=1e-5)
+
+
+def blas_threads():
+    return [
+        lib["num_threads"] for lib in threadpoolctl.threadpool_info() if lib["user_api"] == "blas"
+    ]
+
+
+def test_the_last_thread_lifts_the_limit_on_blas():
+    before, ours = blas_threads(), gm.get_num_threads()
+    entered, leave = threading.Event(), threading.Event()
+
+    def other():
+        with one_blas_thread():
+            entered.set()
+            leave.wait()
+
+    thread = threading.Thread(target=other)
+    with one_blas_thread():
+        thread.start()
+        entered.wait()
+    during = blas_threads(), gm.get_num_threads()
+    leave.set()
+    thread.join()
+    assert during == ([1] * len(before), ours)
+    assert blas_threads() == before
+
+
+@pytest.mark.parametrize(
+    ("asked", "terminal", "patience", "shown"),
+    [
+        (True, False, 99, True),
+        (False, True, 0, False),
+        (None, True, 0, True),
+        (None, True, 99, False),
+        (None, False, 0, False),
+    ],
+)
+def test_the_bar(monkeypatch, capsys, asked, terminal, patience, shown):
+    monkeypatch.setattr(progress, "PATIENCE", patience)
+    monkeypatch.setattr(progress, "_is_watched", lambda: terminal)
+    gm.fit([0, 1, 2, 3], [0, 1, 1.5, 1], progress=asked)
+    assert ("fitting" in capsys.readouterr().err) == shown

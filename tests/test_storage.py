@@ -39,6 +39,12 @@ POSTERIORS = {
     "only pending": lambda: gm.GP(gm.RBF(), 0.1, 2.0).condition(frame(X)),
     "none pending": lambda: gm.GP(gm.RBF(), 0.1).condition(X, y).condition(X[:0]),
     "no data": lambda: gm.GP(gm.RBF()).condition(X[:0], y[:0]),
+    "fitted": lambda: gm.fit(X, Y),
+    "vecchia": lambda: (
+        gm.GP(gm.Matern(), 0.1, solver=gm.Vecchia(4)).condition(X[:25], y[:25]).condition(X[25:])
+    ),
+    "inducing": lambda: gm.GP(gm.RBF(), 0.1, solver=gm.Inducing(6)).condition(X, y),
+    "chosen state space": lambda: gm.GP(gm.Matern(dims=0), 0.1).condition(LINE, LINE[:, 0]),
     "mirror": lambda: gm.reference.GP(gm.RBF(), 0.1).condition(X, y),
 }
 
@@ -90,6 +96,7 @@ def test_a_posterior_predicts_as_before(build, round_trip):
     post = build()
     again = round_trip(post)
     assert (again.prior, again.jitter) == (post.prior, post.jitter)
+    assert again.fit_report == post.fit_report
     np.testing.assert_array_equal(again.X, post.X, strict=True)
     np.testing.assert_array_equal(again.y, post.y, strict=True)
     assert again.log_evidence == pytest.approx(post.log_evidence, rel=1e-12)

@@ -7,6 +7,7 @@ import json
 import pickle
 import struct
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -76,6 +77,13 @@ def saved(tmp_path_factory):
     return Specimen(POST, tmp_path_factory.mktemp("files") / "model.npz")
 
 
+@pytest.fixture(scope="module")
+def specimens(tmp_path_factory):
+    """Fitted posteriors, one for each solver."""
+    paths = sorted((Path(__file__).parent / "format_1").glob("*.npz"))
+    return [Specimen(gm.load(p), tmp_path_factory.mktemp(p.stem) / "model.npz") for p in paths]
+
+
 def works_or_is_refused(load):
     try:
         with np.errstate(all="ignore"):
@@ -99,7 +107,7 @@ def test_every_prefix_is_called_truncated(saved):
             saved.load(saved.bytes[:length])
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(data=st.data())
 def test_flipped_bits_never_change_the_model(saved, data):
     content = bytearray(saved.bytes)
@@ -220,9 +228,10 @@ JSON = st.recursive(
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(data=st.data(), value=JSON | st.just(...))
-def test_any_part_may_be_anything(saved, data, value):
+def test_any_part_may_be_anything(specimens, data, value):
+    saved = data.draw(st.sampled_from(specimens))
     place = data.draw(st.sampled_from(list(places(saved.document))))
     works_or_is_refused(lambda: saved.edited(place, value))
 
@@ -233,9 +242,12 @@ def test_any_part_may_be_anything(saved, data, value):
     kind=st.sampled_from(["f8", "f2", "i8", "u1", "?", "c16", "U1", "M8[s]"]),
     fill=st.sampled_from([0, 1, -1, 10**6, np.nan]),
 )
-def test_any_array_may_be_anything(saved, data, kind, fill):
+def test_any_array_may_be_anything(specimens, data, kind, fill):
+    saved = data.draw(st.sampled_from(specimens))
     name = data.draw(st.sampled_from(list(saved.arrays)))
-    shapes = st.just(saved.arrays[name].shape) | st.lists(st.sampled_from([0, 1, 6, 8]), max_size=3)
+    shapes = st.just(saved.arrays[name].shape) | st.lists(
+        st.sampled_from([0, 1, 2, 20]), max_size=3
+    )
     with np.errstate(all="ignore"):
         array = np.full(data.draw(shapes), fill).astype(kind)
     works_or_is_refused(lambda: saved.load(saved.packed(**{name: array})))

@@ -44,6 +44,8 @@ class FitReport(Value):
         at_upper: tuple[str, ...] = (),
         mixed_spreads: tuple[str, ...] = (),
     ) -> None:
+        if not all(isinstance(n, str) for n in (objective, *at_lower, *at_upper, *mixed_spreads)):
+            raise TypeError("the objective and the parameters must be named by text")
         vars(self).update(
             converged=bool(converged),
             objective=objective,

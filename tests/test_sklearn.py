@@ -52,6 +52,7 @@ TRANSLATED = [
     (0.5 * k.DotProduct(0.7) ** 3 + k.DotProduct(0, "fixed"), 3),
     (C(2.0) * (RBF(0.6) + C(0.5) * WhiteKernel(0.3)) * k.Matern(1.5), 3),
     (RBF(0.5) * WhiteKernel(0.4), 3),
+    (C(2.0) * k.Matern(0.8, "fixed", nu=0.9), 3),  # their slope by this length is inexact
     (C(0.0, "fixed") * RBF() + RBF(2.0), 3),
 ]
 CALLED = [
@@ -142,6 +143,16 @@ def test_fits_reach_their_likelihood(kernel, d, restarts, targets):
     assert reached > theirs.log_marginal_likelihood_value_ - 0.01
     assert ours.log_marginal_likelihood_value_ == pytest.approx(reached, rel=1e-8)
     np.testing.assert_array_equal(ours.kernel_.bounds, theirs.kernel_.bounds)
+
+
+def test_a_search_that_stalls_on_a_slope_goes_on():
+    def cliff(theta):
+        return ((theta[0] - 3) ** 2, 2 * (theta - 3)) if theta[0] < 5 else (np.inf, np.zeros(1))
+
+    start, bounds = np.zeros(1), np.array([[-10.0, 10.0]])
+    assert Theirs()._constrained_optimization(cliff, start, bounds)[0] < 1
+    found, _ = Ours().fit(X, y)._constrained_optimization(cliff, start, bounds)
+    assert found == pytest.approx([3])
 
 
 def test_the_default_alpha_is_kept_while_float64_resolves_it():
@@ -272,6 +283,8 @@ def test_bad_input_is_refused():
         Ours().fit(np.arange(37).astype("M8[D]")[:, None], y)
     with pytest.raises(ValueError, match="negative variance at index 1"):
         Ours(alpha=np.r_[1, -np.ones(36)]).fit(X, y)
+    with pytest.raises(TypeError, match="mixes"):
+        Ours(WhiteKernel() + gm.RBF()).fit(X, y)
     with pytest.raises(ValueError, match="theta has"):
         model.log_marginal_likelihood([0.0])
     with pytest.raises(ValueError, match="Anisotropic kernel"):

@@ -172,7 +172,14 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
         return result
 
     def _given_kernel(self) -> Any:
-        return ConstantKernel() * RBF() if self.kernel is None else self.kernel
+        kernel = ConstantKernel() * RBF() if self.kernel is None else self.kernel
+        parts = {} if isinstance(kernel, Kernel) else kernel.get_params()
+        if any(isinstance(part, Kernel) for part in parts.values()):
+            raise TypeError(
+                "kernel mixes scikit-learn's kernels with gramian's. Use one kind; with gramian's,"
+                " give the noise as alpha, or let gramian.GP(kernel).fit estimate it"
+            )
+        return kernel
 
     def _validated(self, X: ArrayLike, y: ArrayLike = "no_validation", **options: Any) -> Any:
         """scikit-learn's checks, and ours for what it would let through."""

@@ -25,7 +25,9 @@ class Case(NamedTuple):
 SOLVERS = {
     "mirror": Case(gm.reference.Textbook(), 2),
     "vecchia": Case(gm.Vecchia(2 * N), 2),
-    "inducing": Case(gm.Inducing(2 * N), 2, refuses=("alpha", "loo", "explain")),
+    "inducing": Case(
+        gm.Inducing(2 * N), 2, refuses=("alpha", "loo", "explain", "sample_functions")
+    ),
     "state space": Case(gm.StateSpace(), 1),
 }
 
@@ -90,6 +92,7 @@ CALLS = {
     "covariance": lambda s: (s.post.covariance(s.Q),),
     "cross covariance": lambda s: (s.post.covariance(s.Q[:5], s.Q[4:]),),
     "sample": lambda s: (s.post.sample(s.Q, 3, rng=0, method="cholesky"),),
+    "sample_functions": lambda s: (s.post.sample_functions(2, rng=0)(s.Q),),
     "trend": lambda s: fields(s.post.trend, "coef cov") if s.post.trend else (),
     "alpha": lambda s: (s.post.alpha,),
     "loo": lambda s: moments(s.post.loo()),

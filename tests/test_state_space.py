@@ -96,9 +96,9 @@ def test_agrees_with_dense_across_groups_of_chunks(name, noise, rng):
     assert_agree(ours, dense, np.linspace(-1, 41, 50), 10 * EPS * len(t) / noise)
 
 
-@pytest.mark.parametrize("n", [0, 1, 2, 3, 5, 9])
+@pytest.mark.parametrize("n", [0, 1, 2, 3, 5, 9, 16])
 def test_fewer_points_than_lanes(n, rng):
-    t, y, Q = rng.random(n), rng.standard_normal(n), rng.random(4)
+    t, y, Q = rng.random(n), rng.standard_normal(n), np.r_[rng.random(3), 1.2]
     ours, dense = (gp.condition(t, y) for gp in both(KERNELS["sum"], 0.1))
     assert_allclose(ours.log_evidence, dense.log_evidence, rtol=1e-12)
     assert_allclose(ours.predict(Q).mean, dense.predict(Q).mean, atol=1e-12)

@@ -97,6 +97,29 @@ def tinygp(task, t, y, q):
     return compiled(jax, predict, *(part[order] for part in merged), queries)
 
 
+def tenths(task, t, y, q):
+    """The same work on a tenth of the series, ten times over."""
+    run = gramian(task, *series(len(t) // 10))
+
+    def repeat():
+        for _ in range(9):
+            run()
+        return run()
+
+    return repeat
+
+
+def growth(task):
+    """The two answers are to different questions, so they are not compared."""
+    return Job(
+        f"series {task}, n = 1000000 against n = 100000",
+        partial(series, 10**6),
+        {"gramian": partial(gramian, task), "itself on a tenth, ten times": partial(tenths, task)},
+        target=0.77,  # 13 times the time
+        error=lambda ours, theirs: 0.0,
+    )
+
+
 def job(task, n, target, peers):
     return Job(
         f"series {task}, n = {n}",
@@ -116,3 +139,4 @@ JOBS = [
     ]
     for n in (10**4, 10**5, 10**6)
 ]
+JOBS += map(growth, ("likelihood", "gradient", "predict"))

@@ -194,11 +194,16 @@ class Form final : public LeafForm {
     return min((gaps.to[t] - gaps.from[t]) * formula_.rate, 1e308);
   }
 
+  // Odd and even powers are summed apart, which halves the wait.
   GRAMIAN_INLINE Vec series(Vec x, int i, int j) const {
-    Vec sum = series_[kTerms - 1][i][j];
+    const Vec square = x * x;
+    Vec odd = series_[kTerms - 2][i][j], even = series_[kTerms - 1][i][j];
     GRAMIAN_UNROLL
-    for (int k = kTerms - 2; k >= 0; --k) sum = fma(sum, x, series_[k][i][j]);
-    return sum * x;
+    for (int k = kTerms - 4; k >= 0; k -= 2) {
+      odd = fma(odd, square, series_[k][i][j]);
+      even = fma(even, square, series_[k + 1][i][j]);
+    }
+    return fma(even, square, odd * x);
   }
 
   Formula formula_;

@@ -33,10 +33,9 @@ class Automatic(Solver):
         along = _STATE_SPACE._plan(kernel, problem)
         if n > AFFORDABLE_POINTS:
             return along
-        known = float(problem.y_var.min())
 
         def factor(kernel: Kernel, noise: float, floor: float) -> Factor:
-            quiet = _is_quiet(kernel, problem, noise + known)
+            quiet = _is_quiet(kernel, problem, noise)
             return (_DENSE._plan(kernel, problem) if quiet else along)(kernel, noise, floor)
 
         return factor
@@ -44,10 +43,10 @@ class Automatic(Solver):
     def _extend(self, factor: Factor, problem: Problem) -> Factor:
         """A dense factor grows only while a fresh start would be dense too."""
         kernel, n = factor.kernel, len(problem.X)
-        if n < FEWEST_POINTS or not _filters_faster(kernel, problem):
-            return factor.extended(self, problem)
-        if n <= AFFORDABLE_POINTS and _is_quiet(
-            kernel, problem, factor.noise + problem.y_var.min()
+        if (
+            n < FEWEST_POINTS
+            or not _filters_faster(kernel, problem)
+            or (n <= AFFORDABLE_POINTS and _is_quiet(kernel, problem, factor.noise))
         ):
             return factor.extended(self, problem)
         return _STATE_SPACE._plan(kernel, problem)(kernel, factor.noise, 0.0)
@@ -68,9 +67,9 @@ def _filters_faster(kernel: Kernel, problem: Problem) -> bool:
     layout = layout_of(kernel, d)
     if layout is None:
         return False
-    return layout.size * (2 * layout.size + 0.6 * layout.entries) < n * (2 + n / 250)
+    return bool(layout.size * (2 * layout.size + 0.6 * layout.entries) < n * (2 + n / 250))
 
 
 def _is_quiet(kernel: Kernel, problem: Problem, noise: float) -> bool:
     variance = kernel._compiled(problem.X.shape[1]).diagonal(problem.X[:1])[0]
-    return bool(noise < LEAST_NOISE * variance or variance == 0)
+    return bool(noise + problem.y_var.min() < LEAST_NOISE * variance or variance == 0)

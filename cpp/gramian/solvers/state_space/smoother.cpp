@@ -43,11 +43,17 @@ void walk(const StateForm& form, Index count, const Time& time, const Step& step
 // propagators between them, times the earlier's `ahead`.
 struct Stations {
   Index count, d;
+  double floor;          // below which a covariance is dropped
   Buffer ahead, behind;  // (count, d)
   Buffer propagators;    // (count, d, d), each from the station before
 
-  Stations(Index m, Index size)
-      : count(m), d(size), ahead(m * d), behind(m * d), propagators(m * d * d) {}
+  Stations(Index m, const Chain& chain)
+      : count(m),
+        d(chain.d),
+        floor(kNegligible * chain.signal),
+        ahead(m * d),
+        behind(m * d),
+        propagators(m * d * d) {}
   Matrix propagator(Index j) const { return {propagators.data() + j * d * d, d, d}; }
 
   // Calls visit(j, covariances, met) for the stations j from the first of the sources onwards, or
@@ -64,7 +70,7 @@ struct Stations {
       for (Index v = 0; v < vectors; ++v) {
         Vec sum = 0.0;
         for (Index k = 0; k < d; ++k) sum = fma(weights[k * stride], x[k * vectors + v], sum);
-        out[v] = select(abs(sum) < kNegligible, 0.0, sum);
+        out[v] = select(abs(sum) < floor, 0.0, sum);
       }
     };
     Index met = 0;
@@ -94,40 +100,43 @@ Smoother::Smoother(const Chain& chain, const Edges& edges, ConstMatrix b)
       gain_(2 * information_),
       means_(gain_ + chain.d),
       pulls_(means_ + chain.d * columns_),
-      table_((chain.n + 1) * stride_) {
+      table_((chain.chunks() * chain.length + 1) * stride_) {
   const Index d = chain.d;
-  std::fill_n(record(0), stride_, 0.0);
-  std::fill_n(record(chain.n), stride_, 0.0);
-  for (Index i = 0; i < d; ++i) record(0)[i * (i + 3) / 2] = 1;
   for_groups(chain, edges, [&](Group& g) {
-    // Copies entry k of a track to a place in the records: that of the next interval if `after`.
-    const auto keep = [&](const Track& track, Index k, Index place, bool after) {
-      double* to = record(after ? 1 : 0) + place;
-      const Index stride = stride_;
-      g.for_points(
-          [&](Index i, Index t, Index lane) { to[i * stride] = doubles(track[t] + k)[lane]; });
+    const Index size = g.length * stride_;
+    const Vecs records(size), u(g.length);
+    // Copies entry k of a track, `lag` steps back, to a place in the records.
+    const auto keep = [&](const Track& track, Index lag, Index k, Index place) {
+      for (Index t = 0; t < g.length; ++t) records[t * stride_ + place] = track[t - lag][k];
     };
     Group::Information information(g.length, d);
     g.inform(edges, information);
     for (Index i = 0, place = 0; i < d; ++i) {
-      keep(g.gains, i, gain_ + i, false);
+      keep(g.gains, 0, i, gain_ + i);
       for (Index j = 0; j <= i; ++j, ++place) {
-        keep(g.covariances, i * d + j, place, true);
-        keep(information.before, i * d + j, information_ + place, false);
+        keep(g.covariances, 1, i * d + j, place);
+        keep(information.before, 0, i * d + j, information_ + place);
       }
     }
-    const Vecs u(g.length);
     for (Index j = 0; j < columns_; ++j) {
       g.smooth(edges, b, j, u.data());
       for (const Index i : chain.heads) {
         for (Index t = 0; t < g.length; ++t) g.pulls[t][i] = fma(chain.h[i], u[t], g.pulls[t][i]);
       }
       for (Index i = 0; i < d; ++i) {
-        keep(g.means, i, means_ + j * d + i, true);
-        keep(g.pulls, i, pulls_ + j * d + i, false);
+        keep(g.means, 1, i, means_ + j * d + i);
+        keep(g.pulls, 0, i, pulls_ + j * d + i);
       }
     }
+    copy({doubles(records.data()), size, kWidth},
+         {record(g.edge * g.length), size, kWidth, 1, size});
   });
+  // No point follows the last edge.
+  double* last = record(chain.chunks() * chain.length);
+  std::fill_n(last, stride_, 0.0);
+  copy(edges.means(chain.chunks()).transposed(), {last + means_, columns_, d});
+  for (Index i = 0; i < d; ++i)
+    last = std::copy_n(edges.covariance(chain.chunks()).at(i), i + 1, last);
 }
 
 void Smoother::predict(ConstMatrix q, Index summand, double prior, Matrix means,
@@ -213,7 +222,7 @@ void Smoother::covariance(ConstMatrix q, ConstMatrix q2, Matrix out) const {
     if (order[j] >= first_source) sources.push_back(j);
   }
 
-  const Stations stations(m, d);
+  const Stations stations(m, chain_);
   parallel_ranges(m, Batch::kMost, 3 * chain_.flops(m, 0), [&](Index first, Index count) {
     Batch batch(*this, {&times[first], count, 1}, chain_.h.data());
     batch.inform();

@@ -23,8 +23,8 @@ from .seam import Factor, Mix, Problem, Solver, inner_products
 
 BLOCK_ROWS = 16384
 
-#: The rounding bound of k(Z, Z), by which its diagonal is raised so that VᵀV stays below k(X, X).
-_RIDGE = 16 * EPS
+#: About the rounding of k(Z, Z), by which its diagonal is raised so that VᵀV stays below k(X, X).
+_RIDGE = 2 * EPS
 #: A difference that is a smaller share of its terms than this is computed in a slower, safe way.
 _CANCELLED = 1e-7
 

@@ -126,6 +126,8 @@ def job(task, n, target, peers):
         partial(series, n),
         {run.__name__: partial(run, task) for run in (gramian, *peers)},
         target=target,
+        # The limit that celerite2 takes costs it half its digits on a long series.
+        tolerance=1e-6 if celerite2 in peers else 1e-8,
         digest=lambda result: tuple(map(np.asarray, (result,) if task == "likelihood" else result)),
     )
 

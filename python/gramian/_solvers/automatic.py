@@ -67,7 +67,9 @@ def _filters_faster(kernel: Kernel, problem: Problem) -> bool:
     layout = layout_of(kernel, d)
     if layout is None:
         return False
-    return bool(layout.size * (2 * layout.size + 0.6 * layout.entries) < n * (2 + n / 250))
+    columns = problem.B.shape[1]
+    along = layout.size * (2 * layout.size + 0.6 * layout.entries + 6 * columns)
+    return bool(along < n * (2 + n / 250 + columns / 25))
 
 
 def _is_quiet(kernel: Kernel, problem: Problem, noise: float) -> bool:

@@ -129,6 +129,12 @@ def test_a_period_is_found(kernel, rng):
     assert_allclose(periods, 365, rtol=0.01)
 
 
+def test_detail_that_a_subset_takes_for_noise(rng):
+    x = rng.random(520)
+    y = gm.GP(gm.RBF(0.002)).sample(x, rng=rng) + rng.normal(0, 0.5, 520) + 8 * x
+    assert gm.GP(gm.RBF()).fit(x, y).prior.parameters["rbf.length_scale"] < 0.02
+
+
 def test_summands_that_start_alike_part(rng):
     x, same = np.linspace(0, 100, 400), gm.RBF()
     y = gm.GP(9 * gm.RBF(15) + gm.RBF(0.7)).sample(x, rng=rng) + rng.normal(0, 0.05, 400)

@@ -39,6 +39,8 @@ _TETHER = 1 / 2.0**2  # the precision of the pull towards its start, on a subset
 _PLANS = 3  # at most, for a solver whose choices depend on the kernel
 _SAME_PLAN = 0.2  # the change in a logarithm that does not call for a new one
 _WEAK_CURVATURE = 30.0
+_CLOSE = 0.2  # in log likelihood a point: a start this far below a summit may still pass it
+_AFFORDABLE = 2500  # points on which to spend a second climb on a mere suspicion
 _TIE = 1e-4
 
 
@@ -116,7 +118,7 @@ class _Fit:
             x = np.clip(x, space.low, space.high)
             value = self._likelihood(self.n, self._plan(self.n, x), floor)(x).value
             return self._result(Summit(x, value, True, np.eye(len(x))), floor)
-        users = _highest(self._first_search(), space.users_starts()).x
+        users = _best_start(self._first_search(), space.users_starts())[0]
         first = [
             self._first_climb(x) for x in (users, *self._promising(self._first_search(), _CLIMBS))
         ]
@@ -178,18 +180,15 @@ class _Fit:
         noises = _NOISES[: 1 + space.noise_is_free]
         peaks = None, *range(max(len(each.peaks) for each in space.ranges))
         for reverse in (False, True)[: 1 + space.has_roles]:
-            ranked: list[tuple[float, int, Array]] = []
+            ranked = []
             for peak, roughness in product(peaks, _ROUGHNESS):
                 starts = (space.derived(roughness, noise, peak, reverse) for noise in noises)
-                point = _highest(search, starts)
-                ranked.append((-point.value, len(ranked), point.x))
-            yield from (x for _, _, x in sorted(ranked)[:count])
+                ranked.append(_best_start(search, starts))
+            yield from (x for x, _ in sorted(ranked, key=lambda start: -start[1])[:count])
 
     def _grow(self, summits: Sequence[Summit], rivals: Sequence[Array]) -> Summit:
         """Carry summits of the smallest subset to all the data, ending no lower than `rivals`."""
         summits = _distinct(summits)
-        if len(self.sizes) == 1 and not self.model._solver._adapts:
-            return self._climb(self.n, [summits[0].x], summits[0])
         for before, size in zip(self.sizes, self.sizes[1:] or self.sizes, strict=False):
             summits = [
                 each._replace(curvature=_extrapolated(each.curvature, size / before))
@@ -197,21 +196,34 @@ class _Fit:
             ]
             if rivals and subsets.is_cheap(size, self.n):
                 summits = self._explore_again(size, summits, rivals)
-            else:
-                summits = [self._climb(size, [*(each.x for each in summits), *rivals], summits[0])]
+                continue
+            summits = [self._climb(size, [*(each.x for each in summits), *rivals], summits[0])]
+            if rivals and size <= max(_AFFORDABLE, self.n // 10):
+                summits = self._seek_detail(size, summits[0])
         return summits[0]
 
     def _explore_again(
         self, size: int, summits: Sequence[Summit], rivals: Sequence[Array]
     ) -> list[Summit]:
         """Climb from several starts once more, since more points may show what fewer did not."""
-        likelihood = self._likelihood(size, self._plan(size, summits[0].x), FLOORS[0])
-        search = Search(likelihood, self.space.low, self.space.high, _ROUGH_TOLERANCE)
+        search = self._judge(size, summits[0].x)
         found = [self._climb(size, [each.x], each) for each in summits[: _CLIMBS - 1]]
         for starts in rivals, *([x] for x in self._promising(search, 1)):
             found.append(self._climb(size, starts, None))
-        # Each was pulled towards its own start, so their values are not yet comparable.
-        return _distinct([each._replace(value=likelihood(each.x).value) for each in found])
+        return _ranked(search, found)
+
+    def _seek_detail(self, size: int, summit: Summit) -> list[Summit]:
+        """Climb from a rough start too, if one is close: a few points take detail for noise."""
+        search = self._judge(size, summit.x)
+        x, value = _best_start(search, (self.space.derived(r) for r in _ROUGHNESS[-2:]))
+        if value < summit.value - _CLOSE * size:
+            return [summit]
+        return _ranked(search, [summit, self._climb(size, [x], None)])
+
+    def _judge(self, size: int, x: Array) -> Search:
+        """The objective on a subset, without the pull that each climb has towards its start."""
+        likelihood = self._likelihood(size, self._plan(size, x), FLOORS[0])
+        return Search(likelihood, self.space.low, self.space.high, _ROUGH_TOLERANCE)
 
     def _climb(
         self, size: int, starts: Sequence[Array], like: Summit | None, floor: float = FLOORS[0]
@@ -288,6 +300,16 @@ def _extrapolated(curvature: Array, growth: float) -> Array:
 
 def _highest(search: Search, starts: Iterable[Array]) -> Point:
     return max(map(search.at, starts), key=lambda point: point.value)
+
+
+def _best_start(search: Search, starts: Iterable[Array]) -> tuple[Array, float]:
+    """The same without the point, which holds a factor."""
+    point = _highest(search, starts)
+    return point.x, point.value
+
+
+def _ranked(search: Search, summits: Sequence[Summit]) -> list[Summit]:
+    return _distinct([each._replace(value=search.function(each.x).value) for each in summits])
 
 
 def _best(summits: Sequence[Summit]) -> Summit:

@@ -66,7 +66,8 @@ class FitReport(Value):
 
     def __str__(self) -> str:
         ending = "converged" if self.converged else "did not converge"
-        parts = [f"{self.objective.upper()}, {ending} in {self.evaluations} evaluations"]
+        count = f"{self.evaluations} evaluation{'s' * (self.evaluations != 1)}"
+        parts = [f"{self.objective.upper()}, {ending} in {count}"]
         for side, names in ("lower", self.at_lower), ("upper", self.at_upper):
             if names:
                 parts.append(f"on the {side} bound: {', '.join(names)}")

@@ -12,9 +12,9 @@ from contextlib import contextmanager
 
 import numpy as np
 import threadpoolctl
-from jobs.recipes import NOISE, points, scales
 
 import gramian as gm
+from jobs.recipes import NOISE, points, scales
 
 
 def seconds(call, repeats=3, pick=min):
@@ -59,7 +59,7 @@ def in_new_process(code):
 
 
 def importing():
-    code = "import numpy, time; t = time.perf_counter(); import gramian; print(time.perf_counter() - t)"
+    code = "import numpy, time; t = time.time(); import gramian; print(time.time() - t)"
     median = statistics.median(in_new_process(code)[0] for _ in range(9))
     print(f"import gramian, after NumPy: {median * 1e3:.0f} ms")
 
@@ -120,9 +120,7 @@ def memory():
         added = cost(model.format(4000), f"gp.{call}(X, X[:, 0])")[1]
         print(f"{call}, n = 4000: {added / 8 / 4000**2:.2f} arrays of n × n")
     setup = model.format(300) + "; post = gp.condition(X, X[:, 0]); Q = rng.random((10**6, 3))"
-    print(
-        f"a million queries: {cost(setup, 'post.predict(Q)')[1] / 1e6:.0f} MB, of which 16 are results"
-    )
+    print(f"a million queries: {cost(setup, 'post.predict(Q)')[1] / 1e6:.0f} MB; results are 16")
     draws = "gm.GP(gm.RBF(0.1)).sample(x, 10, rng=0)"
     small, large = (np.array(cost(f"x = rng.random({n})", draws)) for n in (10**5, 10**6))
     print(

@@ -5,13 +5,13 @@ import warnings
 
 import numpy as np
 import pytest
-from catalogue import KERNELS
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from numpy.testing import assert_array_equal
 
 import gramian as gm
+from catalogue import KERNELS
 
 REFUSALS = (ValueError, TypeError, NotImplementedError)
 EXTREMES = [0.0, 1.0, -1.0, 5e-324, 1e-300, 1e-150, 1e150, -1e160, 1e300, 1.7e308, -1.7e308]

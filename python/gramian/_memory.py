@@ -1,9 +1,14 @@
 """Refuses work that cannot fit in memory, before the system kills the process for it."""
 
+from __future__ import annotations
+
 import math
 import sys
 from collections.abc import Iterator
-from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 _WORTH_ASKING = 2**25  # numbers; reading the limits takes a fraction of a millisecond
 
@@ -34,6 +39,7 @@ def _fields(path: Path) -> dict[str, int]:
 
 def _linux_headrooms() -> Iterator[float]:
     import resource
+    from pathlib import Path
 
     machine, process = _fields(Path("/proc/meminfo")), _fields(Path("/proc/self/status"))
     if not machine:
@@ -55,8 +61,8 @@ def cgroup_headrooms(membership: Path, mount: Path) -> Iterator[float]:
             root, files = mount / "memory", ("memory.limit_in_bytes", "memory.usage_in_bytes")
         else:
             continue
-        group = Path(name.lstrip("/"))
-        for folder in (root / part for part in (group, *group.parents)):
+        parts = name.strip("/").split("/")
+        for folder in {root.joinpath(*parts[:depth]) for depth in range(len(parts) + 1)}:
             limit, usage = (folder / file for file in files)
             if limit.exists() and (text := limit.read_text().strip()).isdigit():
                 stat = _fields(folder / "memory.stat")

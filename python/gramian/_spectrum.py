@@ -16,9 +16,9 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
-Array = NDArray[np.float64]
+from ._types import Array, ArrayLike
+
 Decay = Literal["exponential", "power", "undetermined"]
 
 # In units of eps * largest eigenvalue. The clipping threshold bounds the rounding error, whereas

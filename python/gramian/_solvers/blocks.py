@@ -7,7 +7,7 @@ are equal. Dask does all the scheduling and transport.
 from __future__ import annotations
 
 import operator
-import uuid
+import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -178,7 +178,7 @@ def _fold(combine: Callable[[Result, Result], Result], parts: Iterable[Result]) 
 
 
 def _unique(kind: str) -> str:
-    return f"gramian_{kind}-{uuid.uuid4().hex}"
+    return f"gramian_{kind}-{os.urandom(16).hex()}"
 
 
 @contextmanager

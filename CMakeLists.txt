@@ -30,6 +30,9 @@ if(MSVC)
 else()
   set(flags_avx2 -mavx2 -mfma)
   set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU") # GCC 12 finds these faults in its own AVX-512 headers
+    list(APPEND flags_avx512 -Wno-uninitialized -Wno-maybe-uninitialized)
+  endif()
   add_compile_options(-fno-math-errno -Wall -Wextra -Wshadow -Wno-ignored-attributes
                       $<$<BOOL:${GRAMIAN_WERROR}>:-Werror>)
 endif()

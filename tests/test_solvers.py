@@ -155,3 +155,17 @@ def test_fit_reaches_the_dense_optimum(case):
     found, wanted = (s.call(s.gp.fit, objective="reml") for s in (ours, dense))
     assert_allclose(found.log_evidence, wanted.log_evidence, rtol=0, atol=1e-3)
     assert_allclose(found.predict_mean(ours.Q), wanted.predict_mean(ours.Q), rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("solver", [None, gm.Dense(), gm.Vecchia(100), gm.Inducing(100)], ids=repr)
+@pytest.mark.parametrize("sentinel", [1e6, 1e20])
+def test_values_with_huge_known_errors_count_for_nothing(rng, solver, sentinel):
+    t = 10 * rng.random(80)
+    y, y_var = 50 + np.sin(t) + 0.1 * rng.standard_normal(80), np.full(80, 0.002)
+    y[:5], y_var[:5] = sentinel, (1e5 * sentinel) ** 2
+    gp = gm.GP(gm.Matern(2.0), 0.01, "linear", solver)
+    for call, tolerance in (gp.condition, 1e-7), (gp.fit, 1e-3):
+        whole, good = call(t, y, y_var=y_var), call(t[5:], y[5:], y_var=y_var[5:])
+        bad = -2.5 * np.log(2 * np.pi * y_var[0])
+        assert_allclose(whole.log_evidence, good.log_evidence + bad, rtol=0, atol=tolerance)
+        assert_allclose(whole.predict_mean(t), good.predict_mean(t), rtol=0, atol=tolerance)

@@ -21,15 +21,17 @@ class Targets:
         design = Design(mean, data)
         n, t = data.Y.shape
         R, H = design.problem.B[:, :t], design.problem.B[:, t:]
-        if H.size:
+        trust = data.trust()
+        if H.size and trust is None:
             R = R - core.product(H, core.product(H.T, R))  # what rounding left of the trend
-        size = np.abs(data.Y).max(axis=0)
-        peak = np.abs(R).max(axis=0)
+        weights = 1.0 if trust is None else trust
+        size = np.abs(weights * data.Y).max(axis=0)
+        peak = np.abs(weights * R).max(axis=0)
         flat = peak <= 8 * EPS * size
         R = np.where(flat, 0.0, R)
-        spread = peak * np.sqrt(np.square(R / np.where(flat, 1, peak)).mean(axis=0))
+        spread = peak * np.sqrt(np.square(weights * R / np.where(flat, 1, peak)).mean(axis=0))
         fallback = np.where(size > 0, size, 1) * (_FLAT_SPREAD if n > H.shape[1] else 1)
-        known = float(np.median(data.y_var))
+        known = float(np.median(weights * (weights * data.y_var[:, None])))
         #: Whether each target has a scale of its own.
         self.separate = t > 1 and not data.y_var.any()
         if not self.separate:

@@ -9,6 +9,8 @@ import numpy as np
 from .. import _checks
 from .._types import Array, ArrayLike
 
+_DWARFS = 100.0
+
 
 class Observations(NamedTuple):
     """A model's own copy of its data."""
@@ -31,6 +33,18 @@ class Observations(NamedTuple):
         return Observations(
             self.X[which], self.Y[which], self.y_var[which], self.flat, self.columns
         )
+
+    def trust(self) -> Array | None:
+        """(n, 1): weights that shrink values whose known errors dwarf the data; None if none do.
+
+        Such errors mark bad measurements, whose values may be as large and must set no scale.
+        """
+        if len(self.X) == 0 or self.y_var.max() / _DWARFS**2 <= self.y_var.min():
+            return None
+        errors = np.sqrt(self.y_var)
+        small = np.partition(errors, len(errors) // 10)[len(errors) // 10]
+        limit = _DWARFS * max(small, np.ptp(self.Y[errors <= small], axis=0).max())
+        return limit / np.maximum(errors, limit)[:, None] if 0 < limit < errors.max() else None
 
 
 def checked_points(X: ArrayLike, name: str, earlier: Observations | None) -> Array:

@@ -37,10 +37,7 @@ class Design:
         B = data.Y
         if self.basis is not None:
             H = self.basis(data.X)
-            # A borrowed basis is not orthonormal over these points.
-            self.ordinary: Array = (
-                np.asarray(np.linalg.lstsq(H, B, rcond=None)[0]) if basis else product(H.T, B)
-            )
+            self.ordinary = _least_squares(H, B, data.trust(), orthonormal=basis is None)
             B = np.concatenate([B - product(H, self.ordinary), H], axis=1)
         elif mean is not None and len(B):
             B = B - known_mean(mean, data.X, self.targets)
@@ -152,6 +149,15 @@ class Regression:
         if self.design.basis is None:
             return np.empty((len(Q), 0))
         return product(self.design.basis(Q) - smoothed[:, self.design.targets :], self.root)
+
+
+def _least_squares(H: Array, Y: Array, weights: Array | None, orthonormal: bool) -> Array:
+    """A borrowed basis is not `orthonormal` over these points."""
+    if weights is not None:
+        H, Y = H * weights, Y * weights
+    elif orthonormal:
+        return product(H.T, Y)
+    return np.asarray(np.linalg.lstsq(H, Y, rcond=None)[0])
 
 
 def _inverse_root(G: Array) -> tuple[Array, float]:

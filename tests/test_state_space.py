@@ -264,3 +264,10 @@ def test_bits_do_not_depend_on_threads(rng):
     finally:
         gm.set_num_threads(before)
     assert_array_equal(*results)
+
+
+def test_sampled_functions_are_the_dense_ones_across_huge_gaps(rng):
+    t = 5 * rng.random(129) + 1e9 * rng.integers(3, size=129)
+    models = (gm.GP(gm.Matern(0.1, nu=2.5), 2e-8, solver=s) for s in (None, gm.Dense()))
+    found, wanted = (gp.condition(t, np.sin(t)).sample_functions(2, rng=0) for gp in models)
+    np.testing.assert_allclose(found(t + 0.05), wanted(t + 0.05), atol=1e-6)

@@ -172,4 +172,5 @@ def _depth(factor: Factor) -> float:
         probe += (X[np.where(distances > 0, distances, np.inf).argmin()] - probe) / 2
     left, prior = factor.predict(probes, True, factor.kernel)[1], factor.prior_variance(probes)
     share = (left[prior > 0] / prior[prior > 0]).min(initial=1)
-    return float(np.clip(share / 10, EPS, _SHALLOWEST))
+    # A power of two, or the rounding of one solver or machine would move every frequency.
+    return min(float(2 ** np.floor(np.log2(max(share / 10, EPS)))), _SHALLOWEST)

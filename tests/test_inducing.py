@@ -318,3 +318,20 @@ def test_given_points_are_a_value_of_their_own():
 def test_bad_points_are_named(points):
     with pytest.raises((TypeError, ValueError), match="points"):
         gm.Inducing(points)
+
+
+def test_more_points_than_fit_are_refused_at_once_unless_few_are_needed(monkeypatch):
+    X, y = sample(20_000)
+    counts = []
+
+    def counted(kernel, X, count):
+        counts.append(count)
+        return gm.select_points(kernel, X, count)
+
+    monkeypatch.setattr(inducing, "select_points", counted)
+    monkeypatch.setattr(gm._memory, "available", lambda: 2e9)
+    for points in 10**6, X:
+        with pytest.raises(MemoryError, match=r"20000 inducing points.*gm\.Vecchia"):
+            gm.GP(gm.Matern(0.1, nu=0.5), 0.1, solver=gm.Inducing(points)).condition(X, y)
+    assert max(counts) <= 1024
+    assert gm.GP(gm.RBF(), 0.1, solver=gm.Inducing(10**6)).condition(X, y).unexplained < 1e-13

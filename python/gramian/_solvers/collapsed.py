@@ -22,6 +22,8 @@ from .dense import low_rank_prior
 from .seam import Factor, Mix, Problem, Solver, inner_products
 
 BLOCK_ROWS = 16384
+#: How many m by m arrays a factor and its gradient hold at once, for m inducing points.
+SQUARE_ARRAYS = 12
 
 #: About the rounding of k(Z, Z), by which its diagonal is raised so that VᵀV stays below k(X, X).
 _RIDGE = 2 * EPS
@@ -145,7 +147,7 @@ class CollapsedFactor(Factor):
         self._blocks = blocks
         self.inducing_points = pool[select_points(kernel, pool).indices]
         m = len(self.inducing_points)
-        _memory.require(12 * m * m, f"a model of {m} inducing points", "Use fewer")
+        _memory.require(SQUARE_ARRAYS * m * m, f"a model of {m} inducing points", "Use fewer")
         self.jitter = core.climb(floor, self._attempt)
 
     def _attempt(self, jitter: float) -> int | None:

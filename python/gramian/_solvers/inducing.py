@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks
+from .. import _checks, _memory
 from .._isa import core
 from .._kernels import Kernel
 from .._matrices import select_points
 from .._types import Array, ArrayLike
 from .blocks import Blocks, spans
-from .collapsed import BLOCK_ROWS, CollapsedFactor, Rows
+from .collapsed import BLOCK_ROWS, SQUARE_ARRAYS, CollapsedFactor, Rows
 from .seam import Plan, Problem, Solver
 
 _EXACT_ENTRIES = 2**25  # of the factor of a greedy choice among all rows, at most
 _SAMPLE = 16384  # rows that stand for the others beyond that
 _STRAYS = 4096  # rows that the sample's choice explains worst, and that join it
 _SPARES = 512
+_TRIAL = 1024  # points that must be enough, if as many as were allowed would not fit
 
 
 class Inducing(Solver):
@@ -77,7 +78,22 @@ class Inducing(Solver):
             raise ValueError(
                 f"the inducing points have {self.points.shape[1]} column(s), but X has {X.shape[1]}"
             )
+        _require_room(kernel, self.points, len(self.points), len(self.points))
         return partial(CollapsedFactor, self, problem, blocks, self.points)
+
+
+def _require_room(kernel: Kernel, X: Array, rows: int, count: int) -> None:
+    """Refuse at once a choice of `count` among `rows` rows of X that memory could not hold.
+
+    A smooth kernel stops far short of the count, so it is let through if a quick trial shows that.
+    """
+    try:
+        need = max(2 * rows, SQUARE_ARRAYS * count) * count
+        advice = "Allow fewer, or for a rough kernel use solver=gm.Vecchia()"
+        _memory.require(need, f"a model of {count} inducing points", advice)
+    except MemoryError:
+        if len(select_points(kernel, _spread(X, 2 * _TRIAL), _TRIAL).indices) == _TRIAL:
+            raise
 
 
 def _choose(kernel: Kernel, X: Array, blocks: Blocks[Rows], count: int) -> Array:
@@ -87,7 +103,9 @@ def _choose(kernel: Kernel, X: Array, blocks: Blocks[Rows], count: int) -> Array
     them, so that a fit can shorten a length scale without being held back by the earlier choice.
     """
     sample = max(_SAMPLE, 4 * count)
-    if len(X) > max(_EXACT_ENTRIES // count, 2 * sample):
+    sampled = len(X) > max(_EXACT_ENTRIES // count, 2 * sample)
+    _require_room(kernel, X, sample + _STRAYS if sampled else len(X), count)
+    if sampled:
         X = _spread(X, sample)
         first = X[select_points(kernel, X, count).indices]
         strays = blocks.sum(_least_explained, kernel, first, combine=_worst)[1]

@@ -35,6 +35,7 @@ sys.exit(pytest.main([
 """
 
 
+@pytest.mark.process
 def test_scikit_learns_tests_pass_but_for_the_error_that_jitter_prevents(tmp_path):
     command = [sys.executable, "-B", "-c", THEIR_TESTS]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
@@ -59,6 +60,7 @@ def test_the_signatures_are_theirs():
         ]
 
 
+@pytest.mark.process
 def test_a_grid_search_over_a_pipeline_on_two_processes():
     def scores(kind, n_jobs):
         pipeline = make_pipeline(StandardScaler(), kind(RBF() + WhiteKernel(), optimizer=None))

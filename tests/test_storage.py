@@ -132,6 +132,7 @@ def test_a_pickle_names_only_restore_and_numpy():
     assert {n for n in named if not n.startswith("numpy")} == {"gramian._description restore"}
 
 
+@pytest.mark.process
 def test_loading_imports_no_scipy(path):
     gm.save(POSTERIORS["plain"](), path)
     code = "import sys, gramian; gramian.load(sys.argv[1]); sys.exit('scipy' in sys.modules)"

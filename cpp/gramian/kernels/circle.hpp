@@ -7,7 +7,7 @@ namespace gramian {
 
 // The cosine and sine of 2 pi turns, from the Taylor series of a quarter of the angle.
 GRAMIAN_INLINE void on_circle(Vec turns, Vec& cosine, Vec& sine) {
-  const Vec part = select(abs(turns) < 0x1p52, turns - Eigen::internal::print(turns.raw), 0.0);
+  const Vec part = select(abs(turns) < 0x1p52, turns - rint(turns), 0.0);
   const Vec angle = part * (kPi / 2), square = angle * angle;
   double even[9] = {1}, odd[9] = {1};
   GRAMIAN_UNROLL

@@ -19,7 +19,7 @@ class Matern {
 
   GRAMIAN_INLINE Profile operator()(Vec r2) const {
     const Vec logarithm = log(r2), u = logarithm + shift_;
-    const Vec step = min(max(Eigen::internal::pfloor(u.raw), 0.0), last_);
+    const Vec step = min(max(floor(u), 0.0), last_);
     // The shift is whole, so this keeps all the digits of the logarithm.
     const Vec x = min(max(logarithm - (step - shift_), 0.0), 1.0) - 0.5;
 
@@ -28,17 +28,14 @@ class Matern {
     Vec height = 0.0, rate = 0.0;
     GRAMIAN_UNROLL
     for (Index first = 0; first < kTerms; first += kWidth) {
-      Eigen::internal::PacketBlock<Packet, kWidth> block;
-      GRAMIAN_UNROLL
-      for (Index lane = 0; lane < kWidth; ++lane) {
-        block.packet[lane] =
-            Vec::load(table_ + static_cast<Index>(steps[lane]) * kTerms + first).raw;
-      }
-      Eigen::internal::ptranspose(block);
+      Vec terms[kWidth];
+      load_transposed(
+          [&](Index lane) { return table_ + static_cast<Index>(steps[lane]) * kTerms + first; },
+          terms);
       GRAMIAN_UNROLL
       for (Index i = 0; i < kWidth; ++i) {
         rate = fma(rate, x, height);
-        height = fma(height, x, block.packet[i]);
+        height = fma(height, x, terms[i]);
       }
     }
     Vec value = exp(-height), fall = value * rate;  // -dk/du

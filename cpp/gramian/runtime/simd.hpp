@@ -76,6 +76,8 @@ GRAMIAN_INLINE Vec min(Vec a, Vec b) { return Eigen::internal::pmin(a.raw, b.raw
 GRAMIAN_INLINE Vec max(Vec a, Vec b) { return Eigen::internal::pmax(a.raw, b.raw); }
 GRAMIAN_INLINE Vec abs(Vec a) { return Eigen::internal::pabs(a.raw); }
 GRAMIAN_INLINE Vec sqrt(Vec a) { return Eigen::internal::psqrt(a.raw); }
+GRAMIAN_INLINE Vec floor(Vec a) { return Eigen::internal::pfloor(a.raw); }
+GRAMIAN_INLINE Vec rint(Vec a) { return Eigen::internal::print(a.raw); }
 // Zero in place of a subnormal result, which can take a hundred times longer to make and to use.
 GRAMIAN_INLINE Vec exp(Vec a) {
   const Mask tiny = a < -708.0;
@@ -84,14 +86,20 @@ GRAMIAN_INLINE Vec exp(Vec a) {
 }
 GRAMIAN_INLINE Vec log(Vec a) { return Eigen::internal::plog(a.raw); }
 
-// Loads the kWidth x kWidth block at `from` (rows `step` apart) by columns.
-GRAMIAN_INLINE void load_transposed(const double* from, Index step, Vec (&columns)[kWidth]) {
+// Loads by columns the kWidth x kWidth block whose row i begins at row(i).
+template <class Row>
+GRAMIAN_INLINE void load_transposed(const Row& row, Vec (&columns)[kWidth]) {
   Eigen::internal::PacketBlock<Packet, kWidth> block;
   GRAMIAN_UNROLL
-  for (Index i = 0; i < kWidth; ++i) block.packet[i] = Vec::load(from + i * step).raw;
+  for (Index i = 0; i < kWidth; ++i) block.packet[i] = Vec::load(row(i)).raw;
   Eigen::internal::ptranspose(block);
   GRAMIAN_UNROLL
   for (Index i = 0; i < kWidth; ++i) columns[i] = block.packet[i];
+}
+
+// The same for the block at `from`, with rows `step` apart.
+GRAMIAN_INLINE void load_transposed(const double* from, Index step, Vec (&columns)[kWidth]) {
+  load_transposed([=](Index i) { return from + i * step; }, columns);
 }
 
 GRAMIAN_INLINE void prefetch(const double* address) { Eigen::internal::prefetch(address); }

@@ -66,17 +66,6 @@ void predict_many(const Cholesky& factor, const Points& x, const Points& q, Cons
   });
 }
 
-// (L^-1 k(x, q))^T, in `storage`.
-Matrix whitened(const Cholesky& factor, const Points& x, const Points& q, Buffer& storage) {
-  const Index stride = padded_stride(x.size());
-  storage = Buffer(q.size() * stride);
-  const Matrix rows(storage.data(), q.size(), x.size(), stride);
-  gram(q, x, rows);
-  const auto mode = FloatMode::flushing(factor.can_flush());
-  factor.solve(rows.transposed(), Solve::kLower);
-  return rows;
-}
-
 }  // namespace
 
 Cholesky factor(const Cholesky& head, const Points& x, const double* noise, double jitter_floor) {
@@ -96,6 +85,16 @@ void predict(const Cholesky& factor, const Points& x, ConstMatrix q, ConstMatrix
     (queries.size() <= kFewQueries ? predict_few : predict_many)(
         factor, x, queries, alpha, means.middle_rows(j, queries.size()), own);
   }
+}
+
+Matrix whitened(const Cholesky& factor, const Points& x, const Points& q, Buffer& storage) {
+  const Index stride = padded_stride(x.size());
+  storage = Buffer(q.size() * stride);
+  const Matrix rows(storage.data(), q.size(), x.size(), stride);
+  gram(q, x, rows);
+  const auto mode = FloatMode::flushing(factor.can_flush());
+  factor.solve(rows.transposed(), Solve::kLower);
+  return rows;
 }
 
 void covariance(const Cholesky& factor, const Points& x, const Points& q, const Points& q2,

@@ -16,6 +16,9 @@ void predict(const Cholesky& factor, const Points& x, ConstMatrix q /* (m, d) */
              ConstMatrix alpha /* (n, c) */, Matrix means /* (m, c) */,
              double* variances /* (m,) */);
 
+// (L^-1 k(x, q))^T, in `storage`.
+Matrix whitened(const Cholesky& factor, const Points& x, const Points& q, Buffer& storage);
+
 // out (q, q2) = k(q, q2) - k(q, x) K^-1 k(x, q2); exactly symmetric if q and q2 are one object.
 void covariance(const Cholesky& factor, const Points& x, const Points& q, const Points& q2,
                 Matrix out);

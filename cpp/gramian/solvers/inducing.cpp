@@ -88,11 +88,9 @@ void pull_back_strip(const GramView& view, Index j, Panels weights, double* grad
 // (inner^-1 l^-1 k(z, q))^T, in `storage`.
 Matrix twice_whitened(const Points& z, ConstMatrix l, ConstMatrix inner, const Points& q,
                       Buffer& storage) {
-  storage = Buffer(q.size() * z.size());
-  const Matrix rows(storage.data(), q.size(), z.size());
-  gram(q, z, rows);
+  const Matrix rows = dense::whitened(Cholesky(l), z, q, storage);
   const auto mode = flushing_for(l);
-  for (const ConstMatrix& each : {l, inner}) Cholesky(each).solve(rows.transposed(), Solve::kLower);
+  Cholesky(inner).solve(rows.transposed(), Solve::kLower);
   return rows;
 }
 

@@ -276,7 +276,22 @@ def test_calls_that_it_cannot_serve_name_the_dense_solver(rng):
     with pytest.raises(NotImplementedError, match=r"Custom.*gm\.Dense\(\)"):
         gm.GP(gm.Custom(squared_exponential), solver=gm.Vecchia()).condition(X, y)
     with pytest.raises(NotImplementedError, match=r"gm\.Dense\(\)"):
-        gm.GP(gm.RBF(), 0.1, solver=gm.Vecchia(5)).condition(X, y).predict_gradient(X)
+        gm.GP(gm.RBF(), 0.1, solver=gm.Vecchia(5)).condition(X, y).sample_functions(1)
+
+
+@pytest.mark.parametrize("neighbors", [1, 5, 40])
+@pytest.mark.usefixtures("small_blocks")
+def test_slopes_are_those_of_its_own_predictions(rng, neighbors):
+    (X, y), Q = field(rng, 200), rng.random((21, 2))
+    kernel = gm.Matern([0.3, 0.5], nu=2.5) + 0.3 * gm.Linear() * gm.Periodic(1.0, 0.7)
+    gp = gm.GP(kernel, 0.05, "linear", gm.Vecchia(neighbors))
+    post = gp.condition(X, np.column_stack([y, y**2]), y_var=0.1 * rng.random(200))
+    found, h = post.predict_gradient(Q), 1e-6
+    for j, step in enumerate(h * np.eye(2)):
+        ahead, behind = post.predict(Q + step), post.predict(Q - step)
+        assert_allclose(found.d_mean[:, j], (ahead.mean - behind.mean) / (2 * h), atol=1e-6)
+        assert_allclose(found.d_var[:, j], (ahead.var - behind.var) / (2 * h), atol=1e-6)
+    assert post.predict_gradient(Q[:0]).d_mean.shape == (0, 2, 2)
 
 
 @pytest.mark.parametrize(

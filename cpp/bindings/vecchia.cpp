@@ -51,6 +51,16 @@ py::tuple krige(const Points& x, const Array& noise, const LocalIndices& sets, c
   return py::make_tuple(means.array, variances.array, weights.array);
 }
 
+// Returns (k, (c + 1) d).
+Array slopes(const Points& x, const Array& noise, const LocalIndices& sets, const Array& values,
+             double floor) {
+  const vecchia::Block block = block_of(x, noise, sets, values);
+  const ConstMatrix given = view(values);
+  const Result out(block.sets.rows, (given.cols + 1) * x.kernel().dimension());
+  compute([&] { vecchia::slopes(block, given, floor, out.matrix); });
+  return out.array;
+}
+
 Array propagate(const Indices& order /* (m,) */, const Indices& neighbors /* (m, k) */,
                 const Array& weights /* (m, k) */, const Array& innovations /* (m, count) */) {
   const ConstMatrix given = view(weights), start = view(innovations);
@@ -107,6 +117,7 @@ void bind_vecchia(py::module_& module) {
   module.def("vecchia_whiten", whiten);
   module.def("vecchia_gradient", gradient);
   module.def("vecchia_krige", krige);
+  module.def("vecchia_slopes", slopes);
   module.def("vecchia_propagate", propagate);
 }
 

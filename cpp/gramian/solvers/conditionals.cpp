@@ -248,4 +248,20 @@ void Conditionals::pull_back(const double* u, const double* v, double jitter, do
   }
 }
 
+void Conditionals::slopes(const double* v, double* out) const {
+  const Kernel& kernel = block_.points.kernel();
+  const Index last = size_ - 1, step = kernel.features() * kLanes;
+  std::fill_n(out, kernel.dimension() * kLanes, 0.0);
+  Pairs pairs;
+  pairs.zipped = true;
+  for (Index first = 0; first < last; first += kBatch) {
+    pairs.rows = std::min(kBatch, last - first);
+    for (Index r = 0; r < pairs.rows; ++r) {
+      pairs.a[r] = &whole_.panels[(first + r) * step];
+      pairs.b[r] = &whole_.panels[last * step];
+    }
+    kernel.pull_back(pairs, whole_.tape.data(), v + first * kLanes, {nullptr, out});
+  }
+}
+
 }  // namespace gramian::vecchia

@@ -52,6 +52,9 @@ class Conditionals {
   void solve(double* v, Index count) const;
   // Adds u^T dK v to sums (parameters + 1, kLanes): by each log parameter, then by the noise.
   void pull_back(const double* u, const double* v, double jitter, double* sums);
+  // Writes out (dimension, kLanes): the derivative by the target's coordinates of v^T k*, for a
+  // vector v over the neighbours.
+  void slopes(const double* v, double* out) const;
 
  private:
   // The members' features under one kernel, and their pairs in the triangle from a given row.

@@ -49,6 +49,25 @@ void whiten_target(const Conditionals& sets, Index lane, Index target, ConstMatr
   for (Index c = 0; c < values.cols; ++c) out[c] *= sets.precision_root(lane);
 }
 
+// Factors each set on the lowest rung from the floor that holds for its own neighbours.
+void factor_neighbors(Conditionals& sets, Index lanes, double jitter_floor) {
+  Conditionals::Lanes jitters = everywhere(jitter_floor);
+  std::array<bool, kLanes> held{};
+  climb({jitter_floor}, [&](double jitter) {
+    for (Index lane = 0; lane < lanes; ++lane) {
+      if (!held[lane]) jitters[lane] = jitter;
+    }
+    sets.factor(jitters);
+    Breakdown any;
+    for (Index lane = 0; lane < lanes; ++lane) {
+      const Breakdown pivot = held[lane] ? Breakdown() : sets.breakdown(lane, false);
+      held[lane] = !pivot;
+      if (pivot) any = pivot;
+    }
+    return any;
+  });
+}
+
 }  // namespace
 
 Whitening whiten(const Block& block, ConstMatrix values, double jitter_floor, Matrix out) {
@@ -117,21 +136,7 @@ void krige(const Block& block, ConstMatrix values, double jitter_floor, Matrix m
            double* variances, Matrix weights) {
   fill(means, 0);
   for_batches(block, [&](Conditionals& sets, Index, Index first, Index lanes) {
-    Conditionals::Lanes jitters = everywhere(jitter_floor);
-    std::array<bool, kLanes> held{};
-    climb({jitter_floor}, [&](double jitter) {
-      for (Index lane = 0; lane < lanes; ++lane) {
-        if (!held[lane]) jitters[lane] = jitter;
-      }
-      sets.factor(jitters);
-      Breakdown any;
-      for (Index lane = 0; lane < lanes; ++lane) {
-        const Breakdown pivot = held[lane] ? Breakdown() : sets.breakdown(lane, false);
-        held[lane] = !pivot;
-        if (pivot) any = pivot;
-      }
-      return any;
-    });
+    factor_neighbors(sets, lanes, jitter_floor);
     for (Index lane = 0; lane < lanes; ++lane) {
       sets.add_mean(lane, values, 1, means.at(first + lane));
       variances[first + lane] = std::max(sets.latent_variance(lane), 0.0);
@@ -139,6 +144,25 @@ void krige(const Block& block, ConstMatrix values, double jitter_floor, Matrix m
     if (weights.rows > 0) {
       copy(ConstMatrix(sets.weights(), weights.cols, lanes, kLanes),
            weights.middle_rows(first, lanes).transposed());
+    }
+    return true;
+  });
+}
+
+void slopes(const Block& block, ConstMatrix values, double jitter_floor, Matrix out) {
+  const Index last = block.sets.cols - 1, d = block.points.kernel().dimension(), c = values.cols;
+  for_batches(block, [&](Conditionals& sets, Index, Index first, Index lanes) {
+    factor_neighbors(sets, lanes, jitter_floor);
+    const Scratch v(last * kLanes), sums(d * kLanes);
+    for (Index column = 0; column <= c; ++column) {
+      for (Index at = 0; at < last * kLanes; ++at) {
+        v[at] = column < c ? values(sets.member(at % kLanes, at / kLanes), column)
+                           : -2 * sets.weights()[at];
+      }
+      if (column < c) sets.solve(v.data(), last);
+      sets.slopes(v.data(), sums.data());
+      copy(ConstMatrix(sums.data(), d, lanes, kLanes),
+           out.block(first, column * d, lanes, d).transposed());
     }
     return true;
   });

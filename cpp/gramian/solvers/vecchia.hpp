@@ -24,6 +24,10 @@ void gradient(const Block& block, ConstMatrix values, double weight, double jitt
 void krige(const Block& block, ConstMatrix values, double jitter_floor, Matrix means,
            double* variances, Matrix weights);
 
+// out (sets, (c + 1) dimension): the derivatives by each target's coordinates of those c means, and
+// then of minus the variance that its neighbours explain.
+void slopes(const Block& block, ConstMatrix values, double jitter_floor, Matrix out);
+
 // Going through `order`, adds to each row of draws the weighted rows of its neighbours.
 void propagate(const Index* order, Strided<const Index> neighbors, ConstMatrix weights,
                Matrix draws);

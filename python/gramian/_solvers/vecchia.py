@@ -263,18 +263,22 @@ class VecchiaFactor(NeighborFactor):
     def _query_sets(self, Z: Array, count: int, rows: Indices) -> Sets:
         return Sets.of(len(self.problem.X) + rows, self._nearest_data(Z[rows], count))
 
+    def _query_blocks(self, Q: Array) -> tuple[list[Indices], OnDemand]:
+        """Groups of queries, and for each a block with their nearest data."""
+        Z, count = self._surroundings(Q)
+        rows = by_region(Z)
+        groups = [rows[span] for span in _block_spans(len(Q), count)]
+        return groups, OnDemand(
+            lambda own: Block.of(self._query_sets(Z, count, own), self.problem, Q), groups
+        )
+
     def predict(self, Q: Array, variance: bool, part: Kernel) -> tuple[Array, Array]:
         return self.predict_on(None, Q, variance, part)
 
     def predict_on(
         self, client: Connection | None, Q: Array, variance: bool, part: Kernel
     ) -> tuple[Array, Array]:
-        Z, count = self._surroundings(Q)
-        rows = by_region(Z)
-        groups = [rows[span] for span in _block_spans(len(Q), count)]
-        items = OnDemand(
-            lambda own: Block.of(self._query_sets(Z, count, own), self.problem, Q), groups
-        )
+        groups, items = self._query_blocks(Q)
         summand = None if part is self.kernel else part
         results = Blocks(items, client).map(
             per_block.krige, self.kernel, self.noise, self.jitter, summand, False
@@ -283,6 +287,13 @@ class VecchiaFactor(NeighborFactor):
         for own, result in zip(groups, results, strict=True):
             means[own], variances[own], _ = result
         return means, variances
+
+    def predict_slopes(self, Q: Array) -> tuple[Array, Array]:
+        """Each query keeps its neighbours as it moves."""
+        slopes = np.empty((len(Q), self.problem.B.shape[1] + 1, Q.shape[1]))
+        for own, block in zip(*self._query_blocks(Q), strict=True):
+            slopes[own] = per_block.slopes(block, self.kernel, self.noise, self.jitter)
+        return slopes[:, :-1].transpose(0, 2, 1), slopes[:, -1]
 
     def _errors(self, Q: Array) -> Iterator[Errors]:
         Z, count = self._surroundings(Q)

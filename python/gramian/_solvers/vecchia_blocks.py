@@ -107,3 +107,9 @@ def krige(
     """Each target's k*ᵀK⁻¹B and variance from its neighbours alone, and if asked their weights."""
     summand = None if part is None else block.points(part)
     return core.vecchia_krige(*block.inputs(kernel, noise), block.B, jitter, summand, weights)
+
+
+def slopes(block: Block, kernel: Kernel, noise: float, jitter: float) -> Array:
+    """(k, c + 1, d): the derivatives by each target of its k*ᵀK⁻¹B, and lastly of -k*ᵀK⁻¹k*."""
+    flat = core.vecchia_slopes(*block.inputs(kernel, noise), block.B, jitter)
+    return flat.reshape(len(flat), block.B.shape[1] + 1, block.X.shape[1])

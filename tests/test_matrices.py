@@ -112,6 +112,58 @@ def test_small_variables_survive_beside_large_ones(n, coupling, rng):
     assert np.abs((M @ M - K) / np.outer(deviation, deviation)).max() < 1e-6
 
 
+@pytest.mark.parametrize("n", [3, 23, 60, 130])
+@pytest.mark.parametrize("share", [0.1, 0.5, 3], ids=["low", "half", "full"])
+@pytest.mark.parametrize("decades", [3, 6, 70])
+def test_correlated_variables_in_any_units_keep_their_accuracy(n, share, decades, rng):
+    data = rng.standard_normal((int(share * n) + 2, n))
+    for exponents in rng.choice([-1, 1], n), rng.uniform(-1, 1, n):
+        K = np.cov(data * 10.0 ** (decades * exponents), rowvar=False)
+        K[1] = K[:, 1] = 0
+        M, deviation = gm.sqrt_psd(K), np.sqrt(K.diagonal())
+        live = deviation > 0
+        assert_array_equal(M, M.T)
+        error = np.abs(M @ M - K)[np.ix_(live, live)] / np.outer(deviation[live], deviation[live])
+        assert error.max() < 1e-6
+        assert np.linalg.eigvalsh(M)[0] >= -100 * EPS * np.abs(M).sum(axis=0).max()
+
+
+@pytest.mark.parametrize(
+    ("F", "exponents"),
+    [
+        ([[3, -1], [1, 3], [-1, -1], [-3, -1]], [20, 20, -20, 0]),
+        ([[0, -3], [1, -1], [-3, 1], [-1, -1]], [0, 20, 0, 20]),
+    ],
+)
+def test_the_eigensolver_converges_in_any_units(F, exponents):
+    C, units = np.inner(F, F), 10.0 ** np.array(exponents)
+    M = gm.sqrt_psd(C * np.outer(units, units))
+    assert_allclose(M @ M / np.outer(units, units), C, atol=1e-6)
+
+
+@pytest.mark.parametrize("call", [gm.sqrt_psd, gm.spectrum])
+@pytest.mark.parametrize("n", [3, 30])
+def test_an_eigenvalue_that_overflows_is_refused(call, n):
+    with pytest.raises(ValueError, match="overflows"):
+        call(np.full((n, n), 1e308))
+
+
+@both
+def test_inverses_and_schur_complements_count_as_symmetric(lib):
+    noisy, cross = SINGULAR[::5, ::5] + 0.001 * np.eye(41), SINGULAR[::5]
+    for K in np.linalg.inv(noisy), SINGULAR - cross.T @ np.linalg.solve(noisy, cross):
+        L = lib.cholesky(K).L
+        assert_allclose(L @ L.T, K, atol=1e-8 * K.max())
+
+
+@both
+def test_no_points_suit_any_kernel(lib):
+    kernel = gm.RBF([1, 2])
+    assert lib.gram(kernel, []).shape == lib.gram(kernel, [], []).shape == (0, 0)
+    assert lib.gram(kernel, [], [[1, 2]]).shape == (0, 1)
+    assert gm.select_points(kernel, []).factor.shape == (0, 0)
+
+
 @both
 @pytest.mark.parametrize("call", ["cholesky", "sqrt_psd", "spectrum"])
 @pytest.mark.parametrize("n", [3, 70])

@@ -76,9 +76,11 @@ def variances(value: ArrayLike, name: str, n: int) -> Array:
     return np.full(n, array.ravel())
 
 
-def matrices(value: ArrayLike) -> tuple[Array, float]:
+def matrices(value: ArrayLike, stacked: bool = True) -> tuple[Array, float]:
     """Square matrices, and the precision they were held in. The core checks their entries."""
     array, held = _convert(value, "K")
+    if not stacked and array.ndim > 2:
+        raise ValueError(f"K must be one matrix, with shape (n, n), not {array.shape}")
     if array.ndim < 2 or array.shape[-1] != array.shape[-2]:
         raise ValueError(f"K must be square, with shape (n, n) or (..., n, n), not {array.shape}")
     narrow = held.itemsize < 8 and held.kind == "f"
@@ -102,6 +104,15 @@ def integer(value: Any, name: str, least: int = 0, most: float = math.inf) -> in
         raise TypeError(f"{name} must be an integer, not {value!r}")
     _check_limits(int(value), name, least, most)
     return int(value)
+
+
+def refuse_masked(value: ArrayLike, name: str) -> None:
+    """Refuse masked entries, whose hidden values a conversion would let through."""
+    listed = isinstance(value, list | tuple)
+    for position, item in enumerate(value if listed else [value]):
+        if isinstance(item, np.ndarray) and type(item) is not np.ndarray and np.ma.is_masked(item):
+            index = (position,) * listed + _first(np.ma.getmaskarray(item))
+            raise ValueError(f"{name} has a masked entry{_at(index)}. Drop or fill masked points")
 
 
 def representable(result: Array) -> Array:
@@ -130,7 +141,7 @@ def _check_limits(value: float, name: str, least: float, most: float) -> None:
 def _convert(value: ArrayLike, name: str) -> tuple[Array, np.dtype[Any]]:
     if core.is_plain(value):
         return value, _FLOAT64
-    _refuse_masked(value, name)
+    refuse_masked(value, name)
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -142,14 +153,6 @@ def _convert(value: ArrayLike, name: str) -> tuple[Array, np.dtype[Any]]:
             return np.require(array, np.float64, ["C", "A"]), array.dtype
     except OverflowError as error:
         raise ValueError(f"{name} holds a number too large for float64") from error
-
-
-def _refuse_masked(value: ArrayLike, name: str) -> None:
-    listed = isinstance(value, list | tuple)
-    for position, item in enumerate(value if listed else [value]):
-        if isinstance(item, np.ndarray) and type(item) is not np.ndarray and np.ma.is_masked(item):
-            index = (position,) * listed + _first(np.ma.getmaskarray(item))
-            raise ValueError(f"{name} has a masked entry{_at(index)}. Drop or fill masked points")
 
 
 def _refuse_other_than_numbers(array: np.ndarray[Any, Any], name: str) -> None:

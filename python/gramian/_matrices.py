@@ -32,20 +32,24 @@ def gram(kernel: Kernel, X: ArrayLike, Y: ArrayLike | None = None) -> Array:
     -------
     ndarray, shape (n, m)
     """
-    rows, columns = checked_pair(X, Y)
+    kernel = checked_kernel(kernel)
+    rows, columns = checked_pair(kernel, X, Y)
     n, m = len(rows), len(rows if columns is None else columns)
     _memory.require(n * m, "this Gram matrix")
-    return checked_kernel(kernel)._compiled(rows.shape[1]).gram(rows, columns)
+    return kernel._compiled(rows.shape[1]).gram(rows, columns)
 
 
-def checked_pair(X: ArrayLike, Y: ArrayLike | None) -> tuple[Array, Array | None]:
-    """The two sets of points of a Gram matrix."""
+def checked_pair(kernel: Kernel, X: ArrayLike, Y: ArrayLike | None) -> tuple[Array, Array | None]:
+    """The two sets of points of a Gram matrix. Without points, the kernel says how many columns."""
     rows = _checks.points(X, "X")
+    if not len(rows):
+        rows = rows.reshape(0, max(rows.shape[1], kernel._fewest_columns()))
     if Y is None:
         return rows, None
     _checks.column_names(Y, "Y", _checks.column_names(X, "X"))
     columns = _checks.points(Y, "Y", rows.shape[1] if len(rows) else None, "X")
-    return rows.reshape(len(rows), columns.shape[1]), columns
+    d = (columns if len(columns) else rows).shape[1]
+    return rows.reshape(len(rows), d), columns.reshape(len(columns), d)
 
 
 def product(a: Array, b: Array) -> Array:
@@ -153,7 +157,8 @@ def jitter_ceiling(max_jitter: float | None, eps: float) -> float:
 def sqrt_psd(K: ArrayLike, rtol: float | None = None) -> Array:
     """Return the symmetric M with M² = K, setting slightly negative eigenvalues to zero.
 
-    A matrix of low numerical rank r takes O(n² r) time, not O(n³).
+    A matrix of low numerical rank r takes O(n² r) time, not O(n³). Variables in very different
+    units each keep their own accuracy.
 
     Parameters
     ----------
@@ -200,9 +205,7 @@ def spectrum(K: ArrayLike) -> Spectrum:
     -------
     Spectrum
     """
-    array, eps = _checks.matrices(K)
-    if array.ndim > 2:
-        raise ValueError(f"K must be one matrix, with shape (n, n), not {array.shape}")
+    array, eps = _checks.matrices(K, stacked=False)
     _memory.require(2 * array.size, "this spectrum")
     return diagnose(np.linalg.eigvalsh(core.symmetric(array, eps)), eps)
 
@@ -247,12 +250,13 @@ def select_points(
     -------
     Selection
     """
-    points = _checks.points(X, "X")
+    kernel = checked_kernel(kernel)
+    points = checked_pair(kernel, X, None)[0]
     n = len(points)
     wanted = n if count is None else min(n, _checks.integer(count, "count"))
     tolerance = max(PIVOT_TOLERANCE, 0 if tol is None else _checks.number(tol, "tol", least=0))
     rank = affordable_rank(n, wanted)
-    compiled = checked_kernel(kernel)._compiled(points.shape[1])
+    compiled = kernel._compiled(points.shape[1])
     indices, factor, residual, finished = compiled.select(points, rank, tolerance, False)
     if rank < wanted and not finished:
         raise MemoryError(

@@ -135,9 +135,9 @@ class Spectrum:
         n = len(self.eigenvalues)
         if self._indefinite:
             return (
-                "Advice: this is not a covariance matrix. Check the kernel, its distance and any "
-                "rounding of the entries; if that error is expected, clip it by passing rtol to "
-                "sqrt_psd."
+                "Advice: this is not a covariance matrix. Check the kernel and its distance. If "
+                "the entries were rounded, or are differences of larger numbers as in a posterior "
+                "covariance, the error is expected: clip it by passing rtol to sqrt_psd."
             )
         if self.rank == n and self.condition > _ILL_CONDITIONED:
             return (
@@ -162,7 +162,7 @@ def diagnose(eigenvalues: ArrayLike, eps: float) -> Spectrum:
     Parameters
     ----------
     eigenvalues : array_like of shape (n,)
-        All the eigenvalues, finite, as `numpy.linalg.eigvalsh` returns them.
+        All the eigenvalues, as `numpy.linalg.eigvalsh` returns them.
     eps : float
         The machine epsilon of the type that the matrix was given in.
 
@@ -177,7 +177,8 @@ def diagnose(eigenvalues: ArrayLike, eps: float) -> Spectrum:
     if n == 0:
         return Spectrum(values, 0.0, 0, 0, 1.0, "undetermined", None)
 
-    eps = float(eps)  # a float32 scalar would drag the threshold into its own range
+    if not np.isfinite(values).all():
+        raise ValueError("an eigenvalue of K overflows")
     largest, smallest = float(values[0]), float(values[-1])
     threshold = max(n, 100) * eps * max(largest, -smallest)
     decay: Decay = "undetermined"

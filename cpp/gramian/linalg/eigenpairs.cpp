@@ -74,6 +74,8 @@ void Eigenpairs::of_symmetric(ConstMatrix a, double spread, double* values, Matr
   diagonal.resize(n), work.resize(n), beside.resize(n - 1), reflections.resize(n - 1);
   Eigen::internal::tridiagonalization_inplace(q, diagonal, beside, reflections, work, true);
   eigen.computeFromTridiagonal(diagonal, beside);
+  // Stretching makes that test stricter, and now and then too strict to be met.
+  if (eigen.info() != Eigen::Success && stretch > 1) return of_symmetric(a, 1, values, vectors);
   if (eigen.info() != Eigen::Success) throw std::runtime_error("the eigensolver did not converge");
   const Scratch storage(n * n);
   const Matrix sorted(storage.data(), n, n);

@@ -166,7 +166,8 @@ Pivoted pivoted_cholesky(const std::vector<double>& diagonal, Column column, Piv
   Pivoted result;
   std::vector<Index>& indices = result.indices;
   std::vector<double> pivot_rows;
-  const Index halfway = rule.seek_low_rank && rule.max_rank / 2 > 16 ? rule.max_rank / 2 : -1;
+  const bool may_give_up = rule.seek_low_rank && rule.max_rank < n && rule.max_rank / 2 > 16;
+  const Index halfway = may_give_up ? rule.max_rank / 2 : -1;
   Index next_run = std::max(kRunsFromRank, kRunsFromSize / (n + 1));
   for (Index r = 0;;) {
     const Candidate next = all.next();

@@ -4,6 +4,7 @@
 #include <iomanip>
 #include <limits>
 
+#include "gramian/linalg/graded.hpp"
 #include "gramian/linalg/pivoted.hpp"
 #include "gramian/linalg/product.hpp"
 #include "gramian/linalg/symmetric.hpp"
@@ -14,11 +15,15 @@ namespace gramian {
 namespace {
 
 constexpr Index kSeekLowRankFrom = 24;
+// Below this ratio between variances, rounding on the scale of the largest harms none of them.
+constexpr double kGradedFrom = 1e5;
 
 double largest_magnitude(const double* values, Index count, const RootOptions& options) {
   double largest = options.scale;
-  for (Index j = 0; j < count; ++j) largest = std::max(largest, std::abs(values[j]));
-  if (!std::isfinite(largest)) throw std::invalid_argument("an eigenvalue of K overflows");
+  for (Index j = 0; j < count; ++j) {
+    if (!std::isfinite(values[j])) throw std::invalid_argument("an eigenvalue of K overflows");
+    largest = std::max(largest, std::abs(values[j]));
+  }
   return largest;
 }
 
@@ -84,8 +89,10 @@ double residual_norm(ConstMatrix lower, const std::vector<double>& diagonal, dou
 
 enum class Attempt { kDone, kUntouched, kOverwritten };
 
-// Replaces the lower triangle in `a` by its root if a few columns reproduce it to rounding.
-Attempt low_rank_root(Matrix a, const RootOptions& options, Eigenpairs& eigenpairs) {
+// Replaces the lower triangle in `a` by its root if `max_rank` columns reproduce it to rounding.
+// decompose(f, values, vectors) writes the eigenpairs of F F^T, or returns false.
+Attempt root_from_columns(Matrix a, Index max_rank, const RootOptions& options,
+                          FunctionRef<bool(Matrix, double*, Matrix)> decompose) {
   const Index n = a.rows;
   std::vector<double> diagonal(n);
   for (Index i = 0; i < n; ++i) diagonal[i] = a(i, i);
@@ -94,18 +101,19 @@ Attempt low_rank_root(Matrix a, const RootOptions& options, Eigenpairs& eigenpai
     std::copy_n(a.at(j), j, out);
     for (Index i = j; i < n; ++i) out[i] = a(i, j);
   };
-  const Pivoted pivoted = pivoted_cholesky(diagonal, column, {n / 3, 64 * options.epsilon, true});
+  const Pivoted pivoted =
+      pivoted_cholesky(diagonal, column, {max_rank, 64 * options.epsilon, true});
   if (!pivoted.finished) return Attempt::kUntouched;
 
   // A small diagonal does not prove that the rest of the residual is small.
-  const ConstMatrix f = pivoted.factor();
-  const double spread = diagonal_spread(a);
+  const Matrix f = pivoted.factor();
   multiply(f, f.transposed(), a, Update::kSubtract, 0);
-  const double norm = residual_norm(a, diagonal, 4 * static_cast<double>(n) * options.epsilon);
+  const auto roundings = static_cast<double>(4 * std::max(n, kSeekLowRankFrom));
+  const double norm = residual_norm(a, diagonal, roundings * options.epsilon);
   if (!std::isfinite(norm)) return Attempt::kOverwritten;
   const Scratch values(f.cols), storage(n * f.cols);
   const Matrix vectors(storage.data(), n, f.cols);
-  eigenpairs.of_outer_product(f, spread, values.data(), vectors);
+  if (!decompose(f, values.data(), vectors)) return Attempt::kOverwritten;
   // No eigenvalue of K lies below minus the norm of the residual.
   if (norm > options.rtol * largest_magnitude(values.data(), f.cols, options)) {
     return Attempt::kOverwritten;
@@ -114,13 +122,17 @@ Attempt low_rank_root(Matrix a, const RootOptions& options, Eigenpairs& eigenpai
   return Attempt::kDone;
 }
 
-}  // namespace
-
-void sqrt_psd(ConstMatrix k, const RootOptions& options, Eigenpairs& eigenpairs, Matrix root) {
+// The root, with errors that are small beside the largest eigenvalue.
+void quick_root(ConstMatrix k, double spread, const RootOptions& options, Eigenpairs& eigenpairs,
+                Matrix root) {
   const Index n = k.rows;
   read_symmetric(k, options.epsilon, root);
   if (n >= kSeekLowRankFrom) {
-    const Attempt attempt = low_rank_root(root, options, eigenpairs);
+    const Attempt attempt =
+        root_from_columns(root, n / 3, options, [&](Matrix f, double* values, Matrix vectors) {
+          eigenpairs.of_outer_product(f, spread, values, vectors);
+          return true;
+        });
     if (attempt == Attempt::kDone) return;
     if (attempt == Attempt::kOverwritten) read_symmetric(k, options.epsilon, root);
   }
@@ -128,13 +140,44 @@ void sqrt_psd(ConstMatrix k, const RootOptions& options, Eigenpairs& eigenpairs,
   double* values = storage.data();
   const Matrix vectors(values + n, n, n);
   if (n <= kLargestSmallEigenproblem) {
-    eigenpairs.of_symmetric(root, diagonal_spread(root), values, vectors);
+    eigenpairs.of_symmetric(root, spread, values, vectors);
   } else {
     mirror_lower(root);
     options.large(root, values, vectors);
   }
   refuse_negative(values, n, options);
   rebuild(values, vectors, root);
+}
+
+// Whether the square of the root has lost half its digits on the scale of some variables, as seen
+// in its product with one irregular vector.
+bool swamps_a_variable(ConstMatrix k, ConstMatrix root, double epsilon) {
+  const Index n = k.rows;
+  const Scratch probe(n), image(n);
+  for (Index i = 0; i < n; ++i) {
+    probe[i] = k(i, i) > 0 ? (2 + std::sin(static_cast<double>(i))) / std::sqrt(k(i, i)) : 0;
+  }
+  for (Index i = 0; i < n; ++i) image[i] = dot(root.at(i), probe.data(), n);
+  for (Index i = 0; i < n; ++i) {
+    const double error = dot(root.at(i), image.data(), n) - dot(k.at(i), probe.data(), n);
+    if (std::abs(error) * probe[i] > 10 * std::sqrt(epsilon)) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void sqrt_psd(ConstMatrix k, const RootOptions& options, Eigenpairs& eigenpairs, Matrix root) {
+  const double spread = diagonal_spread(k);
+  quick_root(k, spread, options, eigenpairs, root);
+  // A matrix that comes with a scale has no accuracy below the rounding of that scale.
+  if (spread < kGradedFrom || options.scale > 0 || !swamps_a_variable(k, root, options.epsilon))
+    return;
+  const Scratch storage(k.rows * k.rows);
+  const Matrix careful(storage.data(), k.rows, k.rows);
+  read_symmetric(k, options.epsilon, careful);
+  if (root_from_columns(careful, k.rows, options, &graded_eigenpairs) == Attempt::kDone)
+    copy(careful, root);
 }
 
 }  // namespace gramian

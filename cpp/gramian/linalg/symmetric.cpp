@@ -15,8 +15,7 @@ constexpr Index kBand = 32;
 
 class SymmetryCheck {
  public:
-  SymmetryCheck(ConstMatrix k, double epsilon)
-      : k_(k), tolerance_(static_cast<double>(std::max<Index>(k.rows, 100)) * epsilon) {}
+  SymmetryCheck(ConstMatrix k, double epsilon) : k_(k), epsilon_(epsilon) {}
 
   // Copies the rows [first, end) up to the diagonal. Returns whether they equal their mirror image.
   bool copy_band(Index first, Index end, Matrix lower) const {
@@ -50,16 +49,18 @@ class SymmetryCheck {
   // For a band that is not exactly symmetric, or not finite.
   bool band_is_tolerable(Index first, Index end) const {
     const Scratch scale(end);
+    const double share = tolerance();
     for (Index i = 0; i < end; ++i) scale[i] = std::sqrt(std::abs(k_(i, i)));
     for (Index j = 0; j < end; ++j) {
       for (Index i = std::max(first, j); i < end; ++i) {
-        if (!tolerable(i, j, scale[i] * scale[j])) return false;
+        if (!tolerable(i, j, scale[i] * scale[j], share)) return false;
       }
     }
     return true;
   }
 
   [[noreturn]] void throw_first_fault() const {
+    const double share = tolerance();
     for (Index i = 0; i < k_.rows; ++i) {
       for (Index j = 0; j < k_.rows; ++j) {
         if (std::isfinite(k_(i, j))) continue;
@@ -69,8 +70,8 @@ class SymmetryCheck {
     }
     for (Index i = 0; i < k_.rows; ++i) {
       for (Index j = i; j < k_.rows; ++j) {
-        if (tolerable(j, i, std::sqrt(std::abs(k_(i, i))) * std::sqrt(std::abs(k_(j, j)))))
-          continue;
+        const double scale = std::sqrt(std::abs(k_(i, i))) * std::sqrt(std::abs(k_(j, j)));
+        if (tolerable(j, i, scale, share)) continue;
         throw std::invalid_argument(message(
             std::setprecision(16), "K is not symmetric: K[", i, ", ", j, "] = ", k_(i, j),
             " but K[", j, ", ", i, "] = ", k_(j, i), ". If that is expected, pass (K + K.T) / 2"));
@@ -80,13 +81,19 @@ class SymmetryCheck {
   }
 
  private:
-  bool tolerable(Index i, Index j, double scale) const {
+  // Rounding in a sum of n terms; or in the last third of the digits, as an inverse leaves it.
+  double tolerance() const {
+    return std::max(static_cast<double>(std::max<Index>(k_.rows, 100)) * epsilon_,
+                    std::cbrt(epsilon_ * epsilon_));
+  }
+
+  bool tolerable(Index i, Index j, double scale, double share) const {
     const double gap = std::abs(k_(i, j) - k_(j, i));
-    return std::isfinite(gap) && gap <= tolerance_ * std::max(scale, std::abs(k_(i, j)));
+    return std::isfinite(gap) && gap <= share * std::max(scale, std::abs(k_(i, j)));
   }
 
   ConstMatrix k_;
-  double tolerance_;
+  double epsilon_;
 };
 
 }  // namespace

@@ -262,7 +262,7 @@ class Custom(Leaf):
                 return K
             try:
                 # Functions that expand squared distances are symmetric to half their digits.
-                return core.symmetric(K, max(_checks.matrices(result)[1], EPS**0.5 / 100))
+                return core.symmetric(K, max(_checks.matrices(result)[1], EPS**0.75))
             except ValueError as error:
                 raise ValueError(f"{name} must be symmetric. {error}") from None
 

@@ -17,8 +17,9 @@ _STEP = 1e-40
 
 def gram(kernel: k.Kernel, X: ArrayLike, Y: ArrayLike | None = None) -> Array:
     """K[i, j] = k(X[i], Y[j]), as `gramian.gram`."""
-    rows, columns = checked_pair(X, Y)
-    return evaluate(k.checked_kernel(kernel), rows, rows if columns is None else columns)  # type: ignore[no-any-return]
+    kernel = k.checked_kernel(kernel)
+    rows, columns = checked_pair(kernel, X, Y)
+    return evaluate(kernel, rows, rows if columns is None else columns)  # type: ignore[no-any-return]
 
 
 def diagonal(kernel: k.Kernel, X: Array) -> Array:

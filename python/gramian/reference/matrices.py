@@ -92,19 +92,18 @@ def clipped_root(K: Array, rtol: float, scale: float) -> Array:
 
 def spectrum(K: ArrayLike) -> Spectrum:
     """The eigenvalues and their diagnosis, as `gramian.spectrum`."""
-    array, eps = _symmetric(K)
-    if array.ndim > 2:
-        raise ValueError(f"K must be one matrix, with shape (n, n), not {array.shape}")
+    array, eps = _symmetric(K, stacked=False)
     return diagnose(np.linalg.eigvalsh(array), eps)
 
 
-def _symmetric(K: ArrayLike) -> tuple[Array, float]:
-    array, eps = _checks.matrices(K)
+def _symmetric(K: ArrayLike, stacked: bool = True) -> tuple[Array, float]:
+    array, eps = _checks.matrices(K, stacked)
     array = _checks.floats(array, "K")
     mirrored = array.swapaxes(-1, -2)
     deviation = np.sqrt(np.abs(np.diagonal(array, axis1=-2, axis2=-1)))
     scale = np.maximum(deviation[..., None] * deviation[..., None, :], np.abs(array))
-    asymmetric = np.abs(array - mirrored) > max(array.shape[-1], 100) * eps * scale
+    tolerance = max(max(array.shape[-1], 100) * eps, eps ** (2 / 3))
+    asymmetric = np.abs(array - mirrored) > tolerance * scale
     if asymmetric.any():
         raise ValueError(
             f"K is not symmetric at index {tuple(np.argwhere(asymmetric)[0].tolist())}"

@@ -273,14 +273,32 @@ def test_every_form_of_input_gives_the_same_result():
         np.testing.assert_array_equal(found, expected)
 
 
+def test_normalising_keeps_constants_and_ignores_units():
+    kernel, targets = RBF() + WhiteKernel(0.1), np.c_[y, np.full(37, 0.1)]
+    ours, theirs = both(X, targets, kernel, normalize_y=True, optimizer=None)
+    assert_agree(ours, theirs, Q, kernel.theta)
+    expected = ours.fit(X, Y).predict(Q, return_std=True)
+    found = ours.fit(X, 1e-100 * Y).predict(Q, return_std=True)
+    np.testing.assert_allclose(found, 1e-100 * np.array(expected), rtol=1e-9)
+    with pytest.raises(ValueError, match="overflows"):
+        ours.fit(X, 1e200 * y)
+
+
+def test_bounds_may_leave_no_room():
+    with pytest.warns(ConvergenceWarning, match="length_scale is close to the specified lower"):
+        model = Ours(RBF(1.0, (2.0, 2.0)), alpha=0.1).fit(X, y)
+    assert model.kernel_.length_scale == pytest.approx(2)
+
+
 def test_bad_input_is_refused():
     model = Ours(optimizer=None).fit(X, y)
     masked = np.ma.masked_greater(Q, 0.5)
     for bad, message in (Q * np.nan, "NaN"), (Q[:, :2], "2 features"), (masked, "masked"):
         with pytest.raises(ValueError, match=message):
             model.predict(bad)
-    with pytest.raises(TypeError, match="dates"):
-        Ours().fit(np.arange(37).astype("M8[D]")[:, None], y)
+    for form in np.asarray, pd.DataFrame:
+        with pytest.raises(TypeError, match="dates"):
+            Ours().fit(form(np.arange(37).astype("M8[D]")[:, None]), y)
     with pytest.raises(ValueError, match="negative variance at index 1"):
         Ours(alpha=np.r_[1, -np.ones(36)]).fit(X, y)
     with pytest.raises(TypeError, match="mixes"):

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn import gaussian_process
 from sklearn.base import clone
-from sklearn.gaussian_process.kernels import RBF, ConstantKernel
-from sklearn.preprocessing._data import _handle_zeros_in_scale
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
@@ -172,7 +171,7 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
         return result
 
     def _given_kernel(self) -> Any:
-        kernel = ConstantKernel() * RBF() if self.kernel is None else self.kernel
+        kernel = _default_kernel() if self.kernel is None else self.kernel
         parts = {} if isinstance(kernel, Kernel) else kernel.get_params()
         if any(isinstance(part, Kernel) for part in parts.values()):
             raise TypeError(
@@ -184,12 +183,13 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
     def _validated(self, X: ArrayLike, y: ArrayLike = "no_validation", **options: Any) -> Any:
         """scikit-learn's checks, and ours for what it would let through."""
         vectors = getattr(self.kernel, "requires_vector_input", True)
-        for name, given in ("X", X), ("y", y):
-            dated = isinstance(given, np.ndarray) and given.dtype.kind in "mM"
-            if np.ma.is_masked(given) or (vectors and dated):
-                _checks.floats(given, name)
+        _checks.refuse_masked(X, "X")
+        _checks.refuse_masked(y, "y")
         dtype = "numeric" if vectors else None
-        return validate_data(self, X, y, ensure_2d=vectors, dtype=dtype, **options)
+        result = validate_data(self, X, y, ensure_2d=vectors, dtype=dtype, **options)
+        if vectors:
+            _checks.floats(result[0] if isinstance(result, tuple) else result, "X")
+        return result
 
     def _keep_data(self, X: ArrayLike, y: ArrayLike) -> None:
         X, y = self._validated(X, y, multi_output=True, y_numeric=True)
@@ -201,8 +201,7 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
             )
         self._y_train_mean, self._y_train_std = np.zeros(t), np.ones(t)
         if self.normalize_y:
-            self._y_train_mean = values.mean(axis=0)
-            self._y_train_std = _handle_zeros_in_scale(values.std(axis=0))
+            self._y_train_mean, self._y_train_std = _mean_and_scale(values)
             y = (values - self._y_train_mean) / self._y_train_std
         self.X_train_, self.y_train_ = (X.copy(), y.copy()) if self.copy_X_train else (X, y)
 
@@ -254,8 +253,8 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
 
     def _constrained_optimization(self, obj_func: Any, initial_theta: Array, bounds: Array) -> Any:
         """One search. Subclasses of scikit-learn's estimator often replace this method."""
-        if self.optimizer != "fmin_l_bfgs_b":
-            return super()._constrained_optimization(obj_func, initial_theta, bounds)
+        if callable(self.optimizer):
+            return self.optimizer(obj_func, initial_theta, bounds=bounds)
         # The curvature grows as the number of values, so this slope stands for a fixed gain.
         return minimise(obj_func, initial_theta, bounds, 0.01 * self.y_train_.size**0.5)
 
@@ -274,6 +273,23 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
         factor = core.cholesky_view(np.ascontiguousarray(self.L_, dtype=float))
         alpha = self.alpha_.reshape(len(self.alpha_), -1)
         return Q, engine_for(self.kernel_, self.X_train_, Q), factor, alpha
+
+
+@cache
+def _default_kernel() -> Any:
+    """scikit-learn's own, which some of its releases hold fixed and others fit."""
+    return _Base(optimizer=None).fit([[0.0]], [0.0]).kernel_
+
+
+def _mean_and_scale(y: Array) -> tuple[Any, Any]:
+    """What `normalize_y` takes from each target, and divides it by. A constant keeps its units."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean, deviation = y.mean(axis=0), y.std(axis=0)
+    if not np.isfinite(deviation).all():
+        raise ValueError("the variance of y overflows float64. Change its units")
+    # As in scikit-learn, only the columns of a matrix may be constant merely to rounding.
+    rounding = 10 * EPS * np.minimum(1, np.abs(mean)) if y.ndim > 1 else 0
+    return mean, np.where(deviation > rounding, deviation, 1.0)[()]
 
 
 def _without_one_target(values: Array) -> Array:

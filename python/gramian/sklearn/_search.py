@@ -35,6 +35,8 @@ def minimise(objective: Any, theta: Array, bounds: Array, steep: float) -> tuple
         return minimize(objective, start, method="L-BFGS-B", jac=True, bounds=box, options=options)
 
     end, (low, high) = run(theta, bounds), bounds.T
+    if (low == high).all():  # SciPy then reports no slope
+        return end.x, objective(end.x)[0]
     for _ in range(_ROUNDS):
         slope = np.abs(np.clip(end.x - end.jac, low, high) - end.x).max()
         if slope <= steep:
@@ -67,9 +69,8 @@ class Space:
     def fitted(self, theta: Array) -> Any:
         """The kernel at the end of the search."""
         self._kernel.theta = theta
-        # scikit-learn's check is slow, so it runs only where it may have a warning to give.
-        if (np.abs(self.bounds.T - theta) <= 1e-4 * (1 + np.abs(theta))).any():
-            self._kernel._check_bounds_params()
+        if (at_bound := np.isclose(self.bounds, theta[:, None])).any():
+            _warn_of_bounds(self._kernel, at_bound)
         return self._kernel
 
 
@@ -95,6 +96,20 @@ class OwnSpace(Space):
 
     def fitted(self, theta: Array) -> Kernel:
         return self._model.with_theta(theta).kernel
+
+
+def _warn_of_bounds(kernel: Any, at_bound: Any) -> None:
+    """The words are scikit-learn's, since its users filter these warnings by their text."""
+    free = [(h, i) for h in kernel.hyperparameters if not h.fixed for i in range(h.n_elements)]
+    for row in np.flatnonzero(at_bound.any(axis=1)):
+        (parameter, i), side = free[row], at_bound[row].argmax()
+        which, remedy = [("lower", "Decreasing"), ("upper", "Increasing")][side]
+        warn(
+            f"The optimal value found for dimension {i} of parameter {parameter.name} is close to"
+            f" the specified {which} bound {parameter.bounds[i][side]}. {remedy} the bound and"
+            " calling fit again may find a better value.",
+            ConvergenceWarning,
+        )
 
 
 def _bounds(entry: Entry) -> tuple[float, float]:

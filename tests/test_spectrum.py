@@ -117,6 +117,22 @@ def test_the_wrong_class_is_never_named(layout, d):
             assert gm.spectrum(K + noise).decay != wrong, trial
 
 
+@pytest.mark.parametrize("layout", ["grid", "uniform"])
+@pytest.mark.parametrize("d", [1, 2, 3])
+def test_a_rational_quadratic_is_never_a_power_law(layout, d):
+    rng = np.random.default_rng(d)
+    for _ in range(40):
+        kernel = gm.RationalQuadratic(10 ** rng.uniform(-2.3, -0.5), 10 ** rng.uniform(-2, -0.5))
+        X = points(layout, int(rng.integers(40, 260)), d, rng)
+        assert gm.spectrum(gm.gram(kernel, X)).decay != "power", kernel
+
+
+def test_other_ordinary_kernels_are_named():
+    assert gm.spectrum(gm.gram(gm.RationalQuadratic(), LINE)).decay == "exponential"
+    assert gm.spectrum(gm.gram(gm.RBF() + 0.1 * gm.Matern(), LINE)).decay == "power"
+    assert gm.spectrum(matern(points("uniform", 300, 2), 0.5, 0.5)).decay == "power"
+
+
 @pytest.mark.parametrize("noise", [1e-10, 1e-6, 1e-2])
 def test_the_decay_shows_through_noise(noise):
     s = gm.spectrum(FOUNDING + noise * np.eye(201))

@@ -5,7 +5,8 @@ number of eigenvalues above a depth grows exponentially with that depth for a fi
 kernel, and as a power of it for an infinitely smooth one. Few, clustered or repeated points bend
 either curve towards the other, so each class is named only on its own evidence, never because the
 other fits worse. The tolerances are empirical: they lie short of the nearest look-alikes among
-RBF, periodic, spherical and Matérn (nu <= 10.5) matrices in one to three dimensions.
+RBF, periodic, rational quadratic, spherical and Matérn (nu <= 10.5) matrices in one to three
+dimensions.
 """
 
 from __future__ import annotations
@@ -32,9 +33,19 @@ _ILL_CONDITIONED = 1e10
 _POWER_MIN_COUNT = 20
 _POWER_SPANS = (5, 8)  # the ratio of a window's last index to its first
 _POWER_MAX_BEND = 0.0065  # root mean square misfit in log(index), over log(span) squared
+# A smooth kernel with detail on every scale, such as a rational quadratic, mimics exponents up to
+# this. Its last eigenvalues then steepen more, or less, than a rough kernel's on random points.
+_SHALLOW_EXPONENT = 1.7
+_ROUGH_STEEPENING = (2.0, 3.0)
 
 # A very smooth Matérn kernel has the spectrum of RBF for the first ten decades or so.
 _EXPONENTIAL_MIN_DEPTH = 27.0
+
+# A geometric decay adds as many eigenvalues with each unit of depth; a power law, ever more.
+_GEOMETRIC_MIN_COUNT = 16
+_GEOMETRIC_MAX_SHARE = 0.3  # of the distinct points
+_GEOMETRIC_GAIN = (0.6, 1.03)  # of the deeper half of the levels, over that of the shallower
+_GEOMETRIC_MAX_MISFIT = 0.0018  # of a parabola to the count, as a share of its range
 
 
 class _Growth(NamedTuple):
@@ -214,9 +225,11 @@ def _classify(values: Array, eps: float) -> tuple[Decay, float | None]:
     # The last eigenvalues describe the gaps between the points more than they do the kernel.
     distinct = len(signal) if signal[-1] > _CLIFF * resolution else n
     exponent = _power_exponent(depth[: distinct // 2])
-    if exponent is not None:
+    if exponent is not None and (exponent > _SHALLOW_EXPONENT or _ends_rough(depth, exponent)):
         return "power", exponent
-    if _is_exponential(depth, distinct):
+    if depth[-1] >= _EXPONENTIAL_MIN_DEPTH and (
+        _is_exponential(depth, distinct) or _is_geometric(depth, distinct)
+    ):
         return "exponential", None
     return "undetermined", None
 
@@ -238,19 +251,46 @@ def _power_exponent(depth: Array) -> float | None:
     return None
 
 
+def _ends_rough(depth: Array, exponent: float) -> bool:
+    """Tell whether the slope over the last quarter is that of a rough kernel with this exponent."""
+    first, last = int(0.75 * len(depth)), int(0.95 * len(depth))
+    slope = (depth[last] - depth[first]) / math.log((last + 1) / (first + 1))
+    return bool(_ROUGH_STEEPENING[0] < slope / exponent < _ROUGH_STEEPENING[1])
+
+
+def _counts(depth: Array, start: float) -> tuple[Array, Array]:
+    """Return levels from this depth to near the last, and how many eigenvalues lie above each."""
+    # Count as the effective degrees of freedom do, sum(value / (value + level)), which smooths
+    # the steps that equal eigenvalues make.
+    levels = np.linspace(start, depth[-1] - 2.5, 24)
+    return levels, (1 / (1 + np.exp(depth - levels[:, None]))).sum(axis=1)
+
+
+def _slopes(x: Array, y: Array) -> tuple[float, float]:
+    """Return the slope over the first half of the points, and over the second."""
+    half = len(x) // 2
+    return np.polyfit(x[:half], y[:half], 1)[0], np.polyfit(x[half:], y[half:], 1)[0]
+
+
+def _misfit(x: Array, y: Array, degree: int) -> float:
+    return float(np.std(np.polyval(np.polyfit(x, y, degree), x) - y))
+
+
+def _is_geometric(depth: Array, distinct: int) -> bool:
+    """Tell whether the count grows no faster than the depth, over the deepest decades."""
+    if not _GEOMETRIC_MIN_COUNT <= len(depth) < _GEOMETRIC_MAX_SHARE * distinct:
+        return False
+    levels, counts = _counts(depth, depth[-1] - 22)
+    shallow, deep = _slopes(levels, counts)
+    steady = _GEOMETRIC_GAIN[0] * shallow < deep < _GEOMETRIC_GAIN[1] * shallow
+    return bool(steady and _misfit(levels, counts, 2) < _GEOMETRIC_MAX_MISFIT * np.ptp(counts))
+
+
 def _is_exponential(depth: Array, distinct: int) -> bool:
     """Tell whether the count grows as a steady power of the depth, down to rounding level."""
-    if depth[-1] < _EXPONENTIAL_MIN_DEPTH:
-        return False
-    # Count as the effective degrees of freedom do, sum(value / (value + level)), which smooths
-    # the steps that equal eigenvalues make. The margins keep clear of both ends of the spectrum.
-    levels = np.linspace(4.0, depth[-1] - 2.5, 24)
-    counts = (1 / (1 + np.exp(depth - levels[:, None]))).sum(axis=1)
-    x, y = np.log(levels), np.log(counts)
-    half = len(levels) // 2
-    rate = np.polyfit(x[:half], y[:half], 1)[0]
-    rise = np.polyfit(x[half:], y[half:], 1)[0] - rate
-    misfit = np.std(np.polyval(np.polyfit(x, y, 3), x) - y)
+    x, y = np.log(_counts(depth, 4.0))
+    rate, deep_rate = _slopes(x, y)
+    rise, misfit = deep_rate - rate, _misfit(x, y, 3)
     # Running out of points imitates a fast decay: the fewer to spare, the closer the fit must be.
     spare = 1 - len(depth) / distinct
     return any(

@@ -296,3 +296,47 @@ def test_fits_from_several_threads():
 def test_bad_arguments(arguments, error, text):
     with pytest.raises(error, match=text):
         gm.fit(**{"X": [0, 1], "y": [1, 2], **arguments})
+
+
+@pytest.mark.parametrize("noise", [None, 0, gm.Fixed(1e-30)], ids=repr)
+@pytest.mark.filterwarnings("ignore::gramian.JitterWarning")
+def test_repeats_of_exact_data_do_not_shrink_the_amplitude(noise):
+    x, gp = np.linspace(0, 1, 10), gm.GP(gm.Matern(nu=2.5), noise)
+    y = np.sin(20 * x) + np.cos(7 * x)
+    once, often = gp.fit(x, y), gp.fit(np.tile(x, 20), np.tile(y, 20))
+    assert_allclose(often.predict([0.5, 2]).std, once.predict([0.5, 2]).std, rtol=0.15)
+
+
+@pytest.mark.parametrize("kernel", [gm.Linear(), gm.Linear() + gm.RBF()], ids=repr)
+def test_a_linear_kernel_far_from_the_origin(kernel):
+    x, y = wave()
+    post = gm.GP(kernel).fit(2000 + x, 3 * x + y / 10)
+    assert_allclose(post.predict_mean([2040]), 120, rtol=0.02)
+
+
+@pytest.mark.parametrize(("count", "error", "wild"), [(1, 1e6, 1), (30, 1e5, 1), (30, 1e15, 0)])
+def test_points_with_huge_errors_take_no_part(count, error, wild, rng):
+    x, y = wave()
+    y_var, bad = np.full(50, 0.005), rng.permutation(50) < count
+    y_var[bad], y[bad] = error**2, wild * error * rng.standard_normal(count)
+    gp = gm.GP(gm.RBF())
+    whole, rest = gp.fit(x, y, y_var=y_var), gp.fit(x[~bad], y[~bad], y_var=0.005)
+    assert_allclose(whole.predict_mean(x), rest.predict_mean(x), atol=2e-3)
+    assert_allclose(whole.predict(x).std, rest.predict(x).std, rtol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("prior", "text"),
+    [(stats.lognorm(-1), "does not allow"), (stats.lognorm(1, scale=[1, 2]), "a Param for each")],
+)
+def test_priors_that_are_no_density_of_one_number(prior, text):
+    with pytest.raises(ValueError, match=text):
+        gm.Param(1, prior=prior)
+
+
+def test_a_kernel_that_holds_a_large_offset():
+    x, y = wave()
+    post = gm.GP(gm.RBF() + 1, mean=0).fit(x, y + 3e4)
+    assert_allclose(
+        post.predict_mean(x) - 3e4, gm.GP(gm.RBF()).fit(x, y).predict_mean(x), atol=0.02
+    )

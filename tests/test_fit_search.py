@@ -108,3 +108,10 @@ def test_the_bar(monkeypatch, capsys, asked, terminal, patience, shown):
     monkeypatch.setattr(progress, "_is_watched", lambda: terminal)
     gm.fit([0, 1, 2, 3], [0, 1, 1.5, 1], progress=asked)
     assert ("fitting" in capsys.readouterr().err) == shown
+
+
+def test_a_slope_of_nan_ends_the_climb():
+    summit = climb(
+        lambda x: Known(x, 0.0, np.array([1.0, np.nan]), np.full((2, 2), np.nan)), [0, 0], 1
+    )
+    assert_allclose(summit.x, 0)

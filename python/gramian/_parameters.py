@@ -40,12 +40,8 @@ class Param(Value):
         array = _checks.floats(value, "value")
         if array.ndim > 1:
             raise ValueError(f"value must be a number or a flat sequence, not shape {array.shape}")
-        if prior is not None and not (hasattr(prior, "logpdf") and hasattr(prior, "dist")):
-            raise TypeError(
-                f"prior must be a frozen continuous scipy.stats distribution, not {prior!r}"
-            )
         own = tuple(array.tolist()) if array.ndim else float(array)
-        vars(self).update(value=own, bounds=_checked_bounds(bounds), prior=prior)
+        vars(self).update(value=own, bounds=_checked_bounds(bounds), prior=_checked_prior(prior))
         low, high = self.limits
         if ((array < low) | (array > high)).any():
             raise ValueError(f"value {own} lies outside its bounds {self.bounds}")
@@ -161,6 +157,24 @@ def _checked_bounds(bounds: Any) -> tuple[float | None, float | None] | None:
     if high is not None and high <= (low or 0):
         raise ValueError(f"bounds must have low < high, not {bounds!r}. Fixed(value) holds a value")
     return low, high
+
+
+def _checked_prior(prior: Any) -> Any:
+    if prior is None:
+        return None
+    if not (hasattr(prior, "logpdf") and hasattr(prior, "dist")):
+        raise TypeError(
+            f"prior must be a frozen continuous scipy.stats distribution, not {prior!r}"
+        )
+    if any(np.ndim(item) for item in (*prior.args, *prior.kwds.values())):
+        raise ValueError(
+            f"prior must be of one number, not {_prior_code(prior)}. For a prior for each column,"
+            " give a list with a Param for each"
+        )
+    with np.errstate(all="ignore"):
+        if np.isnan(prior.support()).any():
+            raise ValueError(f"prior has arguments that SciPy does not allow: {_prior_code(prior)}")
+    return prior
 
 
 def _prior_code(prior: Any) -> str | None:

@@ -41,6 +41,7 @@ _SAME_PLAN = 0.2  # the change in a logarithm that does not call for a new one
 _WEAK_CURVATURE = 30.0
 _CLOSE = 0.2  # in log likelihood a point: a start this far below a summit may still pass it
 _AFFORDABLE = 2500  # points on which to spend a second climb on a mere suspicion
+_AMPLE = 2.0  # a variance that has not shrunk, in that of y
 _TIE = 1e-4
 
 
@@ -112,7 +113,7 @@ class _Fit:
 
     def run(self, restarts: Sequence[Array]) -> tuple[GP, FitReport]:
         """The best prior, and how it was found."""
-        space, floor = self.space, FLOORS[0]
+        space, floor = self.space, self.space.floor
         if not len(space.free) or (self.targets.flat and space.scalable):
             x = np.where(space.is_variance, space.derived(0.0, 1e-6), space.given)
             x = np.clip(x, space.low, space.high)
@@ -124,12 +125,24 @@ class _Fit:
         ]
         summits = [self._grow(first, [users])]
         summits += [self._grow([self._first_climb(x)], []) for x in restarts]
-        summit = _best(summits)
-        known = space.at(summit.x)[1] + self.targets.data.y_var.min()
-        if known < 10 * floor * self._variance(summit.x):
-            summit = self._climb(self.n, [self._absorbed(summit.x, floor)], summit, FLOORS[1])
-            floor = FLOORS[1]
-        return self._result(summit, floor)
+        return self._result(*self._lower_floor(_best(summits)))
+
+    def _lower_floor(self, summit: Summit) -> tuple[Summit, float]:
+        """Climb on with less jitter, for as long as it matters. Also gives the last floor."""
+        if self.space.floor < FLOORS[0] or not self._is_swamped(summit.x, 10 * FLOORS[0]):
+            return summit, self.space.floor
+        precise = self._climb(self.n, [self._absorbed(summit.x, FLOORS[0])], summit, FLOORS[1])
+        # On exact data the likelihood rises as the jitter falls, and the jitter falls with the
+        # amplitude. So an amplitude may have shrunk for no other reason, leaving narrow intervals.
+        exact = precise.value > summit.value + 1 and self._is_swamped(precise.x, self.n * FLOORS[1])
+        if not exact or self._variance(precise.x) > _AMPLE or self.model._solver._adapts:
+            return precise, FLOORS[1]
+        self.space = self.space.with_least_noise()
+        return self._climb(self.n, [precise.x], precise, FLOORS[2]), FLOORS[2]
+
+    def _is_swamped(self, x: Array, share: float) -> bool:
+        """Whether some point's noise is less than this share of the kernel's variance."""
+        return bool(self.space.at(x)[1] + self.targets.data.y_var.min() < share * self._variance(x))
 
     def _design(self, size: int) -> Design:
         if size not in self._designs:
@@ -166,7 +179,7 @@ class _Fit:
         """On the smallest subset, where the dense solver is as fast as any and knows curvatures."""
         size, space = self.sizes[0], self.space
         plan = Dense()._plan(space.kernel, self._design(size).problem)
-        likelihood = self._likelihood(size, plan, FLOORS[0], start)
+        likelihood = self._likelihood(size, plan, space.floor, start)
         return Search(likelihood, space.low, space.high, _ROUGH_TOLERANCE)
 
     def _first_climb(self, x: Array) -> Summit:
@@ -175,14 +188,15 @@ class _Fit:
         return search.climb(search.at(x))
 
     def _promising(self, search: Search, count: int) -> Iterator[Array]:
-        """The highest `count` of the starts from the data, for each order of the leaves."""
+        """The highest `count` of the starts from the data, for each way to share out roles."""
         space = self.space
         noises = _NOISES[: 1 + space.noise_is_free]
         peaks = None, *range(max(len(each.peaks) for each in space.ranges))
-        for reverse in (False, True)[: 1 + space.has_roles]:
+        ways = (False, True)[: 1 + space.has_roles], (False, True)[: 1 + space.is_off_centre]
+        for way in product(*ways):
             ranked = []
             for peak, roughness in product(peaks, _ROUGHNESS):
-                starts = (space.derived(roughness, noise, peak, reverse) for noise in noises)
+                starts = (space.derived(roughness, noise, peak, *way) for noise in noises)
                 ranked.append(_best_start(search, starts))
             yield from (x for x, _ in sorted(ranked, key=lambda start: -start[1])[:count])
 
@@ -222,14 +236,14 @@ class _Fit:
 
     def _judge(self, size: int, x: Array) -> Search:
         """The objective on a subset, without the pull that each climb has towards its start."""
-        likelihood = self._likelihood(size, self._plan(size, x), FLOORS[0])
+        likelihood = self._likelihood(size, self._plan(size, x), self.space.floor)
         return Search(likelihood, self.space.low, self.space.high, _ROUGH_TOLERANCE)
 
     def _climb(
-        self, size: int, starts: Sequence[Array], like: Summit | None, floor: float = FLOORS[0]
+        self, size: int, starts: Sequence[Array], like: Summit | None, floor: float | None = None
     ) -> Summit:
         """Climb from the best of the starts, planning again for as long as the kernel moves."""
-        space, whole = self.space, size == self.n
+        space, whole, floor = self.space, size == self.n, floor or self.space.floor
         tolerance = _tolerance(size, floor) if whole else _ROUGH_TOLERANCE
         for _ in range(_PLANS if self.model._solver._adapts and whole else 1):
             planned = starts[0]
@@ -282,7 +296,7 @@ class _Fit:
 
 def _tolerance(n: int, floor: float) -> float:
     """The gain that is not worth an evaluation on n points, or that rounding would hide."""
-    rounding = math.sqrt(n) * EPS / floor if floor < FLOORS[0] else 1e-8 * n
+    rounding = math.sqrt(n) * EPS / FLOORS[1] if floor < FLOORS[0] else 1e-8 * n
     return max(min(1e-4, 1e-13 * n**3), 1e-7, rounding)
 
 

@@ -178,7 +178,7 @@ def _bounded_step(
             step[free] = aim
             break
         shares = (allowed - here)[crossing] / (aim - here)[crossing]
-        first = crossing[shares <= shares.min()]
+        first = crossing[~(shares > shares.min())]  # never empty, even for NaN
         step[free] = here + shares.min() * (aim - here)
         step[free[first]] = allowed[first]
         free = np.delete(free, first)

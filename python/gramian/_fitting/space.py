@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -19,8 +20,8 @@ from .targets import Targets
 if TYPE_CHECKING:
     from .._models.prior import GP
 
-#: The first rung of the jitter ladder in the search, and the one to go on with for precise data.
-FLOORS = 1e-10, 1e-12
+#: The first rung of the jitter ladder in the search, and those for precise and for exact data.
+FLOORS = 1e-10, 1e-12, 1e-13
 
 _LIMITS = math.log(SMALLEST) + 1e-9, math.log(LARGEST) - 1e-9
 _NOISE_SHARE = math.log(0.1)
@@ -87,6 +88,13 @@ class Space:
         self.high: Array = np.where(constant, most, high)[self.free]
         self._smooth: Array = np.where(constant, raw, smooth)[self.free]
         self._rough: Array = np.where(constant, raw, rough)[self.free]
+        self._centring: Array = np.where(constant, centred - raw, 0)[self.free]
+        self._centring[len(self.free) - self.noise_is_free :] = 0
+        #: Whether a Linear kernel's points lie so far from the origin that it needs two starts.
+        self.is_off_centre = bool((np.abs(self._centring) > DECADE).any())
+        offset = self._centring.max(initial=0) > 4 * DECADE or targets.data.Y.var(0).min() < 1e-6
+        #: The first floor. A kernel that must hold a large offset has as large a jitter.
+        self.floor = FLOORS[bool(offset and not targets.flat)]
         self._turn = self._turns()
         #: Whether several leaves have lengths, and so may trade their roles.
         self.has_roles = bool(self._turn.any())
@@ -151,16 +159,22 @@ class Space:
             yield np.where(self.is_variance, derived, self.given)
 
     def derived(
-        self, roughness: float, noise: float = 0.1, peak: int | None = None, reverse: bool = False
+        self,
+        roughness: float,
+        noise: float = 0.1,
+        peak: int | None = None,
+        reverse: bool = False,
+        centred: bool = False,
     ) -> Array:
         """A start from the data: from smooth at 0 to rough at 1, with this share of noise.
 
         Periods are taken from this `peak` of the periodogram, if there is one. If `reverse`, the
-        leaf that the user made the smoothest is the roughest.
+        leaf that the user made the smoothest is the roughest. If `centred`, a Linear kernel
+        explains how y varies, and leaves it to the rest of the model to cancel its offset.
         """
         stagger, turn = 0.5 * self.has_roles, 1 - self._turn if reverse else self._turn
         place = roughness * (1 - stagger) + stagger * turn
-        x: Array = self._smooth + place * (self._rough - self._smooth)
+        x: Array = self._smooth + place * (self._rough - self._smooth) + centred * self._centring
         if self.noise_is_free:
             x[-1] = math.log(noise)
         if peak is not None:
@@ -173,10 +187,21 @@ class Space:
         """A start from anywhere that is plausible."""
         x = self.derived(rng.random(), 10 ** rng.uniform(-4, 0), None, rng.random() < 0.5)
         x += rng.standard_normal(len(x))
+        if self.is_off_centre and rng.random() < 0.5:
+            x += self._centring
         for i, each in enumerate(self.ranges):
             if each.peaks and rng.random() < 0.7:
                 x[i] = rng.choice([self.given[i], *each.peaks])
         return x
+
+    def with_least_noise(self) -> Space:
+        """The same space, in which a held noise is no less than a free one could be."""
+        if self.noise_is_free or self._values[-1] >= math.exp(_LEAST_NOISE):
+            return self
+        twin = copy.copy(self)
+        twin._values = np.append(self._values[:-1], math.exp(_LEAST_NOISE))
+        twin.scalable = False
+        return twin
 
     def at(self, x: Array) -> tuple[Kernel, float]:
         """The kernel and the noise, in the units of the search."""

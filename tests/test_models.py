@@ -257,3 +257,30 @@ def test_an_interval_holds_its_probability():
     assert_allclose(np.ravel(p.interval(0.9)), scipy.stats.norm(1, 2).interval(0.9))
     with pytest.raises(ValueError, match="level"):
         p.interval(95)
+
+
+@pytest.mark.parametrize("kernel", [1e-6 * gm.RBF(5), gm.RBF(500)], ids=repr)
+def test_a_covariance_that_is_mostly_the_trends_can_be_factored(kernel):
+    x = np.linspace(0, 10, 25)
+    C = gm.GP(kernel, 1.0, "linear").condition(x, np.sin(x)).covariance(np.linspace(0, 1e4, 200))
+    L = np.linalg.cholesky(C)
+    assert_allclose(L @ L.T, C, atol=1e-12 * C.max())
+
+
+@pytest.mark.parametrize("mean", ["constant", "linear"])
+def test_a_trend_passes_through_a_point_of_no_variance(mean):
+    brownian = gm.Custom(lambda X, Y: np.minimum(X, Y.T))
+    x, y, q = [0, 1, 2.5, 3], [[1, 0], [2, 5], [1.3, 2], [4, 1]], [0, 0.4, 6]
+    post, limit = (gm.GP(brownian, noise, mean).condition(x, y) for noise in (0, 1e-8))
+    assert_allclose(post.predict(q).mean, limit.predict(q).mean, atol=1e-6)
+    assert_allclose(post.covariance(q), limit.covariance(q), atol=1e-6)
+    assert_allclose(post.log_evidence, limit.log_evidence + np.log(2 * np.pi * 1e-8), atol=1e-5)
+    new = [4, 5], [[3, 1], [2, 2]]
+    assert_allclose(post.log_likelihood(*new), limit.log_likelihood(*new), atol=1e-5)
+    with pytest.raises(ValueError, match="point 0 has no variance"):
+        post.loo()
+
+
+def test_with_parameters_does_not_drop_a_wrapper():
+    with pytest.raises(TypeError, match="plain number"):
+        gm.GP(gm.RBF(), 0.1).with_parameters({"noise": gm.Fixed(2)})

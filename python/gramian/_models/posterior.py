@@ -12,7 +12,7 @@ from .._solvers import Solver
 from .._solvers.blocks import Connection
 from .._types import EPS, Array, ArrayLike
 from .observations import Observations, observe, required
-from .process import Process, State, joint_covariance
+from .process import Process, State
 from .regression import Design, Regression
 from .results import Explanation, Prediction, PredictionGradient, TrendEstimate
 
@@ -175,6 +175,11 @@ class Posterior(Process):
         U = core.product(solved[:, centre.design.targets :], centre.root)
         precision = whole - np.einsum("ij,ij->i", U, U)
         certain = whole == 0  # points of no variance, at which the mean is the known mean
+        if len(centre.pins):
+            raise ValueError(
+                f"point {centre.pins[0]} has no variance, and so fixes the trend exactly: loo"
+                " cannot leave it out. Give the model a positive noise"
+            )
         if len(needed := np.flatnonzero((precision <= 1e-13 * whole) & ~certain)):
             raise ValueError(f"without point {needed[0]} the others do not determine the trend")
         var = np.divide(1, precision, out=np.zeros_like(precision), where=~certain)
@@ -262,7 +267,7 @@ class Posterior(Process):
         self.prior._design(data)  # refuses y_var beside scales
         _memory.require(3 * len(data.X) ** 2, "their joint density", "Score fewer points at once")
         factor, scales = self._spread.factor, self.prior.scales or (1.0,) * data.Y.shape[1]
-        C = joint_covariance(self._spread, data.X, None)
+        C = self._spread.covariance(data.X, None)
         np.einsum("ii->i", C)[...] += factor.noise + data.y_var
         L = core.cholesky(C, EPS, 1e-6, np.maximum(factor.prior_variance(data.X), C.diagonal()))[0]
         white = core.solve(L, (data.Y - self._centre.expected(data.X)) / np.sqrt(scales), True)
@@ -337,8 +342,7 @@ def _variance_slopes(spread: Regression, Q: Array) -> Array:
     factor, basis, t = spread.factor, spread.design.basis, spread.design.targets
     slopes, pull = factor.prior_slopes(Q), np.empty((len(Q), 0))
     if basis is not None:
-        U = spread.trend_root(Q, factor.predict(Q, False, factor.kernel)[0])
-        pull = core.product(U, spread.root.T)
+        pull = core.product(spread.trend_root(Q), spread.root.T)
         slopes += 2 * np.einsum("mdp,mp->md", basis.slopes(Q), pull)
     if (known := factor.predict_slopes(Q)) is not None:
         slopes += known[1] - 2 * np.einsum("mdp,mp->md", known[0][..., t:], pull)

@@ -176,6 +176,11 @@ class GP(Process, Value):
         for name, value in mapping.items():
             if name not in values:
                 raise ValueError(f"{name!r} is not one of the free parameters, {list(values)}")
+            if isinstance(value, _parameters.Param):
+                raise TypeError(
+                    f"{name} must be a plain number, not {value!r}. To hold or bound it, build a"
+                    " new GP"
+                )
             values[name] = value_of(_parameters.scalar(value, name))
         return self._with_free(list(values.values()))
 

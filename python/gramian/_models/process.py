@@ -121,7 +121,8 @@ class Process(Immutable):
         Q : array_like, shape (m, d) or (m,)
         Q2 : array_like, shape (k, d) or (k,), optional
             By default Q. The result is then exactly symmetric, and its diagonal is raised by its
-            rounding bound, (n + m) eps times the prior variance, so that it can be factored.
+            rounding bound, so that it can be factored: (n + m) eps times the prior variance, or
+            times the variance itself where a trend makes that the larger.
         include_noise, y_var
             As in `predict`; only without Q2.
 
@@ -144,7 +145,7 @@ class Process(Immutable):
         _checks.column_names(Q2, "Q2", _checks.column_names(Q, "Q"))
         _checks.column_names(Q2, "Q2", self._data.columns if self._data else None)
         second = _checks.points(Q2, "Q2", first.shape[1], "Q")
-        return self._per_target(state, joint_covariance(state.spread, first, second))
+        return self._per_target(state, state.spread.covariance(first, second))
 
     def sample(
         self,
@@ -247,7 +248,7 @@ class Process(Immutable):
             draws = self._prior._solver._draw(factor, Q, count, own)
             if draws is not None:
                 if spread.design.basis is not None:
-                    U = _trend_root(spread, Q)
+                    U = spread.trend_root(Q)
                     draws += core.product(rng.standard_normal((count, U.shape[1])), U.T)
                 if include_noise or known is not None:
                     noise = include_noise * factor.noise + (0 if known is None else known)
@@ -263,13 +264,14 @@ class Process(Immutable):
 
     @staticmethod
     def _joint(state: State, Q: Array, include_noise: bool) -> tuple[Array, Array]:
-        """The covariance of Q with itself, and the prior variance that its rounding scales with."""
+        """The covariance of Q with itself, and the variances that its rounding scales with."""
         factor = state.spread.factor
-        C, prior = joint_covariance(state.spread, Q, None), factor.prior_variance(Q)
+        C, prior = state.spread.covariance(Q, None), factor.prior_variance(Q)
         diagonal = np.einsum("ii->i", C)
         np.maximum(diagonal, 0, out=diagonal, where=prior >= 0)
-        diagonal += (len(factor.problem.X) + len(Q)) * EPS * prior + include_noise * factor.noise
-        return C, prior
+        scale = np.maximum(prior, diagonal)
+        diagonal += (len(factor.problem.X) + len(Q)) * EPS * scale + include_noise * factor.noise
+        return C, scale
 
     def _part(self, component: int | None) -> Kernel:
         kernel = self._prior.kernel
@@ -294,17 +296,3 @@ class Process(Immutable):
         """Values with a last axis for the targets, without it if y had none."""
         _checks.representable(values)
         return values.squeeze(-1) if state.centre.design.data.flat else values
-
-
-def _trend_root(spread: Regression, Q: Array) -> Array:
-    return spread.trend_root(Q, spread.factor.predict(Q, False, spread.factor.kernel)[0])
-
-
-def joint_covariance(spread: Regression, Q: Array, Q2: Array | None) -> Array:
-    trend = spread.design.basis is not None
-    _memory.require((1 + trend) * len(Q) * len(Q if Q2 is None else Q2), "this covariance")
-    C = spread.factor.covariance(Q, Q2)
-    if trend:
-        U = _trend_root(spread, Q)
-        C += core.product(U, (U if Q2 is None else _trend_root(spread, Q2)).T)
-    return C

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from .. import _checks
+from .. import _checks, _memory
 from .._isa import core
 from .._matrices import product
 from .._solvers import Factor, Problem
@@ -14,6 +15,8 @@ from .._solvers.blocks import Connection
 from .._types import EPS, Array
 from .means import Basis, Mean, is_trend, known_mean, known_slopes
 from .observations import Observations
+
+_ROUNDING = 1e-12  # relative, in putting a trend through points
 
 
 class Design:
@@ -47,6 +50,10 @@ class Design:
 class Regression:
     """The trend's estimate and the likelihood there. Target j has the covariance scales[j] K."""
 
+    #: The points of no variance at which a trend is not zero, so that it must pass through them.
+    pins: Sequence[int] = ()
+    _pinned = 0  # how many coefficients they settle
+
     def __init__(self, design: Design, factor: Factor) -> None:
         self.design = design
         self.factor = factor
@@ -58,11 +65,38 @@ class Regression:
         #: (p, t): what generalised least squares adds to the ordinary coefficients.
         self.correction: Array = np.empty((0, t))
         self._trend_logdet = 0.0
-        if design.problem.shared:
-            self.root, self._trend_logdet = _inverse_root(factor.cross[t:])
-            whitened = factor.cross[:t] @ self.root
-            self.correction = self.root @ whitened.T
-            self.misfit = np.maximum(self.misfit - np.square(whitened).sum(axis=1), 0)
+        if not design.problem.shared:
+            return
+        G, cross = factor.cross[t:], factor.cross[:t]
+        if certain := self._certain():
+            self.pins = [i for i in certain if design.problem.B[i, t:].any()]
+        if self.pins:
+            cross = self._pin(G, cross)
+        else:
+            self.root, self._trend_logdet = _inverse_root(G)
+        whitened = cross @ self.root
+        correction = self.root @ whitened.T
+        self.correction = self.correction + correction if self.pins else correction
+        self.misfit = np.maximum(self.misfit - np.square(whitened).sum(axis=1), 0)
+
+    def _pin(self, G: Array, cross: Array) -> Array:
+        """Put the trend through the `pins`, and leave in `root` only directions that keep it so.
+
+        G is HᵀK⁻¹H. `cross` is rᵀK⁻¹H, and is returned for the residuals from that trend.
+        """
+        t, rows = self.design.targets, self.design.problem.B[list(self.pins)]
+        _, values, directions = np.linalg.svd(np.linalg.qr(rows[:, t:], mode="r"))
+        self._pinned = rank = int((values > _ROUNDING * values[0]).sum())
+        through = np.asarray(np.linalg.lstsq(rows[:, t:], rows[:, :t], rcond=_ROUNDING)[0])
+        self.correction, self.root = through, np.zeros_like(G)
+        self._trend_logdet = 2 * float(np.log(values[:rank]).sum())
+        if len(free := directions[rank:]):
+            root, logdet = _inverse_root(free @ G @ free.T)
+            self.root[:, rank:] = free.T @ root
+            self._trend_logdet += logdet
+        rest: Array = cross - through.T @ G
+        self.misfit = self.misfit - ((cross + rest) * through.T).sum(axis=1)
+        return rest
 
     @property
     def coefficients(self) -> Array:
@@ -77,7 +111,7 @@ class Regression:
     def degrees(self, restricted: bool) -> int:
         """The number of observations that the likelihood counts, for each target."""
         problem = self.design.problem
-        return len(problem.X) - len(self._certain()) - restricted * problem.shared
+        return len(problem.X) - len(self._certain()) - restricted * (problem.shared - self._pinned)
 
     def _certain(self) -> list[int]:
         """The points of no variance at all, such as a Linear kernel's origin. Solvers skip them."""
@@ -88,12 +122,14 @@ class Regression:
 
     def log_likelihood(self, scales: Array | None = None, restricted: bool = False) -> float:
         """Summed over targets; if `restricted`, of what is left of y once any trend is removed."""
-        if (certain := self._certain()) and self.residual(self.design.problem.B[certain]).any():
-            return -math.inf
+        if certain := self._certain():
+            allowed = _ROUNDING * np.abs(self.design.data.Y).max(axis=0) if self.pins else 0.0
+            if (np.abs(self.residual(self.design.problem.B[certain])) > allowed).any():
+                return -math.inf
         n = self.degrees(restricted)
         each = self.factor.logdet + restricted * self._trend_logdet + n * math.log(2 * math.pi)
         own = self.misfit if scales is None else self.misfit / scales + n * np.log(scales)
-        return -0.5 * (math.fsum(own.tolist()) + self.design.targets * each)
+        return 0.0 - (math.fsum(own.tolist()) + self.design.targets * each) / 2  # never -0.0
 
     def gradient(self, scales: Array | None = None, restricted: bool = False) -> Array:
         """Of `log_likelihood`, as `Factor.gradient` orders it."""
@@ -144,10 +180,22 @@ class Regression:
             slopes += self.design.basis.slopes(Q) @ self.coefficients
         return slopes + known_slopes(self.design.mean, Q)
 
-    def trend_root(self, Q: Array, smoothed: Array) -> Array:
-        """(m, p): U such that the trend's uncertainty adds U Uᵀ, from k*ᵀK⁻¹B."""
+    def covariance(self, Q: Array, Q2: Array | None) -> Array:
+        """`Factor.covariance`, with the trend's share."""
+        trend = self.design.basis is not None
+        _memory.require((1 + trend) * len(Q) * len(Q if Q2 is None else Q2), "this covariance")
+        C = self.factor.covariance(Q, Q2)
+        if trend:
+            U = self.trend_root(Q)
+            C += core.product(U, (U if Q2 is None else self.trend_root(Q2)).T)
+        return C
+
+    def trend_root(self, Q: Array, smoothed: Array | None = None) -> Array:
+        """(m, p): U such that the trend's uncertainty adds U Uᵀ. `smoothed` is k*ᵀK⁻¹B."""
         if self.design.basis is None:
             return np.empty((len(Q), 0))
+        if smoothed is None:
+            smoothed = self.factor.predict(Q, False, self.factor.kernel)[0]
         return product(self.design.basis(Q) - smoothed[:, self.design.targets :], self.root)
 
 

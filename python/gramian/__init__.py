@@ -3,8 +3,8 @@
 import importlib
 from types import ModuleType
 
+from ._default import fit
 from ._errors import JitterWarning, NotPositiveDefiniteError
-from ._fitting.default import fit
 from ._fitting.report import FitReport
 from ._kernels import (
     RBF,
@@ -26,9 +26,9 @@ from ._matrices import Cholesky, Selection, cholesky, gram, select_points, spect
 from ._models.functions import SampledFunctions
 from ._models.means import Trend
 from ._models.posterior import Posterior
-from ._models.prior import GP
 from ._models.results import Explanation, Prediction, PredictionGradient, TrendEstimate
 from ._parameters import Fixed, Param
+from ._prior import GP
 from ._runtime import get_num_threads, set_num_threads, show_config
 from ._solvers import Dense, Inducing, StateSpace, Vecchia
 from ._spectrum import Spectrum

@@ -18,7 +18,7 @@ from . import _memory
 from ._description import FORMAT_VERSION, check_version, describe, restore
 from ._kernels import Kernel
 from ._models.posterior import Posterior
-from ._models.prior import GP
+from ._prior import GP
 
 if TYPE_CHECKING:
     import zipfile

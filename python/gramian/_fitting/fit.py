@@ -28,7 +28,7 @@ from .space import FLOORS, Space
 from .targets import Targets
 
 if TYPE_CHECKING:
-    from .._models.prior import GP
+    from .._prior import GP
 
 _FEW_POINTS = 160  # on which many starts cost little
 _ROUGHNESS = 0.0, 0.25, 0.5, 0.75, 1.0

@@ -1,1 +1,1 @@
-"""Priors and posteriors. This layer alone knows means, trends and targets."""
+"""Predictions and posteriors. This layer alone knows means, trends and targets."""

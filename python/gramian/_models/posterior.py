@@ -18,7 +18,7 @@ from .results import Explanation, Prediction, PredictionGradient, TrendEstimate
 
 if TYPE_CHECKING:
     from .._fitting.report import FitReport
-    from .prior import GP
+    from .._prior import GP
 
 _WEIGHTS_AT_ONCE = 2**22
 
@@ -321,10 +321,9 @@ class Posterior(Process):
 
 def _checked_stages(**stored: Any) -> list[tuple[float, Solver]]:
     """The jitter and solver of each factor of a description, whose parts must agree."""
-    from .prior import GP
-
     X, columns, solvers = stored["X"], stored["columns"], stored["solvers"]
-    if not isinstance(stored["prior"], GP) or not all(isinstance(s, Solver) for s in solvers):
+    is_prior = isinstance(stored["prior"], Process) and not isinstance(stored["prior"], Posterior)
+    if not is_prior or not all(isinstance(s, Solver) for s in solvers):
         raise TypeError("prior must be a GP, and solvers must be solvers")
     if np.ndim(X) != 2 or np.shape(stored["y_var"]) != (len(X),):
         raise ValueError("X must have shape (n, d), and y_var shape (n,)")

@@ -17,7 +17,7 @@ from .regression import Regression
 from .results import Prediction
 
 if TYPE_CHECKING:
-    from .prior import GP
+    from .._prior import GP
 
 
 class State(NamedTuple):
@@ -196,18 +196,6 @@ class Process(Immutable):
         draws = self._shaped(state, draws)
         return draws[0] if size is None else draws
 
-    def _smooth(
-        self, regression: Regression, Q: Array, variance: bool, part: Kernel, client: Any
-    ) -> tuple[Array, Array]:
-        """`Factor.predict`, here or on a cluster. A prior's is not worth sending."""
-        factor = regression.factor
-        if client is None:
-            return factor.predict(Q, variance, part)
-        with self._prior._solver._connect(client) as lent:
-            if len(factor.problem.X) == 0:
-                return factor.predict(Q, variance, part)
-            return factor.predict_on(lent, Q, variance, part)
-
     def sample_functions(
         self, size: int, rng: Seed = None, *, waves: int = 1024
     ) -> SampledFunctions:
@@ -229,6 +217,18 @@ class Process(Immutable):
             A callable from Q to an array of shape (size, len(Q)), with a method ``gradient(Q)``.
         """
         return SampledFunctions(self, size, rng, waves)
+
+    def _smooth(
+        self, regression: Regression, Q: Array, variance: bool, part: Kernel, client: Any
+    ) -> tuple[Array, Array]:
+        """`Factor.predict`, here or on a cluster. A prior's is not worth sending."""
+        factor = regression.factor
+        if client is None:
+            return factor.predict(Q, variance, part)
+        with self._prior._solver._connect(client) as lent:
+            if len(factor.problem.X) == 0:
+                return factor.predict(Q, variance, part)
+            return factor.predict_on(lent, Q, variance, part)
 
     def _deviations(
         self,

@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
+from .. import _prior
 from .._kernels import Kernel
-from .._models import prior
 from .._models.means import Mean
 from .._parameters import Entry
 from .._solvers import Factor, Mix, Plan, Problem, Solver
@@ -24,9 +24,9 @@ def GP(
     solver: Solver | None = None,
     *,
     scales: Sequence[float] | None = None,
-) -> prior.GP:
+) -> _prior.GP:
     """A `gramian.GP` that computes with the `Textbook` solver, in place of any other."""
-    return prior.GP(kernel, noise, mean, Textbook(), scales=scales)
+    return _prior.GP(kernel, noise, mean, Textbook(), scales=scales)
 
 
 class Textbook(Solver):

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks, _parameters
-from .._errors import JitterWarning, warn
-from .._fitting.fit import fit_model
-from .._kernels import Kernel, checked_kernel
-from .._parameters import Entry, is_free, value_of, with_value
-from .._solvers import DEFAULT, Factor, Solver
-from .._solvers.blocks import Connection
-from .._types import Array, ArrayLike, Seed
-from .._value import Value
-from .means import Mean, checked_mean, is_trend, known_mean
-from .observations import Observations, observe, required
-from .posterior import Posterior
-from .process import Process, State
-from .regression import Design, Regression
+from . import _checks, _parameters
+from ._errors import JitterWarning, warn
+from ._fitting.fit import fit_model
+from ._kernels import Kernel, checked_kernel
+from ._models.means import Mean, checked_mean, is_trend, known_mean
+from ._models.observations import Observations, observe, required
+from ._models.posterior import Posterior
+from ._models.process import Process, State
+from ._models.regression import Design, Regression
+from ._parameters import Entry, is_free, value_of, with_value
+from ._solvers import DEFAULT, Factor, Solver
+from ._solvers.blocks import Connection
+from ._types import Array, ArrayLike, Seed
+from ._value import Value
 
 
 class GP(Process, Value):

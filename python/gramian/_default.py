@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import Matern
-from .._models.observations import observe, required
-from .._models.posterior import Posterior
-from .._models.prior import GP
-from .._parameters import LARGEST, SMALLEST
-from .._solvers import Solver
-from .._types import ArrayLike, Seed
-from .columns import Columns
-from .fit import fit_model
+from ._fitting.columns import Columns
+from ._fitting.fit import fit_model
+from ._kernels import Matern
+from ._models.observations import observe, required
+from ._models.posterior import Posterior
+from ._parameters import LARGEST, SMALLEST
+from ._prior import GP
+from ._solvers import Solver
+from ._types import ArrayLike, Seed
 
 _LENGTH_DEVIATION = 1.7
 

@@ -8,8 +8,8 @@ namespace {
 using TermTuple = std::tuple<std::string, Index, Index, std::vector<Index>, std::vector<double>>;
 
 // The kernel is made and destroyed by Python, so the GIL is held whenever `function` is copied.
-CustomFunction custom(const py::function& function) {
-  return [function](ConstMatrix x, ConstMatrix y, Matrix out) {
+CustomFunction custom(py::function given) {
+  return [function = std::move(given)](ConstMatrix x, ConstMatrix y, Matrix out) {
     const WithGil gil;
     const Array rows = to_array(x);
     const Array table(function(rows, x.data == y.data ? rows : to_array(y)));

@@ -10,7 +10,7 @@ using state_space::Smoother;
 
 StateForm form_of(const Kernel& kernel) {
   std::optional<StateForm> form = StateForm::of(kernel);
-  require(form.has_value());
+  if (!form) throw std::logic_error("gramian passed its filter a kernel without a state");
   return std::move(*form);
 }
 

@@ -15,7 +15,7 @@ class Matern {
       : shift_(constants.at(0)),
         power_(constants.at(1)),
         table_(constants.data() + 2),
-        last_(static_cast<double>((constants.size() - 2) / kTerms - 1)) {}
+        last_(static_cast<double>(constants.size() - 2) / kTerms - 1) {}
 
   GRAMIAN_INLINE Profile operator()(Vec r2) const {
     const Vec logarithm = log(r2), u = logarithm + shift_;

@@ -62,7 +62,8 @@ struct Reader {
     }
     if (own.kind != "power") return all;
     const Blocks base = all;
-    for (double k = 1; k < own.constants.at(0) && !all.empty(); ++k) all = multiplied(all, base);
+    const auto exponent = static_cast<Index>(own.constants.at(0));
+    for (Index k = 1; k < exponent && !all.empty(); ++k) all = multiplied(all, base);
     return all;
   }
 

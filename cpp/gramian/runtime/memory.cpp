@@ -19,7 +19,8 @@ constexpr Index kLargestKept = Index{1} << 21;  // doubles that a scratch level 
 
 double* align(double* address, std::uintptr_t bytes) {
   const auto past = reinterpret_cast<std::uintptr_t>(address) % bytes;
-  return address + (bytes - past) % bytes / sizeof(double);
+  const std::uintptr_t skipped = (bytes - past) % bytes / sizeof(double);
+  return address + skipped;
 }
 
 struct ScratchStack {

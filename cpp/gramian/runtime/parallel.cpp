@@ -24,7 +24,7 @@ constexpr auto kPollEvery = std::chrono::milliseconds(50);
 // Waking a thread takes tens of microseconds, so a wait that may be shorter is spent spinning.
 constexpr auto kSpinFor = std::chrono::microseconds(150);
 
-struct Cancelled {};
+struct Cancelled : std::exception {};
 
 struct Job {
   Job(ptrdiff_t total, FunctionRef<void(ptrdiff_t)> body) : count(total), task(body) {}

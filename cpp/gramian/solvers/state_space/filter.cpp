@@ -11,8 +11,8 @@ Filter::Filter(Chain chain, ConstMatrix b, Index shared, double jitter_floor)
     : chain_(std::move(chain)) {
   climb({jitter_floor}, [&](double jitter) {
     chain_.jitter = jitter;
-    const Breakdown pivot = sweep_.emplace(chain_, b, shared).breakdown;
-    return pivot ? pivot : judge();
+    sweep_ = std::make_unique<const Sweep>(chain_, b, shared);
+    return sweep_->breakdown ? sweep_->breakdown : judge();
   });
 }
 

@@ -28,7 +28,7 @@ class Filter {
   Breakdown judge() const;
 
   Chain chain_;
-  std::optional<Sweep> sweep_;
+  std::unique_ptr<const Sweep> sweep_;
 };
 
 }  // namespace gramian::state_space

@@ -68,7 +68,8 @@ class Sweeper {
       parallel_for(chain_.groups, chain_.flops(chain_.n, c_), [&](Index index) { forward(index); });
     }
     for (const Tally& tally : tallies_) {
-      if ((out_.breakdown = tally.breakdown)) return;
+      out_.breakdown = tally.breakdown;
+      if (out_.breakdown) return;
       out_.logdet += tally.logdet;
       for (Index j = 0; j < c_; ++j) out_.squares[j] += tally.products[j];
       for (Index k = 0; k < c_ * p_; ++k) out_.cross[k] += tally.products[c_ + k];
@@ -102,7 +103,8 @@ class Sweeper {
     carry(
         relay_, start(edges_.covariance(edge)), g.covariances[-1], [&] { g.filter(); },
         g.covariances[length - 1], edges_.covariance(edge + 1));
-    if ((tally.breakdown = g.log_determinant(tally.logdet))) return;
+    tally.breakdown = g.log_determinant(tally.logdet);
+    if (tally.breakdown) return;
 
     const Vecs echoes(d_ * length), innovations((p_ + 1) * length), y(length), eta(d_);
     const Index reach = relay_ ? 0 : echo(g, echoes.data());

@@ -176,8 +176,10 @@ void sqrt_psd(ConstMatrix k, const RootOptions& options, Eigenpairs& eigenpairs,
   const Scratch storage(k.rows * k.rows);
   const Matrix careful(storage.data(), k.rows, k.rows);
   read_symmetric(k, options.epsilon, careful);
-  if (root_from_columns(careful, k.rows, options, &graded_eigenpairs) == Attempt::kDone)
-    copy(careful, root);
+  const auto graded = [](Matrix f, double* values, Matrix vectors) {
+    return graded_eigenpairs(f, values, vectors);
+  };
+  if (root_from_columns(careful, k.rows, options, graded) == Attempt::kDone) copy(careful, root);
 }
 
 }  // namespace gramian

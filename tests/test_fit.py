@@ -340,3 +340,9 @@ def test_a_kernel_that_holds_a_large_offset():
     assert_allclose(
         post.predict_mean(x) - 3e4, gm.GP(gm.RBF()).fit(x, y).predict_mean(x), atol=0.02
     )
+
+
+def test_a_shrunken_amplitude_does_not_hide_that_the_data_are_exact():
+    x = np.linspace(0, 1, 8000)
+    post = gm.GP(gm.Matern(nu=2.5)).fit(x, np.sin(6 * x))
+    assert post.prior.parameters["constant.value"] > 0.1

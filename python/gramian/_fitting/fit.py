@@ -141,8 +141,9 @@ class _Fit:
         return self._climb(self.n, [precise.x], precise, FLOORS[2]), FLOORS[2]
 
     def _is_swamped(self, x: Array, share: float) -> bool:
-        """Whether some point's noise is less than this share of the kernel's variance."""
-        return bool(self.space.at(x)[1] + self.targets.data.y_var.min() < share * self._variance(x))
+        """Whether some point's noise is less than this share of the kernel's variance, or y's."""
+        noise = self.space.at(x)[1] + self.targets.data.y_var.min()
+        return bool(noise < share * max(self._variance(x), 1))
 
     def _design(self, size: int) -> Design:
         if size not in self._designs:

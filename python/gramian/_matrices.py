@@ -48,8 +48,10 @@ def checked_pair(kernel: Kernel, X: ArrayLike, Y: ArrayLike | None) -> tuple[Arr
         return rows, None
     _checks.column_names(Y, "Y", _checks.column_names(X, "X"))
     columns = _checks.points(Y, "Y", rows.shape[1] if len(rows) else None, "X")
+    if len(rows):
+        return rows, columns
     d = (columns if len(columns) else rows).shape[1]
-    return rows.reshape(len(rows), d), columns.reshape(len(columns), d)
+    return rows.reshape(0, d), columns.reshape(len(columns), d)
 
 
 def product(a: Array, b: Array) -> Array:

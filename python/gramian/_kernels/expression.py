@@ -331,8 +331,9 @@ def checked_kernel(kernel: object) -> Kernel:
         return Constant(kernel)  # type: ignore[arg-type]
     if isinstance(kernel, type) and issubclass(kernel, Kernel):
         raise TypeError(f"kernel is the class {kernel.__name__}; call it: {kernel.__name__}()")
+    kind = f"{type(kernel).__module__}.{type(kernel).__name__}".removeprefix("builtins.")
     raise TypeError(
-        f"kernel must be a gramian kernel such as RBF(), not a {type(kernel).__name__}."
+        f"kernel must be a gramian kernel such as RBF(), not a {kind}."
         " Custom(function) makes one from a function"
     )
 

@@ -180,8 +180,9 @@ def test_asymmetry_is_judged_by_the_type(lib, call, n):
 @pytest.mark.parametrize("call", [gm.cholesky, gm.sqrt_psd, gm.spectrum])
 @pytest.mark.parametrize("where", [(0, 0), (5, 40), (40, 5), (42, 42)])
 @pytest.mark.parametrize(("bad", "word"), [(np.nan, "NaN"), (-np.inf, "infinity")])
-def test_entries_must_be_finite(call, where, bad, word):
-    K = np.eye(43)
+@pytest.mark.parametrize("order", "CF")
+def test_entries_must_be_finite(call, where, bad, word, order):
+    K = np.eye(43, order=order)
     K[where] = bad
     with pytest.raises(ValueError, match=re.escape(f"K holds {word} at index {where}")):
         call(K)

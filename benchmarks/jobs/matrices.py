@@ -93,7 +93,10 @@ def gram_job(n, d, kind="RBF", target=0.95):
 
 
 def covariance(n, d, length=0.5, noise=0.0):
-    return (scipy_rbf(points(n, d) / length) + noise * np.eye(n),)
+    from scipy.spatial.distance import cdist
+
+    Z = points(n, d) / length
+    return (np.exp(-0.5 * cdist(Z, Z, "sqeuclidean")) + noise * np.eye(n),)
 
 
 def founding_example():
@@ -203,6 +206,7 @@ JOBS = [
     gram_job(3000, 8, target=2.5),
     gram_job(2003, 200, target=1.2),
     gram_job(8000, 1),
+    gram_job(1501, 200, "linear"),
     *(
         gram_job(1201, 1 if kind in ("periodic", "composite") else 5, kind)
         for kind in list(KERNELS)[1:]

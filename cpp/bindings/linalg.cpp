@@ -13,11 +13,27 @@ Stack stack_of(const Array& k) {
   return {k.data(), {k.shape(), k.shape() + axes - 2}, k.shape(axes - 1)};
 }
 
+// A user's symmetric matrices. One in Fortran order, as LAPACK and pandas give, needs no copy.
+struct Symmetric {
+  explicit Symmetric(const py::array& k)
+      : by_columns(k.ndim() == 2 && (k.flags() & py::array::c_style) == 0),
+        array(py::cast<Array>(by_columns ? py::object(k.attr("T")) : py::object(k))),
+        stack(stack_of(array)) {
+    stack.by_columns = by_columns;
+  }
+
+  bool by_columns;
+  Array array;
+  Stack stack;
+};
+
 Array shaped_like(const Array& array) { return new_array(array.ndim(), array.shape()); }
 
-py::tuple cholesky(const Array& k /* (..., n, n) */, double epsilon, double max_jitter,
+py::tuple cholesky(const py::object& given /* (..., n, n) */, double epsilon, double max_jitter,
                    const std::optional<Array>& scale /* (n,) */) {
-  const Stack stack = stack_of(k);
+  const Symmetric matrices(py::reinterpret_borrow<py::array>(given));
+  const Array& k = matrices.array;
+  const Stack& stack = matrices.stack;
   require(!scale || scale->size() == stack.n);
   Array factors = shaped_like(k), jitters = new_array(k.ndim() - 2, k.shape());
   double *l = factors.mutable_data(), *jitter = jitters.mutable_data();
@@ -36,7 +52,7 @@ Array solve(const Array& l /* (..., n, n) */, const Array& b /* (..., n, c) */, 
   return result;
 }
 
-Array root(const Array& k /* (..., n, n) */, double epsilon, double rtol, double scale,
+Array root(const py::object& given /* (..., n, n) */, double epsilon, double rtol, double scale,
            const py::function& eigh) {
   const auto large = [&eigh](ConstMatrix a, double* values, Matrix vectors) {
     const WithGil gil;
@@ -44,7 +60,9 @@ Array root(const Array& k /* (..., n, n) */, double epsilon, double rtol, double
     std::copy_n(Array(pairs[0]).data(), a.rows, values);
     copy(view(Array(pairs[1])), vectors);
   };
-  const Stack stack = stack_of(k);
+  const Symmetric matrices(py::reinterpret_borrow<py::array>(given));
+  const Array& k = matrices.array;
+  const Stack& stack = matrices.stack;
   Array roots = shaped_like(k);
   double* out = roots.mutable_data();
   compute([&] { sqrt_stack(stack, {epsilon, rtol, scale, large}, out); });

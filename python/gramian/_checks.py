@@ -78,13 +78,18 @@ def variances(value: ArrayLike, name: str, n: int) -> Array:
 
 def matrices(value: ArrayLike, stacked: bool = True) -> tuple[Array, float]:
     """Square matrices, and the precision they were held in. The core checks their entries."""
-    array, held = _convert(value, "K")
+    if core.is_plain(value) or (
+        isinstance(value, np.ndarray) and value.ndim == 2 and core.is_plain(value.T)
+    ):
+        array, eps = value, EPS
+    else:
+        array, held = _convert(value, "K")
+        eps = float(np.finfo(held).eps) if held.itemsize < 8 and held.kind == "f" else EPS
     if not stacked and array.ndim > 2:
         raise ValueError(f"K must be one matrix, with shape (n, n), not {array.shape}")
     if array.ndim < 2 or array.shape[-1] != array.shape[-2]:
         raise ValueError(f"K must be square, with shape (n, n) or (..., n, n), not {array.shape}")
-    narrow = held.itemsize < 8 and held.kind == "f"
-    return array, float(np.finfo(held).eps) if narrow else EPS
+    return array, eps
 
 
 def number(value: Any, name: str, least: float = -math.inf, most: float = math.inf) -> float:

@@ -123,6 +123,7 @@ GramView::GramView(const Points& x, const Points& y, Index first, Index count)
 Pairs GramView::down(Index i, Index rows, Index j) const {
   Pairs pairs;
   pairs.rows = rows;
+  pairs.shared_panel = true;
   const double* panel = y_.point(j);
   for (Index r = 0; r < rows; ++r) {
     pairs.a[r] = x_.point(i + r);
@@ -152,6 +153,7 @@ void GramView::row(Index i, Index j, Index count, double* out) const {
     Pairs pairs = down(i, 1, j + c);
     pairs.rows = ceil_div(size, kLanes);
     pairs.table_step = kLanes;
+    pairs.shared_panel = false;
     for (Index r = 1; r < pairs.rows; ++r) {
       pairs.a[r] = pairs.a[0];
       pairs.b[r] = y_.point(j + c + r * kLanes);

@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#include "gramian/kernels/feature_sums.hpp"
 #include "gramian/kernels/formulas.hpp"
 #include "gramian/kernels/matern.hpp"
 #include "gramian/kernels/oscillator.hpp"
@@ -11,30 +12,31 @@ namespace {
 
 class Linear final : public Node {
  public:
-  explicit Linear(const Recipe& recipe) : Node(recipe.layout), columns_(recipe.term.columns) {}
+  explicit Linear(const Recipe& recipe) : Node(recipe.layout) {
+    for (const Index column : recipe.term.columns) columns_.push_back({column});
+  }
 
   void forward(const Pairs& pairs, double*, bool, double* values) const override {
-    for_vectors(pairs.rows, [&](Index k) {
-      const Index r = k / kLanes, v = k % kLanes / kWidth;
-      Vec sum = 0.0;
-      for (const Index column : columns_) {
-        sum = fma(pairs.left(r, column, v), pairs.right(r, column, v), sum);
-      }
-      (sum * amplitude_).store(values + k);
-    });
+    const auto add = [](Column, Vec a, Vec b, Vec sum) { return fma(a, b, sum); };
+    const Vec amplitude = amplitude_;
+    sum_over_features(pairs, columns_, add, [&](Vec sum) { return sum * amplitude; }, values);
   }
 
   void reverse(const Pairs& pairs, double*, const double* weights,
                Sensitivity sums) const override {
     if (sums.by_coordinate == nullptr) return;
-    for (const Index column : columns_) {
+    for (const Column& each : columns_) {
+      const Index column = each.feature;
       add_row_sums(pairs.rows, amplitude_, sums.by_coordinate + column * kLanes, rows_of(weights),
                    [&](Index r, Index v) { return pairs.left(r, column, v); });
     }
   }
 
  private:
-  std::vector<Index> columns_;
+  struct Column {
+    Index feature;
+  };
+  std::vector<Column> columns_;
 };
 
 // Looks up what the user's function gave for a large block of pairs.

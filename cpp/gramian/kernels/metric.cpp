@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "gramian/kernels/feature_sums.hpp"
+
 namespace gramian {
 namespace {
 
@@ -42,46 +44,12 @@ void Metric::derive_features(double* point) const {
 }
 
 // Differences are taken before scaling: expanding the square would lose distant points' digits.
-template <bool Zipped, Index Rows>
-GRAMIAN_INLINE void Metric::distance_rows(const Pairs& pairs, Index first, double* out) const {
-  Vec sums[Rows][kVectors];
-  GRAMIAN_UNROLL
-  for (Index r = 0; r < Rows; ++r) {
-    GRAMIAN_UNROLL
-    for (Index v = 0; v < kVectors; ++v) sums[r][v] = 0.0;
-  }
-  for (const Axis& axis : axes_) {
-    const Vec scale = axis.scale;
-    GRAMIAN_UNROLL
-    for (Index r = 0; r < Rows; ++r) {
-      GRAMIAN_UNROLL
-      for (Index v = 0; v < kVectors; ++v) {
-        const Vec step = (pairs.left<Zipped>(first + r, axis.feature, v) -
-                          pairs.right(first + r, axis.feature, v)) *
-                         scale;
-        sums[r][v] = fma(step, step, sums[r][v]);
-      }
-    }
-  }
-  GRAMIAN_UNROLL
-  for (Index r = 0; r < Rows; ++r) {
-    GRAMIAN_UNROLL
-    for (Index v = 0; v < kVectors; ++v) {
-      min(sums[r][v], kFarthest).store(out + (first + r) * kLanes + v * kWidth);
-    }
-  }
-}
-
-template <bool Zipped>
-void Metric::distances(const Pairs& pairs, double* out) const {
-  constexpr Index kRows = 8 / kVectors;
-  Index r = 0;
-  for (; r + kRows <= pairs.rows; r += kRows) distance_rows<Zipped, kRows>(pairs, r, out);
-  for (; r < pairs.rows; ++r) distance_rows<Zipped, 1>(pairs, r, out);
-}
-
 void Metric::squared_distances(const Pairs& pairs, double* out) const {
-  pairs.zipped ? distances<true>(pairs, out) : distances<false>(pairs, out);
+  const auto add = [](const Axis& axis, Vec a, Vec b, Vec sum) {
+    const Vec step = (a - b) * axis.scale;
+    return fma(step, step, sum);
+  };
+  sum_over_features(pairs, axes_, add, [](Vec sum) { return min(sum, kFarthest); }, out);
 }
 
 template <bool Zipped>

@@ -40,10 +40,6 @@ class Metric {
   };
 
   void add_axis(Index feature, Scales lengths, Index position);
-  template <bool Zipped, Index Rows>
-  void distance_rows(const Pairs& pairs, Index first, double* out) const;
-  template <bool Zipped>
-  void distances(const Pairs& pairs, double* out) const;
   template <bool Zipped>
   void derivatives(const Pairs& pairs, const double* weights, Sensitivity sums) const;
 

@@ -14,6 +14,7 @@ constexpr Index kBatch = 512 / kLanes;
 struct Pairs {
   Index rows = 0;
   bool zipped = false;
+  bool shared_panel = false;  // whether every b[r] is the same
   const double* a[kBatch];
   const double* b[kBatch];
   // The values of Custom leaf c for row r start at tables[c] + table_offset + r * table_step.

@@ -19,7 +19,7 @@ struct RootOptions {
   std::function<void(ConstMatrix, double*, Matrix)> large;
 };
 
-// root (n, n) = the root of k (n, n), which is checked; both have contiguous rows.
+// root (n, n) = the root of k (n, n), which is checked. The layouts are as in read_symmetric.
 void sqrt_psd(ConstMatrix k, const RootOptions& options, Eigenpairs& eigenpairs, Matrix root);
 
 }  // namespace gramian

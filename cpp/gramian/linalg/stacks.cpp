@@ -84,7 +84,7 @@ void cholesky_stack(const Stack& stack, double epsilon, double max_jitter, const
   const Index n = stack.n;
   const double flops = (0.4 * n + 40) * n * n + 500;
   for_each_matrix<bool>(stack, flops, many_or_small(stack), [&](bool, Index i) {
-    const ConstMatrix k(stack.data + i * n * n, n, n);
+    const ConstMatrix k = stack[i];
     const Matrix l(factors + i * n * n, n, n);
     jitters[i] = 0;
     const auto plainly = [&](auto size) { return factor_plainly<size>(k.data, l.data); };
@@ -100,16 +100,15 @@ void sqrt_stack(const Stack& stack, const RootOptions& options, double* roots) {
   const Index n = stack.n;
   const double flops = (40.0 * n + 2000) * n * n + 3000;
   for_each_matrix<Eigenpairs>(
-      stack, flops, n <= kLargestSmallEigenproblem, [&](auto& eigen, Index i) {
-        sqrt_psd({stack.data + i * n * n, n, n}, options, eigen, {roots + i * n * n, n, n});
-      });
+      stack, flops, n <= kLargestSmallEigenproblem,
+      [&](auto& eigen, Index i) { sqrt_psd(stack[i], options, eigen, {roots + i * n * n, n, n}); });
 }
 
 void solve_stack(const Stack& factors, double* b, Index columns, bool lower_only) {
   const Index n = factors.n;
   const double flops = 2.0 * n * n * (columns + 4) + 5000;
   for_each_matrix<bool>(factors, flops, count_of(factors) >= 16, [&](bool, Index i) {
-    Cholesky(ConstMatrix(factors.data + i * n * n, n, n))
+    Cholesky(factors[i])
         .solve(Matrix(b + i * n * columns, n, columns), lower_only ? Solve::kLower : Solve::kBoth);
   });
 }

@@ -7,11 +7,17 @@
 
 namespace gramian {
 
-// A C-contiguous array of shape (..., n, n).
+// A C-contiguous array of shape (..., n, n), or one matrix that lies `by_columns`.
 struct Stack {
   const double* data;
   std::vector<Index> leading;  // the shape before the last two axes
   Index n;
+  bool by_columns = false;
+
+  ConstMatrix operator[](Index i) const {
+    const ConstMatrix matrix(data + i * n * n, n, n);
+    return by_columns ? matrix.transposed() : matrix;
+  }
 };
 
 // factors (..., n, n), jitters (...); `scale` is as in factor_jittered. An error names the first

@@ -99,14 +99,14 @@ class SymmetryCheck {
 }  // namespace
 
 void read_symmetric(ConstMatrix k, double epsilon, Matrix lower) {
-  const SymmetryCheck check(k, epsilon);
+  const SymmetryCheck check(k.col_step == 1 ? k : k.transposed(), epsilon);
   const Index n = k.rows, bands = ceil_div(n, kBand);
   std::atomic<bool> faulty{false};
   parallel_for(bands, 12.0 * n * n, [&](Index task) {
     const Index first = (bands - 1 - task) * kBand, end = std::min(n, first + kBand);
     if (!check.copy_band(first, end, lower) && !check.band_is_tolerable(first, end)) faulty = true;
   });
-  if (faulty) check.throw_first_fault();
+  if (faulty) SymmetryCheck(k, epsilon).throw_first_fault();
 }
 
 }  // namespace gramian

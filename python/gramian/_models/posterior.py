@@ -52,6 +52,7 @@ class Posterior(Process):
         fit_report: FitReport | None = None,
     ) -> None:
         spread = spread or centre
+        n, d = spread.design.data.X.shape
         vars(self).update(
             prior=prior,
             fit_report=fit_report,
@@ -60,6 +61,7 @@ class Posterior(Process):
             _centre=centre,
             _spread=spread,
             _data=spread.design.data,
+            _columns=d if n else None,
         )
 
     @property
@@ -248,7 +250,7 @@ class Posterior(Process):
         return "\n".join([f"Posterior of {n} points in {d} dimension{'s' * (d > 1)}", *lines])
 
     def _state(self, Q: Array) -> State:
-        if len(self._data.X):
+        if self._columns:
             return self._own
         self.prior._state(Q)  # refuses an unknown trend
         regression = self.prior._regress(self._data._replace(X=Q[:0]))

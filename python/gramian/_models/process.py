@@ -31,19 +31,18 @@ class Process(Immutable):
     """A Gaussian process: a `GP`, or the `Posterior` of one."""
 
     _data: Observations | None = None
+    #: How many the data have, if there are any data.
+    _columns: int | None = None
     _prior: GP
 
     def _state(self, Q: Array) -> State:
         raise NotImplementedError
 
     def _queries(self, Q: ArrayLike) -> Array:
-        data = self._data
-        if data is None or not len(data.X):
-            points = _checks.points(Q, "Q")
-            return points if len(points) else self._widened(points)
-        if core.is_clean(Q) and Q.ndim == 2 and Q.shape[1] == data.X.shape[1]:
+        if core.is_clean(Q) and Q.ndim == 2 and Q.shape[1] == self._columns:
             return Q  # type: ignore[no-any-return]
-        return checked_points(Q, "Q", data)
+        points = checked_points(Q, "Q", self._data)
+        return points if len(points) or self._columns else self._widened(points)
 
     def _widened(self, empty: Array) -> Array:
         """An empty list has no width to go by, so it takes one that suits the kernel."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .. import _checks
 from .._errors import NotPositiveDefiniteError
 from .._isa import core
 from .._models.regression import Design, Regression
@@ -91,7 +92,7 @@ class Evaluation(Point):
             for _, slope, bend in self._penalties:
                 gradient += slope
                 curvature = None if curvature is None else curvature + np.diag(bend)
-            self._derivatives = gradient, curvature
+            self._derivatives = _checks.representable(gradient), curvature
         return self._derivatives
 
     def _by_logarithms(self, derivatives: Array, regression: Regression) -> Array:

@@ -46,7 +46,8 @@ class Job:
     target: float = 0.95
     tolerance: float = 1e-8
     digest: Callable[[Any], Any] = lambda result: result
-    error: Callable[[Any, Any], float] = difference
+    #: None if the contenders answer different questions.
+    error: Callable[[Any, Any], float] | None = difference
     #: A job of many seconds is run once, and its first run is the one that is timed.
     once: bool = False
 

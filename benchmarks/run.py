@@ -26,13 +26,13 @@ def duration(seconds: float) -> str:
 def summary(job: Job, laps: dict[str, Lap]) -> dict[str, Any]:
     ours, peers = laps[OURS], {name: lap for name, lap in laps.items() if name != OURS}
     best = min(peers, key=lambda name: peers[name].seconds)
-    errors = {name: job.error(ours.answer, lap.answer) for name, lap in peers.items()}
+    errors = {name: job.error(ours.answer, lap.answer) for name, lap in peers.items() if job.error}
     return {
         "job": job.name,
         "peer": best,
         "ratio": peers[best].seconds / ours.seconds,
         "target": job.target,
-        "difference": errors[best],
+        "difference": errors.get(best),
         "disagree": [name for name, error in errors.items() if not error <= job.tolerance],
         "seconds": {name: lap.seconds for name, lap in laps.items()},
         "peak_mb": {name: lap.peak_bytes / 1e6 for name, lap in laps.items()},
@@ -43,9 +43,10 @@ def table_row(row: dict[str, Any]) -> str:
     peer, seconds, peak = row["peer"], row["seconds"], row["peak_mb"]
     missed = " missed" if row["ratio"] < row["target"] else ""
     disagree = f" (disagrees with {', '.join(row['disagree'])})" if row["disagree"] else ""
+    gap = "" if row["difference"] is None else f"{row['difference']:.0e}".replace("0e+00", "0")
     return (
         f"| {row['job']} | {duration(seconds[OURS])} | {peer}, {duration(seconds[peer])}"
-        f" | {row['ratio']:.2f} | {row['target']:g}{missed} | {row['difference']:.0e}{disagree}"
+        f" | {row['ratio']:.2f} | {row['target']:g}{missed} | {gap}{disagree}"
         f" | {peak[OURS]:.0f} / {peak[peer]:.0f} |"
     )
 

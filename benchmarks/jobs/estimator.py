@@ -36,7 +36,7 @@ def predict(module, X, y, Q):
 
 JOBS = [
     Job(
-        f"estimator fit, {'a length a column' if per_column else 'one length'}, n={n}, d=4",
+        f"estimator fit, {'a length a column' if per_column else 'one length'}, n = {n}, d = 4",
         partial(problem, n, 4),
         {name: partial(fit, module, per_column) for name, module in MODULES.items()},
         target=5,
@@ -48,7 +48,7 @@ JOBS = [
     for per_column in (False, True)
 ] + [
     Job(
-        f"estimator predict with std, n={n}, m={m}",
+        f"estimator predict with std, n = {n}, m = {m}",
         partial(problem, n, 4, m),
         {name: partial(predict, module) for name, module in MODULES.items()},
         target=target,

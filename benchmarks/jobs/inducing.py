@@ -85,7 +85,7 @@ def in_parts(X, y, parts):
     )
 
 
-NAME, DATA = ("kin40k", kin40k) if jobs.DATA else ("n=36000", partial(synthetic, 36_000))
+NAME, DATA = ("kin40k", kin40k) if jobs.DATA else ("n = 36000", partial(synthetic, 36_000))
 
 JOBS = [
     Job(
@@ -101,7 +101,7 @@ JOBS = [
         target=2,
     ),
     Job(
-        "Inducing choice and bound, n=200000 against n=20000",
+        "Inducing choice and bound, n = 200000 against n = 20000",
         partial(synthetic, 200_000),
         {
             "gramian": partial(in_parts, parts=1),

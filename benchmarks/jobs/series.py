@@ -116,7 +116,7 @@ def growth(task):
         partial(series, 10**6),
         {"gramian": partial(gramian, task), "itself on a tenth, ten times": partial(tenths, task)},
         target=0.77,  # 13 times the time
-        error=lambda ours, theirs: 0.0,
+        error=None,
     )
 
 

@@ -119,21 +119,25 @@ FITS = {"gramian": gramian_fit, "GPBoost": gpboost_fit}
 # GPBoost puts the points in random order, so only its predictions are the same approximation.
 JOBS = [
     Job(
-        "Vecchia neighbours and likelihood, n=20000",
+        "Vecchia neighbours and likelihood, n = 20000",
         partial(synthetic, 20_000),
         {"gramian": gramian_likelihood, "GPBoost": gpboost_likelihood},
         tolerance=1e-3,
     ),
     Job(
-        "Vecchia condition and predict, n=8000, m=2000",
+        "Vecchia condition and predict, n = 8000, m = 2000",
         partial(synthetic, 8000),
         {"gramian": gramian_predict, "GPBoost": gpboost_predict},
     ),
     Job(
-        "Vecchia fit and predict, n=2000", partial(synthetic, 2000), FITS, tolerance=1e-2, once=True
+        "Vecchia fit and predict, n = 2000",
+        partial(synthetic, 2000),
+        FITS,
+        tolerance=1e-2,
+        once=True,
     ),
     Job(
-        "Vecchia likelihood, n=1000000 against n=100000",
+        "Vecchia likelihood, n = 1000000 against n = 100000",
         partial(synthetic, 1_000_000),
         {"gramian": gramian_likelihood, "itself on a tenth, ten times": tenths},
         target=0.77,  # 13 times the time

@@ -10,7 +10,7 @@ import scipy.linalg
 import gramian as gm
 
 EPS = np.finfo(float).eps
-N, SEEDS = 24, 8
+N, SEEDS = 24, 24
 SOLVERS = {
     "dense": gm.Dense(),
     "automatic": None,

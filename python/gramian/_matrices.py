@@ -257,6 +257,12 @@ def select_points(
     n = len(points)
     wanted = n if count is None else min(n, _checks.integer(count, "count"))
     tolerance = max(PIVOT_TOLERANCE, 0 if tol is None else _checks.number(tol, "tol", least=0))
+    return greedy(kernel, points, wanted, tolerance)
+
+
+def greedy(kernel: Kernel, points: Array, wanted: int, tolerance: float) -> Selection:
+    """`select_points` for checked arguments."""
+    n = len(points)
     rank = affordable_rank(n, wanted)
     compiled = kernel._compiled(points.shape[1])
     indices, factor, residual, finished = compiled.select(points, rank, tolerance, False)

@@ -15,7 +15,7 @@ import numpy as np
 from .. import _memory
 from .._isa import core
 from .._kernels import Kernel
-from .._matrices import select_points
+from .._matrices import PIVOT_TOLERANCE, greedy
 from .._types import EPS, Array
 from .blocks import Blocks, Connection, add, spans
 from .dense import low_rank_prior
@@ -145,7 +145,8 @@ class CollapsedFactor(Factor):
                 " solver=gm.Dense() or gm.Vecchia()"
             )
         self._blocks = blocks
-        self.inducing_points = pool[select_points(kernel, pool).indices]
+        # What a dropped point leaves unexplained is an error, so only half the usual is let go.
+        self.inducing_points = pool[greedy(kernel, pool, len(pool), PIVOT_TOLERANCE / 2).indices]
         m = len(self.inducing_points)
         _memory.require(SQUARE_ARRAYS * m * m, f"a model of {m} inducing points", "Use fewer")
         self.jitter = core.climb(floor, self._attempt)

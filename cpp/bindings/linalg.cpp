@@ -42,6 +42,20 @@ py::tuple cholesky(const py::object& given /* (..., n, n) */, double epsilon, do
   return py::make_tuple(factors, jitters);
 }
 
+// The same with the defaults, for one small, plain matrix, whose checks in Python would take as
+// long as its arithmetic. None for anything else.
+py::object cholesky_if_small(py::handle given) {
+  constexpr Index kSmall = 256;
+  if (!is_plain(given)) return py::none();
+  const auto k = py::reinterpret_borrow<Array>(given);
+  if (k.ndim() != 2 || k.shape(0) != k.shape(1) || k.shape(0) > kSmall) return py::none();
+  const ConstMatrix matrix = view(k);
+  const Result l(matrix.rows, matrix.rows);
+  const double jitter =
+      compute([&] { return cholesky_one(matrix, kEpsilon, Ladder().ceiling, nullptr, l.matrix); });
+  return py::make_tuple(l.array, jitter);
+}
+
 Array solve(const Array& l /* (..., n, n) */, const Array& b /* (..., n, c) */, bool lower_only) {
   const Stack stack = stack_of(l);
   require(b.ndim() == l.ndim() && std::equal(l.shape(), l.shape() + l.ndim() - 1, b.shape()));
@@ -113,6 +127,7 @@ auto solver(Solve which) {
 
 void bind_linalg(py::module_& module) {
   module.def("cholesky", cholesky);
+  module.def("cholesky_if_small", cholesky_if_small);
   module.def("solve", solve);
   module.def("sqrt_psd", root);
   module.def("symmetric", symmetric);

@@ -4,17 +4,6 @@
 
 namespace gramian::bindings {
 
-namespace {
-
-// Whether it is an ordinary array of doubles that the core can read as it lies.
-bool is_plain(py::handle value) {
-  using Api = py::detail::npy_api;
-  return Py_TYPE(value.ptr()) == Api::get().PyArray_Type_ && Array::check_(value) &&
-         py::detail::check_flags(value.ptr(), Api::NPY_ARRAY_ALIGNED_);
-}
-
-}  // namespace
-
 void bind_runtime(py::module_& module) {
   py::register_local_exception_translator([](std::exception_ptr thrown) {
     try {

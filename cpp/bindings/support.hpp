@@ -52,6 +52,13 @@ inline void require(bool shapes_agree) {
   if (!shapes_agree) throw std::logic_error("gramian passed its core arrays of the wrong shape");
 }
 
+// Whether it is an ordinary array of doubles that the core can read as it lies.
+inline bool is_plain(py::handle value) {
+  using Api = py::detail::npy_api;
+  return Py_TYPE(value.ptr()) == Api::get().PyArray_Type_ && Array::check_(value) &&
+         py::detail::check_flags(value.ptr(), Api::NPY_ARRAY_ALIGNED_);
+}
+
 inline ConstMatrix view(const Array& array) {
   require(array.ndim() == 2);
   return {array.data(), array.shape(0), array.shape(1)};

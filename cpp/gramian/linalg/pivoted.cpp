@@ -12,6 +12,8 @@ constexpr Index kRange = 512;
 constexpr Index kFirstCapacity = 48;
 // An exponential decay that is to reach rounding level has passed this share well before halfway.
 constexpr double kShareAtHalfway = 1e-3;
+// Once it is below a half, it also loses more than this while the rank doubles. Noise does not.
+constexpr double kLeastFall = 0.2;
 
 // A run of pivots is found on a shortlist of one row in kShortlisted. It pays once the factor has
 // kRunsFromRank columns and kRunsFromSize entries, and if it is at least kShortestRun long.
@@ -169,11 +171,18 @@ Pivoted pivoted_cholesky(const std::vector<double>& diagonal, Column column, Piv
   const bool may_give_up = rule.seek_low_rank && rule.max_rank < n && rule.max_rank / 2 > 16;
   const Index halfway = may_give_up ? rule.max_rank / 2 : -1;
   Index next_run = std::max(kRunsFromRank, kRunsFromSize / (n + 1));
+  Index marked =
+      std::max<Index>(8, rule.max_rank / 16);  // the rank at which progress was last judged
+  double marked_score = 1;
   for (Index r = 0;;) {
     const Candidate next = all.next();
     result.finished = next.index < 0;
     if (result.finished || r == rule.max_rank) break;
     if (r == halfway && next.score > kShareAtHalfway) break;
+    if (may_give_up && r >= 2 * marked) {
+      if (marked_score < 0.5 && next.score > (1 - kLeastFall) * marked_score) break;
+      marked = r, marked_score = next.score;
+    }
     checkpoint();
     const Index room = (r < halfway ? halfway : rule.max_rank) - r;
     const Index most = r < next_run ? 1 : std::min(kLongestRun, room);

@@ -79,20 +79,23 @@ bool many_or_small(const Stack& stack) { return stack.n < 160 || count_of(stack)
 
 }  // namespace
 
+double cholesky_one(ConstMatrix k, double epsilon, double max_jitter, const double* scale,
+                    Matrix l) {
+  const auto plainly = [&](auto size) { return factor_plainly<size>(k.data, l.data); };
+  if (k.rows > 0 && k.rows <= kCorner && with_constant_size(k.rows, plainly)) return 0;
+  const Scratch reciprocals(k.rows);
+  const double jitter = factor_jittered([&](Matrix lower) { read_symmetric(k, epsilon, lower); },
+                                        {0, max_jitter}, scale, l, reciprocals.data());
+  zero_upper(l);
+  return jitter;
+}
+
 void cholesky_stack(const Stack& stack, double epsilon, double max_jitter, const double* scale,
                     double* factors, double* jitters) {
   const Index n = stack.n;
   const double flops = (0.4 * n + 40) * n * n + 500;
   for_each_matrix<bool>(stack, flops, many_or_small(stack), [&](bool, Index i) {
-    const ConstMatrix k = stack[i];
-    const Matrix l(factors + i * n * n, n, n);
-    jitters[i] = 0;
-    const auto plainly = [&](auto size) { return factor_plainly<size>(k.data, l.data); };
-    if (n > 0 && n <= kCorner && with_constant_size(n, plainly)) return;
-    const Scratch reciprocals(n);
-    jitters[i] = factor_jittered([&](Matrix lower) { read_symmetric(k, epsilon, lower); },
-                                 {0, max_jitter}, scale, l, reciprocals.data());
-    zero_upper(l);
+    jitters[i] = cholesky_one(stack[i], epsilon, max_jitter, scale, {factors + i * n * n, n, n});
   });
 }
 

@@ -89,7 +89,7 @@ class Process(Immutable):
         if include_noise:
             var += factor.noise
         if centre.design.data.flat and self._prior.scales is None:
-            mean = _checks.representable(mean.squeeze(-1))
+            mean = (mean if core.is_clean(mean) else _checks.representable(mean)).squeeze(-1)
         else:
             mean, var = self._shaped(state, mean), self._per_target(state, var)
         if y_var is not None:

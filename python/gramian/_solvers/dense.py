@@ -78,7 +78,8 @@ class DenseFactor(Factor):
 
     def predict(self, Q: Array, variance: bool, part: Kernel) -> tuple[Array, Array]:
         points = self._points if part is self.kernel else self._prepared(part, self.problem.X)
-        return core.dense_predict(self.cholesky, points, Q, self.solved(), variance)
+        solved = self.solved() if self._solved is None else self._solved
+        return core.dense_predict(self.cholesky, points, Q, solved, variance)
 
     def covariance(self, Q: Array, Q2: Array | None) -> Array:
         first = self._prepared(self.kernel, Q)

@@ -68,11 +68,13 @@ Array solve(const Array& l /* (..., n, n) */, const Array& b /* (..., n, c) */, 
 
 Array root(const py::object& given /* (..., n, n) */, double epsilon, double rtol, double scale,
            const py::function& eigh) {
-  const auto large = [&eigh](ConstMatrix a, double* values, Matrix vectors) {
+  std::optional<std::pair<Array, Array>> kept;
+  const auto large = [&](ConstMatrix a) {
     const WithGil gil;
-    const py::tuple pairs = eigh(Array({a.rows, a.cols}, a.data, py::none()));
-    std::copy_n(Array(pairs[0]).data(), a.rows, values);
-    copy(view(Array(pairs[1])), vectors);
+    kept.reset();
+    kept = eigh(Array({a.rows, a.cols}, a.data, py::none())).cast<std::pair<Array, Array>>();
+    return std::pair(kept->first.mutable_data(),
+                     Matrix(kept->second.mutable_data(), a.rows, a.rows));
   };
   const Symmetric matrices(py::reinterpret_borrow<py::array>(given));
   const Array& k = matrices.array;

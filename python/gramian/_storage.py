@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import errno
 import io
-import json
 import math
 import os
 import stat
@@ -62,6 +61,8 @@ def save(model: Kernel | GP | Posterior, path: str | os.PathLike[str]) -> None:
         "written_by": f"gramian {__version__}",
         "model": _encoded(describe(model), "model", arrays),
     }
+    import json
+
     entries = {_DESCRIPTION: np.array(json.dumps(document, allow_nan=False)), **arrays}
     with _replacing(os.fsdecode(path)) as file:
         np.savez(file, **entries)
@@ -178,6 +179,8 @@ class _Archive:
 
     def document(self) -> dict[str, Any]:
         """The parsed JSON, whose version this release can read."""
+        import json
+
         with self.blamed():
             text = self._array(_DESCRIPTION, "US")
             ours = text is not None and text.shape == () and _FORMAT in str(text)

@@ -136,15 +136,12 @@ void quick_root(ConstMatrix k, double spread, const RootOptions& options, Eigenp
     if (attempt == Attempt::kDone) return;
     if (attempt == Attempt::kOverwritten) read_symmetric(k, options.epsilon, root);
   }
-  const Scratch storage(n + n * n);
-  double* values = storage.data();
-  const Matrix vectors(values + n, n, n);
-  if (n <= kLargestSmallEigenproblem) {
-    eigenpairs.of_symmetric(root, spread, values, vectors);
-  } else {
-    mirror_lower(root);
-    options.large(root, values, vectors);
-  }
+  const bool small = n <= kLargestSmallEigenproblem;
+  const Scratch storage(small ? n + n * n : n);
+  if (!small) mirror_lower(root);
+  const auto [values, vectors] =
+      small ? std::pair(storage.data(), Matrix(storage.data() + n, n, n)) : options.large(root);
+  if (small) eigenpairs.of_symmetric(root, spread, values, vectors);
   refuse_negative(values, n, options);
   rebuild(values, vectors, root);
 }

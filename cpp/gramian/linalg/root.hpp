@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <utility>
 
 #include "gramian/linalg/eigenpairs.hpp"
 
@@ -14,9 +15,9 @@ struct RootOptions {
   double epsilon;  // of the type in which the matrix was held
   double rtol;     // eigenvalues down to -rtol max(scale, max|eigenvalue|) are clipped
   double scale;
-  // Writes the eigenvalues and vectors of a matrix. Only ever called on the thread that called
-  // sqrt_psd.
-  std::function<void(ConstMatrix, double*, Matrix)> large;
+  // Returns the eigenvalues and vectors of a matrix, in memory that may be overwritten and that
+  // lasts until its next call. Only ever called on the thread that called sqrt_psd.
+  std::function<std::pair<double*, Matrix>(ConstMatrix)> large;
 };
 
 // root (n, n) = the root of k (n, n), which is checked. The layouts are as in read_symmetric.

@@ -25,7 +25,7 @@ def scikit_learn(X, nu):
 
 JOBS = [
     Job(
-        f"gram, Matern nu={nu}, n = {n}",
+        f"gram, Matérn ν = {nu}, n = {n}",
         partial(inputs, n, nu),
         {"gramian": gramian, "scikit-learn": scikit_learn},
         target=10,

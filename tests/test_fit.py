@@ -346,3 +346,10 @@ def test_a_shrunken_amplitude_does_not_hide_that_the_data_are_exact():
     x = np.linspace(0, 1, 8000)
     post = gm.GP(gm.Matern(nu=2.5)).fit(x, np.sin(6 * x))
     assert post.prior.parameters["constant.value"] > 0.1
+
+
+def test_the_ends_of_float64():
+    gp = gm.GP(gm.SHO() + gm.Matern(nu=0.5))
+    assert gp.fit([1.0], [5e-324]).predict([0.0]).std < 1e-140
+    with pytest.raises(ValueError, match="column 0 of X spans"):
+        gp.fit([-1.7e308, 0, 1.7e308], [1, 2, 0])

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from .._parameters import SMALLEST
+from .._parameters import LARGEST, SMALLEST
 from .._types import EPS, Array
 
 _PEAKS = 3
@@ -19,6 +19,11 @@ class Columns:
     def __init__(self, X: Array) -> None:
         self.X = X
         ordered = np.sort(X, axis=0)
+        if (wide := ordered[-1] - ordered[0] > LARGEST).any():
+            raise ValueError(
+                f"column {wide.argmax()} of X spans more than {LARGEST}, the largest length scale."
+                " Rescale X"
+            )
         size = np.maximum(-ordered[0], ordered[-1])
         size[size == 0] = 1
         gaps = np.diff(ordered, axis=0) / size

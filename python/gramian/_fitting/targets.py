@@ -31,6 +31,7 @@ class Targets:
         R = np.where(flat, 0.0, R)
         spread = peak * np.sqrt(np.square(weights * R / np.where(flat, 1, peak)).mean(axis=0))
         fallback = np.where(size > 0, size, 1) * (_FLAT_SPREAD if n > H.shape[1] else 1)
+        fallback = np.maximum(fallback, SMALLEST**0.5)
         known = float(np.median(weights * (weights * data.y_var[:, None])))
         #: Whether each target has a scale of its own.
         self.separate = t > 1 and not data.y_var.any()

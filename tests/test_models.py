@@ -223,6 +223,8 @@ def test_a_point_of_no_variance():
     assert_allclose(gp.condition([0, 2], [0, 6]).predict([1]).mean, 3)
     assert gp.log_likelihood([0, 2], [0, 6]) == gp.log_likelihood([2], [6])
     assert gp.log_likelihood([0, 2], [1, 6]) == -np.inf
+    with pytest.raises(ValueError, match="no density to further data"):
+        gp.condition([0, 2], [1, 6]).log_likelihood([1], [3])
 
 
 @pytest.mark.parametrize("call", ["predict", "predict_mean", "covariance", "sample"])

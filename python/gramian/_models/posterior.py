@@ -165,7 +165,13 @@ class Posterior(Process):
             )
         # The restricted likelihood integrates the trend out, as the predictive density does.
         scales = self.prior._scales
-        return after.log_likelihood(scales, True) - before.log_likelihood(scales, True)
+        earlier = before.log_likelihood(scales, True)
+        if earlier == -np.inf:
+            raise ValueError(
+                "the model's own data differ from its mean at a point of no variance, so it gives"
+                " no density to further data. Give it some noise"
+            )
+        return after.log_likelihood(scales, True) - earlier
 
     def loo(self) -> Prediction:
         """Predict each observation from all the others, noise included, in closed form.

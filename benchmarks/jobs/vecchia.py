@@ -100,9 +100,9 @@ def gpboost_fit(X, y, Q, truth):
 
     def run():
         fitted = model(gp_coords=X)
-        fitted.fit(y, basis(X))
+        fitted.fit(y - y.mean(), basis(X))  # its search goes astray on a large offset
         p = fitted.predict(gp_coords_pred=Q, X_pred=basis(Q), predict_var=True)
-        return scores(p["mu"], p["var"], truth)
+        return scores(p["mu"] + y.mean(), p["var"], truth)
 
     return run
 

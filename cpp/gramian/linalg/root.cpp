@@ -136,14 +136,20 @@ void quick_root(ConstMatrix k, double spread, const RootOptions& options, Eigenp
     if (attempt == Attempt::kDone) return;
     if (attempt == Attempt::kOverwritten) read_symmetric(k, options.epsilon, root);
   }
-  const bool small = n <= kLargestSmallEigenproblem;
-  const Scratch storage(small ? n + n * n : n);
-  if (!small) mirror_lower(root);
-  const auto [values, vectors] =
-      small ? std::pair(storage.data(), Matrix(storage.data() + n, n, n)) : options.large(root);
-  if (small) eigenpairs.of_symmetric(root, spread, values, vectors);
-  refuse_negative(values, n, options);
-  rebuild(values, vectors, root);
+  const auto finish = [&](double* values, Matrix vectors) {
+    refuse_negative(values, n, options);
+    rebuild(values, vectors, root);
+  };
+  if (n <= kLargestSmallEigenproblem) {
+    const Scratch storage(n + n * n);
+    const Matrix vectors(storage.data() + n, n, n);
+    eigenpairs.of_symmetric(root, spread, storage.data(), vectors);
+    finish(storage.data(), vectors);
+  } else {
+    mirror_lower(root);
+    const auto [values, vectors] = options.large(root);
+    finish(values, vectors);
+  }
 }
 
 // Whether the square of the root has lost half its digits on the scale of some variables, as seen

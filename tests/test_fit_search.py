@@ -13,20 +13,26 @@ from scipy.optimize import lsq_linear, rosen, rosen_der
 import gramian as gm
 from gramian._fitting import progress, search
 from gramian._fitting.threads import one_blas_thread
+from gramian._isa import core
 
 
-class Known(search.Point):
-    def __init__(self, x, value, gradient, curvature=None):
-        self.x, self.value, self._derivatives = x, value, (gradient, curvature)
+class Known:
+    """A function in the guise of a regression, whose parameters are the arguments' exponentials."""
 
-    def derivatives(self):
-        return self._derivatives
+    misfit, degrees = np.zeros(1), 0
+
+    def __init__(self, value, gradient, curvature=None):
+        self.log_likelihood = lambda scales: value
+        self.derivatives = lambda scales: (gradient, curvature)
 
 
 def climb(function, start, bound):
-    box = np.full(len(start), float(bound))
-    climber = search.Search(function, -box, box, 1e-12)
-    return climber.climb(climber.at(np.array(start, float)))
+    size = len(start)
+    box = np.full(size, float(bound))
+    space = core.Space(np.ones(size), range(size), np.array([-box, box, *np.zeros((3, size))]))
+    source = core.Source(lambda values: function(np.log(values)))
+    objective = core.Objective(space, source, None, False, 0.0, lambda count: None)
+    return search.Search(objective, -box, box).climb([search.Route(np.array([start]))], 1e-12)[0]
 
 
 @given(st.integers(0, 1000), st.integers(1, 8), st.booleans())
@@ -36,7 +42,7 @@ def test_bounded_least_squares(seed, size, knows_curvature):
 
     def function(x):
         r = b - A @ x
-        return Known(x, -r @ r / 2, A.T @ r, A.T @ A if knows_curvature else None)
+        return Known(-r @ r / 2, A.T @ r, A.T @ A if knows_curvature else None)
 
     summit = climb(function, rng.uniform(-1, 1, size), 1)
     assert summit.converged
@@ -46,7 +52,7 @@ def test_bounded_least_squares(seed, size, knows_curvature):
 @pytest.mark.parametrize("steps", [2, 60])
 def test_scipy_finishes_what_newton_does_not(monkeypatch, steps):
     monkeypatch.setattr(search, "_NEWTON_STEPS", steps)
-    summit = climb(lambda x: Known(x, -rosen(x), -rosen_der(x)), [-1.2, 1], 5)
+    summit = climb(lambda x: Known(-rosen(x), -rosen_der(x)), [-1.2, 1], 5)
     assert summit.converged
     assert_allclose(summit.x, 1, atol=1e-4)
 
@@ -62,7 +68,7 @@ def test_running_out_of_steps_is_reported(monkeypatch):
 
 def test_it_steps_around_what_cannot_be_computed():
     def function(x):
-        return Known(x, -((x[0] - 0.5) ** 2) * 9 if x[0] < 0.6 else -np.inf, 18 * (0.5 - x))
+        return Known(-((x[0] - 0.5) ** 2) * 9 if x[0] < 0.6 else -np.inf, 18 * (0.5 - x))
 
     assert_allclose(climb(function, [-0.5], 5).x, 0.5, atol=1e-5)
 
@@ -110,8 +116,11 @@ def test_the_bar(monkeypatch, capsys, asked, terminal, patience, shown):
     assert ("fitting" in capsys.readouterr().err) == shown
 
 
-def test_a_slope_of_nan_ends_the_climb():
-    summit = climb(
-        lambda x: Known(x, 0.0, np.array([1.0, np.nan]), np.full((2, 2), np.nan)), [0, 0], 1
-    )
+def test_a_curvature_of_nan_ends_the_climb():
+    summit = climb(lambda x: Known(0.0, np.ones(2), np.full((2, 2), np.nan)), [0, 0], 1)
     assert_allclose(summit.x, 0)
+
+
+def test_a_slope_of_nan_is_refused():
+    with pytest.raises(ValueError, match="overflows"):
+        climb(lambda x: Known(0.0, np.array([1.0, np.nan])), [0, 0], 1)

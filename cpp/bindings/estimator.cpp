@@ -1,22 +1,45 @@
 #include "gramian/solvers/estimator.hpp"
 
 #include "bindings/support.hpp"
+#include "gramian/solvers/dense.hpp"
 
 namespace gramian::bindings {
 namespace {
 
-Cholesky factor(const Points& x, const Array& noise /* (n,) */) {
-  require(noise.size() == x.size());
-  const double* variances = noise.data();
-  return compute([&] { return estimator::factor(x, variances); });
+// Each returns the factor, alpha (n, t) and the log likelihood; this one the gradient too, if
+// asked.
+py::tuple solve(const SharedKernel& kernel, const Array& parameters, const Array& x /* (n, d) */,
+                const Array& noise /* (n,) */, double white, const Array& y /* (n, t) */,
+                bool with_gradient) {
+  const ConstMatrix rows = points_view(*kernel, x), targets = view(y);
+  require(noise.size() == rows.rows && targets.rows == rows.rows &&
+          parameters.size() == kernel->parameter_count());
+  const double *values = parameters.data(), *variances = noise.data();
+  const Result alpha(targets.rows, targets.cols),
+      gradient(with_gradient ? parameters.size() + 1 : 0);
+  Cholesky factor;
+  const double value = compute([&] {
+    const Points points(kernel->with_parameters(values), rows);
+    factor = estimator::factor(points, variances, white);
+    const double found = estimator::solve(factor, targets, alpha.matrix);
+    if (with_gradient) dense::gradient(factor, points, alpha.matrix, targets.cols, gradient.data());
+    return found;
+  });
+  return py::make_tuple(std::move(factor), alpha.array, value, gradient.array);
 }
 
-Cholesky factor_filled(const Array& k /* (n, n) */, const Array& noise /* (n,) */,
-                       double max_jitter) {
-  const ConstMatrix filled = view(k);
-  require(filled.rows == filled.cols && noise.size() == filled.rows);
+py::tuple solve_filled(const Array& k /* (n, n) */, const Array& noise /* (n,) */,
+                       const Array& y /* (n, t) */, double max_jitter) {
+  const ConstMatrix filled = view(k), targets = view(y);
+  require(filled.rows == filled.cols && noise.size() == filled.rows && targets.rows == filled.rows);
   const double* variances = noise.data();
-  return compute([&] { return estimator::factor(filled, variances, max_jitter); });
+  const Result alpha(targets.rows, targets.cols);
+  Cholesky factor;
+  const double value = compute([&] {
+    factor = estimator::factor(filled, variances, max_jitter);
+    return estimator::solve(factor, targets, alpha.matrix);
+  });
+  return py::make_tuple(std::move(factor), alpha.array, value);
 }
 
 Array gradient_weights(const Cholesky& factor, const Array& alpha /* (n, t) */) {
@@ -35,8 +58,8 @@ Cholesky cholesky_view(const Array& l /* (n, n) */) {
 }  // namespace
 
 void bind_estimator(py::module_& module) {
-  module.def("estimator_factor", factor);
-  module.def("estimator_factor_filled", factor_filled);
+  module.def("estimator_solve", solve);
+  module.def("estimator_solve_filled", solve_filled);
   module.def("estimator_gradient_weights", gradient_weights);
   // A converted copy would not outlive the call, so the array must be usable as it is.
   module.def("cholesky_view", cholesky_view, py::arg().noconvert(), py::keep_alive<0, 1>());

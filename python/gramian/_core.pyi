@@ -1,7 +1,7 @@
 """What each `_core_<instruction set>` module holds. Shapes are noted in cpp/bindings."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -97,10 +97,67 @@ def inducing_predict(
 ) -> tuple[Array, Array]: ...
 def inducing_covariance(z: Points, L: Array, inner: Array, q: Points, q2: Points, /) -> Array: ...
 
+# Fitting
+
+informants: int
+
+class Space:
+    def __init__(self, values: Array, free: Sequence[int], rows: Array, /) -> None: ...
+
+class Source:
+    @overload
+    def __init__(self, regress: Callable[[Array], Any], /) -> None: ...
+    @overload
+    def __init__(
+        self,
+        kernel: Kernel,
+        X: Array,
+        y_var: Array,
+        B: Array,
+        trends: int,
+        floor: float,
+        restricted: bool,
+        /,
+    ) -> None: ...
+
+class Objective:
+    def __init__(
+        self,
+        space: Space,
+        source: Source,
+        priors: Callable[[Array], tuple[float, Array, Array]] | None,
+        separate: bool,
+        tether: float,
+        count: Callable[[int], None],
+        /,
+    ) -> None: ...
+    def at(self, x: Array, anchor: Array | None, with_gradient: bool, /) -> tuple[float, Array]: ...
+    def improved(self, starts: Array, /) -> tuple[Array, Array]: ...
+    def climb(
+        self,
+        routes: Sequence[tuple[Array, Array | None]],
+        tolerance: float,
+        steps: int,
+        finishes: bool,
+        /,
+    ) -> list[tuple[Array, float, bool, Array]]: ...
+    def scales(self, x: Array, /) -> Array: ...
+
 # The scikit-learn estimator
 
-def estimator_factor(x: Points, noise: Array, /) -> Cholesky: ...
-def estimator_factor_filled(K: Array, noise: Array, max_jitter: float, /) -> Cholesky: ...
+def estimator_solve(
+    kernel: Kernel,
+    parameters: Array,
+    X: Array,
+    noise: Array,
+    white: float,
+    Y: Array,
+    with_gradient: bool,
+    /,
+) -> tuple[Cholesky, Array, float, Array]: ...
+def estimator_solve_filled(
+    K: Array, noise: Array, Y: Array, max_jitter: float, /
+) -> tuple[Cholesky, Array, float]: ...
 def estimator_gradient_weights(factor: Cholesky, alpha: Array, /) -> Array: ...
 def cholesky_view(L: Array, /) -> Cholesky: ...
 

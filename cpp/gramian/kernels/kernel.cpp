@@ -18,6 +18,13 @@ Kernel::Kernel(std::vector<Term> structure, std::vector<double> parameters, Inde
   root_ = build(term, parameter);
 }
 
+std::shared_ptr<Kernel> Kernel::with_parameters(const double* values) const {
+  std::vector<CustomFunction> borrowed(functions_.size());
+  for (std::size_t i = 0; i < borrowed.size(); ++i) borrowed[i] = std::cref(functions_[i]);
+  return std::make_shared<Kernel>(structure_, std::vector(values, values + parameter_count()),
+                                  dimension_, std::move(borrowed));
+}
+
 NodePointer Kernel::build(std::size_t& term, Index& parameter) {
   const Term& own = structure_.at(term++);
   const Index first = parameter;

@@ -18,6 +18,9 @@ class Kernel {
   Kernel(std::vector<Term> structure, std::vector<double> parameters, Index dimension,
          std::vector<CustomFunction> functions);
 
+  // The same with other parameters. It borrows this kernel's functions, and must not outlive them.
+  std::shared_ptr<Kernel> with_parameters(const double* values) const;
+
   const std::vector<Term>& structure() const { return structure_; }
   const std::vector<double>& parameters() const { return parameters_; }
   Index parameter_count() const { return static_cast<Index>(parameters_.size()); }

@@ -9,11 +9,14 @@
 
 namespace gramian::estimator {
 
-// The factor of k(x, x) + diag(noise).
-Cholesky factor(const Points& x, const double* noise /* (n,) */);
+// The factor of k(x, x) + diag(noise + white).
+Cholesky factor(const Points& x, const double* noise /* (n,) */, double white);
 
 // The factor of k + diag(noise), from the lower triangle of a matrix that is already filled.
 Cholesky factor(ConstMatrix k, const double* noise /* (n,) */, double max_jitter);
+
+// Returns the log likelihood of the targets y (n, t), and sets the contiguous alpha = K^-1 y.
+double solve(const Cholesky& factor, ConstMatrix y, Matrix alpha);
 
 // out (n, n) = alpha alpha^T - t K^-1, its diagonal enlarged by the jitter. Half its inner product
 // with a derivative of k is the derivative of the log likelihood of the t targets.

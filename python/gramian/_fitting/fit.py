@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import _checks
+from .._isa import core
 from .._models.observations import Observations
 from .._models.posterior import Posterior
 from .._models.regression import Design, Regression
-from .._parameters import LARGEST, SMALLEST, Param, is_free
-from .._solvers import Dense, Plan
+from .._parameters import LARGEST, SMALLEST, Param, is_free, value_of
+from .._solvers import Dense, Solver
 from .._solvers.blocks import Connection
 from .._types import EPS, Array, Seed
-from . import penalties, subsets
+from . import subsets
 from .columns import Columns
-from .likelihood import Likelihood, own_scales
+from .likelihood import source
+from .penalties import users_priors
 from .progress import Progress
 from .report import FitReport
-from .search import Point, Search, Summit
+from .search import Route, Search, Summit
 from .space import FLOORS, Space
 from .targets import Targets
 
@@ -31,8 +34,8 @@ if TYPE_CHECKING:
     from .._prior import GP
 
 _FEW_POINTS = 160  # on which many starts cost little
-_ROUGHNESS = 0.0, 0.25, 0.5, 0.75, 1.0
-_NOISES = 0.2, 1e-3
+_NOISES = np.array([0.2, 1e-3])
+_ROUGHNESS = np.outer([0.0, 0.25, 0.5, 0.75, 1.0], [1, 1])  # with a column for each noise
 _CLIMBS = 3  # from derived starts
 _ROUGH_TOLERANCE = 0.02
 _TETHER = 1 / 2.0**2  # the precision of the pull towards its start, on a subset
@@ -99,32 +102,32 @@ class _Fit:
         self.targets = Targets(self.mean, data)
         self.columns = Columns(data.X)
         self.space = space = Space(model, self.targets, self.columns)
-        self.priors = penalties.users_priors(space)
-        if math.isfinite(length_deviation):
-            precision = ~space.is_variance / length_deviation**2
-            self.priors.append(penalties.normal(space.given, precision))
+        self.priors, self.length_deviation = users_priors(space), length_deviation
         self.n = len(data.X)
         least = max(_FEW_POINTS, 4 * self.targets.coefficients, 6 * len(space.free))
         self.sizes = subsets.sizes(self.n, least)
         self._designs = {self.n: Design(self.targets.mean, self.targets.data, None, client)}
-        self._plans: dict[int, Plan] = {}
+        self._searches: dict[tuple[type, int, float], Search] = {}
         if not model._solver._adapts:
-            self._plan(self.n, space.given)  # refuses at once what is too large
+            self._search(self.n, space.given)  # refuses at once what is too large
 
     def run(self, restarts: Sequence[Array]) -> tuple[GP, FitReport]:
         """The best prior, and how it was found."""
-        space, floor = self.space, self.space.floor
+        space = self.space
         if not len(space.free) or (self.targets.flat and space.scalable):
             x = np.where(space.is_variance, space.derived(0.0, 1e-6), space.given)
             x = np.clip(x, space.low, space.high)
-            value = self._likelihood(self.n, self._plan(self.n, x), floor)(x).value
-            return self._result(Summit(x, value, True, np.eye(len(x))), floor)
-        users = _best_start(self._first_search(), space.users_starts())[0]
-        first = [
-            self._first_climb(x) for x in (users, *self._promising(self._first_search(), _CLIMBS))
-        ]
-        summits = [self._grow(first, [users])]
-        summits += [self._grow([self._first_climb(x)], []) for x in restarts]
+            value = self._search(self.n, x).value(x)
+            return self._result(Summit(x, value, True, np.eye(len(x))), space.floor)
+        # On the smallest subset the dense solver is as fast as any, and knows curvatures.
+        search = self._search(self.sizes[0], space.given, solver=Dense())
+        users = search.best(space.users_starts()[None])[0][0]
+        starts = [users, *self._promising(search, _CLIMBS)]
+        own = len(starts)
+        if restarts:
+            starts.extend(search.best(np.array(restarts)[:, None])[0])
+        first = search.climb([Route(x[None]) for x in starts], _ROUGH_TOLERANCE)
+        summits = [self._grow(first[:own], [users]), *(self._grow([s], []) for s in first[own:])]
         return self._result(*self._lower_floor(_best(summits)))
 
     def _lower_floor(self, summit: Summit) -> tuple[Summit, float]:
@@ -151,64 +154,49 @@ class _Fit:
             self._designs[size] = Design(self.targets.mean, data)
         return self._designs[size]
 
-    def _plan(self, size: int, x: Array) -> Plan:
-        """The model's own solver on a subset, for kernels near the one at x."""
-        solver = self.model._solver
-        if solver._adapts or size not in self._plans:
-            self._plans[size] = solver._plan(self.space.at(x)[0], self._design(size).problem)
-        return self._plans[size]
-
-    def _likelihood(
-        self, size: int, plan: Plan, floor: float, start: Array | None = None
-    ) -> Likelihood:
-        priors = [*self.priors]
-        if start is not None and size < self.n:
-            # A few points may see no use in a part of the model that all of them do.
-            priors.append(penalties.normal(start, np.full(len(start), _TETHER)))
-        return Likelihood(
-            self.space,
-            self._design(size),
-            plan,
-            floor,
-            self.objective == "reml",
+    def _search(
+        self, size: int, x: Array, floor: float | None = None, solver: Solver | None = None
+    ) -> Search:
+        """The objective on a subset, by default with the model's own solver, for kernels near x."""
+        space, floor, solver = self.space, floor or self.space.floor, solver or self.model._solver
+        key = type(solver), size, floor
+        if key in self._searches:
+            return self._searches[key]
+        kernel = space.at(x)[0] if solver._adapts else space.kernel
+        noise, restricted = value_of(space.noise), self.objective == "reml"
+        objective = core.Objective(
+            space.compiled(self.length_deviation),
+            source(solver, kernel, noise, self._design(size), floor, restricted),
+            self.priors,
             self.targets.separate,
-            priors,
-            self.progress.count,
+            # A few points may see no use in a part of the model that all of them do.
+            _TETHER if size < self.n else 0.0,
+            partial(self.progress.count, size),
         )
-
-    def _first_search(self, start: Array | None = None) -> Search:
-        """On the smallest subset, where the dense solver is as fast as any and knows curvatures."""
-        size, space = self.sizes[0], self.space
-        plan = Dense()._plan(space.kernel, self._design(size).problem)
-        likelihood = self._likelihood(size, plan, space.floor, start)
-        return Search(likelihood, space.low, space.high, _ROUGH_TOLERANCE)
-
-    def _first_climb(self, x: Array) -> Summit:
-        x = self._first_search().at(x).x
-        search = self._first_search(x)
-        return search.climb(search.at(x))
+        search = Search(objective, space.low, space.high)
+        if not solver._adapts:
+            self._searches[key] = search
+        return search
 
     def _promising(self, search: Search, count: int) -> Iterator[Array]:
         """The highest `count` of the starts from the data, for each way to share out roles."""
-        space = self.space
-        noises = _NOISES[: 1 + space.noise_is_free]
+        space, noises = self.space, 1 + self.space.noise_is_free
         peaks = None, *range(max(len(each.peaks) for each in space.ranges))
         ways = (False, True)[: 1 + space.has_roles], (False, True)[: 1 + space.is_off_centre]
         for way in product(*ways):
-            ranked = []
-            for peak, roughness in product(peaks, _ROUGHNESS):
-                starts = (space.derived(roughness, noise, peak, *way) for noise in noises)
-                ranked.append(_best_start(search, starts))
-            yield from (x for x, _ in sorted(ranked, key=lambda start: -start[1])[:count])
+            grid = [space.derived(_ROUGHNESS, _NOISES, peak, *way)[:, :noises] for peak in peaks]
+            starts, values = search.best(np.concatenate(grid))
+            yield from starts[(-values).argsort(kind="stable")[:count]]
 
     def _grow(self, summits: Sequence[Summit], rivals: Sequence[Array]) -> Summit:
         """Carry summits of the smallest subset to all the data, ending no lower than `rivals`."""
         summits = _distinct(summits)
         for before, size in zip(self.sizes, self.sizes[1:] or self.sizes, strict=False):
-            summits = [
-                each._replace(curvature=_extrapolated(each.curvature, size / before))
-                for each in summits
-            ]
+            if size > before:
+                summits = [
+                    each._replace(curvature=_extrapolated(each.curvature, size / before))
+                    for each in summits
+                ]
             if rivals and subsets.is_cheap(size, self.n):
                 summits = self._explore_again(size, summits, rivals)
                 continue
@@ -221,24 +209,28 @@ class _Fit:
         self, size: int, summits: Sequence[Summit], rivals: Sequence[Array]
     ) -> list[Summit]:
         """Climb from several starts once more, since more points may show what fewer did not."""
-        search = self._judge(size, summits[0].x)
-        found = [self._climb(size, [each.x], each) for each in summits[: _CLIMBS - 1]]
-        for starts in rivals, *([x] for x in self._promising(search, 1)):
-            found.append(self._climb(size, starts, None))
-        return _ranked(search, found)
+        search = self._search(size, summits[0].x)
+        routes = [Route(each.x[None], each.curvature) for each in summits[: _CLIMBS - 1]]
+        routes += [Route(np.array(rivals)), *(Route(x[None]) for x in self._promising(search, 1))]
+        if not self.model._solver._adapts:
+            return _ranked(search, search.climb(routes, _ROUGH_TOLERANCE))
+        each_planned = (
+            self._search(size, route.starts[0]).climb([route], _ROUGH_TOLERANCE) for route in routes
+        )
+        return _ranked(search, [found for [found] in each_planned])
 
     def _seek_detail(self, size: int, summit: Summit) -> list[Summit]:
         """Climb from a rough start too, if one is close: a few points take detail for noise."""
-        search = self._judge(size, summit.x)
-        x, value = _best_start(search, (self.space.derived(r) for r in _ROUGHNESS[-2:]))
+        search = self._search(size, summit.x)
+        [x], [value] = search.best(self.space.derived(_ROUGHNESS[None, -2:, 0]))
         if value < summit.value - _CLOSE * size:
             return [summit]
-        return _ranked(search, [summit, self._climb(size, [x], None)])
-
-    def _judge(self, size: int, x: Array) -> Search:
-        """The objective on a subset, without the pull that each climb has towards its start."""
-        likelihood = self._likelihood(size, self._plan(size, x), self.space.floor)
-        return Search(likelihood, self.space.low, self.space.high, _ROUGH_TOLERANCE)
+        found = [summit, self._climb(size, [x], None)]
+        return (
+            _ranked(search, found)
+            if size < self.n or self.model._solver._adapts
+            else [_best(found)]
+        )
 
     def _climb(
         self, size: int, starts: Sequence[Array], like: Summit | None, floor: float | None = None
@@ -246,14 +238,16 @@ class _Fit:
         """Climb from the best of the starts, planning again for as long as the kernel moves."""
         space, whole, floor = self.space, size == self.n, floor or self.space.floor
         tolerance = _tolerance(size, floor) if whole else _ROUGH_TOLERANCE
-        for _ in range(_PLANS if self.model._solver._adapts and whole else 1):
-            planned = starts[0]
-            likelihood = self._likelihood(size, self._plan(size, planned), floor, planned)
-            search = Search(likelihood, space.low, space.high, tolerance, finishes=whole)
-            summit = search.climb(_highest(search, starts), like.curvature if like else None)
-            starts, like = [summit.x], summit
-            if np.abs(summit.x - planned)[~space.is_variance].max(initial=0) < _SAME_PLAN:
+        route = Route(np.array(starts), like.curvature if like else None)
+        for plans_left in reversed(range(_PLANS if self.model._solver._adapts and whole else 1)):
+            planned = route.starts[0]
+            [summit] = self._search(size, planned, floor).climb([route], tolerance, whole)
+            if (
+                not plans_left
+                or (np.abs(summit.x - planned)[~space.is_variance] < _SAME_PLAN).all()
+            ):
                 break
+            route = Route(summit.x[None], summit.curvature)
         return summit
 
     def _variance(self, x: Array) -> float:
@@ -273,9 +267,8 @@ class _Fit:
         space, targets, x = self.space, self.targets, summit.x
         scales = None
         if targets.separate:
-            regression = self._likelihood(self.n, self._plan(self.n, x), floor).regress(x)
             logs = targets.relative.copy()
-            logs[targets.searched] += np.log(own_scales(regression, True))
+            logs[targets.searched] += np.log(self._search(self.n, x, floor).objective.scales(x))
             scales = np.clip(np.exp(logs), SMALLEST, LARGEST).tolist()
         model = type(self.model)(
             space.kernel, space.noise, self.mean, self.model.solver, scales=scales
@@ -313,18 +306,8 @@ def _extrapolated(curvature: Array, growth: float) -> Array:
     return np.asarray((vectors * values) @ vectors.T)
 
 
-def _highest(search: Search, starts: Iterable[Array]) -> Point:
-    return max(map(search.at, starts), key=lambda point: point.value)
-
-
-def _best_start(search: Search, starts: Iterable[Array]) -> tuple[Array, float]:
-    """The same without the point, which holds a factor."""
-    point = _highest(search, starts)
-    return point.x, point.value
-
-
 def _ranked(search: Search, summits: Sequence[Summit]) -> list[Summit]:
-    return _distinct([each._replace(value=search.function(each.x).value) for each in summits])
+    return _distinct([each._replace(value=search.value(each.x)) for each in summits])
 
 
 def _best(summits: Sequence[Summit]) -> Summit:

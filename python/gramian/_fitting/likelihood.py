@@ -1,139 +1,78 @@
-"""The objective of a fit, with its best scale in closed form, and its average information."""
+"""The likelihood of some data under any solver, as the core's objective asks for it."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from .. import _checks
 from .._errors import NotPositiveDefiniteError
 from .._isa import core
+from .._kernels import Kernel
 from .._models.regression import Design, Regression
-from .._solvers import Factor, Plan
+from .._solvers import Factor, Solver
 from .._types import Array
-from .penalties import Penalty
-from .search import Point
-from .space import Space
-
-_INFORMANTS = 3  # targets from which the information is estimated
-_LEAST_MISFIT = 1e-100
 
 
-@dataclass(frozen=True)
-class Likelihood:
-    """The log likelihood of some data and the log priors, as a function of a point in `space`."""
+def source(
+    solver: Solver, kernel: Kernel, noise: float, design: Design, floor: float, restricted: bool
+) -> core.Source:
+    """For kernels near this one. The core needs no help with a dense factor of uncertain points."""
+    problem = design.problem
+    plan = solver._plan(kernel, problem)
+    uncertain = noise > 0 or all(leaf._never_zero for leaf in kernel._leaves())
+    if uncertain and solver._is_dense(kernel, problem):
+        return core.Source(kernel._compiled(problem.X.shape[1]), *problem[:4], floor, restricted)
 
-    space: Space
-    design: Design
-    plan: Plan
-    floor: float
-    restricted: bool
-    #: Whether each target has its own scale.
-    separate: bool
-    penalties: Sequence[Penalty]
-    count: Callable[[int], None]
-
-    def regress(self, x: Array) -> Regression:
-        """Factor K."""
-        self.count(len(self.design.problem.X))
-        return Regression(self.design, self.plan(*self.space.at(x), self.floor))
-
-    def __call__(self, x: Array) -> Point:
+    def regress(values: Array) -> Evaluation | None:
+        listed = values.tolist()
         try:
-            return Evaluation(self, x, self.regress(x))
+            factor = plan(kernel._with_values(listed), listed[-1], floor)
+            return Evaluation(Regression(design, factor), restricted)
         except NotPositiveDefiniteError:
-            return _Failure(x)
+            return None
+
+    return core.Source(regress)
 
 
-class Evaluation(Point):
-    """The objective at x, from a factor whose kernel and noise are smaller by `scale`."""
+class Evaluation:
+    """A regression, with the interface of cpp/gramian/fitting/regression.hpp."""
 
-    def __init__(
-        self, likelihood: Likelihood, x: Array, regression: Regression, scale: float = 1.0
-    ) -> None:
-        self.x = x
-        self._likelihood, self._scale = likelihood, scale
-        self._regression: Regression | None = regression
-        self._derivatives: tuple[Array, Array | None] | None = None
-        self._scales = scale * own_scales(regression, likelihood.separate)
-        self._penalties = [penalty(x) for penalty in likelihood.penalties]
-        value = regression.log_likelihood(self._scales, likelihood.restricted)
-        value += sum(each[0] for each in self._penalties)
-        self.value = value if math.isfinite(value) else -math.inf
+    def __init__(self, regression: Regression, restricted: bool) -> None:
+        self._regression, self._restricted = regression, restricted
+        self.misfit = regression.misfit
+        self.degrees = regression.degrees(restricted)
 
-    def improved(self) -> Point:
-        """Scale the kernel and the noise together, by the best factor that their bounds allow."""
-        space, regression = self._likelihood.space, self._regression
-        if not space.scalable or regression is None or self.value == -math.inf:
-            return self
-        moved = space.gain > 0
-        down = ((space.low - self.x)[moved] / space.gain[moved]).max(initial=-math.inf)
-        up = ((space.high - self.x)[moved] / space.gain[moved]).min(initial=math.inf)
-        if not moved.any() or min(-down, up) < 1e-9:
-            return self  # what the search has put on a bound stays there
-        degrees = max(regression.degrees(self._likelihood.restricted), 1)
-        best = (regression.misfit / self._scales).sum() / (degrees * len(self._scales))
-        change = min(max(math.log(best + _LEAST_MISFIT), down), up)
-        x = np.minimum(np.maximum(self.x + change * space.gain, space.low), space.high)
-        return Evaluation(self._likelihood, x, regression, self._scale * math.exp(change))
+    def log_likelihood(self, scales: Array) -> float:
+        """Target j has the covariance scales[j] K."""
+        return self._regression.log_likelihood(scales, self._restricted)
 
-    def derivatives(self) -> tuple[Array, Array | None]:
-        """Once they are known the factor is let go, so that a search holds only one at a time."""
-        if self._derivatives is None:
-            assert self._regression is not None
-            regression, self._regression = self._regression, None
-            gradient = self._by_logarithms(
-                regression.gradient(self._scales, self._likelihood.restricted), regression
-            )
-            curvature = self._information(regression)
-            for _, slope, bend in self._penalties:
-                gradient += slope
-                curvature = None if curvature is None else curvature + np.diag(bend)
-            self._derivatives = _checks.representable(gradient), curvature
-        return self._derivatives
+    def derivatives(self, scales: Array) -> tuple[Array, Array | None]:
+        """The gradient, and the average information if the solver can give it."""
+        gradient = self._regression.gradient(scales, self._restricted)
+        return self._by_logarithms(gradient), self._information(scales)
 
-    def _by_logarithms(self, derivatives: Array, regression: Regression) -> Array:
-        derivatives[..., -1] *= regression.factor.noise
-        return derivatives[..., self._likelihood.space.free]
+    def _by_logarithms(self, derivatives: Array) -> Array:
+        derivatives[..., -1] *= self._regression.factor.noise
+        return derivatives
 
-    def _information(self, regression: Regression) -> Array | None:
-        """½ VᵀPV, where V = dK α, and P is K⁻¹ less the trend's share.
-
-        It is the mean of the observed and the expected information, and costs only O(n²).
-        """
-        factor, t = regression.factor, len(self._scales)
+    def _information(self, scales: Array) -> Array | None:
+        """½ VᵀPV, where V = dK α, and P is K⁻¹ less the trend's share."""
+        regression, t = self._regression, len(scales)
+        factor = regression.factor
         if type(factor).derivative_products is Factor.derivative_products:
             return None  # before the solve, which can cost as much as the likelihood
         solved = factor.solved()
-        alpha = regression.residual(solved) / np.sqrt(self._scales)
+        alpha = regression.residual(solved) / np.sqrt(scales)
         parts = []
-        for target in range(0, t, math.ceil(t / _INFORMANTS)):
+        for target in range(0, t, math.ceil(t / core.informants)):
             products = factor.derivative_products(np.ascontiguousarray(alpha[:, target]))
             if products is None:
                 return None
-            V = np.ascontiguousarray(self._by_logarithms(products, regression))
+            V = self._by_logarithms(products)
             parts.append(core.product(V.T, factor.solve(V)))
             if solved.shape[1] > t:
-                U = core.product(V.T, solved[:, t:]) @ regression.root
-                parts[-1] -= U @ U.T
+                U = core.product(core.product(V.T, solved[:, t:]), regression.root)
+                parts[-1] -= core.product(U, U.T)
         total = sum(parts[1:], parts[0])
         return (total + total.T) * (t / len(parts) / 4)
-
-
-class _Failure(Point):
-    def __init__(self, x: Array) -> None:
-        self.x, self.value = x, -math.inf
-
-    def derivatives(self) -> tuple[Array, Array | None]:
-        return np.zeros_like(self.x), None
-
-
-def own_scales(regression: Regression, separate: bool) -> Array:
-    """(t,): the best scales for the targets, among those whose geometric mean is one."""
-    if not separate:
-        return np.ones(len(regression.misfit))
-    logs = np.log(regression.misfit + _LEAST_MISFIT)
-    return np.asarray(np.exp(logs - logs.mean()))

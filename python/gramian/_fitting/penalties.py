@@ -17,23 +17,19 @@ Penalty: TypeAlias = Callable[[Array], tuple[float, Array, Array]]
 _STEP = 1e-4
 
 
-def normal(centre: Array, precision: Array) -> Penalty:
-    """Independent normal densities, up to a constant. A precision of zero is flat."""
-
-    def penalty(x: Array) -> tuple[float, Array, Array]:
-        slope = precision * (centre - x)
-        return float(slope @ (x - centre)) / 2, slope, precision
-
-    return penalty
-
-
-def users_priors(space: Space) -> list[Penalty]:
-    """One penalty for each distribution that the user gave."""
+def users_priors(space: Space) -> Penalty | None:
+    """The sum of the distributions that the user gave, if there are any."""
     groups: dict[int, list[int]] = {}
     for i, entry in enumerate(space.entries):
         if isinstance(entry, Param) and entry.prior:
             groups.setdefault(id(entry.prior), []).append(i)
-    return [_by_differences(space, group) for group in groups.values()]
+    parts = [_by_differences(space, group) for group in groups.values()]
+
+    def penalty(x: Array) -> tuple[float, Array, Array]:
+        values, slopes, bends = zip(*(part(x) for part in parts), strict=True)
+        return sum(values), np.sum(slopes, axis=0), np.sum(bends, axis=0)
+
+    return penalty if parts else None
 
 
 def _by_differences(space: Space, group: list[int]) -> Penalty:

@@ -20,19 +20,17 @@ class Progress:
         self._wanted = _is_watched() if shown is None else shown
         self._due = time.monotonic() + (PATIENCE if shown is None else 0)
 
-    def count(self, points: int) -> None:
-        """Record one evaluation of the likelihood, on this many points."""
-        self.evaluations += 1
+    def count(self, points: int, evaluations: int) -> None:
+        """Record some evaluations of the likelihood, on this many points."""
+        self.evaluations += evaluations
         if self._bar is None:
             if not self._wanted or time.monotonic() < self._due:
                 return
             from tqdm import tqdm
 
-            self._bar = tqdm(
-                desc="fitting", unit=" evaluations", initial=self.evaluations - 1, leave=False
-            )
+            self._bar = tqdm(desc="fitting", unit=" evaluations", leave=False)
         self._bar.set_postfix(points=points, refresh=False)
-        self._bar.update()
+        self._bar.update(self.evaluations - self._bar.n)
 
     def close(self) -> None:
         """Take the bar away."""

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._isa import core
 from .._kernels import Constant, Custom, Kernel, Linear
 from .._parameters import LARGEST, SMALLEST, Entry, Param, is_free, value_of
 from .._types import Array
@@ -150,37 +150,40 @@ class Space:
         self.low = np.clip(self.low, *(limit - shift for limit in _LIMITS))
         self.high = np.clip(self.high, *(limit - shift for limit in _LIMITS))
 
-    def users_starts(self) -> Iterator[Array]:
-        """The user's values; and the user's shapes, with variances from the data."""
-        derived = self.derived(0.0)
-        added = np.array([entry is ADDED for entry in self.entries])
-        yield np.where(added, derived, self.given)
-        if (self.is_variance != added).any():
-            yield np.where(self.is_variance, derived, self.given)
+    def users_starts(self) -> Array:
+        """A row each: the user's values; and the user's shapes, with variances from the data."""
+        added, variances = [entry is ADDED for entry in self.entries], self.is_variance.tolist()
+        masks = [added] if added == variances else [added, variances]
+        return np.where(masks, self.derived(0.0), self.given)
 
     def derived(
         self,
-        roughness: float,
-        noise: float = 0.1,
+        roughness: float | Array,
+        noise: float | Array = 0.1,
         peak: int | None = None,
         reverse: bool = False,
         centred: bool = False,
     ) -> Array:
         """A start from the data: from smooth at 0 to rough at 1, with this share of noise.
 
+        An array of roughnesses gives one for each, and the noise must broadcast to it.
+
         Periods are taken from this `peak` of the periodogram, if there is one. If `reverse`, the
         leaf that the user made the smoothest is the roughest. If `centred`, a Linear kernel
         explains how y varies, and leaves it to the rest of the model to cancel its offset.
         """
-        stagger, turn = 0.5 * self.has_roles, 1 - self._turn if reverse else self._turn
-        place = roughness * (1 - stagger) + stagger * turn
-        x: Array = self._smooth + place * (self._rough - self._smooth) + centred * self._centring
+        place = np.asarray(roughness)[..., None]
+        if self.has_roles:
+            place = (place + (1 - self._turn if reverse else self._turn)) / 2
+        x: Array = self._smooth + place * (self._rough - self._smooth)
+        if centred:
+            x += self._centring
         if self.noise_is_free:
-            x[-1] = math.log(noise)
+            x[..., -1] = np.log(noise)
         if peak is not None:
             periodic = [(i, each.peaks) for i, each in enumerate(self.ranges) if each.peaks]
             for later, (i, peaks) in enumerate(periodic):
-                x[i] = peaks[(peak + later) % len(peaks)]
+                x[..., i] = peaks[(peak + later) % len(peaks)]
         return x
 
     def random(self, rng: np.random.Generator) -> Array:
@@ -202,6 +205,12 @@ class Space:
         twin._values = np.append(self._values[:-1], math.exp(_LEAST_NOISE))
         twin.scalable = False
         return twin
+
+    def compiled(self, length_deviation: float) -> core.Space:
+        """The log of each length has a normal prior of this deviation about the user's value."""
+        precision = ~self.is_variance / length_deviation**2
+        rows = np.array([self.low, self.high, self.gain * self.scalable, self.given, precision])
+        return core.Space(self._values, self.free.tolist(), rows)
 
     def at(self, x: Array) -> tuple[Kernel, float]:
         """The kernel and the noise, in the units of the search."""

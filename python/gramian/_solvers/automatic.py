@@ -27,11 +27,10 @@ class Automatic(Solver):
     """Its factors name the solver that it chose, so it never appears in a description."""
 
     def _plan(self, kernel: Kernel, problem: Problem) -> Plan:
-        n = len(problem.X)
-        if n < FEWEST_POINTS or not _filters_faster(kernel, problem):
+        if self._is_dense(kernel, problem):
             return _DENSE._plan(kernel, problem)
         along = _STATE_SPACE._plan(kernel, problem)
-        if n > AFFORDABLE_POINTS:
+        if len(problem.X) > AFFORDABLE_POINTS:
             return along
 
         def factor(kernel: Kernel, noise: float, floor: float) -> Factor:
@@ -39,6 +38,9 @@ class Automatic(Solver):
             return (_DENSE._plan(kernel, problem) if quiet else along)(kernel, noise, floor)
 
         return factor
+
+    def _is_dense(self, kernel: Kernel, problem: Problem) -> bool:
+        return len(problem.X) < FEWEST_POINTS or not _filters_faster(kernel, problem)
 
     def _extend(self, factor: Factor, problem: Problem) -> Factor:
         """A dense factor grows only while a fresh start would be dense too."""

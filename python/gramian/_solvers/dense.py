@@ -33,6 +33,9 @@ class Dense(Solver):
             _memory.require(arrays * n * (n + 500), f"a dense model of {n} points", LARGE_ADVICE)
         return partial(DenseFactor, self, problem)
 
+    def _is_dense(self, kernel: Kernel, problem: Problem) -> bool:
+        return True
+
 
 class DenseFactor(Factor):
     """The Cholesky factor of K, which begins with the rows of `head`."""

@@ -46,6 +46,10 @@ class Solver(Value, ABC):
     def _plan(self, kernel: Kernel, problem: Problem) -> Plan:
         """Make the choices that kernels near this one can share: an order, neighbours, points."""
 
+    def _is_dense(self, kernel: Kernel, problem: Problem) -> bool:
+        """Whether every factor of that plan is the dense one, which a fit makes within the core."""
+        return False
+
     def _arguments(self) -> dict[str, Any]:
         return {}
 

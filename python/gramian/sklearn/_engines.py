@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
@@ -81,13 +80,6 @@ def _are_vectors(X: Any) -> bool:
     return isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "fiub"
 
 
-def _solution(factor: core.Cholesky, Y: Array) -> Solution:
-    whitened = factor.solve_lower(Y)
-    each = factor.logdet() + len(Y) * math.log(2 * math.pi)
-    value = -0.5 * (np.einsum("ij,ij->", whitened, whitened) + Y.shape[1] * each)
-    return Solution(factor, factor.solve_upper(whitened), value, np.empty(0))
-
-
 class Compiled(Engine):
     """A kernel that the core knows, on the dense solver."""
 
@@ -97,26 +89,24 @@ class Compiled(Engine):
         self._kernel = translation.kernel._compiled(X.shape[1])
 
     def solve(self, theta: Array | None, noise: Array, Y: Array, with_gradient: bool) -> Solution:
-        translation, (n, d) = self._translation, self._X.shape
+        translation, n = self._translation, len(Y)
         _memory.require(2 * n * (n + 500), f"an estimator of {n} points", _ADVICE)
-        values, kernel = translation.values, self._kernel
+        values = translation.values
         if theta is not None:
             if len(theta) != translation.size:
                 raise ValueError(
                     f"theta has {len(theta)} entries, but the kernel has {translation.size}"
                 )
             values = translation.values_at(np.clip(theta, -_LARGEST_THETA, _LARGEST_THETA))
-            kernel = translation.kernel_at(values)._compiled(d)
-        points = core.Points(kernel, self._X)
+        parameters, white = translation.parameters_at(values), translation.noise_at(values)
         try:
-            factor = core.estimator_factor(points, noise + translation.noise_at(values))
+            factor, alpha, value, gradient = core.estimator_solve(
+                self._kernel, parameters, self._X, noise, white, Y, with_gradient
+            )
         except ValueError as error:
             raise NotPositiveDefiniteError(str(error)) from None
-        found = _solution(factor, Y)
-        if not with_gradient:
-            return found
-        gradient = core.dense_gradient(factor, points, found.alpha, Y.shape[1])
-        return found._replace(gradient=translation.pull_back(values, gradient))
+        gradient = translation.pull_back(values, gradient) if with_gradient else gradient
+        return Solution(factor, alpha, value, gradient)
 
     def predict(
         self, factor: core.Cholesky, alpha: Array, Q: Any, with_variance: bool
@@ -163,11 +153,11 @@ class Called(Engine):
         K, eps = _checks.matrices(filled)
         if not core.is_clean(K):
             raise NotPositiveDefiniteError("its matrix holds NaN or infinity")
-        found = _solution(core.estimator_factor_filled(K, noise, jitter_ceiling(None, eps)), Y)
+        factor, alpha, value = core.estimator_solve_filled(K, noise, Y, jitter_ceiling(None, eps))
         if slopes is None:
-            return found
-        weights = core.estimator_gradient_weights(found.factor, found.alpha)
-        return found._replace(gradient=np.tensordot(weights, slopes, 2) / 2)
+            return Solution(factor, alpha, value, np.empty(0))
+        weights = core.estimator_gradient_weights(factor, alpha)
+        return Solution(factor, alpha, value, np.tensordot(weights, slopes, 2) / 2)
 
     def predict(
         self, factor: core.Cholesky, alpha: Array, Q: Any, with_variance: bool

@@ -53,11 +53,9 @@ class Translation:
         values[self._free] = np.exp(theta)
         return values
 
-    def kernel_at(self, values: Array) -> ours.Kernel:
-        """The kernel without its noise."""
-        if not len(self._sources):
-            return self.kernel
-        return self.kernel._with_values((values[self._sources] ** self._powers).tolist())
+    def parameters_at(self, values: Array) -> Array:
+        """Those of `kernel`."""
+        return values[self._sources] ** self._powers if len(self._sources) else np.zeros(1)
 
     def noise_at(self, values: Array) -> float:
         """The variance of the white noise."""

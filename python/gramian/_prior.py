@@ -312,7 +312,7 @@ class GP(Process, Value):
                     f" {100 * added[i]:.3g}, lower the amplitude, or use noise=0 to interpolate",
                     JitterWarning,
                 )
-        return Regression(design, factor)
+        return Regression(design, factor).refined()
 
 
 def _checked_noise(noise: Any) -> Entry:

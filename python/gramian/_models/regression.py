@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Sequence
 
@@ -17,6 +18,7 @@ from .means import Basis, Mean, is_trend, known_mean, known_slopes
 from .observations import Observations
 
 _ROUNDING = 1e-12  # relative, in putting a trend through points
+_CANCELLATION = 1e4  # in the misfit, beyond which predictions lose more than a share of the noise
 
 
 class Design:
@@ -78,6 +80,20 @@ class Regression:
         correction = self.root @ whitened.T
         self.correction = self.correction + correction if self.pins else correction
         self.misfit = np.maximum(self.misfit - np.square(whitened).sum(axis=1), 0)
+
+    def refined(self) -> Regression:
+        """The same, from a y that the estimated trend has left, if the ordinary one left too much.
+
+        Where K has little variance along the trend, K⁻¹y is mostly the trend's, and cancels.
+        """
+        design, factor, t = self.design, self.factor, self.design.targets
+        if design.basis is None or not (factor.squares[:t] > _CANCELLATION * self.misfit).any():
+            return self
+        design, B = copy.copy(design), design.problem.B
+        design.ordinary = self.coefficients
+        design.problem = design.problem._replace(B=np.hstack([self.residual(B), B[:, t:]]))
+        plan = factor.solver._plan(factor.kernel, design.problem)
+        return Regression(design, plan(factor.kernel, factor.noise, factor.jitter))
 
     def _pin(self, G: Array, cross: Array) -> Array:
         """Put the trend through the `pins`, and leave in `root` only directions that keep it so.

@@ -348,6 +348,32 @@ def test_a_shrunken_amplitude_does_not_hide_that_the_data_are_exact():
     assert post.prior.parameters["constant.value"] > 0.1
 
 
+@pytest.mark.parametrize("wild", [1e6, -1e9, 1e30])
+@pytest.mark.parametrize(("n", "d", "count"), [(15, 1, 1), (100, 3, 1), (300, 2, 20)])
+def test_wild_inputs_do_not_flatten_the_default_fit(n, d, count, wild, rng):
+    X, Q = rng.random((n, d)), rng.random((50, d))
+    y = np.sin(6 * X[:, 0]) + X.sum(axis=1) + rng.normal(0, 0.05, n)
+    X[:count] *= wild
+    rest = gm.fit(X[count:], y[count:])
+    assert_allclose(gm.fit(X, y).predict_mean(Q), rest.predict_mean(Q), atol=0.05)
+
+
+def test_a_wild_time_does_not_hide_a_period(rng):
+    t = rng.uniform(0, 3000, 120)
+    y = np.sin(2 * np.pi * t / 91) + rng.normal(0, 0.1, 120)
+    t[0] = 1e12
+    assert_allclose(gm.GP(gm.RBF() * gm.Cosine()).fit(t, y).prior.theta[2], np.log(91), atol=0.01)
+
+
+@pytest.mark.parametrize("targets", [1, 3])
+@pytest.mark.parametrize("kernel", [gm.Linear(), (1 + gm.Linear()) ** 2], ids=repr)
+def test_an_exact_target_lies_within_its_intervals(kernel, targets, rng):
+    X = rng.random((90, 2))
+    Y = np.c_[X @ [3, -1], np.sin(4 * X) + rng.normal(0, 0.2, (90, 2))][:, :targets]
+    p = gm.GP(kernel).fit(X, Y).predict(X, include_noise=True)
+    assert np.square((p.mean - Y) / p.std).mean(axis=0).max() < 1.1
+
+
 def test_the_ends_of_float64():
     gp = gm.GP(gm.SHO() + gm.Matern(nu=0.5))
     assert gp.fit([1.0], [5e-324]).predict([0.0]).std < 1e-140

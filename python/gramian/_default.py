@@ -36,7 +36,8 @@ def fit(
 
     It is a Matérn 5/2 kernel with a length scale for each column, a constant trend and noise. Each
     length scale has a weak log-normal prior, with a median of 2√d deviations of its column and
-    σ = 1.7, which keeps the intervals honest when there are few points.
+    σ = 1.7, which keeps the intervals honest when there are few points. A few wild values do not
+    inflate that deviation.
 
     Parameters
     ----------
@@ -51,6 +52,10 @@ def fit(
     """
     data = observe(X, required(y), y_var)
     n, d = data.X.shape
-    medians = 2 * math.sqrt(d) * np.exp(Columns(data.X).deviation) if n else np.ones(d)
-    model = GP(Matern(np.clip(medians, SMALLEST, LARGEST), nu=2.5), solver=solver)
-    return fit_model(model, data, objective, restarts, rng, progress, client, _LENGTH_DEVIATION)
+    with np.errstate(all="ignore"):
+        columns = Columns(data.X) if n else None
+        medians = 2 * math.sqrt(d) * np.exp(columns.deviation) if columns else np.ones(d)
+    model = GP(Matern(medians.clip(SMALLEST, LARGEST), nu=2.5), solver=solver)
+    return fit_model(
+        model, data, objective, restarts, rng, progress, client, columns, _LENGTH_DEVIATION
+    )

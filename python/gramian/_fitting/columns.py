@@ -11,54 +11,70 @@ from .._types import EPS, Array
 
 _PEAKS = 3
 _MOST_CELLS = 2**20
+_FENCE = 20.0  # how far a value may lie from the middle 80% of its column, in their width
 
 
 class Columns:
-    """Logarithms of lengths along each column, which mean nothing where it does not `vary`."""
+    """Logarithms of lengths along each column, which mean nothing where it does not `vary`.
+
+    A few wild values must not set the scale of the others, so they count as if they lay on a fence.
+    """
 
     def __init__(self, X: Array) -> None:
         self.X = X
+        n, d = X.shape
         ordered = np.sort(X, axis=0)
-        if (wide := ordered[-1] - ordered[0] > LARGEST).any():
+        span = ordered[-1] - ordered[0]
+        if span.max() > LARGEST:
             raise ValueError(
-                f"column {wide.argmax()} of X spans more than {LARGEST}, the largest length scale."
-                " Rescale X"
+                f"column {(span > LARGEST).argmax()} of X spans more than {LARGEST}, the largest"
+                " length scale. Rescale X"
             )
+        tail = math.ceil((n - 1) / 10) if n > 4 else 0
+        low, high = ordered[tail], ordered[-1 - tail]
+        reach = _FENCE * (high - low)
+        reach[high - low <= 4 * EPS * np.maximum(-low, high)] = math.inf
+        self._fences = low - reach, high + reach
+        ordered = np.minimum(np.maximum(ordered, self._fences[0]), self._fences[1])
+
         size = np.maximum(-ordered[0], ordered[-1])
         size[size == 0] = 1
-        gaps = np.diff(ordered, axis=0) / size
+        gaps = np.full((n, d), 2.0)
+        gaps[1:] = (ordered[1:] - ordered[:-1]) / size
         distinct = gaps > 4 * EPS
-        counts = distinct.sum(axis=0)
+        gaps[~distinct] = 2
+        gaps.sort(axis=0)
+        counts = distinct.sum(axis=0) - 1
         self.vary = counts > 0
-        #: Of the largest magnitude.
-        self.size: Array = np.log(size)
-        #: Of the distance from the least value to the greatest.
-        self.span = self._log(gaps.sum(axis=0))
+        unit = (ordered - ordered[0]) / size
+        deviation = np.sqrt(np.square(unit - unit.sum(axis=0) / n).sum(axis=0) / n)
+        packed = gaps[counts // 2, np.arange(d)] * counts
+        logs = np.log(np.where(self.vary, [deviation, gaps[0], packed], 1)) + np.log(size)
         #: Of the standard deviation.
-        self.deviation = self._log(((X - ordered[0]) / size).std(axis=0))
-        gaps = np.sort(np.vstack([np.where(distinct, gaps, 2.0), np.ones_like(size)]), axis=0)
+        self.deviation: Array = logs[0]
         #: Of the least gap between distinct values.
-        self.least_gap = self._log(gaps[0])
+        self.least_gap: Array = logs[1]
         #: Of the span that the values would have if every gap were the median one.
-        self.packed_span = self._log(gaps[counts // 2, np.arange(len(size))] * counts)
-
-    def _log(self, relative: Array) -> Array:
-        return np.log(np.where(self.vary, relative, 1)) + self.size
+        self.packed_span: Array = logs[2]
+        #: Of the distance from the least value to the greatest, wild ones too.
+        self.span: Array = np.log(span)
 
     def squared_norm(self, columns: list[int], centred: bool) -> float:
         """The logarithm of the points' mean squared length, from their mean or from the origin."""
         if centred and self.vary[columns].any():
             return float(np.logaddexp.reduce(2 * self.deviation[columns][self.vary[columns]]))
-        size = self.size[columns].max()
-        mean = np.square(self.X[:, columns] / math.exp(size)).sum() / len(self.X)
-        return float(math.log(mean or 1) + 2 * size)
+        size = np.abs(self.X[:, columns]).max() or 1.0
+        mean = np.square(self.X[:, columns] / size).sum() / len(self.X)
+        return math.log(mean or 1) + 2 * math.log(size)
 
     def periods(self, column: int, y: Array) -> list[float]:
         """The logarithms of the periods at which y stands out most from its periodogram."""
         x = self.X[:, column]
-        x = (x - x.min()) / math.exp(self.span[column])
-        typical = len(x) * math.exp(self.span[column] - self.packed_span[column])
-        fastest = min(typical, math.exp(self.span[column] - self.least_gap[column])) / 2
+        tame = (x >= self._fences[0][column]) & (x <= self._fences[1][column])
+        x, y = x[tame] - x[tame].min(), y[tame]
+        x, span = x / x.max(), math.log(x.max())
+        typical = len(x) * math.exp(span - self.packed_span[column])
+        fastest = min(typical, math.exp(span - self.least_gap[column])) / 2
         cells = 2 ** math.ceil(math.log2(min(8 * fastest + 8, _MOST_CELLS)))
         centred = x - x.mean()
         y = y - y.mean() - centred * ((centred * y).sum() / np.square(centred).sum())
@@ -77,4 +93,4 @@ class Columns:
         for peak in np.stack([strongest, sharpest], axis=1).ravel()[: 8 * _PEAKS].tolist():
             if all(abs(peak - other) > 16 for other in chosen):
                 chosen.append(peak)
-        return [self.span[column] + math.log(8 / peak) for peak in chosen[:_PEAKS]]
+        return [span + math.log(8 / peak) for peak in chosen[:_PEAKS]]

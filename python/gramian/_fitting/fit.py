@@ -56,6 +56,7 @@ def fit_model(
     rng: Seed,
     progress: bool | None,
     client: Any,
+    columns: Columns | None = None,
     length_deviation: float = math.inf,
 ) -> Posterior:
     """`GP.fit`. The log of each length has a normal prior of this deviation about its value."""
@@ -67,7 +68,8 @@ def fit_model(
         if len(data.X) == 0:
             return Posterior(model, model._regress(data), None, FitReport(True, objective, 0, 0))
         with np.errstate(all="ignore"):
-            fit = _Fit(model, data, objective, counter, lent, length_deviation)
+            columns = columns or Columns(data.X)
+            fit = _Fit(model, data, columns, objective, counter, lent, length_deviation)
             best, report = fit.run([fit.space.random(rng) for _ in range(restarts)])
         return Posterior(*_resolved(best, data, lent), None, report)
 
@@ -92,6 +94,7 @@ class _Fit:
         self,
         model: GP,
         data: Observations,
+        columns: Columns,
         objective: str,
         progress: Progress,
         client: Connection | None,
@@ -100,7 +103,7 @@ class _Fit:
         self.model, self.objective, self.progress = model, objective, progress
         self.mean = "constant" if model.mean is None else model.mean
         self.targets = Targets(self.mean, data)
-        self.columns = Columns(data.X)
+        self.columns = columns
         self.space = space = Space(model, self.targets, self.columns)
         self.priors, self.length_deviation = users_priors(space), length_deviation
         self.n = len(data.X)

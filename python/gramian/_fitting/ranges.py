@@ -35,19 +35,21 @@ class Range(NamedTuple):
 
 def ranges(kernel: Kernel, columns: Columns, y: Array) -> Iterator[Range]:
     """One for each of the kernel's entries. Those of its constants are placeholders."""
+    vary = columns.vary.tolist()
     for leaf in kernel._leaves():
-        own = list(leaf._columns(columns.X.shape[1]))
+        own = list(leaf._columns(len(vary)))
+        varying = [j for j in own if vary[j]]
         for name, given in leaf._parameters.items():
             entries = given if isinstance(given, tuple) else (given,)
             for i, entry in enumerate(entries):
-                served = [j for j in (own if len(entries) == 1 else [own[i]]) if columns.vary[j]]
+                served = varying if len(entries) == 1 else [own[i]] * vary[own[i]]
                 value = math.log(value_of(entry) or 1.0)
                 if not served or not is_free(entry):
                     yield Range(value - DECADE, value + DECADE, value, value)
                 elif name == "period":
                     yield _period(leaf, columns, served, value, y)
                 elif name == "length_scale" and not isinstance(leaf, Periodic):
-                    yield _length(columns, served, int(columns.vary[own].sum()))
+                    yield _length(columns, served, len(varying))
                 else:
                     yield _UNITLESS.get(name, _ANY_UNITLESS)
 
@@ -58,17 +60,18 @@ _UNITLESS = {"length_scale": Range(-4 * DECADE, 5 * DECADE, math.log(2), math.lo
 
 def _length(columns: Columns, served: list[int], d: int) -> Range:
     """A length scale for the `served` columns, in a leaf that acts on d."""
-    deviations = columns.deviation[served]
-    typical = float(np.logaddexp.reduce(2 * deviations) - math.log(len(served))) / 2
-    smooth = typical + math.log(2 * math.sqrt(d))
-    neighbour = columns.packed_span[served].min() - math.log(len(columns.X)) / d
+    deviations = [columns.deviation[j] for j in served]
+    widest = max(deviations)
+    mean_square = sum(math.exp(2 * (each - widest)) for each in deviations) / len(served)
+    smooth = widest + math.log(2 * math.sqrt(d * mean_square))
+    neighbour = min(columns.packed_span[j] for j in served) - math.log(len(columns.X)) / d
     return Range(
-        low=columns.least_gap[served].min() - 2 * DECADE,
-        high=columns.span[served].max() + 5 * DECADE,
+        low=min(columns.least_gap[j] for j in served) - 2 * DECADE,
+        high=max(columns.span[j] for j in served) + 5 * DECADE,
         smooth=smooth,
         rough=min(neighbour, smooth - DECADE / 2),
         is_length=True,
-        mixed=bool(np.ptp(deviations) > _VERY_DIFFERENT),
+        mixed=bool(widest - min(deviations) > _VERY_DIFFERENT),
     )
 
 

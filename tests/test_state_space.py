@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gramian as gm
+from gramian._isa import core
 from gramian._models.observations import observe
 from gramian._solvers import state_space
 
@@ -174,6 +175,61 @@ def test_zero_noise_interpolates_and_repeats_climb_the_ladder(name):
         assert_allclose(p.var, 0, atol=1e-11)
 
 
+def test_variances_before_repeated_points_keep_their_digits_with_little_noise():
+    t, Q = np.r_[0.0, 0, 1, 2, 3, 20, 20, 21], [-1, -0.1, 19]
+
+    def k(a, b):
+        s = mpmath.sqrt(3) * abs(mpmath.mpf(a) - b)
+        return 1 + (1 + s) * mpmath.exp(-s) + (1 + s / 9) * mpmath.exp(-s / 9)
+
+    with mpmath.workdps(50):
+        K, cross = (mpmath.matrix([[k(a, b) for b in p] for a in t]) for p in (t, Q))
+        explained = cross.T * (K + 1e-11 * mpmath.eye(len(t))) ** -1 * cross
+        wanted = [float(3 - explained[i, i]) for i in range(len(Q))]
+    post = gm.GP(gm.Matern(1) + gm.Matern(9) + 1, 1e-11, solver=gm.StateSpace()).condition(t)
+    assert post.jitter == 0
+    assert_allclose(post.predict(Q).var, wanted, rtol=0, atol=1e-12)
+
+
+def test_quiet_chunks_that_forget_their_start_mix_with_those_that_do_not(rng):
+    """A Markov process has a closed form, and a run of ignored points keeps its memory."""
+    n = 9000
+    t, y = np.cumsum(rng.uniform(0.5, 1.5, n)), rng.standard_normal(n)
+    y_var, kept = np.zeros(n), np.ones(n, bool)
+    t[4000:5000], y_var[4000:5000], kept[4000:5000] = t[3999] + 0.25, 1e30, False
+    post = gm.GP(gm.Matern(3, nu=0.5), 0).condition(t, y, y_var=y_var)
+    decay = np.exp(-np.diff(t[kept], prepend=-np.inf) / 3)
+    gained = 1 - decay**2
+    errors = y[kept] - decay * np.roll(y[kept], 1)
+    wanted = np.sum(errors**2 / gained + np.log(gained)) + 1000 * np.log(1e30)
+    assert_allclose(post.log_evidence, -(wanted + n * np.log(2 * np.pi)) / 2, rtol=1e-13)
+    alpha = errors / gained - np.roll(decay * errors / gained, -1)
+    assert_allclose(post.alpha[kept], alpha, atol=1e-12)
+
+
+@pytest.mark.parametrize("spread", ["even", "ties", "geometric", "widest", "narrowest"])
+@pytest.mark.parametrize("n", [5, 3000, 140_000])
+def test_times_are_sorted_stably_however_they_are_spread(spread, n, rng):
+    u = rng.uniform(-1, 1, n)
+    t = {
+        "even": u,
+        "ties": u.round(1),
+        "geometric": np.exp(700 * u),
+        "widest": 1.7e308 * u,
+        "narrowest": 1e-320 * u,
+    }[spread]
+    times, order = core.in_order(t)
+    assert_array_equal(order, np.argsort(t, kind="stable"))
+    assert_array_equal(times, t[order])
+
+
+@pytest.mark.parametrize("gap", [1e3, 1e9, 1e15, 1e40])
+def test_phases_survive_any_number_of_cycles(gap):
+    t, y = np.array([-0.1, 0.3, gap, 3.3 * gap]), [1.0, -1.0, 0.5, 2.0]
+    ours, dense = (gp.log_likelihood(t, y) for gp in both(gm.Cosine(0.7), 0.1))
+    assert_allclose(ours, dense, rtol=1e-13)
+
+
 def test_a_factor_that_completes_by_luck_is_not_accepted():
     t = np.arange(300) / 3000
     ours, dense = (gp.condition(t, np.sin(t)) for gp in both(gm.Matern(nu=2.5), 0))
@@ -222,8 +278,9 @@ def test_a_model_of_few_points_draws_at_very_many(n):
         (gm.Matern(nu=2.0), 0.1, (400, 1), gm.Dense),
         (gm.Matern() ** 6, 0.1, (400, 1), gm.Dense),
         (gm.Matern(nu=0.5) ** 2**30, 0.1, (400, 1), gm.Dense),
-        (1e3 * gm.Matern(), 9e-6, (400, 1), gm.Dense),
-        (1e3 * gm.Matern(), 2e-5, (400, 1), gm.StateSpace),
+        (1e3 * gm.Matern(), 0, (400, 1), gm.StateSpace),
+        (1e3 * gm.Matern() * gm.Cosine(), 9e-6, (400, 1), gm.Dense),
+        (1e3 * gm.Matern() * gm.Cosine(), 2e-5, (400, 1), gm.StateSpace),
     ],
 )
 def test_the_automatic_choice(kernel, noise, shape, solver, rng):

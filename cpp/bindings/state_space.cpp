@@ -1,5 +1,7 @@
 #include "bindings/support.hpp"
+#include "gramian/solvers/state_space/draw.hpp"
 #include "gramian/solvers/state_space/filter.hpp"
+#include "gramian/solvers/state_space/order.hpp"
 #include "gramian/solvers/state_space/smoother.hpp"
 
 namespace gramian::bindings {
@@ -14,12 +16,12 @@ StateForm form_of(const Kernel& kernel) {
   return std::move(*form);
 }
 
-// The column that the kernel acts on, the size of its state and the number of entries in the blocks
-// of A; or None if it has no form.
-std::optional<std::tuple<Index, Index, Index>> layout(const Kernel& kernel) {
+// The column that the kernel acts on, the size of its state, the number of entries in the tiles of
+// A and the variance; or None if it has no form.
+std::optional<std::tuple<Index, Index, Index, double>> layout(const Kernel& kernel) {
   const std::optional<StateForm> form = StateForm::of(kernel);
   if (!form) return {};
-  return std::tuple(form->column(), form->size(), form->entries());
+  return std::tuple(form->column(), form->size(), form->entries(), form->variance());
 }
 
 // A filter with the arrays that it borrows. The rows of all arrays are in the order of the times.
@@ -98,17 +100,18 @@ struct Table {
   Smoother core;
 };
 
-Table smooth(const std::shared_ptr<Filter>& filter,
-             const std::optional<Array>& given /* (n, k) */) {
+Table smooth(const std::shared_ptr<Filter>& filter, const std::optional<Array>& given /* (n, k) */,
+             bool for_variances) {
   const ConstMatrix r = filter->columns(given);
   return {filter, filter->with_edges(given.has_value(), r, [&](const Edges& edges) {
-            return Smoother(filter->chain(), edges, r);
+            return Smoother(filter->chain(), edges, r, for_variances);
           })};
 }
 
 py::tuple predict(const Table& table, const Array& q /* (m, d) */, Index summand, double prior,
                   bool with_variances) {
   const ConstMatrix queries = table.filter->line(q);
+  require(table.core.has_variances() || !with_variances);
   const Result means(queries.rows, table.core.columns()),
       variances(with_variances ? queries.rows : 0);
   compute([&] {
@@ -120,6 +123,7 @@ py::tuple predict(const Table& table, const Array& q /* (m, d) */, Index summand
 
 py::tuple slopes(const Table& table, const Array& q /* (m, d) */) {
   const ConstMatrix queries = table.filter->line(q);
+  require(table.core.has_variances());
   const Result means(queries.rows, table.core.columns()), variances(queries.rows);
   compute([&] { table.core.slopes(queries, means.matrix, variances.data()); });
   return py::make_tuple(means.array, variances.array);
@@ -129,6 +133,7 @@ Array covariance(const Table& table, const Array& q /* (m, d) */,
                  const std::optional<Array>& q2 /* (k, d) */) {
   const ConstMatrix first = table.filter->line(q);
   const ConstMatrix second = q2 ? table.filter->line(*q2) : ConstMatrix(nullptr, 0, 1);
+  require(table.core.has_variances());
   const Result out(first.rows, q2 ? second.rows : first.rows);
   compute([&] { table.core.covariance(first, second, out.matrix); });
   return out.array;
@@ -145,11 +150,24 @@ Array draw(const Kernel& kernel, const Array& times /* (n,), ascending */,
   return out.array;
 }
 
+// The times as they ascend, and where each came from, or None if that is where they are.
+py::tuple in_order(const Array& times /* (n,) */) {
+  const double* given = times.data();
+  const Index n = times.size();
+  if (std::is_sorted(given, given + n)) return py::make_tuple(times, py::none());
+  const Result sorted(n);
+  py::array_t<Index> order(n);
+  Index* sources = order.mutable_data();
+  compute([&] { state_space::sort_times(given, n, sorted.data(), sources); });
+  return py::make_tuple(sorted.array, order);
+}
+
 }  // namespace
 
 void bind_state_space(py::module_& module) {
   module.def("state_space_layout", layout);
   module.def("state_space_draw", draw);
+  module.def("in_order", in_order);
   py::class_<Table>(module, "Smoother", py::module_local())
       .def_static("record_size", Smoother::record_size)
       .def("predict", predict)

@@ -32,20 +32,29 @@ GRAMIAN_INLINE Square<N, T> product(const Square<N>& f, const Square<N, T>& a) {
   return out;
 }
 
-// The cosine and sine of 2 pi (to - from) / cycle. Remainders are exact, so a gap of a billion
-// cycles is as good as any other.
+// (to - from) / cycle less a whole number, slowly, for more turns than a double can count.
+Vec by_remainders(const Vec& from, const Vec& to, double cycle) {
+  double turns[kWidth];
+  for (Index l = 0; l < kWidth; ++l) {
+    turns[l] =
+        std::fmod(doubles(&to)[l], cycle) / cycle - std::fmod(doubles(&from)[l], cycle) / cycle;
+  }
+  return Vec::load(turns);
+}
+
+// The cosine and sine of 2 pi (to - from) / cycle. Whole cycles are taken out with no rounding, so
+// a gap of a billion of them is as good as any other.
 GRAMIAN_INLINE Damping::Phase phase(const Vec& from, const Vec& to, double cycle) {
   constexpr double kManyTurns = 16;
-  Vec turns = (to - from) / cycle;
-  if ((Vec(kManyTurns) < turns).any()) {
-    double own[kWidth];
-    turns.store(own);
-    for (Index l = 0; l < kWidth; ++l) {
-      if (own[l] <= kManyTurns) continue;
-      own[l] =
-          std::fmod(doubles(&to)[l], cycle) / cycle - std::fmod(doubles(&from)[l], cycle) / cycle;
-    }
-    turns = Vec::load(own);
+  const Vec gap = to - from, all = gap / cycle;
+  Vec turns = all;
+  if (const Mask many = Vec(kManyTurns) < all; many.any()) {
+    const Vec end = gap + from, dropped = (to - end) + ((end - gap) - from);
+    Packet high, low;
+    Eigen::internal::twoprod(rint(all).raw, Vec(cycle).raw, high, low);
+    turns = select(many, (((gap - high) - low) + dropped) / cycle, all);
+    if (const Mask left = less_or_nan(kManyTurns, abs(turns)); left.any())
+      turns = select(left, by_remainders(from, to, cycle), turns);
   }
   Damping::Phase result;
   on_circle(turns, result.cosine, result.sine);
@@ -111,7 +120,10 @@ struct Oscillator {
         generator{{{0, 1}, {-1, -2 * damping.ratio()}}} {}
 
   Damping::Motion motion(Vec t, const Vec& from, const Vec& to) const {
-    return damping.motion(t, [&] { return phase(from, to, cycle); });
+    Damping::Motion m = damping.motion(t, [&] { return phase(from, to, cycle); });
+    const Mask forgotten = abs(m.c) + abs(m.s) < 1e-87;  // stops short of subnormal numbers
+    for (Vec* each : {&m.c, &m.s, &m.by_quality}) *each = select(forgotten, 0.0, *each);
+    return m;
   }
 
   GRAMIAN_INLINE Square<2, Vec> operator()(Vec t, const Vec& from, const Vec& to) const {

@@ -16,13 +16,12 @@ struct Gaps {
   Index count;
 };
 
-// A square matrix for each gap, within matrices that are `width` wide.
+// A square matrix for each gap, with rows `width` apart and matrices `step` apart.
 struct Squares {
   Vec* data;
-  Index width;
+  Index width, step = width * width;
 
-  Vec& operator()(Index t, Index i, Index j) const { return data[(t * width + i) * width + j]; }
-  Squares corner(Index first) const { return {data + first * (width + 1), width}; }
+  Vec& operator()(Index t, Index i, Index j) const { return data[t * step + i * width + j]; }
 };
 
 class LeafForm {

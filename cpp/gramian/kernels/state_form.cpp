@@ -137,16 +137,21 @@ std::optional<StateForm> StateForm::of(const Kernel& kernel) {
   form.blocks_ = reader.read();
   if (form.blocks_.empty()) return {};
   Index first = 0;
-  for (Block& block : form.blocks_) block.first = std::exchange(first, first + block.size);
+  for (Block& block : form.blocks_) {
+    block.first = std::exchange(first, first + block.size);
+    form.tiles_.push_back({block.first, block.size, form.tiles_.empty() ? 0 : form.entries()});
+  }
+  if (first <= kLargestDense) form.tiles_ = {{0, first, 0}};
   form.column_ = std::max<Index>(reader.column, 0);
   form.parameter_count_ = kernel.parameter_count();
   return form;
 }
 
-Index StateForm::entries() const {
-  Index total = 0;
-  for (const Block& block : blocks_) total += block.size * block.size;
-  return total;
+Squares StateForm::part(Vec* matrices, std::size_t block) const {
+  if (matrices == nullptr) return {};
+  const Tile& tile = tiles_[std::min(block, tiles_.size() - 1)];
+  const Index corner = (blocks_[block].first - tile.first) * (tile.size + 1);
+  return {matrices + tile.offset + corner, tile.size, entries()};
 }
 
 double StateForm::variance() const {
@@ -171,22 +176,19 @@ void StateForm::drift(const double* h, double* smooth, double* rough) const {
 }
 
 void StateForm::transitions(Gaps gaps, Vec* a, Vec* q) const {
-  const Index d = size();
   for (Vec* matrices : {a, q}) {
-    if (matrices == nullptr || blocks_.size() == 1) continue;
-    std::fill_n(doubles(matrices), gaps.count * d * d * kWidth, 0.0);
+    if (matrices == nullptr || blocks_.size() == tiles_.size()) continue;
+    std::fill_n(doubles(matrices), gaps.count * entries() * kWidth, 0.0);
   }
-  for (const Block& block : blocks_) {
-    evaluate(block, gaps, Squares{a, d}.corner(block.first),
-             q != nullptr ? Squares{q, d}.corner(block.first) : Squares{});
-  }
+  for (std::size_t b = 0; b < blocks_.size(); ++b)
+    evaluate(blocks_[b], gaps, part(a, b), part(q, b));
 }
 
 void StateForm::pull_back(Gaps gaps, Vec* weights, double* gradient) const {
-  for (const Block& block : blocks_) {
+  for (std::size_t b = 0; b < blocks_.size(); ++b) {
+    const Block& block = blocks_[b];
     const Vecs storage(gaps.count * block.size * block.size);
-    const Squares slopes{storage.data(), block.size};
-    const Squares own = Squares{weights, size()}.corner(block.first);
+    const Squares slopes{storage.data(), block.size}, own = part(weights, b);
     for (const Leaf& leaf : block.leaves) {
       for (Index which = 0; which < leaf.parameters; ++which) {
         evaluate(block, gaps, slopes, {}, &leaf, which);

@@ -27,29 +27,38 @@ class StateForm {
     Index size = 1, first = 0;
     Index summand = 0;  // of the whole kernel, that it came from
   };
+  // A and Q are stored as the squares on their diagonal, one after another and row by row. Each
+  // block is one such tile, but a state of up to kLargestDense numbers is one as a whole.
+  struct Tile {
+    Index first, size, offset;
+  };
+  static constexpr Index kLargestDense = 4;
 
   // Nothing unless every leaf has a form, all act on one column, and the state is not too large.
   static std::optional<StateForm> of(const Kernel& kernel);
 
   const std::vector<Block>& blocks() const { return blocks_; }
+  const std::vector<Tile>& tiles() const { return tiles_; }
   Index size() const { return blocks_.back().first + blocks_.back().size; }
   Index column() const { return column_; }
   Index parameter_count() const { return parameter_count_; }
-  Index entries() const;  // in the blocks
+  Index entries() const { return tiles_.back().offset + tiles_.back().size * tiles_.back().size; }
   double variance() const;
+  // One block's part of the matrices (gaps, entries), which may be null.
+  Squares part(Vec* matrices, std::size_t block) const;
 
   // For a process h^T x that reads only first entries, writes F^T h and -(F + F^T) h, each (size,).
   // The second is the covariance of the white noise with the process, and zero if that is smooth.
   void drift(const double* h, double* smooth, double* rough) const;
 
-  // Writes A, and Q unless it is null: each (gaps, size, size).
+  // Writes A, and Q unless it is null: each (gaps, entries).
   void transitions(Gaps gaps, Vec* a, Vec* q) const;
-  // Adds the sum of weights (gaps, size, size) times the derivative of A by each log parameter.
-  // Only the weights within blocks are read.
+  // Adds the sum of weights (gaps, entries) times the derivative of A by each log parameter.
   void pull_back(Gaps gaps, Vec* weights, double* gradient) const;
 
  private:
   std::vector<Block> blocks_;
+  std::vector<Tile> tiles_;
   Index column_ = 0, parameter_count_ = 0;
 };
 

@@ -22,6 +22,7 @@ class Layout(NamedTuple):
     column: int  # of the points
     size: int  # of the state
     entries: int  # that need not be zero, in the matrix that moves the state
+    variance: float
 
 
 def layout_of(kernel: Kernel, d: int) -> Layout | None:
@@ -47,6 +48,9 @@ class StateSpace(Solver):
                 " them with a state of at most 128 numbers, all on one and the same column. Use"
                 " solver=gm.Dense(), or for many points gm.Vecchia() or gm.Inducing()"
             )
+        return self._along(layout, problem)
+
+    def _along(self, layout: Layout, problem: Problem) -> Plan:
         return partial(StateSpaceFactor, self, Series(problem, layout))
 
 
@@ -55,9 +59,10 @@ class Series:
 
     def __init__(self, problem: Problem, layout: Layout) -> None:
         self.problem, self.layout = problem, layout
-        times = np.ascontiguousarray(problem.X[:, layout.column])
-        self._order = None if (times[1:] >= times[:-1]).all() else np.argsort(times)
-        self.times, self.y_var, self.B = map(self.sorted, (times, problem.y_var, problem.B))
+        self.times, self._order = core.in_order(problem.X[:, layout.column])
+        self.y_var, self.B = problem.y_var, self.sorted(problem.B)
+        if self._order is not None and self.y_var.any():
+            self.y_var = self.sorted(self.y_var)
 
     def sorted(self, rows: Array) -> Array:
         """Rows in the order of the problem, put in that of the line."""
@@ -87,7 +92,7 @@ class StateSpaceFactor(Factor):
         )
         self.jitter, self.logdet, self.squares, self.cross = self._filter.summary()
         self._solved: Array | None = None
-        self._smoother: core.Smoother | None = None
+        self._tables: dict[bool, core.Smoother] = {}
 
     def gradient(self, mix: Mix, weight: float) -> Array:
         return self._filter.gradient(mix(self._series.B), mix(self._filter.edges()), weight)
@@ -106,53 +111,57 @@ class StateSpaceFactor(Factor):
     def predict(self, Q: Array, variance: bool, part: Kernel) -> tuple[Array, Array]:
         summand = -1 if part is self.kernel else self.kernel.summands.index(part)
         prior = part._compiled(Q.shape[1]).diagonal(Q[:1])[0] if variance and len(Q) else 0.0
-        return self._table().predict(Q, summand, prior, variance)
+        return self._table(variance).predict(Q, summand, prior, variance)
 
     def predict_slopes(self, Q: Array) -> tuple[Array, Array]:
         column = self._series.layout.column
         smoothed, var = np.zeros((*Q.shape, self.problem.B.shape[1])), np.zeros(Q.shape)
-        smoothed[:, column], var[:, column] = self._table().slopes(Q)
+        smoothed[:, column], var[:, column] = self._table(True).slopes(Q)
         return smoothed, var
 
     def covariance(self, Q: Array, Q2: Array | None) -> Array:
         queries = len(Q) + (0 if Q2 is None else len(Q2))
         _memory.require(queries * (self._series.layout.size + 2) ** 2, "this covariance")
-        return self._table().covariance(Q, Q2)
+        return self._table(True).covariance(Q, Q2)
 
     def draw(self, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
         """Matheron's rule, f(Q) - k*ᵀK⁻¹(f(X) + noise), with f drawn step by step."""
         series = self._series
-        (column, size, _), n, m = series.layout, len(series.times), len(Q)
+        (column, size, *_), n, m = series.layout, len(series.times), len(Q)
         if not walks_faster(size, n, m, count):
             return None
-        times = np.concatenate([series.times, Q[:, column]])
-        order = np.argsort(times)
-        times, ranks = times[order], _inverse(order)
-        deviations = np.sqrt(series.sorted(self.total_noise()))[:, None]
+        times, order = core.in_order(np.concatenate([series.times, Q[:, column]]))
+        ranks = None if order is None else _inverse(order)
+        deviations = np.sqrt(series.sorted(self.total_noise()))[:, None] if n else 0.0
         draws = np.empty((count, m))
         step = 1 + _NUMBERS_AT_ONCE // (3 * size * (n + m))
         for first in range(0, count, step):
             batch = draws[first : first + step]
             _memory.require(size * len(batch) * (n + m), f"a draw at {n + m} points")
             normals = rng.standard_normal(((n + m) * size, len(batch)))
-            prior = core.state_space_draw(self._compiled, times, normals).take(ranks, axis=0)
+            prior = core.state_space_draw(self._compiled, times, normals)
+            if ranks is not None:
+                prior = prior.take(ranks, axis=0)
             batch[...] = prior[n:].T
             if n > 0:
                 observed = prior[:n] + deviations * rng.standard_normal((n, len(batch)))
-                batch -= self._smoothed(observed).predict(Q, -1, 0.0, False)[0].T
+                batch -= self._smoothed(observed, False).predict(Q, -1, 0.0, False)[0].T
         return draws
 
-    def _table(self) -> core.Smoother:
-        if self._smoother is None:
-            self._smoother = self._smoothed(None)
-        return self._smoother
+    def _table(self, variances: bool) -> core.Smoother:
+        """The one that serves variances is several times the size, and serves the means too."""
+        tables = self._tables
+        if (table := tables.get(True) or tables.get(variances)) is None:
+            table = self._smoothed(None, variances)
+            self._tables = {variances: table}
+        return table
 
-    def _smoothed(self, columns: Array | None) -> core.Smoother:
+    def _smoothed(self, columns: Array | None, variances: bool) -> core.Smoother:
         """The table for sorted columns, or else for B."""
         n, c = (self._series.B if columns is None else columns).shape
-        numbers = n * core.Smoother.record_size(self._series.layout.size, c)
+        numbers = n * core.Smoother.record_size(self._series.layout.size, c, variances)
         _memory.require(numbers, f"predicting from {n} points", "Use a kernel with fewer terms")
-        return self._filter.smooth(columns)
+        return self._filter.smooth(columns, variances)
 
 
 def walks_faster(size: int, n: int, m: int, count: int) -> bool:
@@ -160,8 +169,8 @@ def walks_faster(size: int, n: int, m: int, count: int) -> bool:
 
     Both sides are rough nanoseconds. `size` is that of the state, and n counts the data.
     """
-    along = 1e5 + (n + m) * size * (30 * count + 20 * size)
-    return along < m * (m * (m / 100 + count / 20 + 5) + 10 * count)
+    along = 2e4 + (n + m) * size * (20 * count + 2 * size)
+    return along < m * (m * (m / 100 + count / 20 + 3 + size / 2) + 10 * count)
 
 
 def _inverse(order: Any) -> np.ndarray[Any, np.dtype[np.intp]]:

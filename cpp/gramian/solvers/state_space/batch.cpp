@@ -27,13 +27,14 @@ Smoother::Batch::Batch(const Smoother& smoother, ConstMatrix q, const double* h,
       size_(q.rows),
       count_(ceil_div(size_, kWidth)),
       h_(d_ * count_),
-      onward_(count_ * d_ * d_),
+      hither_(count_ * smoother.chain_.form.entries()),
+      onward_(count_ * smoother.chain_.form.entries()),
       back_(d_ * count_),
       forth_(d_ * count_),
       ahead_(d_ * count_),
       behind_(d_ * count_) {
   const Chain& chain = smoother.chain_;
-  const Vecs last(count_), own(count_), next(count_), a(count_ * d_ * d_), gained(count_ * d_ * d_);
+  const Vecs last(count_), own(count_), next(count_), gained(count_ * chain.form.entries());
   double* queries = doubles(own.data());
   for (Index j = 0; j < count_ * kWidth; ++j) queries[j] = q(std::min(j, size_ - 1), 0);
   double* sought = doubles(next.data());
@@ -48,18 +49,17 @@ Smoother::Batch::Batch(const Smoother& smoother, ConstMatrix q, const double* h,
     doubles(last.data())[j] = i > 0 ? chain.times[i - 1] : queries[j];
     doubles(next.data())[j] = i < chain.n ? chain.times[i] : queries[j];
   }
-  chain.form.transitions({last.data(), own.data(), count_}, a.data(), gained.data());
+  chain.form.transitions({last.data(), own.data(), count_}, hither_.data(), gained.data());
   chain.form.transitions({own.data(), next.data(), count_}, onward_.data(), nullptr);
   for (Index i = 0; i < d_; ++i) std::fill_n(&h_[i * count_], count_, h[i]);
-  // P h = (A P A^T + Q) h, from the last point's P.
-  apply(a, true, h_, back_);
-  apply_symmetric(0, back_, behind_);
-  apply(a, false, behind_, ahead_);
-  apply(gained, false, h_, behind_);
+  apply(hither_, true, h_, back_);
+  apply(gained, false, h_, ahead_);
+  // Before the first point, all of the state's covariance counts as gained.
+  for (Index j = 0; j < count_ * kWidth; ++j) doubles(last.data())[j] = intervals_[j] == 0 ? 1 : 0;
   for (Index i = 0; i < d_; ++i) {
     const Vec added = rough != nullptr ? rough[i] : 0.0;
-    for (Index k = i * count_; k < (i + 1) * count_; ++k)
-      ahead_[k] = ahead_[k] + behind_[k] + added;
+    Vec* sum = &ahead_[i * count_];
+    for (Index v = 0; v < count_; ++v) sum[v] = fma(last[v], h[i], sum[v] + added);
   }
   apply(onward_, false, ahead_, forth_);
 }
@@ -69,7 +69,7 @@ void Smoother::Batch::means(Matrix out) const {
   for (Index column = 0; column < out.cols; ++column) {
     std::fill_n(sums.data(), count_, 0.0);
     for (Index i = 0; i < d_; ++i) {
-      gather(smoother_.means_ + column * d_ + i, m.data());
+      gather(column * d_ + i, m.data());
       gather(smoother_.pulls_ + column * d_ + i, r.data());
       for (Index v = 0; v < count_; ++v) {
         sums[v] = fma(back_[i * count_ + v], m[v], fma(forth_[i * count_ + v], r[v], sums[v]));
@@ -80,7 +80,17 @@ void Smoother::Batch::means(Matrix out) const {
   }
 }
 
+// P h = (A P A^T + Q) h, from the last point's P.
+void Smoother::Batch::add_past() {
+  const Vecs moved(d_ * count_);
+  apply_symmetric(smoother_.covariance_, back_, behind_);
+  apply(hither_, false, behind_, moved);
+  for (Index k = 0; k < d_ * count_; ++k) ahead_[k] = ahead_[k] + moved[k];
+}
+
 void Smoother::Batch::inform() {
+  add_past();
+  apply(onward_, false, ahead_, forth_);
   const Vecs informed(d_ * count_);
   apply_symmetric(smoother_.information_, forth_, informed);
   apply(onward_, true, informed, behind_);
@@ -94,13 +104,17 @@ void Smoother::Batch::gather(Index k, Vec* to) const {
 }
 
 void Smoother::Batch::apply(const Vecs& a, bool transposed, const Vecs& x, const Vecs& out) const {
-  const Chain& chain = smoother_.chain_;
-  std::fill_n(out.data(), d_ * count_, 0.0);
-  for (Index i = 0; i < d_; ++i) {
-    for (Index k = chain.begin[i]; k < chain.end[i]; ++k) {
-      const Vec *entries = &a[transposed ? k * d_ + i : i * d_ + k], *from = &x[k * count_];
-      Vec* to = &out[i * count_];
-      for (Index v = 0; v < count_; ++v) to[v] = fma(entries[v * d_ * d_], from[v], to[v]);
+  const StateForm& form = smoother_.chain_.form;
+  const Index count = count_, step = form.entries();
+  std::fill_n(out.data(), d_ * count, 0.0);
+  for (const auto& [first, size, offset] : form.tiles()) {
+    for (Index i = 0; i < size; ++i) {
+      for (Index k = 0; k < size; ++k) {
+        const Vec* entries = &a[offset + (transposed ? k * size + i : i * size + k)];
+        const Vec* from = &x[(first + k) * count];
+        Vec* to = &out[(first + i) * count];
+        for (Index v = 0; v < count; ++v) to[v] = fma(entries[v * step], from[v], to[v]);
+      }
     }
   }
 }

@@ -17,11 +17,13 @@ class Smoother::Batch {
         bool before = false);
 
   Index interval(Index j) const { return intervals_[j]; }
-  // Entry i of P h at query j, and of (I - N P) h after `inform`.
+  // Entry i of P h at query j after `add_past`, and of (I - N P) h after `inform`.
   double ahead(Index j, Index i) const { return lane(ahead_, j, i); }
   double behind(Index j, Index i) const { return lane(behind_, j, i); }
 
+  // In this order. `inform` begins with `add_past`, which is not to be done twice.
   void means(Matrix out /* (m, c) */) const;
+  void add_past();
   void inform();
   // The covariance at query j of this process and another, which has been informed.
   double covariance(const Batch& other, Index j) const {
@@ -36,7 +38,7 @@ class Smoother::Batch {
   }
   // Entry k of each query's record.
   void gather(Index k, Vec* to) const;
-  // out (d, count) = a x or its transpose times x, for a matrix (count, d, d) like A.
+  // out (d, count) = a x or its transpose times x, for a matrix (count, entries) like A.
   void apply(const Vecs& a, bool transposed, const Vecs& x, const Vecs& out) const;
   // out = S x, for the symmetric matrix at this place in the records.
   void apply_symmetric(Index place, const Vecs& x, const Vecs& out) const;
@@ -44,10 +46,10 @@ class Smoother::Batch {
   const Smoother& smoother_;
   const Index d_, size_, count_;  // the last is the number of vectors
   Index intervals_[kMost];
-  Vecs h_;             // (d, count), as are all vectors of states
-  Vecs onward_;        // A from the query to the next point
-  Vecs back_, forth_;  // A^T h at the last point, and A P h at the next
-  Vecs ahead_, behind_;
+  Vecs h_;                // (d, count), as are all vectors of states
+  Vecs hither_, onward_;  // A from the last point to the query, and from there to the next
+  Vecs back_, forth_;     // A^T h at the last point, and A times `ahead` at the next
+  Vecs ahead_, behind_;   // the first begins as Q h, which is all that the means need
 };
 
 }  // namespace gramian::state_space

@@ -8,7 +8,7 @@ namespace gramian::state_space {
 namespace {
 
 // Short chunks stay in the cache, and long ones leave little to join.
-Index longest_chunk(Index d) { return std::clamp<Index>((Index{1} << 17) / (d * d), 64, 400); }
+Index longest_chunk(Index d) { return std::clamp<Index>((Index{1} << 19) / (d * d), 64, 400); }
 
 }  // namespace
 
@@ -28,12 +28,7 @@ Chain::Chain(StateForm kernel, const double* sorted_times, const double* known_v
   inverse_scale = 1 / scale;
   signal = form.variance() / scale;
   h = observation(-1);
-  for (const StateForm::Block& block : form.blocks()) {
-    paired = paired && block.size == 2;
-    heads.push_back(block.first);
-    begin.insert(begin.end(), block.size, block.first);
-    end.insert(end.end(), block.size, block.first + block.size);
-  }
+  for (const StateForm::Block& block : form.blocks()) heads.push_back(block.first);
   groups = ceil_div(n, kWidth * longest_chunk(d));
   if (groups > 1) groups = round_up(groups, 2);
   length = n > 0 ? ceil_div(n, chunks()) : 0;

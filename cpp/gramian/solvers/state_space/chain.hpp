@@ -27,6 +27,8 @@ struct Chain {
   }
   // The least share of a diagonal entry of K that is noise or jitter.
   double noise_share() const { return 1 - signal + jitter; }
+  // Whether that is so little that the recursions need slower and safer forms.
+  bool quiet() const { return noise_share() < 5e-7; }
   Index chunks() const { return groups * kWidth; }
   // The rough price of a pass over this many points and columns.
   double flops(Index points, Index columns) const;
@@ -40,10 +42,8 @@ struct Chain {
   double unit, inverse_scale;  // the second is 1 / unit^2
   double signal;               // the kernel's variance in that unit
   std::vector<double> h;
-  std::vector<Index> heads;       // the entries of h that need not be zero
-  std::vector<Index> begin, end;  // of the block around each entry
-  bool paired = true;             // whether every block has two entries
-  Index groups, length;           // the last chunks are padded with points that say nothing
+  std::vector<Index> heads;  // the entries of h that need not be zero
+  Index groups, length;      // the last chunks are padded with points that say nothing
 };
 
 // The state between chunks. Edge j is at the last point before chunk j, once that is observed.
@@ -51,6 +51,7 @@ struct Edges {
   Edges(const Chain& chain, Index columns);
 
   Matrix covariance(Index edge) const { return {squares_.data() + edge * d_ * d_, d_, d_}; }
+  // N, or for a quiet chain the transpose of a root of it.
   Matrix information(Index edge) const { return covariance(count_ + edge); }
   Matrix means(Index edge) const { return linear().middle_rows(edge * d_, d_); }  // (d, c)
   Matrix pulls(Index edge) const { return means(count_ + edge); }

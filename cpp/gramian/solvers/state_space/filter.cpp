@@ -20,8 +20,9 @@ Filter::Filter(Chain chain, ConstMatrix b, Index shared, double jitter_floor)
 Breakdown Filter::judge() const {
   const Index n = chain_.n;
   if (chain_.noise_share() > 2 * kSmallestEigenvalue) return {};
+  if (sweep_->inverse_trace * kSmallestEigenvalue < 1) return {};
   const Buffer diagonal(n), reciprocals(n);
-  for_groups(chain_, sweep_->edges, [&](Group& g) {
+  for_groups(chain_, sweep_->edges, false, [&](Group& g) {
     g.for_points([&](Index i, Index t, Index lane) {
       diagonal.data()[i] =
           (chain_.signal + chain_.total_noise(chain_.variances[i])) / chain_.inverse_scale;
@@ -36,7 +37,7 @@ Breakdown Filter::judge() const {
 
 void Filter::solve(const Edges& edges, ConstMatrix b, Matrix out) const {
   const double factor = 1 / chain_.unit;
-  for_groups(chain_, edges, [&](Group& g) {
+  for_groups(chain_, edges, false, [&](Group& g) {
     const Vecs u(g.length);
     for (Index j = 0; j < b.cols; ++j) {
       g.smooth(edges, b, j, u.data());
@@ -47,7 +48,7 @@ void Filter::solve(const Edges& edges, ConstMatrix b, Matrix out) const {
 }
 
 void Filter::inverse_diagonal(double* out) const {
-  for_groups(chain_, sweep_->edges, [&](Group& g) {
+  for_groups(chain_, sweep_->edges, false, [&](Group& g) {
     Group::Information information(g.length, chain_.d);
     g.inform(sweep_->edges, information);
     g.for_points([&](Index i, Index t, Index lane) {
@@ -59,15 +60,16 @@ void Filter::inverse_diagonal(double* out) const {
 void Filter::gradient(const Edges& edges, ConstMatrix r, double weight, double* out) const {
   const Index count = chain_.form.parameter_count();
   std::vector<double> partial(chain_.groups * (count + 1));
-  for_groups(chain_, edges, [&](Group& g) {
+  for_groups(chain_, edges, true, [&](Group& g) {
     double* own = &partial[g.edge / kWidth * (count + 1)];
-    Group::Sensitivities sums(g.length, chain_.d);
+    Group::Sensitivities sums(chain_);
     Group::Information information(g.length, chain_.d);
     g.inform(edges, information);
     g.differentiate(information, weight, sums);
     const Vecs u(g.length);
     for (Index j = 0; j < r.cols; ++j) {
       g.smooth(edges, r, j, u.data());
+      g.correct_means();
       g.differentiate(u.data(), sums);
     }
     chain_.form.pull_back(g.gaps(), sums.transitions[0], own);

@@ -1,6 +1,8 @@
 // The recursions over one group of chunks, a chunk to a lane. See chain.hpp for the notation.
 #pragma once
 
+#include <limits>
+
 #include "gramian/linalg/llt.hpp"
 #include "gramian/runtime/function_ref.hpp"
 #include "gramian/runtime/lanes.hpp"
@@ -22,30 +24,37 @@ class Track {
 // A local variable only, as it is made of scratches.
 class Group {
  public:
-  Group(const Chain& whole, Index index);
+  Group(const Chain& whole, Index index) : Group(whole, index, 0, whole.length) {}
+  // Only some steps of each chunk, after the `skipped` ones.
+  Group(const Chain& whole, Index index, Index skipped, Index steps);
 
   Gaps gaps() const { return {times_[-1], times_[0], length}; }
   // Calls body(i, t, lane) for each point i that is not padding.
   template <class Body>
   void for_points(const Body& body) const {
     for (Index lane = 0; lane < kWidth; ++lane) {
-      const Index first = (edge + lane) * length, count = std::min(length, chain.n - first);
+      const Index first = start(lane), count = std::min(length, chain.n - first);
       for (Index t = 0; t < count; ++t) body(first + t, t, lane);
     }
   }
   // Writes column j of b (n, c), divided by the unit, to y (length).
   void read(ConstMatrix b, Index j, Vec* y) const;
 
-  // From covariances[-1], writes the covariances, gains, pivots and precisions.
-  void filter();
-  // Of the pivots, unless one is not positive.
+  // From covariances[-1], writes the gains, pivots, precisions and the last covariance. With
+  // `keep`, all covariances.
+  void filter(bool keep);
+  // Of the pivots, unless one is too small for any rung to hold.
   Breakdown log_determinant(double& out) const;
-  // From means[-1], writes the means and the innovations e (length) of y (length). A null y is
-  // zero, and then only the last mean is written: the result is the number of steps after which
-  // the start was forgotten, and beyond which e is left as it was.
-  Index innovate(const Vec* y, Vec* e);
+  // From means[-1], writes the means and the innovations e (length) of y (length).
+  void innovate(const Vec* y, Vec* e);
+  // Writes the innovations (d, length) and the last means (d, d) that the unit vectors at the edge
+  // would cause. Returns the number of steps that were written, which is less than `length` if all
+  // means fell below `forgotten`.
+  Index echo(double forgotten, Vec* echoes, Vec* carried) const;
   // From pulls[length - 1], writes the pulls, and u (length) = K^-1 y for the innovations e.
   void smooth(const Vec* e, Vec* u);
+  // Turns the means into the smoothed ones, m + P r. All covariances must have been kept.
+  void correct_means();
 
   // What `inform` leaves for each step.
   struct Information {
@@ -57,21 +66,24 @@ class Group {
     Vecs inverse;  // the diagonal of K^-1
   };
   void inform(Information& out) const;
+  // These points' share of the trace of K^-1, for K on a unit diagonal.
+  double inverse_trace(const Information& information) const;
 
   // The same recursions from edges that are known.
-  void filter(const Edges& edges);
+  void filter(const Edges& edges, bool keep);
   void innovate(const Edges& edges, ConstMatrix b, Index j, Vec* e);
   void smooth(const Edges& edges, ConstMatrix b, Index j, Vec* u);
   void inform(const Edges& edges, Information& out) const;
 
   // Derivatives of the log likelihood, times two for the noise.
   struct Sensitivities {
-    Sensitivities(Index length, Index d);
+    explicit Sensitivities(const Chain& chain);
     Track transitions;
     Vecs h;
     Vec noise = 0.0;
   };
-  // Adds the share of the column that was smoothed last, and that of weight times log det K.
+  // Adds the share of the column that was smoothed and corrected last, and that of weight times log
+  // det K.
   void differentiate(const Vec* u, Sensitivities& sums) const;
   void differentiate(const Information& information, double weight, Sensitivities& sums) const;
 
@@ -79,6 +91,11 @@ class Group {
   const Index edge, length;  // the edge before its first chunk
 
  private:
+  static constexpr double kPadding = std::numeric_limits<double>::infinity();  // its noise
+
+  Index start(Index lane) const { return (edge + lane) * chain.length + skipped_; }
+
+  Index skipped_;
   Track times_, noise_, a_, q_;
 
  public:
@@ -86,7 +103,7 @@ class Group {
 };
 
 // Calls body(group) for every group, on the threads, after filtering it from its known edges.
-void for_groups(const Chain& chain, const Edges& edges, FunctionRef<void(Group&)> body);
+void for_groups(const Chain& chain, const Edges& edges, bool keep, FunctionRef<void(Group&)> body);
 
 // Copy between vectors and a matrix of Edges, together with those of the next kWidth - 1 edges.
 // The matrix is a covariance or an information, or one column of means or pulls.

@@ -1,15 +1,66 @@
 // Loops over the entries of a state, written once for small dense states and large blocked ones.
 #pragma once
 
+#include <array>
+
 #include "gramian/runtime/lanes.hpp"
 #include "gramian/solvers/state_space/chain.hpp"
 
 namespace gramian::state_space {
 
-// Small states are dense, with loops that unroll and values that stay in registers.
+// The numbers below Size, in loops that unroll.
+template <Index Size>
+struct Few {
+  static constexpr Index size = Size, kMost = Size;
+
+  template <class Body>
+  GRAMIAN_INLINE void each(const Body& body) const {
+    GRAMIAN_UNROLL
+    for (Index i = 0; i < Size; ++i) body(i);
+  }
+  template <class Body>
+  GRAMIAN_INLINE void between(Index first, Index end, const Body& body) const {
+    each([&](Index i) {
+      if (first <= i && i < end) body(i);
+    });
+  }
+  // A square matrix of this size, copied so that it can stay in registers.
+  GRAMIAN_INLINE auto held(const Vec* square) const {
+    std::array<Vec, Size * Size> own;
+    each([&](Index i) { each([&](Index j) { own[i * Size + j] = square[i * Size + j]; }); });
+    return own;
+  }
+};
+
+// The same for any size.
+struct Many {
+  static constexpr Index kMost = StateForm::kLargestState;
+  Index size;
+
+  template <class Body>
+  GRAMIAN_INLINE void each(const Body& body) const {
+    between(0, size, body);
+  }
+  template <class Body>
+  GRAMIAN_INLINE void between(Index first, Index end, const Body& body) const {
+    for (Index i = first; i < end; ++i) body(i);
+  }
+  const Vec* held(const Vec* square) const { return square; }
+};
+
+// Calls body(loops) with the loops for this size.
+template <class Body>
+GRAMIAN_INLINE void with_size(Index size, const Body& body) {
+  if (size == 2) return body(Few<2>());
+  if (size == 1) return body(Few<1>());
+  if (size == 3) return body(Few<3>());
+  if (size == 4) return body(Few<4>());
+  body(Many{size});
+}
+
+// Small states are dense, with values that stay in registers.
 template <Index D>
-struct Unrolled {
-  static constexpr Index d = D;
+struct Unrolled : Few<D> {
   template <Index Rank>
   struct Local {
     explicit Local(Index) {}
@@ -21,72 +72,49 @@ struct Unrolled {
   explicit Unrolled(const Chain& chain) { std::copy_n(chain.h.data(), D, h); }
 
   template <class Body>
-  GRAMIAN_INLINE void each(const Body& body) const {
-    GRAMIAN_UNROLL
-    for (Index i = 0; i < D; ++i) body(i);
-  }
-  template <class Body>
-  GRAMIAN_INLINE void up_to(Index last, const Body& body) const {
-    each([&](Index i) {
-      if (i <= last) body(i);
-    });
-  }
-  template <class Body>
-  GRAMIAN_INLINE void beside(Index, const Body& body) const {
-    each(body);
-  }
-  template <class Body>
   GRAMIAN_INLINE void heads(const Body& body) const {
-    each(body);
+    this->each(body);
+  }
+  // Calls body(loops, first, offset) for each tile of A.
+  template <class Body>
+  GRAMIAN_INLINE void tiles(const Body& body) const {
+    body(Few<D>(), Index{0}, Index{0});
   }
 };
 
-// Larger ones skip the zeros of h, and those outside the blocks of A.
-struct Blocked {
-  Index d;
+// Larger ones skip the zeros of h, and those outside the tiles of A.
+struct Blocked : Many {
   template <Index>
   using Local = Vecs;
-  const Chain& chain;
   const double* h;
+  const StateForm::Tile *first_tile, *last_tile;
 
-  explicit Blocked(const Chain& whole) : d(whole.d), chain(whole), h(whole.h.data()) {}
+  explicit Blocked(const Chain& chain)
+      : Many{chain.d},
+        h(chain.h.data()),
+        first_tile(&chain.form.tiles().front()),
+        last_tile(&chain.form.tiles().back()) {}
 
-  template <class Body>
-  GRAMIAN_INLINE void each(const Body& body) const {
-    up_to(d - 1, body);
-  }
-  template <class Body>
-  GRAMIAN_INLINE void up_to(Index last, const Body& body) const {
-    for (Index i = 0; i <= last; ++i) body(i);
-  }
-  template <class Body>
-  GRAMIAN_INLINE void beside(Index row, const Body& body) const {
-    for (Index i = chain.begin[row], end = chain.end[row]; i < end; ++i) body(i);
-  }
   template <class Body>
   GRAMIAN_INLINE void heads(const Body& body) const {
-    for (const Index i : chain.heads) body(i);
+    for (const StateForm::Tile* tile = first_tile; tile <= last_tile; ++tile) body(tile->first);
   }
-};
-
-// Sums of oscillators and of Matern 3/2, whose blocks all have two rows.
-struct Paired : Blocked {
-  using Blocked::Blocked;
-
   template <class Body>
-  GRAMIAN_INLINE void beside(Index row, const Body& body) const {
-    body(row & ~Index{1});
-    body(row | 1);
+  GRAMIAN_INLINE void tiles(const Body& body) const {
+    for (const StateForm::Tile* tile = first_tile; tile <= last_tile; ++tile) {
+      with_size(tile->size, [&](const auto& loops) { body(loops, tile->first, tile->offset); });
+    }
   }
 };
 
 template <class Body>
 auto with_shape(const Chain& chain, const Body& body) {
+  static_assert(StateForm::kLargestDense == 4);
   if (chain.d == 1) return body(Unrolled<1>(chain));
   if (chain.d == 2) return body(Unrolled<2>(chain));
   if (chain.d == 3) return body(Unrolled<3>(chain));
   if (chain.d == 4) return body(Unrolled<4>(chain));
-  return chain.paired ? body(Paired(chain)) : body(Blocked(chain));
+  return body(Blocked(chain));
 }
 
 template <class Shape>
@@ -103,13 +131,6 @@ GRAMIAN_INLINE Vec dot(const Shape& shape, const X& x, const Y& y) {
   return sum;
 }
 
-// sum + the sum of x(k) y(k) over the block around `row`.
-template <class Shape, class X, class Y>
-GRAMIAN_INLINE Vec block_dot(const Shape& shape, Index row, Vec sum, const X& x, const Y& y) {
-  shape.beside(row, [&](Index k) { sum = fma(x(k), y(k), sum); });
-  return sum;
-}
-
 // sum + h^T x.
 template <class Shape, class X>
 GRAMIAN_INLINE Vec observed(const Shape& shape, Vec sum, const X& x) {
@@ -121,6 +142,58 @@ GRAMIAN_INLINE Vec observed(const Shape& shape, Vec sum, const X& x) {
 template <class Array>
 GRAMIAN_INLINE auto line(Array& array, Index first = 0, Index step = 1) {
   return [&array, first, step](Index k) -> Vec { return array[first + k * step]; };
+}
+
+// Multiplies the entries first, first + step, ... of x by a tile of A, or by its transpose.
+template <bool Transposed, class Loops, class Tile, class Array>
+GRAMIAN_INLINE void turn(const Loops& loops, const Tile& a, Array& x, Index first, Index step) {
+  Vec old[Loops::kMost];
+  old[0] = x[first];
+  loops.between(1, loops.size, [&](Index k) { old[k] = x[first + k * step]; });
+  loops.each([&](Index i) {
+    const auto row = Transposed ? line(a, i, loops.size) : line(a, i * loops.size);
+    x[first + i * step] = dot(loops, row, line(old));
+  });
+}
+
+// x = A x, or A^T x, for a vector.
+template <bool Transposed, class Shape, class Array>
+GRAMIAN_INLINE void move(const Shape& shape, const Vec* a, Array& x) {
+  shape.tiles([&](const auto& loops, Index first, Index offset) {
+    turn<Transposed>(loops, a + offset, x, first, 1);
+  });
+}
+
+// The same for the vectors of a square matrix, which are `across` apart with entries `down` apart.
+template <bool Transposed, class Shape, class Array>
+GRAMIAN_INLINE void move_all(const Shape& shape, const Vec* a, Array& x, Index down, Index across) {
+  shape.tiles([&](const auto& loops, Index first, Index offset) {
+    const auto tile = loops.held(a + offset);
+    shape.each([&](Index j) { turn<Transposed>(loops, tile, x, first * down + j * across, down); });
+  });
+}
+
+// S = A S A^T, or A^T S A, for a symmetric S. Only its lower triangle is read, or of use
+// afterwards.
+template <bool Transposed, class Shape, class Array>
+GRAMIAN_INLINE void move_symmetric(const Shape& shape, const Vec* a, Array& s) {
+  const Index d = shape.size;
+  shape.tiles([&](const auto& loops, Index first, Index offset) {
+    const auto tile = loops.held(a + offset);
+    const Index corner = first * (d + 1);
+    loops.each([&](Index i) {
+      loops.between(0, i, [&](Index j) { s[corner + j * d + i] = s[corner + i * d + j]; });
+    });
+    shape.between(0, first + loops.size,
+                  [&](Index j) { turn<Transposed>(loops, tile, s, first * d + j, d); });
+    shape.between(first, d, [&](Index i) { turn<Transposed>(loops, tile, s, i * d + first, 1); });
+  });
+}
+
+// Calls body(i, j) for j <= i.
+template <class Loops, class Body>
+GRAMIAN_INLINE void for_lower(const Loops& loops, const Body& body) {
+  loops.each([&](Index i) { loops.between(0, i + 1, [&](Index j) { body(i, j); }); });
 }
 
 }  // namespace gramian::state_space

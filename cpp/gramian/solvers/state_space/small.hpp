@@ -3,8 +3,9 @@
 
 #include <cmath>
 
+#include "gramian/kernels/leaf_forms.hpp"
 #include "gramian/linalg/product.hpp"
-#include "gramian/runtime/memory.hpp"
+#include "gramian/runtime/lanes.hpp"
 
 namespace gramian::state_space {
 
@@ -19,6 +20,12 @@ class Small {
   Scratch storage_;
   Matrix view_;
 };
+
+// The matrix of one gap, where each lane of each vector has its own.
+GRAMIAN_INLINE Matrix lane_of(Squares squares, Index gap, Index size) {
+  return {doubles(&squares(gap / kWidth, 0, 0)) + gap % kWidth, size, size, squares.width * kWidth,
+          kWidth};
+}
 
 // c, whose rows are contiguous, updated by a b.
 GRAMIAN_INLINE void update(Matrix c, Update how, ConstMatrix a, ConstMatrix b) {
@@ -40,7 +47,7 @@ inline void set_identity(Matrix a) {
 
 // The lower triangular l with l l^T = a, for a semidefinite a. A pivot that is only rounding gives
 // a column of zeros, and no entry may take more than its row has left.
-inline void semidefinite_root(ConstMatrix a, Matrix l) {
+GRAMIAN_INLINE void semidefinite_root(ConstMatrix a, Matrix l) {
   const Index d = a.rows;
   for (Index i = 0; i < d; ++i) {
     double left = a(i, i);

@@ -13,32 +13,6 @@ namespace {
 // A correlation below this is dropped, long before it could become subnormal.
 constexpr double kNegligible = 1e-100;
 
-// Calls step(t, A, Q) for the gaps from time(t - 1) to time(t), t < count, while it returns true.
-template <class Time, class Step>
-void walk(const StateForm& form, Index count, const Time& time, const Step& step) {
-  constexpr Index kVectorsAtOnce = 16, kAtOnce = kVectorsAtOnce * kWidth;
-  const Index d = form.size();
-  const Vecs from(kVectorsAtOnce), to(kVectorsAtOnce);
-  const Vecs a(kVectorsAtOnce * d * d), q(kVectorsAtOnce * d * d);
-  for (Index first = 0; first < count; first += kAtOnce) {
-    if (first > 0) checkpoint();
-    const Index size = std::min(kAtOnce, count - first), vectors = ceil_div(size, kWidth);
-    for (Index j = 0; j < vectors * kWidth; ++j) {
-      const Index t = first + std::min(j, size - 1);
-      doubles(from.data())[j] = time(t - 1);
-      doubles(to.data())[j] = time(t);
-    }
-    form.transitions({from.data(), to.data(), vectors}, a.data(), q.data());
-    for (Index j = 0; j < size; ++j) {
-      const auto lane = [&](const Vecs& all) {
-        return ConstMatrix(doubles(&all[j / kWidth * d * d]) + j % kWidth, d, d, d * kWidth,
-                           kWidth);
-      };
-      if (!step(first + j, lane(a), lane(q))) return;
-    }
-  }
-}
-
 // Sorted queries. The covariance of one with a later one is the later's `behind`, times the
 // propagators between them, times the earlier's `ahead`.
 struct Stations {
@@ -92,51 +66,61 @@ struct Stations {
 
 }  // namespace
 
-Smoother::Smoother(const Chain& chain, const Edges& edges, ConstMatrix b)
+Smoother::Smoother(const Chain& chain, const Edges& edges, ConstMatrix b, bool for_variances)
     : chain_(chain),
       columns_(b.cols),
-      stride_(record_size(chain.d, columns_)),
-      information_(chain.d * (chain.d + 1) / 2),
-      gain_(2 * information_),
-      means_(gain_ + chain.d),
-      pulls_(means_ + chain.d * columns_),
+      stride_(record_size(chain.d, columns_, for_variances)),
+      pulls_(chain.d * columns_),
+      covariance_(2 * pulls_),
+      information_(covariance_ + chain.d * (chain.d + 1) / 2),
+      gain_(2 * information_ - covariance_),
       table_((chain.chunks() * chain.length + 1) * stride_) {
   const Index d = chain.d;
-  for_groups(chain, edges, [&](Group& g) {
-    const Index size = g.length * stride_;
-    const Vecs records(size), u(g.length);
-    // Copies entry k of a track, `lag` steps back, to a place in the records.
-    const auto keep = [&](const Track& track, Index lag, Index k, Index place) {
-      for (Index t = 0; t < g.length; ++t) records[t * stride_ + place] = track[t - lag][k];
-    };
-    Group::Information information(g.length, d);
-    g.inform(edges, information);
-    for (Index i = 0, place = 0; i < d; ++i) {
-      keep(g.gains, 0, i, gain_ + i);
-      for (Index j = 0; j <= i; ++j, ++place) {
-        keep(g.covariances, 1, i * d + j, place);
-        keep(information.before, 0, i * d + j, information_ + place);
+  for_groups(chain, edges, true, [&](Group& g) {
+    // Copies entry k of each step, as `entry` gives it, to this place in the records.
+    const auto keep = [&, stride = stride_, length = g.length](Index place, Index count,
+                                                               const auto& entry) {
+      double* to = record(g.edge * length) + place;
+      for (Index t = 0; t < length; ++t, to += stride) {
+        for (Index k = 0; k < count; ++k) {
+          const double* lanes = doubles(entry(t, k));
+          GRAMIAN_UNROLL
+          for (Index lane = 0; lane < kWidth; ++lane) to[lane * length * stride + k] = lanes[lane];
+        }
       }
-    }
+    };
+    const Vecs u(g.length);
     for (Index j = 0; j < columns_; ++j) {
       g.smooth(edges, b, j, u.data());
+      g.correct_means();
       for (const Index i : chain.heads) {
         for (Index t = 0; t < g.length; ++t) g.pulls[t][i] = fma(chain.h[i], u[t], g.pulls[t][i]);
       }
-      for (Index i = 0; i < d; ++i) {
-        keep(g.means, 1, i, means_ + j * d + i);
-        keep(g.pulls, 0, i, pulls_ + j * d + i);
-      }
+      keep(j * d, d, [&](Index t, Index k) { return g.means[t - 1] + k; });
+      keep(pulls_ + j * d, d, [&](Index t, Index k) { return g.pulls[t] + k; });
     }
-    copy({doubles(records.data()), size, kWidth},
-         {record(g.edge * g.length), size, kWidth, 1, size});
+    if (!for_variances) return;
+    Group::Information information(g.length, d);
+    g.inform(edges, information);
+    std::vector<Index> lower;
+    for (Index k = 0; k < d * d; ++k) {
+      if (k % d <= k / d) lower.push_back(k);
+    }
+    const Index count = information_ - covariance_;
+    keep(covariance_, count, [&](Index t, Index k) { return g.covariances[t - 1] + lower[k]; });
+    keep(information_, count, [&](Index t, Index k) { return information.before[t] + lower[k]; });
+    keep(gain_, d, [&](Index t, Index k) { return g.gains[t] + k; });
   });
-  // No point follows the last edge.
+  // No point follows the last edge, and none comes before the first.
   double* last = record(chain.chunks() * chain.length);
   std::fill_n(last, stride_, 0.0);
-  copy(edges.means(chain.chunks()).transposed(), {last + means_, columns_, d});
+  copy(edges.means(chain.chunks()).transposed(), {last, columns_, d});
+  std::fill_n(record(0), pulls_, 0.0);
+  if (!for_variances) return;
+  last += covariance_;
   for (Index i = 0; i < d; ++i)
     last = std::copy_n(edges.covariance(chain.chunks()).at(i), i + 1, last);
+  std::fill(record(0) + covariance_, record(0) + information_, 0.0);
 }
 
 void Smoother::predict(ConstMatrix q, Index summand, double prior, Matrix means,
@@ -169,10 +153,10 @@ void Smoother::slopes(ConstMatrix q, Matrix means, double* variances) const {
       q.rows, Batch::kMost, 6 * chain_.flops(q.rows, columns_), [&](Index first, Index size) {
         const Small own(size, columns_);
         for (Index side = 0; side < sides; ++side) {
-          const Batch slope(*this, q.middle_rows(first, size), smooth.data(), rough.data(),
-                            side == 1);
+          Batch slope(*this, q.middle_rows(first, size), smooth.data(), rough.data(), side == 1);
           Batch value(*this, q.middle_rows(first, size), chain_.h.data(), nullptr, side == 1);
           slope.means(*own);
+          slope.add_past();
           value.inform();
           for (Index j = 0; j < size; ++j) {
             for (Index k = 0; k < columns_; ++k) means(first + j, k) += (*own)(j, k) / sides;
@@ -184,13 +168,28 @@ void Smoother::slopes(ConstMatrix q, Matrix means, double* variances) const {
 
 void Smoother::propagator(double from, double to, Index first, Index end, Matrix out) const {
   const Index d = chain_.d, points = end - first;
+  constexpr Index kVectorsAtOnce = 8, kAtOnce = kVectorsAtOnce * kWidth;
+  const Index entries = chain_.form.entries();
   const Small moved(d, d);
+  const Vecs starts(kVectorsAtOnce), ends(kVectorsAtOnce), a(kVectorsAtOnce * entries);
   const auto time = [&](Index t) {
     return t < 0 ? from : t < points ? chain_.times[first + t] : to;
   };
   set_identity(out);
-  walk(chain_.form, points + 1, time, [&](Index t, ConstMatrix a, ConstMatrix) {
-    update(*moved, Update::kSet, a, out);
+  for (Index t = 0; t <= points; ++t) {
+    const Index step = t % kAtOnce;
+    if (step == 0) {
+      if (t > 0) checkpoint();
+      const Index vectors = std::min(kVectorsAtOnce, ceil_div(points + 1 - t, kWidth));
+      for (Index k = 0; k < vectors * kWidth; ++k) {
+        doubles(starts.data())[k] = time(t + k - 1), doubles(ends.data())[k] = time(t + k);
+      }
+      chain_.form.transitions({starts.data(), ends.data(), vectors}, a.data(), nullptr);
+    }
+    for (const auto& [row, size, offset] : chain_.form.tiles()) {
+      const ConstMatrix tile = lane_of({&a[offset], size, entries}, step, size);
+      update(moved->middle_rows(row, size), Update::kSet, tile, out.middle_rows(row, size));
+    }
     const double* gain = record(first + t) + gain_;
     double largest = 0;
     for (Index j = 0; j < d; ++j) {
@@ -201,9 +200,8 @@ void Smoother::propagator(double from, double to, Index first, Index end, Matrix
         largest = std::max(largest, std::abs(out(i, j)));
       }
     }
-    if (largest < kNegligible) fill(out, 0);
-    return largest >= kNegligible;
-  });
+    if (largest < kNegligible) return fill(out, 0);
+  }
 }
 
 void Smoother::covariance(ConstMatrix q, ConstMatrix q2, Matrix out) const {
@@ -254,30 +252,6 @@ void Smoother::covariance(ConstMatrix q, ConstMatrix q2, Matrix out) const {
     if (same) return;
     std::reverse(own.begin(), own.end());
     stations.radiate(own.data(), width, false, write);
-  });
-}
-
-void draw(const StateForm& form, const double* times, const double* normals, Matrix out) {
-  const Index d = form.size(), count = out.cols;
-  const Small root(d, d), first(d, count), second(d, count);
-  Matrix x = *first, next = *second;
-  const auto time = [&](Index t) { return times[std::max<Index>(t, 0)]; };
-  std::vector<double> deviations;
-  for (const StateForm::Block& block : form.blocks())
-    deviations.push_back(std::sqrt(block.variance));
-  walk(form, out.rows, time, [&](Index t, ConstMatrix a, ConstMatrix q) {
-    const ConstMatrix z(normals + t * d * count, d, count);
-    std::fill_n(out.at(t), count, 0.0);
-    for (std::size_t b = 0; b < deviations.size(); ++b) {
-      const Index i = form.blocks()[b].first, size = form.blocks()[b].size;
-      const Matrix own = next.middle_rows(i, size), l = root->block(0, 0, size, size);
-      t == 0 ? set_identity(l) : semidefinite_root(q.block(i, i, size, size), l);
-      update(own, Update::kSet, l, z.middle_rows(i, size));
-      if (t > 0) update(own, Update::kAdd, a.block(i, i, size, size), x.middle_rows(i, size));
-      for (Index k = 0; k < count; ++k) out(t, k) += deviations[b] * own(0, k);
-    }
-    std::swap(x, next);
-    return true;
   });
 }
 

@@ -8,11 +8,15 @@ namespace gramian::state_space {
 
 class Smoother {
  public:
-  // The edges are those of the columns b (n, c). The chain must outlive this.
-  Smoother(const Chain& chain, const Edges& edges, ConstMatrix b);
+  // The edges are those of the columns b (n, c). The chain must outlive this. A table
+  // `for_variances` is much the larger, and any other gives only the means of `predict`.
+  Smoother(const Chain& chain, const Edges& edges, ConstMatrix b, bool for_variances);
 
   // Doubles in the table for each point.
-  static Index record_size(Index d, Index columns) { return d * (d + 2 + 2 * columns); }
+  static Index record_size(Index d, Index columns, bool for_variances) {
+    return d * (2 * columns + (for_variances ? d + 2 : 0));
+  }
+  bool has_variances() const { return stride_ > covariance_; }
   Index columns() const { return columns_; }
 
   // With k* = k(x, q[j]): means[j] = k*^T K^-1 b, and variances[j] = k** - k*^T K^-1 k*, within
@@ -27,21 +31,18 @@ class Smoother {
  private:
   class Batch;
 
-  // Interval i lies between the points i - 1 and i. Its record holds the P and the means of the
-  // first, and the N, gain and pulls of the second with that point's own share in them. Symmetric
-  // matrices are lower triangles, row by row.
+  // Interval i lies between the points i - 1 and i. Its record holds the smoothed means and the P
+  // of the first, which are zero if there is none, and the pulls, N and gain of the second with
+  // that point's own share in them. Symmetric matrices are lower triangles, row by row.
   double* record(Index interval) const { return table_.data() + interval * stride_; }
   // Carries a state's error from one time to a later one, past the points first ... end - 1.
   void propagator(double from, double to, Index first, Index end, Matrix out) const;
 
   const Chain& chain_;
   Index columns_, stride_;
-  Index information_, gain_, means_, pulls_;  // places in a record, which starts with P
+  Index pulls_, covariance_, information_,
+      gain_;  // places in a record, which starts with the means
   Buffer table_;
 };
-
-// out (n, count) = draws from the prior at ascending times (n,), given standard normal numbers
-// (n, form.size(), count).
-void draw(const StateForm& form, const double* times, const double* normals, Matrix out);
 
 }  // namespace gramian::state_space

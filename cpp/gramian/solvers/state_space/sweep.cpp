@@ -4,8 +4,12 @@
 // then joins the chunks, exactly.
 //
 // Without noise J has no bound, and its rounding would swamp the answer. The chunks then run as a
-// relay instead, each from the true end of the one before.
+// relay instead, each from the true end of the one before. But most filters soon forget their
+// start, and a run over a chunk's last steps then gives that end. Only the others wait for the
+// relay.
 #include "gramian/solvers/state_space/sweep.hpp"
+
+#include <atomic>
 
 #include "gramian/runtime/parallel.hpp"
 #include "gramian/solvers/state_space/group.hpp"
@@ -14,20 +18,27 @@
 namespace gramian::state_space {
 namespace {
 
-constexpr double kLeastShareToJoin = 5e-7;
+// What may be left of a chunk's start once it counts as forgotten. Without noise, what it
+// multiplies can be larger.
+constexpr double kForgotten = 1e-25, kForgottenInRelay = 1e-35;
+constexpr Index kShortestGlance = 40;  // steps
 
-// Runs one recursion over a group, from `first` to `last`, and stores where each chunk ends. In a
-// relay, each round hands the end of one more chunk to the next.
-void carry(bool relay, ConstMatrix start, Vec* first, FunctionRef<void()> run, const Vec* last,
+// Where a group's recursions start: at zero; the same but for the line's first chunk; at edges that
+// are all known; or at the one edge that is known.
+enum class Start { kZero, kPrior, kKnown, kRelay };
+
+// Runs one recursion over a group, from `first` to `last`, and stores where each chunk ends unless
+// that is known. In a relay, each round hands the end of one more chunk to the next.
+void carry(Start how, ConstMatrix start, Vec* first, FunctionRef<void()> run, const Vec* last,
            Matrix end) {
-  for (Index round = 0; round < (relay ? kWidth : 1); ++round) {
-    if (start.data != nullptr) {
-      load(start, first);
-    } else {
+  for (Index round = 0; round < (how == Start::kRelay ? kWidth : 1); ++round) {
+    if (how == Start::kZero) {
       std::fill_n(doubles(first), end.rows * end.cols * kWidth, 0.0);
+    } else {
+      load(start, first);
     }
     run();
-    store(last, end);
+    if (how != Start::kKnown) store(last, end);
   }
 }
 
@@ -51,32 +62,37 @@ class Sweeper {
         d_(chain.d),
         c_(b.cols),
         p_(shared),
-        relay_(chain.noise_share() < kLeastShareToJoin),
+        relay_(chain.quiet()),
         out_(out),
         edges_(out.edges),
         carries_(chain.chunks() * d_ * d_),
+        glance_(chain.length / 3),
         tallies_(chain.groups) {}
 
   void run() {
     if (relay_) {
-      for (Index index = 0; index < chain_.groups; ++index) {
-        checkpoint();
-        forward(index);
-        if (tallies_[index].breakdown) break;
-      }
+      relay(
+          true, [&](Index index) { return glance_forward(index); },
+          [&](Index index, Start how) { forward(index, how); });
     } else {
-      parallel_for(chain_.groups, chain_.flops(chain_.n, c_), [&](Index index) { forward(index); });
+      for_all([&](Index index) { forward(index, index == 0 ? Start::kPrior : Start::kZero); });
     }
     for (const Tally& tally : tallies_) {
       out_.breakdown = tally.breakdown;
       if (out_.breakdown) return;
+    }
+    for (const Tally& tally : tallies_) {
       out_.logdet += tally.logdet;
       for (Index j = 0; j < c_; ++j) out_.squares[j] += tally.products[j];
       for (Index k = 0; k < c_ * p_; ++k) out_.cross[k] += tally.products[c_ + k];
     }
     out_.logdet += 2 * static_cast<double>(chain_.n) * std::log(chain_.unit);
     if (relay_) {
-      for (Index index = chain_.groups - 1; index >= 0; --index) relay_back(index);
+      relay(
+          false, [&](Index index) { return backward(index, Start::kZero); },
+          [&](Index index, Start how) { backward(index, how); });
+      out_.inverse_trace = 0;
+      for (const Tally& tally : tallies_) out_.inverse_trace += tally.inverse_trace;
     } else {
       join();
       join_back();
@@ -86,22 +102,23 @@ class Sweeper {
  private:
   struct Tally {
     Breakdown breakdown;
-    double logdet = 0;
+    double logdet = 0, inverse_trace = 0;
     std::vector<double> products;  // the squares, and then the cross products
   };
 
   Matrix carried(Index chunk) const { return {carries_.data() + chunk * d_ * d_, d_, d_}; }
 
+  void for_all(FunctionRef<void(Index)> body) const {
+    parallel_for(chain_.groups, chain_.flops(chain_.n, c_), body);
+  }
+
   // For the join, this leaves Phi in `carried`, and J and eta as the informations and pulls.
-  void forward(Index index) {
+  void forward(Index index, Start how) {
     Group g(chain_, index);
     Tally& tally = tallies_[index];
     const Index length = g.length, edge = g.edge;
-    const auto start = [&](Matrix known) {
-      return relay_ || index == 0 ? known : Matrix(nullptr, 0, 0);
-    };
     carry(
-        relay_, start(edges_.covariance(edge)), g.covariances[-1], [&] { g.filter(); },
+        how, edges_.covariance(edge), g.covariances[-1], [&] { g.filter(false); },
         g.covariances[length - 1], edges_.covariance(edge + 1));
     tally.breakdown = g.log_determinant(tally.logdet);
     if (tally.breakdown) return;
@@ -122,9 +139,8 @@ class Sweeper {
       Vec* e = innovations_of(j);
       g.read(b_, j, y.data());
       carry(
-          relay_, start(edges_.means(edge).middle_cols(j, 1)), g.means[-1],
-          [&] { g.innovate(y.data(), e); }, g.means[length - 1],
-          edges_.means(edge + 1).middle_cols(j, 1));
+          how, edges_.means(edge).middle_cols(j, 1), g.means[-1], [&] { g.innovate(y.data(), e); },
+          g.means[length - 1], edges_.means(edge + 1).middle_cols(j, 1));
       tally.products[j] = weighted(g, e, e, length).sum();
       if (j < c_ - p_) multiply_out(j);
       if (relay_) continue;
@@ -138,14 +154,9 @@ class Sweeper {
   // Phi and J. Returns the number of steps that they last for.
   Index echo(Group& g, Vec* echoes) {
     const Index length = g.length;
-    std::fill_n(doubles(echoes), d_ * length * kWidth, 0.0);
-    Index reach = 0;
-    for (Index j = 0; j < d_; ++j) {
-      for (Index i = 0; i < d_; ++i) g.means[-1][i] = i == j ? 1.0 : 0.0;
-      reach = std::max(reach, g.innovate(nullptr, echoes + j * length));
-      store(g.means[length - 1], carried(g.edge).middle_cols(j, 1));
-    }
-    const Vecs information(d_ * d_);
+    const Vecs information(d_ * d_), phi(d_ * d_);
+    const Index reach = g.echo(kForgotten, echoes, phi.data());
+    store(phi.data(), carried(g.edge));
     for (Index i = 0; i < d_; ++i) {
       for (Index j = 0; j <= i; ++j) {
         information[i * d_ + j] = information[j * d_ + i] =
@@ -156,22 +167,67 @@ class Sweeper {
     return reach;
   }
 
-  void relay_back(Index index) {
-    checkpoint();
-    Group g(chain_, index);
+  // Runs every group once its start is known, in this direction. glance(index) finds a group's
+  // edges from a few steps, and says whether those were enough.
+  void relay(bool onwards, FunctionRef<bool(Index)> glance, FunctionRef<void(Index, Start)> pass) {
+    const Index groups = chain_.groups;
+    std::vector<char> found(groups + 2, 1);  // by index + 1
+    for_all([&](Index index) {
+      found[index + 1] = glance_ >= kShortestGlance && glance(index) ? 1 : 0;
+    });
+    std::atomic<bool> broken{false};
+    const auto run_if = [&](Index index, Start how) {
+      const bool known = found[index + 1] != 0 && found[onwards ? index : index + 2] != 0;
+      if (broken || known != (how == Start::kKnown)) return;
+      checkpoint();
+      pass(index, how);
+      if (tallies_[index].breakdown) broken = true;
+    };
+    for_all([&](Index index) { run_if(index, Start::kKnown); });
+    for (Index k = 0; k < groups; ++k) run_if(onwards ? k : groups - 1 - k, Start::kRelay);
+  }
+
+  bool forgets(const Group& g) const {
+    const Vecs echoes(d_ * g.length), phi(d_ * d_);
+    return g.echo(kForgottenInRelay, echoes.data(), phi.data()) < g.length;
+  }
+
+  bool glance_forward(Index index) {
+    Group g(chain_, index, chain_.length - glance_, glance_);
+    for (Index k = 0; k < d_ * d_; ++k) g.covariances[-1][k] = k % (d_ + 1) == 0 ? 1.0 : 0.0;
+    g.filter(false);
+    if (!forgets(g)) return false;
+    store(g.covariances[glance_ - 1], edges_.covariance(g.edge + 1));
+    const Vecs e(glance_);
+    for (Index j = 0; j < c_; ++j) {
+      const Matrix end = edges_.means(g.edge + 1).middle_cols(j, 1);
+      g.read(b_, j, e.data());
+      carry(
+          Start::kZero, end, g.means[-1], [&] { g.innovate(e.data(), e.data()); },
+          g.means[glance_ - 1], end);
+    }
+    return true;
+  }
+
+  // From zero it is a glance, and does nothing unless that is enough.
+  bool backward(Index index, Start how) {
+    Group g(chain_, index, 0, how == Start::kZero ? glance_ : chain_.length);
     const Index length = g.length, edge = g.edge;
-    g.filter(edges_);
+    g.filter(edges_, false);
+    if (how == Start::kZero && !forgets(g)) return false;
     Group::Information information(length, d_);
     carry(
-        true, edges_.information(edge + 1), information.state.data(),
-        [&] { g.inform(information); }, information.state.data(), edges_.information(edge));
+        how, edges_.information(edge + 1), information.state.data(), [&] { g.inform(information); },
+        information.state.data(), edges_.information(edge));
+    tallies_[index].inverse_trace = g.inverse_trace(information);
     const Vecs e(length), u(length);
     for (Index j = 0; j < c_; ++j) {
       g.innovate(edges_, b_, j, e.data());
       carry(
-          true, edges_.pulls(edge + 1).middle_cols(j, 1), g.pulls[length - 1],
+          how, edges_.pulls(edge + 1).middle_cols(j, 1), g.pulls[length - 1],
           [&] { g.smooth(e.data(), u.data()); }, g.pulls[-1], edges_.pulls(edge).middle_cols(j, 1));
     }
+    return true;
   }
 
   // With x ~ N(m, S S^T) and L L^T = I + S^T J S, the chunk leaves x the covariance V V^T for
@@ -259,6 +315,7 @@ class Sweeper {
   Sweep& out_;
   const Edges& edges_;
   Buffer carries_;
+  const Index glance_;  // steps at one end of a chunk that may be enough to find an edge
   std::vector<Tally> tallies_;
 };
 

@@ -1,0 +1,12 @@
+// Draws from the prior, step by step along the line.
+#pragma once
+
+#include "gramian/kernels/state_form.hpp"
+
+namespace gramian::state_space {
+
+// out (n, count) = draws at ascending times (n,), given standard normal numbers
+// (n, form.size(), count).
+void draw(const StateForm& form, const double* times, const double* normals, Matrix out);
+
+}  // namespace gramian::state_space

@@ -1,0 +1,182 @@
+// A group's recursion for the information N, and the derivatives that follow from it.
+#include "gramian/solvers/state_space/group.hpp"
+#include "gramian/solvers/state_space/shapes.hpp"
+
+namespace gramian::state_space {
+namespace {
+
+// With L = I - k h^T, a point turns N into L^T N L + h h^T / s. The two factors are applied one
+// after the other, so that the second shrinks the rounding of the first along with N itself.
+template <class Shape>
+GRAMIAN_FLATTEN void inform_with(const Shape shape, const Group& g, const Track& as,
+                                 Group::Information& out) {
+  const Index d = shape.size;
+  Square<Shape> n(d * d);
+  Column<Shape> w(d);
+  for (Index i = 0; i < d * d; ++i) n[i] = out.state[i];
+  for (Index t = g.length - 1; t >= 0; --t) {
+    const Vec *gains = g.gains[t], precision = *g.precisions[t];
+    Vec *along = out.along[t], *before = out.before[t];
+    shape.each([&](Index i) { along[i] = w[i] = dot(shape, line(n, i * d), line(gains)); });
+    out.inverse[t] = precision + dot(shape, line(gains), line(w));
+    shape.each([&](Index i) {
+      shape.heads([&](Index j) { n[i * d + j] = fnma(w[i], shape.h[j], n[i * d + j]); });
+    });
+    shape.each([&](Index j) {
+      w[j] = fnma(precision, shape.h[j], dot(shape, line(gains), line(n, j, d)));
+    });
+    shape.heads([&](Index i) {
+      shape.each([&](Index j) { n[i * d + j] = fnma(shape.h[i], w[j], n[i * d + j]); });
+    });
+    for_lower(shape, [&](Index i, Index j) {
+      const Vec entry = i == j ? n[i * d + i] : (n[i * d + j] + n[j * d + i]) * 0.5;
+      before[i * d + j] = before[j * d + i] = n[i * d + j] = entry;
+    });
+    move_symmetric<true>(shape, as[t], n);
+    for_lower(shape, [&](Index i, Index j) { n[j * d + i] = n[i * d + j]; });
+  }
+  for (Index i = 0; i < d * d; ++i) out.state[i] = n[i];
+}
+
+// Without noise N can reach 1e12, and its rounding then outlasts it and spoils the variances before
+// a run of close points. So a quiet chain carries R, with N = R^T R. A point turns it into R L and
+// one more row, h^T / sqrt(s), and Gram-Schmidt brings that back to d rows.
+template <class Shape>
+GRAMIAN_FLATTEN void inform_by_roots(const Shape shape, const Group& g, const Track& as,
+                                     Group::Information& out) {
+  const Index d = shape.size;
+  Square<Shape> r(d * d), next(d * d);  // transposed
+  Column<Shape> row(d), w(d);
+  const auto columns = [&](Index i, Index j) {
+    return fma(row[i], row[j], dot(shape, line(r, i * d), line(r, j * d)));
+  };
+  for (Index i = 0; i < d * d; ++i) r[i] = out.state[i];
+  for (Index t = g.length - 1; t >= 0; --t) {
+    const Vec *gains = g.gains[t], precision = *g.precisions[t], root = sqrt(precision);
+    Vec *along = out.along[t], *before = out.before[t];
+    shape.each([&](Index i) { w[i] = dot(shape, line(r, i, d), line(gains)); });
+    out.inverse[t] = precision + dot(shape, line(w), line(w));
+    shape.each([&](Index j) {
+      along[j] = dot(shape, line(r, j * d), line(w));
+      row[j] = root * shape.h[j];
+    });
+    shape.heads([&](Index j) {
+      shape.each([&](Index i) { r[j * d + i] = fnma(w[i], shape.h[j], r[j * d + i]); });
+    });
+    for_lower(shape,
+              [&](Index i, Index j) { before[i * d + j] = before[j * d + i] = columns(i, j); });
+    move_all<true>(shape, as[t], r, d, 1);
+    move<true>(shape, as[t], row);
+    shape.each([&](Index c) {
+      const Vec square = columns(c, c);
+      const Vec inverse = select(square < 1e-200, 0.0, Vec(1.0) / square), scale = sqrt(inverse);
+      shape.between(0, c, [&](Index j) { next[j * d + c] = 0.0; });
+      next[c * d + c] = square * scale;
+      shape.between(c + 1, d, [&](Index j) {
+        const Vec product = columns(c, j), share = product * inverse;
+        next[j * d + c] = product * scale;
+        shape.each([&](Index i) { r[j * d + i] = fnma(share, r[c * d + i], r[j * d + i]); });
+        row[j] = fnma(share, row[c], row[j]);
+      });
+    });
+    shape.each([&](Index j) { shape.each([&](Index i) { r[j * d + i] = next[j * d + i]; }); });
+  }
+  for (Index i = 0; i < d * d; ++i) out.state[i] = r[i];
+}
+
+// With x = m + P r, the derivative by h is u x, and that by A is (r + h u) times the transpose of
+// the previous point's x - r. It includes the change of Q = I - A A^T.
+template <class Shape>
+GRAMIAN_FLATTEN void differentiate_column(const Shape shape, const Group& g, const Vec* u,
+                                          Group::Sensitivities& sums) {
+  const Index d = shape.size;
+  Column<Shape> earlier(d);
+  shape.each([&](Index i) { earlier[i] = 0.0; });
+  for (Index t = -1; t < g.length; ++t) {
+    const Vec *x = g.means[t], *r = g.pulls[t];
+    if (t >= 0) {
+      Vec* by_a = sums.transitions[t];
+      shape.tiles([&](const auto& loops, Index first, Index offset) {
+        loops.each([&](Index i) {
+          const Vec pull = fma(shape.h[first + i], u[t], r[first + i]);
+          Vec* row = by_a + offset + i * loops.size;
+          loops.each([&](Index j) { row[j] = fma(pull, earlier[first + j], row[j]); });
+        });
+      });
+      shape.heads([&](Index i) { sums.h[i] = fma(u[t], x[i], sums.h[i]); });
+      sums.noise = fma(u[t], u[t], sums.noise);
+    }
+    shape.each([&](Index i) { earlier[i] = x[i] - r[i]; });
+  }
+}
+
+// The derivatives of -log det K / 2 are P N k - k by h, and N A (I - P) by A.
+template <class Shape>
+GRAMIAN_FLATTEN void differentiate_determinant(const Shape shape, const Group& g, const Track& as,
+                                               const Group::Information& information, Vec weight,
+                                               Group::Sensitivities& sums) {
+  const Index d = shape.size;
+  Square<Shape> na(d * d);
+  for (Index t = 0; t < g.length; ++t) {
+    const Vec *n = information.before[t], *w = information.along[t];
+    const Vec *earlier = g.covariances[t - 1], *p = g.covariances[t];
+    Vec* by_a = sums.transitions[t];
+    shape.each([&](Index i) { shape.each([&](Index j) { na[i * d + j] = n[i * d + j]; }); });
+    move_all<true>(shape, as[t], na, 1, d);
+    shape.tiles([&](const auto& loops, Index first, Index offset) {
+      loops.each([&](Index i) {
+        const auto own = line(na, (first + i) * d);
+        Vec* row = by_a + offset + i * loops.size;
+        loops.each([&](Index j) {
+          const Vec entry = own(first + j) - dot(shape, own, line(earlier, (first + j) * d));
+          row[j] = fma(weight, entry, row[j]);
+        });
+      });
+    });
+    shape.heads([&](Index i) {
+      sums.h[i] = fma(weight, dot(shape, line(p, i * d), line(w)) - g.gains[t][i], sums.h[i]);
+    });
+    sums.noise = fnma(weight, information.inverse[t], sums.noise);
+  }
+}
+
+}  // namespace
+
+void Group::inform(Information& out) const {
+  with_shape(chain, [&](const auto& shape) {
+    chain.quiet() ? inform_by_roots(shape, *this, a_, out) : inform_with(shape, *this, a_, out);
+  });
+}
+
+double Group::inverse_trace(const Information& information) const {
+  Vec sum = 0.0;
+  for (Index t = 0; t < length; ++t) {
+    const Vec diagonal = select(*noise_[t] < kPadding, *noise_[t] + chain.signal, 0.0);
+    sum = fma(diagonal, max(abs(information.inverse[t]), *precisions[t]), sum);
+  }
+  return sum.sum();
+}
+
+void Group::inform(const Edges& edges, Information& out) const {
+  load(edges.information(edge + 1), out.state.data());
+  inform(out);
+}
+
+Group::Sensitivities::Sensitivities(const Chain& chain)
+    : transitions(chain.length, chain.form.entries()), h(chain.d) {
+  std::fill_n(doubles(transitions[0]), chain.length * chain.form.entries() * kWidth, 0.0);
+  std::fill_n(doubles(h.data()), chain.d * kWidth, 0.0);
+}
+
+void Group::differentiate(const Vec* u, Sensitivities& sums) const {
+  with_shape(chain, [&](const auto& shape) { differentiate_column(shape, *this, u, sums); });
+}
+
+void Group::differentiate(const Information& information, double weight,
+                          Sensitivities& sums) const {
+  with_shape(chain, [&](const auto& shape) {
+    differentiate_determinant(shape, *this, a_, information, weight, sums);
+  });
+}
+
+}  // namespace gramian::state_space

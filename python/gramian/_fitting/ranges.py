@@ -6,8 +6,6 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from .._kernels import SHO, Kernel, Periodic
 from .._kernels.expression import Leaf
 from .._parameters import is_free, value_of

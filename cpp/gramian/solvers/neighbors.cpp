@@ -1,9 +1,11 @@
 #include "gramian/solvers/neighbors.hpp"
 
+#include <cstring>
 #include <limits>
 #include <numeric>
 #include <utility>
 
+#include "gramian/runtime/memory.hpp"
 #include "gramian/runtime/parallel.hpp"
 
 namespace gramian {
@@ -12,11 +14,19 @@ namespace {
 constexpr Index kMostLeaves = 512;  // that one search visits
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// The square of a float is exact in a double, so fusing it into a sum changes nothing. Steps on a
-// grid that differ only by rounding also become equal, whatever their unit.
+// The square of a step rounded to 24 bits is exact, so fusing it into a sum changes nothing. Steps
+// on a grid that differ only by rounding also become equal, whatever their unit.
 GRAMIAN_INLINE double square(double step) {
-  const double rounded = static_cast<float>(step);
-  return rounded * rounded;
+  constexpr std::uint64_t kLastKept = std::uint64_t{1} << 29;
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, &step, sizeof bits);
+  bits = (bits + kLastKept / 2) & ~(kLastKept - 1);
+  std::memcpy(&step, &bits, sizeof bits);
+  return step * step;
+}
+
+GRAMIAN_INLINE double outside(double x, double low, double high) {
+  return std::min(std::max(x, low), high) - x;
 }
 
 }  // namespace
@@ -29,12 +39,14 @@ class NeighborTree::Ordering {
       : tree_(tree),
         gaps_(tree.root().end * kLeaf, kTaken),
         farthest_(tree.earliest_.size(), {kInfinity, 0}),
+        leaves_(tree.root().end),
         point_(tree.dimension_) {
     const auto open = [&] {
       for (Index slot = 0; slot < tree.size_; ++slot) {
         if (tree.index_[slot] >= first) gaps_[slot] = kInfinity;
       }
-      std::fill(farthest_.begin(), farthest_.end(), Farthest{kInfinity, 0});
+      for (auto* each : {&farthest_, &leaves_})
+        std::fill(each->begin(), each->end(), Farthest{kInfinity, 0});
     };
     // The first is the one nearest to the middle.
     for (Index j = 0; j < tree.dimension_; ++j) {
@@ -72,7 +84,7 @@ class NeighborTree::Ordering {
   }
 
   void visit(Span span) {
-    if (span.is_leaf()) return visit_leaf(span);
+    if (span.is_twig()) return visit_twig(span);
     Span near = span.left(), far = span.right();
     if (taken_leaf_ >= far.begin) std::swap(near, far);
     for (const Span& child : {near, far}) {
@@ -86,11 +98,29 @@ class NeighborTree::Ordering {
     farthest_[span.node] = farthest_[farthest_[left].gap < farthest_[right].gap ? right : left];
   }
 
-  void visit_leaf(Span span) {
+  void visit_twig(Span span) {
+    double bounds[kTwig];
+    tree_.twig_distances(point_.data(), span, bounds);
+    Index count = 0, near[kTwig], best = span.begin;
+    for (Index leaf = span.begin; leaf < span.end; ++leaf) {
+      near[count] = leaf;
+      count += static_cast<Index>(bounds[leaf - span.begin] < leaves_[leaf].gap) |
+               (leaf == taken_leaf_ ? 1 : 0);
+    }
+    for (Index k = 0; k < count; ++k) visit_leaf(near[k]);
+    double widest = leaves_[best].gap;
+    for (Index leaf = best + 1; leaf < span.end; ++leaf) {
+      best = widest < leaves_[leaf].gap ? leaf : best;
+      widest = std::max(widest, leaves_[leaf].gap);
+    }
+    farthest_[span.node] = leaves_[best];
+  }
+
+  void visit_leaf(Index leaf) {
     --budget_;
     double distances[kLeaf];
-    tree_.leaf_distances(point_.data(), span.begin, distances);
-    double* gaps = &gaps_[span.begin * kLeaf];
+    tree_.leaf_distances(point_.data(), leaf, distances);
+    double* gaps = &gaps_[leaf * kLeaf];
     Vec widest = kTaken;
     for (Index k = 0; k < kLeaf; k += kWidth) {
       const Vec gap = min(Vec::load(gaps + k), Vec::load(distances + k));
@@ -98,7 +128,7 @@ class NeighborTree::Ordering {
       widest = max(widest, gap);
     }
     widest.store(distances);
-    Farthest& own = farthest_[span.node];
+    Farthest& own = leaves_[leaf];
     const double gap = *std::max_element(distances, distances + kWidth);
     if (gap == own.gap && gaps_[own.slot] == gap) return;
     own = {gap, std::find(gaps, gaps + kLeaf, gap) - gaps_.data()};
@@ -106,94 +136,149 @@ class NeighborTree::Ordering {
 
   NeighborTree& tree_;
   std::vector<double> gaps_;  // by slot: the squared distance to the nearest point taken
-  std::vector<Farthest> farthest_;
+  std::vector<Farthest> farthest_, leaves_;  // by node, and by leaf
   std::vector<double> point_;
   Index taken_leaf_ = -1, budget_ = 0;
 };
 
-// The nearest points to one query after another, depth first and nearer child first.
+// The nearest points to one query after another, depth first and nearer child first. Those that may
+// be among them pile up, and are sorted only now and then.
 class NeighborTree::Search {
  public:
-  Search(const NeighborTree& tree, Index count) : tree_(tree), best_(count) {}
+  explicit Search(Index count)
+      : wanted_(count),
+        full_(count + count / 2),
+        pile_(full_ + kLeaf + 1),
+        spare_(pile_.size()),
+        ends_(2 * pile_.size() + 1) {}
 
-  void run(const double* point, Index limit, Index* out) {
-    point_ = point, limit_ = limit, found_ = 0;
-    budget_ = kMostLeaves + static_cast<Index>(best_.size());
-    worst_ = {kInfinity, 0, 0};
-    visit(tree_.root());
-    std::fill_n(out, best_.size(), kNobody);
-    for (Index k = 0; k < found_; ++k) out[k] = tree_.index_[best_[k].slot];
+  // Writes their places, and returns how many there are.
+  Index run(const NeighborTree& tree, const double* point, Index limit, Index* out) {
+    tree_ = &tree, point_ = point, limit_ = limit, found_ = sorted_ = 0;
+    budget_ = kMostLeaves + wanted_;
+    worst_ = {kInfinity, 0};
+    visit(tree.root());
+    if (found_ > sorted_) sort();
+    for (Index k = 0; k < found_; ++k) out[k] = pile_[k].place;
+    return found_;
   }
 
  private:
   struct Candidate {
     double distance;
-    Index place, slot;
+    Index place;
 
     bool operator<(const Candidate& other) const {
       return distance < other.distance || (distance == other.distance && place < other.place);
     }
   };
 
-  // No point below the node is better than this.
-  Candidate bound(Span span) const {
-    return {tree_.box_distance(point_, span.node), tree_.earliest_[span.node], 0};
-  }
+  // Whether to visit points of which none is better than this.
+  bool promises(Candidate bound) const { return bound.place < limit_ && bound < worst_; }
 
   void visit(Span span) {
-    if (span.is_leaf()) return visit_leaf(span.begin);
+    if (span.is_twig()) return visit_twig(span);
+    const auto bound = [&](Span child) {
+      return Candidate{tree_->box_distance(point_, child.node), tree_->earliest_[child.node]};
+    };
     const Span children[] = {span.left(), span.right()};
     const Candidate bounds[] = {bound(children[0]), bound(children[1])};
     const int nearer = bounds[1] < bounds[0] ? 1 : 0;
     for (const int side : {nearer, 1 - nearer}) {
-      if (budget_ > 0 && bounds[side].place < limit_ && bounds[side] < worst_) {
-        visit(children[side]);
+      if (budget_ > 0 && promises(bounds[side])) visit(children[side]);
+    }
+  }
+
+  void visit_twig(Span span) {
+    double bounds[kTwig];
+    Index leaves[kTwig], count = 0;
+    tree_->twig_distances(point_, span, bounds);
+    for (Index leaf = span.begin; leaf < span.end; ++leaf) {
+      const double bound = bounds[count] = bounds[leaf - span.begin];
+      leaves[count] = leaf;
+      count += bound <= worst_.distance ? 1 : 0;
+    }
+    while (count > 0) {
+      Index nearest = 0;
+      double least = bounds[0];
+      for (Index k = 1; k < count; ++k) {
+        nearest = bounds[k] < least ? k : nearest;
+        least = std::min(least, bounds[k]);
       }
+      if (least > worst_.distance) return;
+      const Index leaf = leaves[nearest];
+      --count, leaves[nearest] = leaves[count], bounds[nearest] = bounds[count];
+      if (promises({least, tree_->leaf_earliest_[leaf]})) visit_leaf(leaf);
     }
   }
 
   void visit_leaf(Index leaf) {
     --budget_;
     double distances[kLeaf];
-    tree_.leaf_distances(point_, leaf, distances);
+    tree_->leaf_distances(point_, leaf, distances);
+    const double reach = worst_.distance;
     Vec least = kInfinity;
     for (Index k = 0; k < kLeaf; k += kWidth) least = min(least, Vec::load(distances + k));
-    if (select(Vec(worst_.distance) < least, 0.0, 1.0).sum() == 0) return;
-    const Index* places = &tree_.place_[leaf * kLeaf];
-    Index hopeful[kLeaf], count = 0;
-    for (Index k = 0, size = tree_.leaf_size(leaf); k < size; ++k) {
-      hopeful[count] = k;
-      count += static_cast<Index>(distances[k] <= worst_.distance) & (places[k] < limit_ ? 1 : 0);
+    if (select(Vec(reach) < least, 0.0, 1.0).sum() == 0) return;
+    const Index *places = &tree_->place_[leaf * kLeaf], limit = limit_;
+    Candidate* top = &pile_[found_];
+    for (Index k = 0; k < kLeaf; ++k) {
+      *top = {distances[k], places[k]};
+      top += static_cast<Index>(distances[k] <= reach) & (places[k] < limit ? 1 : 0);
     }
-    for (Index h = 0; h < count; ++h) {
-      const Index k = hopeful[h];
-      offer({distances[k], places[k], leaf * kLeaf + k});
-    }
+    found_ = top - pile_.data();
+    if (found_ >= (sorted_ > 0 ? full_ : wanted_) && found_ > sorted_) sort();
   }
 
-  void offer(Candidate candidate) {
-    if (!(candidate < worst_)) return;
-    const auto wanted = static_cast<Index>(best_.size());
-    Index k = found_ < wanted ? found_++ : wanted - 1;
-    for (; k > 0 && candidate < best_[k - 1]; --k) best_[k] = best_[k - 1];
-    best_[k] = candidate;
-    if (found_ == wanted) worst_ = best_.back();
+  // Keeps the best, in order. Dealing them into buckets first leaves few for the insertions to
+  // move.
+  void sort() {
+    const Index count = found_, buckets = 2 * count;
+    const Candidate* pile = pile_.data();
+    double low = kInfinity, high = 0;
+    for (Index k = 0; k < count; ++k) {
+      low = std::min(low, pile[k].distance), high = std::max(high, pile[k].distance);
+    }
+    const double scale = static_cast<double>(buckets - 1) / std::max(high - low, 1e-290);
+    const auto bucket = [&](Index k) {
+      return static_cast<Index>((pile[k].distance - low) * scale);
+    };
+    std::int32_t* ends = ends_.data();
+    std::fill_n(ends, buckets + 1, 0);
+    for (Index k = 0; k < count; ++k) ++ends[bucket(k) + 1];
+    std::partial_sum(ends, ends + buckets + 1, ends);
+    found_ = sorted_ = std::min(count, wanted_);
+    const Index hopeful = *std::lower_bound(ends, ends + buckets + 1, found_);
+    Candidate* dealt = spare_.data();
+    for (Index k = 0; k < count; ++k) dealt[ends[bucket(k)]++] = pile[k];
+    for (Index i = 1; i < hopeful; ++i) {
+      const Candidate candidate = dealt[i];
+      Index k = i;
+      for (; k > 0 && candidate < dealt[k - 1]; --k) dealt[k] = dealt[k - 1];
+      dealt[k] = candidate;
+    }
+    pile_.swap(spare_);
+    if (found_ == wanted_) worst_ = pile_[found_ - 1];
   }
 
-  const NeighborTree& tree_;
-  std::vector<Candidate> best_;
+  const Index wanted_, full_;
+  std::vector<Candidate> pile_, spare_;
+  std::vector<std::int32_t> ends_;
   Candidate worst_{};
+  const NeighborTree* tree_ = nullptr;
   const double* point_ = nullptr;
-  Index limit_ = 0, found_ = 0, budget_ = 0;
+  Index limit_ = 0, found_ = 0, sorted_ = 0, budget_ = 0;
 };
 
 NeighborTree::NeighborTree(ConstMatrix points, Index first)
-    : size_(points.rows), dimension_(points.cols), index_(size_) {
+    : size_(points.rows), dimension_(points.cols), index_(size_), order_(size_) {
   if (size_ == 0) return;
   const Index nodes = 2 * root().end - 1;
   coordinates_.resize(root().end * kLeaf * dimension_);
   boxes_.resize(nodes * dimension_ * 2);
+  leaf_boxes_.resize(dimension_ * 2 * box_stride());
   earliest_.resize(nodes);
+  leaf_earliest_.resize(root().end);
   std::iota(index_.begin(), index_.end(), Index{0});
   for (std::vector<Span> level{root()}, next; !level.empty(); level.swap(next), next.clear()) {
     const auto count = static_cast<Index>(level.size());
@@ -205,8 +290,18 @@ NeighborTree::NeighborTree(ConstMatrix points, Index first)
     }
   }
   place_ = index_;
+  place_.resize(root().end * kLeaf, std::numeric_limits<Index>::max());
   if (first < size_) Ordering(*this, first);
   note_earliest(root());
+  for (Index slot = 0; slot < size_; ++slot) order_[place_[slot]] = index_[slot];
+  const Index least = std::max(first, 4 * kLeaf), half = size_ / 2;
+  if (half <= least) return;
+  const Buffer storage(half * dimension_);
+  const Matrix earlier(storage.data(), half, dimension_);
+  for (Index place = 0; place < half; ++place)
+    std::copy_n(points.at(order_[place]), dimension_, earlier.at(place));
+  for (Index count = half; count > least; count /= 2)
+    coarser_.emplace_back(earlier.middle_rows(0, count), count);
 }
 
 // Finds the node's box, and divides its points at the median of the longest side.
@@ -228,6 +323,7 @@ void NeighborTree::split(ConstMatrix points, Span span) {
     for (Index k = 0; k < count; ++k) {
       for (Index j = 0; j < dimension_; ++j) leaf[j * kLeaf + k] = points(own[k], j);
     }
+    for (Index k = 0; k < 2 * dimension_; ++k) leaf_boxes_[k * box_stride() + span.begin] = box[k];
     return;
   }
   // Both halves keep their indices in order, so the library's way of selecting leaves no trace.
@@ -250,7 +346,7 @@ void NeighborTree::split(ConstMatrix points, Span span) {
 Index NeighborTree::note_earliest(Span span) {
   const Index* places = &place_[span.begin * kLeaf];
   return earliest_[span.node] =
-             span.is_leaf() ? *std::min_element(places, places + leaf_size(span.begin))
+             span.is_leaf() ? leaf_earliest_[span.begin] = *std::min_element(places, places + kLeaf)
                             : std::min(note_earliest(span.left()), note_earliest(span.right()));
 }
 
@@ -258,9 +354,18 @@ double NeighborTree::box_distance(const double* point, Index node) const {
   const double* box = &boxes_[node * dimension_ * 2];
   double sum = 0;
   for (Index j = 0; j < dimension_; ++j) {
-    sum += square(std::min(std::max(point[j], box[2 * j]), box[2 * j + 1]) - point[j]);
+    sum += square(outside(point[j], box[2 * j], box[2 * j + 1]));
   }
   return sum;
+}
+
+void NeighborTree::twig_distances(const double* point, Span twig, double* out) const {
+  double sums[kTwig] = {};
+  for (Index j = 0, stride = box_stride(); j < dimension_; ++j) {
+    const double *low = &leaf_boxes_[2 * j * stride + twig.begin], *high = low + stride;
+    for (Index k = 0; k < kTwig; ++k) sums[k] += square(outside(point[j], low[k], high[k]));
+  }
+  std::copy_n(sums, kTwig, out);
 }
 
 void NeighborTree::leaf_distances(const double* point, Index leaf, double* out) const {
@@ -281,9 +386,14 @@ void NeighborTree::places(Index* out) const {
 void NeighborTree::nearest(ConstMatrix queries, const Index* limits, Strided<Index> out) const {
   if (out.cols == 0) return;
   parallel_ranges(out.rows, 128, 2000.0 * out.cols * out.rows, [&](Index first, Index count) {
-    Search search(*this, out.cols);
+    Search search(out.cols);
     for (Index i = first; i < first + count; ++i) {
-      search.run(queries.at(i), limits != nullptr ? limits[i] : size_, out.at(i));
+      const Index limit = limits != nullptr ? limits[i] : size_;
+      const NeighborTree* smallest = this;
+      for (const NeighborTree& tree : coarser_) smallest = limit <= tree.size_ ? &tree : smallest;
+      Index* own = out.at(i);
+      const Index found = search.run(*smallest, queries.at(i), limit, own);
+      for (Index k = 0; k < out.cols; ++k) own[k] = k < found ? order_[own[k]] : kNobody;
     }
   });
 }

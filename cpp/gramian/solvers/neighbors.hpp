@@ -32,13 +32,15 @@ class NeighborTree {
   void nearest(ConstMatrix queries, const Index* limits, Strided<Index> out) const;
 
  private:
-  static constexpr Index kLeaf = 32;
+  static constexpr Index kLeaf = 32;  // points
+  static constexpr Index kTwig = 16;  // leaves, at most, whose boxes are measured together
 
   // A node, and the leaves below it. Nodes are numbered in prefix order.
   struct Span {
     Index node, begin, end;
 
     bool is_leaf() const { return end - begin == 1; }
+    bool is_twig() const { return end - begin <= kTwig; }
     Index middle() const { return (begin + end) / 2; }
     Span left() const { return {node + 1, begin, middle()}; }
     Span right() const { return {node + 2 * (middle() - begin), middle(), end}; }
@@ -47,18 +49,25 @@ class NeighborTree {
   class Search;
 
   Span root() const { return {0, 0, ceil_div(size_, kLeaf)}; }
-  Index leaf_size(Index leaf) const { return std::min(kLeaf, size_ - leaf * kLeaf); }
+  Index box_stride() const { return root().end + kTwig; }
   void split(ConstMatrix points, Span span);
   Index note_earliest(Span span);
-  // Squared distances from a point: to the box of a node, and to each slot of a leaf.
+  // Squared distances from a point: to the box of a node, to those of a twig's leaves, and to each
+  // slot of a leaf.
   double box_distance(const double* point, Index node) const;
+  void twig_distances(const double* point, Span twig, double* out) const;
   void leaf_distances(const double* point, Index leaf, double* out) const;
 
   Index size_, dimension_;
-  std::vector<Index> index_, place_;  // (n,) by slot: kLeaf slots make a leaf
+  std::vector<Index> index_, place_;  // by slot: kLeaf slots make a leaf
+  std::vector<Index> order_;          // (n,): the point in each place
   std::vector<double> coordinates_;   // (leaves, d, kLeaf)
   std::vector<double> boxes_;         // (nodes, d, 2)
-  std::vector<Index> earliest_;       // (nodes,): the lowest place below each
+  std::vector<double> leaf_boxes_;    // (d, 2, box_stride())
+  std::vector<Index> earliest_,
+      leaf_earliest_;  // the lowest place below each node, and in each leaf
+  // Over the first half of the order, the first quarter, and so on, for searches among those alone.
+  std::vector<NeighborTree> coarser_;
 };
 
 // Numbers the points that `sets` mention from zero, as they first appear, and returns them in that

@@ -94,6 +94,13 @@ py::tuple select(const SharedKernel& kernel, const Array& x /* (n, d) */, Index 
 void bind_kernels(py::module_& module) {
   py::class_<Kernel, SharedKernel>(module, "Kernel", py::module_local())
       .def(py::init(&make_kernel))
+      .def(
+          "with_parameters",
+          [](const Kernel& kernel, const Array& parameters) {
+            require(parameters.size() == kernel.parameter_count());
+            return kernel.with_parameters(parameters.data());
+          },
+          py::keep_alive<0, 1>())
       .def("gram", gram_matrix)
       .def("diagonal", diagonal)
       .def("slopes", slopes)

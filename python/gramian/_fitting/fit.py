@@ -148,7 +148,7 @@ class _Fit:
 
     def _is_swamped(self, x: Array, share: float) -> bool:
         """Whether some point's noise is less than this share of the kernel's variance, or y's."""
-        noise = self.space.at(x)[1] + self.targets.data.y_var.min()
+        noise = self.space.at(x)[-1] + self.targets.data.y_var.min()
         return bool(noise < share * max(self._variance(x), 1))
 
     def _design(self, size: int) -> Design:
@@ -165,7 +165,7 @@ class _Fit:
         key = type(solver), size, floor
         if key in self._searches:
             return self._searches[key]
-        kernel = space.at(x)[0] if solver._adapts else space.kernel
+        kernel = space.kernel._with_values(space.at(x).tolist()) if solver._adapts else space.kernel
         noise, restricted = value_of(space.noise), self.objective == "reml"
         objective = core.Objective(
             space.compiled(self.length_deviation),
@@ -256,7 +256,8 @@ class _Fit:
     def _variance(self, x: Array) -> float:
         """The kernel's, on average over some of the points."""
         X = self._design(self.sizes[0]).problem.X
-        return float(self.space.at(x)[0]._compiled(X.shape[1]).diagonal(X).mean())
+        kernel = self.space.kernel._compiled(X.shape[1]).with_parameters(self.space.at(x)[:-1])
+        return float(kernel.diagonal(X).sum()) / len(X)
 
     def _absorbed(self, x: Array, floor: float) -> Array:
         """x with a free noise that includes what the jitter added to it."""

@@ -68,10 +68,13 @@ class Space:
         """Set the bounds and the ranges of the starts from the data."""
         found = [*ranges(self.kernel, self._columns, targets.data.Y[:, 0])]
         found.append(found[0]._replace(peaks=(), is_length=False, mixed=False))
-        low, high, smooth, rough = np.array([each[:4] for each in found]).T
-        leaves = [leaf for leaf in self.kernel._leaves() for _ in leaf._entries()]
-        constant = np.array([*(isinstance(leaf, Constant) for leaf in leaves), True])
-        raw, centred = (self._balanced(targets.unit, centred) for centred in (False, True))
+        limits = np.array([each[:4] for each in found]).T
+        leaves = list(self.kernel._leaves())
+        owners = [i for i, leaf in enumerate(leaves) for _ in leaf._entries()]
+        constant = np.array([*(isinstance(leaves[i], Constant) for i in owners), True])
+        raw = self._balanced(targets.unit, False)
+        has_origin = any(isinstance(leaf, Linear) for leaf in leaves)
+        centred = self._balanced(targets.unit, True) if has_origin else raw.copy()
         # The jitter grows with the amplitude, and must not stand in for a noise that is held down.
         most_noise = self.noise.limits[1] if isinstance(self.noise, Param) else math.inf
         most_noise = most_noise if self.noise_is_free else value_of(self.noise)
@@ -84,18 +87,18 @@ class Space:
         self.ranges = [found[i] for i in self.free]
         #: Which are amplitudes, other constants, or the noise.
         self.is_variance = constant[self.free]
-        self.low: Array = np.where(constant, least, low)[self.free]
-        self.high: Array = np.where(constant, most, high)[self.free]
-        self._smooth: Array = np.where(constant, raw, smooth)[self.free]
-        self._rough: Array = np.where(constant, raw, rough)[self.free]
-        self._centring: Array = np.where(constant, centred - raw, 0)[self.free]
+        limits = np.where(constant, [least, most, raw, raw], limits)[:, self.free]
+        self.low: Array = limits[0]
+        self.high: Array = limits[1]
+        self._smooth, self._rough = limits[2:]
+        self._centring: Array = (centred - raw)[self.free] * self.is_variance
         self._centring[len(self.free) - self.noise_is_free :] = 0
         #: Whether a Linear kernel's points lie so far from the origin that it needs two starts.
         self.is_off_centre = bool((np.abs(self._centring) > DECADE).any())
         offset = self._centring.max(initial=0) > 4 * DECADE or targets.data.Y.var(0).min() < 1e-6
         #: The first floor. A kernel that must hold a large offset has as large a jitter.
         self.floor = FLOORS[bool(offset and not targets.flat)]
-        self._turn = self._turns()
+        self._turn = self._turns(owners)
         #: Whether several leaves have lengths, and so may trade their roles.
         self.has_roles = bool(self._turn.any())
 
@@ -113,19 +116,20 @@ class Space:
         logs: Array = np.append(balanced(self.kernel, variance, unit), unit)
         return logs - self._shift
 
-    def _turns(self) -> Array:
+    def _turns(self, owners: list[int]) -> Array:
         """From 0 to 1: each length's place among the leaves, in the order of the user's values.
 
         Summands that start alike would stay alike, so they start at different lengths.
         """
-        owners = [i for i, leaf in enumerate(self.kernel._leaves()) for _ in leaf._entries()]
         lengths: dict[int, list[int]] = {}
         for i, each in enumerate(self.ranges):
             if each.is_length:
                 lengths.setdefault(owners[self.free[i]], []).append(i)
         turn = np.zeros(len(self.free))
-        for place, own in enumerate(sorted(lengths.values(), key=lambda i: -self.given[i].mean())):
-            turn[own] = place / max(len(lengths) - 1, 1)
+        if len(lengths) > 1:
+            ordered = sorted(lengths.values(), key=lambda own: -self.given[own].mean())
+            for place, own in enumerate(ordered):
+                turn[own] = place / (len(lengths) - 1)
         return turn
 
     def _obey_user(self) -> None:
@@ -147,8 +151,8 @@ class Space:
             low = own_low if least > 0 else min(low, own_high - 6 * DECADE)
             high = own_high if most < math.inf else max(high, own_low + 6 * DECADE)
             self.low[i], self.high[i] = low - shift[i], high - shift[i]
-        self.low = np.clip(self.low, *(limit - shift for limit in _LIMITS))
-        self.high = np.clip(self.high, *(limit - shift for limit in _LIMITS))
+        both = np.maximum([self.low, self.high], _LIMITS[0] - shift)
+        self.low, self.high = np.minimum(both, _LIMITS[1] - shift)
 
     def users_starts(self) -> Array:
         """A row each: the user's values; and the user's shapes, with variances from the data."""
@@ -212,12 +216,11 @@ class Space:
         rows = np.array([self.low, self.high, self.gain * self.scalable, self.given, precision])
         return core.Space(self._values, self.free.tolist(), rows)
 
-    def at(self, x: Array) -> tuple[Kernel, float]:
-        """The kernel and the noise, in the units of the search."""
+    def at(self, x: Array) -> Array:
+        """All the kernel's parameters and then the noise, in the units of the search."""
         values = self._values.copy()
         values[self.free] = _exp(x)
-        listed = values.tolist()
-        return self.kernel._with_values(listed), listed[-1]
+        return values
 
     def on_bounds(self, x: Array) -> tuple[Any, Any]:
         """Masks of the parameters that are on their lower bounds, and on their upper ones."""

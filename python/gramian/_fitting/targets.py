@@ -32,9 +32,10 @@ class Targets:
         spread = peak * np.sqrt(np.square(weights * R / np.where(flat, 1, peak)).mean(axis=0))
         fallback = np.where(size > 0, size, 1) * (_FLAT_SPREAD if n > H.shape[1] else 1)
         fallback = np.maximum(fallback, SMALLEST**0.5)
-        known = float(np.median(weights * (weights * data.y_var[:, None])))
+        has_errors = bool(data.y_var.any())
+        known = float(np.median(weights * (weights * data.y_var[:, None]))) if has_errors else 0.0
         #: Whether each target has a scale of its own.
-        self.separate = t > 1 and not data.y_var.any()
+        self.separate = t > 1 and not has_errors
         if not self.separate:
             spread = np.full(t, max(spread.max(), known**0.5) or fallback.max())
         spread = np.where(spread > 0, spread, fallback)
@@ -46,7 +47,7 @@ class Targets:
         #: The targets that the search looks at. A scale of zero would fit the others perfectly.
         self.searched = ~flat if self.separate and not flat.all() else np.full(t, True)
         #: Whether y is all mean, so that it says nothing about the kernel.
-        self.flat = bool(flat.all()) and not data.y_var.any()
+        self.flat = bool(flat.all()) and not has_errors
         logs = 2 * np.log(spread)
         #: The logarithm of the variance that the search takes as one.
         self.unit = float(logs[self.searched].mean())

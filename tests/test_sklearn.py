@@ -62,6 +62,9 @@ CALLED = [
     ((RBF(0.8) + WhiteKernel(0.2)) ** 2, 3),
     (k.DotProduct() * WhiteKernel(0.3) + RBF(), 3),
     (k.PairwiseKernel(0.5, "fixed", metric="laplacian") * C(2.0), 3),
+    ((Warped(0.7, "fixed") + 0.5) * (k.Matern([1, 2, 3]) + WhiteKernel(0.1)) + Warped() ** 2, 3),
+    (C(3.0) ** 0.5 + WhiteKernel(0.2) ** 2, 3),
+    (C(3.0) ** 0.5 + WhiteKernel(0.2), 3),
 ]
 
 
@@ -106,7 +109,7 @@ def test_known_kernels_are_never_called(kernel, d):
 
 SIZES = st.floats(0.3, 2.0)
 BOUNDS = st.sampled_from(["fixed", (1e-3, 1e3)])
-LEAVES = st.sampled_from([C, WhiteKernel, RBF, k.Matern, k.DotProduct])
+LEAVES = st.sampled_from([C, WhiteKernel, RBF, k.Matern, k.DotProduct, Warped])
 TREES = st.recursive(
     st.builds(lambda kind, *given: kind(*given), LEAVES, SIZES, BOUNDS)
     | st.builds(k.RationalQuadratic, SIZES, SIZES, BOUNDS, BOUNDS)
@@ -271,6 +274,31 @@ def test_every_form_of_input_gives_the_same_result():
     for form in np.int32, np.float32, np.asfortranarray, np.ndarray.tolist, pd.DataFrame:
         found = model.fit(form(whole), form(values)).predict(form(whole), return_std=True)
         np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("targets", [y, Y, np.c_[y, 0 * y]], ids=["flat", "two", "constant"])
+@pytest.mark.parametrize("weights", [None, y**2])
+def test_the_score_is_theirs(targets, weights):
+    ours, theirs = both(X, targets, RBF() + WhiteKernel(), optimizer=None)
+    assert ours.score(X, targets, weights) == pytest.approx(theirs.score(X, targets, weights))
+
+
+def test_column_names_are_kept_and_checked_as_they_are_there():
+    frame = pd.DataFrame(X, columns=list("abc"))
+    ours, theirs = both(frame, pd.Series(y), RBF() + WhiteKernel(), optimizer=None)
+    np.testing.assert_array_equal(ours.feature_names_in_, theirs.feature_names_in_, strict=True)
+    assert_agree(ours, theirs, frame[:4], np.zeros(2))
+    with pytest.raises(ValueError, match="same order"):
+        ours.predict(frame[list("bac")])
+    assert not hasattr(ours.fit(X, y), "feature_names_in_")
+    with pytest.warns(UserWarning, match="fitted without feature names"):
+        ours.predict(frame)
+
+
+def test_a_called_kernel_on_many_queries():
+    ours, theirs = both(X, Y, CALLED[0][0], optimizer=None)
+    many = np.tile(Q, (900, 1))
+    np.testing.assert_allclose(*(model.predict(many, return_std=True) for model in (ours, theirs)))
 
 
 def test_normalising_keeps_constants_and_ignores_units():

@@ -1,6 +1,7 @@
 #include "gramian/solvers/estimator.hpp"
 
 #include "bindings/support.hpp"
+#include "gramian/linalg/product.hpp"
 #include "gramian/solvers/dense.hpp"
 
 namespace gramian::bindings {
@@ -42,6 +43,18 @@ py::tuple solve_filled(const Array& k /* (n, n) */, const Array& noise /* (n,) *
   return py::make_tuple(std::move(factor), alpha.array, value);
 }
 
+py::tuple predict_filled(const Cholesky& factor, const Array& cross /* (m, n) */,
+                         const Array& alpha /* (n, t) */, bool with_variances) {
+  const ConstMatrix filled = view(cross), weights = view(alpha);
+  require(filled.cols == factor.size() && weights.rows == factor.size());
+  const Result means(filled.rows, weights.cols), explained(with_variances ? filled.rows : 0);
+  compute([&] {
+    multiply(filled, weights, means.matrix, Update::kSet);
+    if (with_variances) estimator::explained(factor, filled, explained.data());
+  });
+  return py::make_tuple(means.array, explained.array);
+}
+
 Array gradient_weights(const Cholesky& factor, const Array& alpha /* (n, t) */) {
   const ConstMatrix weights = view(alpha);
   require(weights.rows == factor.size());
@@ -60,6 +73,7 @@ Cholesky cholesky_view(const Array& l /* (n, n) */) {
 void bind_estimator(py::module_& module) {
   module.def("estimator_solve", solve);
   module.def("estimator_solve_filled", solve_filled);
+  module.def("estimator_predict_filled", predict_filled);
   module.def("estimator_gradient_weights", gradient_weights);
   // A converted copy would not outlive the call, so the array must be usable as it is.
   module.def("cholesky_view", cholesky_view, py::arg().noconvert(), py::keep_alive<0, 1>());

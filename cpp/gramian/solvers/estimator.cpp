@@ -4,6 +4,8 @@
 
 #include "gramian/kernels/gram.hpp"
 #include "gramian/linalg/product.hpp"
+#include "gramian/runtime/float_mode.hpp"
+#include "gramian/runtime/parallel.hpp"
 #include "gramian/solvers/dense.hpp"
 
 namespace gramian::estimator {
@@ -26,6 +28,23 @@ double solve(const Cholesky& factor, ConstMatrix y, Matrix alpha) {
   const double misfit = dot(alpha.data, alpha.data, y.rows * y.cols);
   factor.solve(alpha, Solve::kUpper);
   return -(misfit + y.cols * (factor.logdet() + y.rows * std::log(2 * kPi))) / 2;
+}
+
+void explained(const Cholesky& factor, ConstMatrix cross, double* out) {
+  const Index m = cross.rows, n = cross.cols;
+  const auto mode = FloatMode::flushing(factor.can_flush());
+  if (m == 1) {  // which would fill only one lane of a panel
+    std::vector<double> whitened(cross.data, cross.data + n);
+    factor.solve(whitened.data(), Solve::kLower);
+    *out = dot(whitened.data(), whitened.data(), n);
+    return;
+  }
+  parallel_ranges(m, solve_width(n, m), 1.0 * n * n * m, [&](Index j, Index width) {
+    const Scratch storage(Panels::size(n, width));
+    const Panels whitened = pack(cross.middle_rows(j, width).transposed(), storage.data());
+    factor.solve(whitened, Solve::kLower);
+    column_squares(whitened, out + j);
+  });
 }
 
 void gradient_weights(const Cholesky& factor, ConstMatrix alpha, Matrix out) {

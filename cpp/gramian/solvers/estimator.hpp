@@ -18,6 +18,9 @@ Cholesky factor(ConstMatrix k, const double* noise /* (n,) */, double max_jitter
 // Returns the log likelihood of the targets y (n, t), and sets the contiguous alpha = K^-1 y.
 double solve(const Cholesky& factor, ConstMatrix y, Matrix alpha);
 
+// out[j] = k*^T K^-1 k*, where k* is row j of `cross` (m, n).
+void explained(const Cholesky& factor, ConstMatrix cross, double* out /* (m,) */);
+
 // out (n, n) = alpha alpha^T - t K^-1, its diagonal enlarged by the jitter. Half its inner product
 // with a derivative of k is the derivative of the log likelihood of the t targets.
 void gradient_weights(const Cholesky& factor, ConstMatrix alpha /* (n, t) */, Matrix out);

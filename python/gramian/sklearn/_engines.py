@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
 from .. import _checks, _memory
 from .._errors import NotPositiveDefiniteError, warn
@@ -14,11 +13,14 @@ from .._isa import core
 from .._kernels import Kernel
 from .._matrices import jitter_ceiling
 from .._types import Array
+from ._branches import Branch, branch, called, diagonal
 from ._translation import Translation, translate
+from ._trees import check_size, leaves
 
 _ADVICE = "gramian.GP, with solver=gm.Vecchia() or gm.Inducing(), takes far more points"
-_ENTRIES_AT_ONCE = 2**23  # of k(Q, X), that a called kernel is asked for
-_LARGEST_THETA = 700.0
+_ENTRIES_AT_ONCE = (
+    2**18
+)  # of k(Q, X), that a called kernel is asked for, so that they stay in cache
 
 
 class Solution(NamedTuple):
@@ -91,13 +93,7 @@ class Compiled(Engine):
     def solve(self, theta: Array | None, noise: Array, Y: Array, with_gradient: bool) -> Solution:
         translation, n = self._translation, len(Y)
         _memory.require(2 * n * (n + 500), f"an estimator of {n} points", _ADVICE)
-        values = translation.values
-        if theta is not None:
-            if len(theta) != translation.size:
-                raise ValueError(
-                    f"theta has {len(theta)} entries, but the kernel has {translation.size}"
-                )
-            values = translation.values_at(np.clip(theta, -_LARGEST_THETA, _LARGEST_THETA))
+        values = translation.values if theta is None else translation.values_at(theta)
         parameters, white = translation.parameters_at(values), translation.noise_at(values)
         try:
             factor, alpha, value, gradient = core.estimator_solve(
@@ -105,7 +101,8 @@ class Compiled(Engine):
             )
         except ValueError as error:
             raise NotPositiveDefiniteError(str(error)) from None
-        gradient = translation.pull_back(values, gradient) if with_gradient else gradient
+        if with_gradient:
+            gradient = translation.pull_back(values, gradient, gradient[-1])
         return Solution(factor, alpha, value, gradient)
 
     def predict(
@@ -119,8 +116,8 @@ class Compiled(Engine):
     def covariance(self, factor: core.Cholesky, Q: Any) -> Array:
         points, queries = core.Points(self._kernel, self._X), core.Points(self._kernel, Q)
         C = core.dense_covariance(factor, points, queries, queries)
-        diagonal = np.einsum("ii->i", C)
-        diagonal[...] = np.maximum(diagonal, 0) + self._translation.noise
+        variance = np.einsum("ii->i", C)
+        variance[...] = np.maximum(variance, 0) + self._translation.noise
         return C
 
     def prior_variance(self, Q: Any) -> Array:
@@ -136,41 +133,41 @@ class Called(Engine):
     def __init__(self, kernel: Any, X: Any) -> None:
         self._kernel = kernel
         self._X = X
-        self._moved: Any = None  # the one clone that takes each theta
+        self._root: Branch | None = None
 
     def solve(self, theta: Array | None, noise: Array, Y: Array, with_gradient: bool) -> Solution:
-        kernel, n = self._kernel, len(Y)
-        arrays = 3 + with_gradient * (0 if theta is None else len(theta))
+        n, arrays = len(Y), 1 + 2 * len(leaves(self._kernel))
+        arrays += with_gradient * (0 if theta is None else len(theta))
         _memory.require(arrays * n * n, f"calling this kernel on {n} points", _ADVICE)
-        if theta is not None:
-            kernel = self._moved = clone(kernel) if self._moved is None else self._moved
-            kernel.theta = theta
-        filled, slopes = (
-            kernel(self._X, eval_gradient=True) if with_gradient else (kernel(self._X), None)
+        if theta is None:
+            filled = called(self._kernel, self._X)
+        else:
+            self._root = self._root or branch(self._kernel, self._X, _are_vectors(self._X))
+            check_size(theta, self._root.size)
+            filled = self._root.fill(theta, with_gradient)
+        K, eps = _checks.matrices(
+            filled.matrix if np.ndim(filled.matrix) else np.full((n, n), filled.matrix)
         )
-        if np.shape(filled) != (n, n):
-            raise ValueError(f"kernel(X) has shape {np.shape(filled)}, not {(n, n)}")
-        K, eps = _checks.matrices(filled)
-        if not core.is_clean(K):
+        noise = noise + filled.white
+        if not (core.is_clean(K) and core.is_clean(noise)):
             raise NotPositiveDefiniteError("its matrix holds NaN or infinity")
         factor, alpha, value = core.estimator_solve_filled(K, noise, Y, jitter_ceiling(None, eps))
-        if slopes is None:
+        if not with_gradient:
             return Solution(factor, alpha, value, np.empty(0))
         weights = core.estimator_gradient_weights(factor, alpha)
-        return Solution(factor, alpha, value, np.tensordot(weights, slopes, 2) / 2)
+        return Solution(factor, alpha, value, filled.pull_back(weights) / 2)
 
     def predict(
         self, factor: core.Cholesky, alpha: Array, Q: Any, with_variance: bool
     ) -> tuple[Array, Array]:
-        mean, explained = np.zeros((len(Q), alpha.shape[1])), np.zeros(len(Q))
         step = max(256, _ENTRIES_AT_ONCE // (1 + len(alpha)))
-        for first in range(0, len(Q), step):
-            rows = slice(first, first + step)
-            cross = self._cross(Q[rows])
-            mean[rows] = core.product(cross, alpha)
-            if with_variance:
-                whitened = factor.solve_lower(cross.T)
-                explained[rows] = np.einsum("ij,ij->j", whitened, whitened)
+        blocks = [
+            core.estimator_predict_filled(
+                factor, self._cross(Q[i : i + step]), alpha, with_variance
+            )
+            for i in range(0, len(Q), step)
+        ]
+        mean, explained = map(np.concatenate, zip(*blocks, strict=True))
         if not with_variance:
             return mean, np.empty(0)
         return mean, _remaining(self.prior_variance(Q), explained)
@@ -185,7 +182,7 @@ class Called(Engine):
         return C
 
     def prior_variance(self, Q: Any) -> Array:
-        return _filled(self._kernel.diag(Q), "kernel.diag(X)", len(Q))
+        return _filled(diagonal(self._kernel, Q), "kernel.diag(X)", len(Q))
 
     def _cross(self, Q: Any) -> Array:
         if len(self._X) == 0:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn import gaussian_process
 from sklearn.base import clone
+from sklearn.metrics import r2_score
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
@@ -18,7 +19,9 @@ from .._isa import core
 from .._kernels import Kernel
 from .._types import EPS, Array, ArrayLike
 from ._engines import Engine, Solution, engine_for
+from ._inputs import plain_array, plain_points
 from ._search import OwnSpace, Space, minimise
+from ._trees import Theta, leaves
 
 _Base: Any = gaussian_process.GaussianProcessRegressor
 _DEFAULT_ALPHA = 1e-10
@@ -68,8 +71,8 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
         kernel = self._given_kernel()
         self.kernel_ = kernel if isinstance(kernel, Kernel) else clone(kernel)
         self._keep_data(X, y)
-        engine, noise, Y = engine_for(self.kernel_, self.X_train_), self._noise(), self._targets()
-        found = None if self.optimizer is None else self._optimise(engine, noise, Y)
+        noise, Y = self._noise(), self._targets()
+        found = None if self.optimizer is None else self._optimise(noise, Y)
         engine = engine_for(self.kernel_, self.X_train_)
         try:
             found = found or engine.solve(None, noise, Y, False)
@@ -167,22 +170,41 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
         if not clone_kernel and isinstance(kernel, Kernel):
             self.kernel_ = OwnSpace(kernel).fitted(theta)
         elif not clone_kernel:
-            kernel.theta = theta
+            Theta(kernel).assign(theta)
         return result
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None) -> Any:
+        """Return the coefficient of determination, R², averaged over the targets.
+
+        Parameters
+        ----------
+        X, y
+            As for `fit`.
+        sample_weight : array_like of shape (n,), optional
+        """
+        mean, values = self.predict(X), plain_array(y)
+        if sample_weight is None and values is not None and values.shape == np.shape(mean):
+            spread = np.square(values - values.mean(axis=0)).sum(axis=0)
+            if spread.all() and core.is_clean(mean):
+                return float(np.mean(1 - np.square(values - mean).sum(axis=0) / spread))
+        return r2_score(y, mean, sample_weight=sample_weight)
 
     def _given_kernel(self) -> Any:
         kernel = _default_kernel() if self.kernel is None else self.kernel
-        parts = {} if isinstance(kernel, Kernel) else kernel.get_params()
-        if any(isinstance(part, Kernel) for part in parts.values()):
+        parts = () if isinstance(kernel, Kernel) else leaves(kernel)
+        if any(isinstance(part, Kernel) for leaf in parts for part in vars(leaf).values()):
             raise TypeError(
                 "kernel mixes scikit-learn's kernels with gramian's. Use one kind; with gramian's,"
                 " give the noise as alpha, or let gramian.GP(kernel).fit estimate it"
             )
         return kernel
 
+    def _on_vectors(self) -> bool:
+        return bool(getattr(self.kernel, "requires_vector_input", True))
+
     def _validated(self, X: ArrayLike, y: ArrayLike = "no_validation", **options: Any) -> Any:
         """scikit-learn's checks, and ours for what it would let through."""
-        vectors = getattr(self.kernel, "requires_vector_input", True)
+        vectors = self._on_vectors()
         _checks.refuse_masked(X, "X")
         _checks.refuse_masked(y, "y")
         dtype = "numeric" if vectors else None
@@ -192,7 +214,14 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
         return result
 
     def _keep_data(self, X: ArrayLike, y: ArrayLike) -> None:
-        X, y = self._validated(X, y, multi_output=True, y_numeric=True)
+        (points, names), values = plain_points(X), plain_array(y)
+        if points is None or values is None or len(points) != len(values) or not self._on_vectors():
+            X, y = self._validated(X, y, multi_output=True, y_numeric=True)
+        else:
+            X, y, self.n_features_in_ = points, values, points.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
+            if names:
+                self.feature_names_in_ = np.array(names, object)
         values = _checks.floats(y, "y")
         t = y.shape[1] if y.ndim > 1 else 1
         if self.n_targets not in (None, t):
@@ -223,14 +252,14 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
             return 0.0, np.ones(self.n_targets or 1)
         return self._y_train_mean, np.array(self._y_train_std, ndmin=1)
 
-    def _optimise(self, engine: Engine, noise: Array, Y: Array) -> Solution | None:
+    def _optimise(self, noise: Array, Y: Array) -> Solution | None:
         """Fit `kernel_` by scikit-learn's own steps. Returns its solution if that is at hand."""
         space = (OwnSpace if isinstance(self.kernel_, Kernel) else Space)(self.kernel_)
         if len(space.theta) == 0:
             return None
         if self.n_restarts_optimizer > 0 and not np.isfinite(space.bounds).all():
             raise ValueError("n_restarts_optimizer > 0 requires that all bounds are finite")
-        method = type(self).log_marginal_likelihood
+        engine, method = engine_for(self.kernel_, self.X_train_), type(self).log_marginal_likelihood
         overridden = method is not GaussianProcessRegressor.log_marginal_likelihood
 
         def objective(theta: ArrayLike, eval_gradient: bool = True) -> Any:
@@ -260,13 +289,13 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
 
     def _query(self, X: ArrayLike) -> tuple[Any, Engine, core.Cholesky, Array]:
         """The checked queries, and what answers them: the fitted attributes as they are now."""
-        is_clean = (
-            core.is_clean(X)
-            and X.shape[1:] == (getattr(self, "n_features_in_", None),)
-            and len(X) > 0
-            and not hasattr(self, "feature_names_in_")
-        )
-        Q = X if is_clean else self._validated(X, reset=False)
+        Q, names = plain_points(X)
+        if (
+            Q is None
+            or Q.shape[1] != getattr(self, "n_features_in_", None)
+            or names != list(getattr(self, "feature_names_in_", ()))
+        ):
+            Q = self._validated(X, reset=False)
         if not hasattr(self, "X_train_"):
             engine = engine_for(self._given_kernel(), Q[:0], Q)
             return Q, engine, core.Cholesky(), np.empty((0, self.n_targets or 1))

@@ -14,6 +14,7 @@ from .._kernels import Kernel
 from .._parameters import Entry, Param, is_free, value_of
 from .._prior import GP
 from .._types import Array
+from ._trees import Theta
 
 _DEFAULT_BOUNDS = 1e-5, 1e5  # scikit-learn's
 _LEAST_ROOM = 1e3  # between a value and a default bound
@@ -30,9 +31,19 @@ def minimise(objective: Any, theta: Array, bounds: Array, steep: float) -> tuple
     where it stands. So the later rounds keep near their start.
     """
 
+    last_slope = theta
+
+    # SciPy asks for the slope right after the value. Its own memo for the pair is slow.
+    def value(theta: Array) -> Any:
+        nonlocal last_slope
+        found, last_slope = objective(theta)
+        return found
+
     def run(start: Array, box: Array, **options: Any) -> Any:
         minimize: Any = scipy.optimize.minimize
-        return minimize(objective, start, method="L-BFGS-B", jac=True, bounds=box, options=options)
+        return minimize(
+            value, start, (), "L-BFGS-B", lambda _: last_slope, bounds=box.tolist(), options=options
+        )
 
     end, (low, high) = run(theta, bounds), bounds.T
     if (low == high).all():  # SciPy then reports no slope
@@ -58,9 +69,9 @@ class Space:
     """The `theta` and `bounds` of a scikit-learn kernel."""
 
     def __init__(self, kernel: Any) -> None:
-        self._kernel = kernel
-        self.theta: Array = kernel.theta
-        self.bounds: Array = kernel.bounds
+        self._kernel, self._own = kernel, Theta(kernel)
+        self.theta = self._own.values
+        self.bounds = self._own.bounds()
 
     def log_prior(self, theta: Array) -> tuple[float, Array | float]:
         """What the search adds to the likelihood, and its gradient."""
@@ -68,8 +79,9 @@ class Space:
 
     def fitted(self, theta: Array) -> Any:
         """The kernel at the end of the search."""
-        self._kernel.theta = theta
-        if (at_bound := np.isclose(self.bounds, theta[:, None])).any():
+        self._own.assign(theta)
+        ends = theta[:, None]
+        if (at_bound := np.abs(self.bounds - ends) <= 1e-8 + 1e-5 * np.abs(ends)).any():
             _warn_of_bounds(self._kernel, at_bound)
         return self._kernel
 

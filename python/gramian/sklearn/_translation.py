@@ -13,17 +13,9 @@ from sklearn.gaussian_process import kernels as theirs
 from .. import _kernels as ours
 from .._parameters import is_free, value_of
 from .._types import Array
+from ._trees import HYPERPARAMETERS, check_size
 
-#: The hyperparameters of each kernel, in the order of its `theta`: alphabetical.
-_HYPERPARAMETERS = {
-    theirs.ConstantKernel: ("constant_value",),
-    theirs.DotProduct: ("sigma_0",),
-    theirs.ExpSineSquared: ("length_scale", "periodicity"),
-    theirs.Matern: ("length_scale",),
-    theirs.RationalQuadratic: ("alpha", "length_scale"),
-    theirs.RBF: ("length_scale",),
-    theirs.WhiteKernel: ("noise_level",),
-}
+_LARGEST_THETA = 700.0
 
 
 class Translation:
@@ -39,7 +31,7 @@ class Translation:
         self._free = np.flatnonzero(free)
         self._sources = np.array([source for source, _ in part.entries], dtype=np.intp)
         self._powers = np.array([power for _, power in part.entries], dtype=float)
-        self._noises = [list(factors) for factors in part.noises]
+        self._noises = part.noises
         self.noise = self.noise_at(self.values)
 
     @property
@@ -49,8 +41,9 @@ class Translation:
 
     def values_at(self, theta: Array) -> Array:
         """The hyperparameters, given the logarithms of the free ones."""
+        check_size(theta, len(self._free))
         values = self.values.copy()
-        values[self._free] = np.exp(theta)
+        values[self._free] = np.exp(np.minimum(np.maximum(theta, -_LARGEST_THETA), _LARGEST_THETA))
         return values
 
     def parameters_at(self, values: Array) -> Array:
@@ -59,14 +52,16 @@ class Translation:
 
     def noise_at(self, values: Array) -> float:
         """The variance of the white noise."""
-        return float(sum(math.prod(values[factors]) for factors in self._noises))
+        return sum([math.prod(map(values.item, factors)) for factors in self._noises], 0.0)
 
-    def pull_back(self, values: Array, gradient: Array) -> Array:
-        """The gradient by `theta`, from the one that the dense solver gives."""
+    def pull_back(self, values: Array, by_parameter: Array, by_noise: float) -> Array:
+        """The gradient by `theta`, from those by the parameters' logarithms and by the noise."""
         total = np.zeros(len(values))
-        total[self._sources] = gradient[: len(self._sources)] * self._powers
+        total[self._sources] = by_parameter[: len(self._sources)] * self._powers
         for factors in self._noises:
-            total[factors] += gradient[-1] * math.prod(values[factors])
+            share = by_noise * math.prod(map(values.item, factors))
+            for factor in factors:
+                total[factor] += share
         return total[self._free]
 
 
@@ -92,10 +87,10 @@ def _outline(kernel: Any) -> tuple[Any, ...]:
         return kind, _outline(kernel.k1), _outline(kernel.k2)
     if kind is theirs.Exponentiation:
         return kind, _outline(kernel.kernel), float(kernel.exponent)
-    if kind not in _HYPERPARAMETERS:
+    if kind not in HYPERPARAMETERS:
         raise TypeError
     outline: list[Any] = [kind, float(kernel.nu) if kind is theirs.Matern else None]
-    for name in _HYPERPARAMETERS[kind]:
+    for name in HYPERPARAMETERS[kind]:
         value, held = getattr(kernel, name), isinstance(getattr(kernel, name + "_bounds"), str)
         numbers = (value,) if isinstance(value, float) else np.array(value, float, ndmin=1).tolist()
         outline.append((tuple(numbers), held))

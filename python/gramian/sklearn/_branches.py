@@ -1,0 +1,140 @@
+"""k(X) and its derivatives at any `theta`, for a kernel that the core knows only in part.
+
+Only the unknown leaves are called. Weights go back down the tree to them, so that the n by n by p
+arrays of its sums and products are never formed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.gaussian_process import kernels as theirs
+
+from .. import _checks
+from .._errors import NotPositiveDefiniteError
+from .._isa import core
+from .._kernels import Constant
+from .._types import Array
+from ._translation import Translation, translate
+from ._trees import HYPERPARAMETERS, Theta, leaves, operands
+
+_DIAGONAL_AT_ONCE = 128
+
+
+class Filled(NamedTuple):
+    """k(X) = matrix + white I. The matrix may be a called kernel's own, and is never written to."""
+
+    #: One number, if all its entries are equal.
+    matrix: Any
+    white: float
+    #: Takes weights W (n, n) to the gradient of Σ W ∘ k(X) by `theta`.
+    pull_back: Callable[[Array], Array]
+
+    def whole(self, n: int) -> Any:
+        """With the white noise."""
+        return self.matrix + self.white * np.eye(n) if self.white else self.matrix
+
+
+class Branch(NamedTuple):
+    """A part of a kernel, over some points."""
+
+    #: The length of its share of `theta`.
+    size: int
+    #: Takes that, and whether the pull-back will be used.
+    fill: Callable[[Array, bool], Filled]
+
+
+def branch(kernel: Any, X: Any, are_vectors: bool) -> Branch:
+    """The kernel itself is left as it is."""
+    if are_vectors and (translation := translate(kernel, X.shape[1])):
+        return Branch(translation.size, partial(_computed, translation, _checks.floats(X, "X")))
+    parts = [branch(part, X, are_vectors) for part in operands(kernel)]
+    if not parts:
+        twin = clone(kernel)
+        own = Theta(twin)
+        return Branch(len(own.values), partial(_called, twin, own, X))
+    if len(parts) == 1:
+        return Branch(parts[0].size, partial(_raised, len(X), parts[0], kernel.exponent))
+    left, right = parts
+    join = _sum if type(kernel) is theirs.Sum else partial(_product, len(X))
+
+    def fill(theta: Array, with_gradient: bool) -> Filled:
+        first = left.fill(theta[: left.size], with_gradient)
+        return join(first, right.fill(theta[left.size :], with_gradient))
+
+    return Branch(left.size + right.size, fill)
+
+
+def called(kernel: Any, X: Any, with_gradient: bool = False) -> Filled:
+    """kernel(X), as it stands."""
+    slopes: Any
+    K, slopes = kernel(X, eval_gradient=True) if with_gradient else (kernel(X), None)
+    if np.shape(K) != (len(X), len(X)):
+        raise ValueError(f"kernel(X) has shape {np.shape(K)}, not {(len(X), len(X))}")
+    return Filled(np.asarray(K), 0.0, lambda W: W.ravel().dot(np.reshape(slopes, (W.size, -1))))
+
+
+def diagonal(kernel: Any, X: Any) -> Any:
+    """kernel.diag(X). That of a `PairwiseKernel` would check each point in a call of its own."""
+    unknown = [leaf for leaf in leaves(kernel) if type(leaf) not in HYPERPARAMETERS]
+    if unknown and all(type(k) is theirs.PairwiseKernel and type(k.metric) is str for k in unknown):
+        firsts = range(0, len(X), _DIAGONAL_AT_ONCE)
+        return np.concatenate(
+            [kernel(X[i : i + _DIAGONAL_AT_ONCE]).diagonal().copy() for i in firsts]
+        )
+    return kernel.diag(X)
+
+
+def _called(kernel: Any, own: Theta, X: Any, theta: Array, with_gradient: bool) -> Filled:
+    own.assign(theta)
+    return called(kernel, X, with_gradient)
+
+
+def _computed(translation: Translation, X: Array, theta: Array, _: bool) -> Filled:
+    values = translation.values_at(theta)
+    parameters, white = translation.parameters_at(values), translation.noise_at(values)
+    if isinstance(translation.kernel, Constant):
+        return Filled(
+            parameters[0],
+            white,
+            lambda W: translation.pull_back(values, parameters * W.sum(), W.trace()),
+        )
+    kernel = translation.kernel._compiled(X.shape[1]).with_parameters(parameters)
+
+    def pull_back(W: Array) -> Array:
+        gradient = core.inducing_pull_back_points(core.Points(kernel, X), W)
+        return translation.pull_back(values, gradient, W.trace())
+
+    try:
+        return Filled(kernel.gram(X, None), white, pull_back)
+    except ValueError as error:
+        raise NotPositiveDefiniteError(str(error)) from None
+
+
+def _sum(a: Filled, b: Filled) -> Filled:
+    terms = [each.matrix for each in (a, b) if np.ndim(each.matrix) or each.matrix]
+    left, right = a.pull_back, b.pull_back
+    return Filled(
+        sum(terms[1:], terms[0]) if terms else 0.0,
+        a.white + b.white,
+        lambda W: np.concatenate([left(W), right(W)]),
+    )
+
+
+def _product(n: int, a: Filled, b: Filled) -> Filled:
+    A, B = a.whole(n), b.whole(n)
+
+    def through(part: Filled, other: Any, W: Array) -> Array:
+        return part.pull_back(W * other) if np.ndim(other) else part.pull_back(W) * other
+
+    return Filled(A * B, 0.0, lambda W: np.concatenate([through(a, B, W), through(b, A, W)]))
+
+
+def _raised(n: int, base: Branch, power: float, theta: Array, with_gradient: bool) -> Filled:
+    filled = base.fill(theta, with_gradient)
+    K = filled.whole(n)
+    return Filled(K**power, 0.0, lambda W: filled.pull_back(W * (power * K ** (power - 1))))

@@ -1,5 +1,6 @@
 """The search, on functions that are not likelihoods, and what runs around it."""
 
+import itertools
 import threading
 
 import numpy as np
@@ -12,8 +13,12 @@ from scipy.optimize import lsq_linear, rosen, rosen_der
 
 import gramian as gm
 from gramian._fitting import progress, search
+from gramian._fitting.likelihood import source
 from gramian._fitting.threads import one_blas_thread
 from gramian._isa import core
+from gramian._models.observations import observe
+from gramian._models.regression import Design
+from gramian.reference.solver import Textbook
 
 
 class Known:
@@ -30,8 +35,8 @@ def climb(function, start, bound):
     size = len(start)
     box = np.full(size, float(bound))
     space = core.Space(np.ones(size), range(size), np.array([-box, box, *np.zeros((3, size))]))
-    source = core.Source(lambda values: function(np.log(values)))
-    objective = core.Objective(space, source, None, False, 0.0, lambda count: None)
+    known = core.Source(lambda values: function(np.log(values)))
+    objective = core.Objective(space, known, None, False, 0.0, lambda count: None)
     return search.Search(objective, -box, box).climb([search.Route(np.array([start]))], 1e-12)[0]
 
 
@@ -71,6 +76,48 @@ def test_it_steps_around_what_cannot_be_computed():
         return Known(-((x[0] - 0.5) ** 2) * 9 if x[0] < 0.6 else -np.inf, 18 * (0.5 - x))
 
     assert_allclose(climb(function, [-0.5], 5).x, 0.5, atol=1e-5)
+
+
+@pytest.mark.parametrize("restricted", [False, True])
+@pytest.mark.parametrize(("mean", "targets"), [(None, 1), ("constant", 1), ("linear", 7)])
+def test_the_core_regresses_as_the_mirror_does(mean, targets, restricted, rng):
+    kernel, x = 2 * gm.RBF([0.5, 1.0]) + gm.Linear(), rng.normal(0, 0.5, 4)
+    data = observe(rng.random((30, 2)), rng.standard_normal((30, targets)), rng.random(30) / 9)
+    box = np.full(4, 9.0)
+    space = core.Space(np.ones(4), range(4), np.array([-box, box, *np.zeros((3, 4))]))
+    found = []
+    for solver in gm.Dense(), Textbook():
+        own = source(solver, kernel, 1.0, Design(mean, data), 1e-10, restricted)
+        objective = core.Objective(space, own, None, targets > 1, 0.0, lambda count: None)
+        [(*_, curvature)] = objective.climb([(x[None], None)], 0.0, 0, False)
+        found.append([*objective.at(x, None, True), curvature, objective.scales(x)])
+    for ours, mirror in zip(*found, strict=True):
+        assert_allclose(ours, mirror, rtol=1e-6)
+
+
+def test_starts_that_are_climbed_at_once_end_as_on_one_thread(rng):
+    X, y, threads = rng.random((120, 3)), rng.random(120), gm.get_num_threads()
+    try:
+        fits = []
+        for count in 1, 3:
+            gm.set_num_threads(count)
+            fits.append(gm.fit(X, y + X[:, 0], restarts=3))
+    finally:
+        gm.set_num_threads(threads)
+    assert (fits[0].prior, fits[0].fit_report) == (fits[1].prior, fits[1].fit_report)
+
+
+@pytest.mark.parametrize("noise", [None, 0])  # whose factors the core makes, and Python
+def test_an_error_within_a_climb_reaches_the_user(noise, rng):
+    calls = itertools.count()
+
+    def failing(A, B):
+        if next(calls) == 25:
+            raise KeyError("mine")
+        return np.exp(-np.abs(A - B.T))
+
+    with pytest.raises(KeyError, match="mine"):
+        gm.GP(gm.Custom(failing) + gm.RBF(), noise).fit(rng.random(20), rng.random(20))
 
 
 def blas_threads():

@@ -7,6 +7,8 @@ import numpy as np
 
 from harness import OURS, Job
 
+from .fits import shortfall
+
 MODULES = {OURS: "gramian.sklearn", "scikit-learn": "sklearn.gaussian_process"}
 
 
@@ -24,7 +26,7 @@ def estimator(module, length_scale, **options):
     return importlib.import_module(module).GaussianProcessRegressor(kernel, **options)
 
 
-def fit(module, per_column, X, y, _):
+def fit(module, X, y, _, per_column):
     model = estimator(module, np.ones(X.shape[1]) if per_column else 1.0)
     return lambda: model.fit(X, y).log_marginal_likelihood_value_
 
@@ -34,24 +36,82 @@ def predict(module, X, y, Q):
     return lambda: model.predict(Q, return_std=True)
 
 
+def bayesian_refit(module, X, y, _):
+    """As the bayesian-optimization package fits after each new point."""
+    from sklearn.gaussian_process.kernels import Matern
+
+    model = importlib.import_module(module).GaussianProcessRegressor(
+        Matern(nu=2.5), alpha=1e-6, normalize_y=True, n_restarts_optimizer=5, random_state=0
+    )
+    return lambda: model.fit(X, y).log_marginal_likelihood_value_
+
+
+def with_called_kernel(model):
+    from sklearn.gaussian_process.kernels import RBF
+
+    class Own(RBF):
+        pass
+
+    return model.set_params(kernel__k1__k2=Own(model.kernel.k1.k2.length_scale))
+
+
+def fit_called(module, X, y, _):
+    model = with_called_kernel(estimator(module, np.ones(X.shape[1])))
+    return lambda: model.fit(X, y).log_marginal_likelihood_value_
+
+
+def predict_called(module, X, y, Q):
+    model = with_called_kernel(estimator(module, 1.0, optimizer=None)).fit(X, y)
+    return lambda: model.predict(Q, return_std=True)
+
+
+def cross_validate(module, X, y, _):
+    import pandas as pd
+    from sklearn.model_selection import cross_val_score
+
+    frame = pd.DataFrame(X).add_prefix("x")
+    return partial(cross_val_score, estimator(module, 1.0), frame, y)
+
+
+def condition(module, X, y, _):
+    model = estimator(module, 1.0, optimizer=None)
+    return lambda: model.fit(X, y).alpha_
+
+
+def covariance(module, X, y, Q):
+    return partial(estimator(module, 1.0, optimizer=None).fit(X, y).predict, Q, return_cov=True)
+
+
+def gradient(module, X, y, _):
+    model = estimator(module, np.ones(X.shape[1]), optimizer=None).fit(X, y)
+    return partial(model.log_marginal_likelihood, model.kernel_.theta, eval_gradient=True)
+
+
+def job(label, task, n, d, m=0, target=2, **options):
+    contenders = {name: partial(task, module) for name, module in MODULES.items()}
+    sizes = f"n = {n}, m = {m}" if m else f"n = {n}, d = {d}"
+    return Job(
+        f"estimator {label}, {sizes}", partial(problem, n, d, m), contenders, target, **options
+    )
+
+
+def fit_job(label, task, n, d):
+    return job(label, task, n, d, target=5, tolerance=0.01, error=shortfall, once=n > 200)
+
+
 JOBS = [
-    Job(
-        f"estimator fit, {'a length a column' if per_column else 'one length'}, n = {n}, d = 4",
-        partial(problem, n, 4),
-        {name: partial(fit, module, per_column) for name, module in MODULES.items()},
-        target=5,
-        tolerance=0.01,
-        error=lambda ours, theirs: max(theirs - ours, 0.0),
-        once=n > 200,
-    )
-    for n in (200, 1000, 2000)
-    for per_column in (False, True)
-] + [
-    Job(
-        f"estimator predict with std, n = {n}, m = {m}",
-        partial(problem, n, 4, m),
-        {name: partial(predict, module) for name, module in MODULES.items()},
-        target=target,
-    )
-    for n, m, target in [(200, 1, 4), (2000, 10_000, 2)]
+    *(
+        fit_job(f"fit, {label}", partial(fit, per_column=per_column), n, 4)
+        for n in (19, 200, 1000, 2000)
+        for label, per_column in [("one length", False), ("a length a column", True)]
+    ),
+    fit_job("fit, five restarts", bayesian_refit, 31, 2),
+    fit_job("fit, a kernel that is called", fit_called, 157, 4),
+    job("cross_val_score, data frame", cross_validate, 83, 3, target=5, tolerance=1e-5),
+    job("fit without optimizer", condition, 57, 4),
+    job("likelihood and gradient", gradient, 311, 50),
+    job("predict with std", predict, 200, 4, 1, target=4),
+    job("predict with std", predict, 2000, 4, 10_000),
+    job("predict with std, a kernel that is called", predict_called, 711, 4, 3001),
+    job("predict with cov", covariance, 211, 4, 503),
 ]

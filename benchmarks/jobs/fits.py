@@ -1,10 +1,13 @@
 """Whole fits of the same model from the same start. The answer is the likelihood reached."""
 
+from functools import partial
+
 import numpy as np
 
 from harness import Job
 
 from . import DATA, table
+from .recipes import jax64
 
 
 def standardised(name):
@@ -12,6 +15,15 @@ def standardised(name):
     train = rows[rows[:, 0] != 0, 1:]
     train = (train - train.mean(axis=0)) / train.std(axis=0)
     return np.ascontiguousarray(train[:, :-1]), train[:, -1].copy()
+
+
+def synthetic(n, d):
+    """At most five columns matter. Unit length scales and a unit amplitude suit it."""
+    rng = np.random.default_rng(n)
+    X, used = rng.standard_normal((n, d)), min(d, 5)
+    y = np.sin(X[:, :used] @ rng.normal(0, 1.2 / used**0.5, used)) + 0.2 * X[:, 0] ** 2
+    y += 0.1 * rng.standard_normal(n)
+    return X / d**0.5, (y - y.mean()) / y.std()
 
 
 def rbf_gramian(X, y):
@@ -48,6 +60,58 @@ def rbf_gpy(X, y):
     import GPy
 
     return fit_gpy(GPy.kern.RBF(X.shape[1], ARD=True), 0.1, X, y)
+
+
+def fit_scipy(loss_and_gradient, d):
+    """L-BFGS-B on the logarithms, within scikit-learn's bounds, with no BLAS threads to spin."""
+    from scipy.optimize import minimize
+    from threadpoolctl import ThreadpoolController
+
+    start, bounds = np.log([1, *np.ones(d), 0.1]), [np.log([1e-5, 1e5])] * (d + 2)
+    loss_and_gradient(start)
+    blas = ThreadpoolController().select(user_api="blas")
+
+    def run():
+        with blas.limit(limits=1):
+            return -minimize(loss_and_gradient, start, (), "L-BFGS-B", True, bounds=bounds).fun
+
+    return run
+
+
+def rbf_tinygp(X, y):
+    """Compiling is not timed, although it is needed again for each new n."""
+    jax = jax64()
+    import tinygp
+
+    def loss(theta, X, y):
+        p = jax.numpy.exp(theta)
+        gp = tinygp.GaussianProcess(p[0] * tinygp.kernels.ExpSquared(), X / p[1:-1], diag=p[-1])
+        return -gp.log_probability(y)
+
+    both, data = jax.jit(jax.value_and_grad(loss)), jax.device_put((X, y))
+    return fit_scipy(lambda theta: tuple(map(np.asarray, both(theta, *data))), X.shape[1])
+
+
+def rbf_gpytorch(X, y):
+    import gpytorch
+    import torch
+    from gpytorch.kernels import RBFKernel, ScaleKernel
+
+    logs = partial(gpytorch.constraints.Positive, torch.exp, torch.log)
+    radial = RBFKernel(X.shape[1], lengthscale_constraint=logs())
+    kernel = ScaleKernel(radial, outputscale_constraint=logs()).double()
+    likelihood = gpytorch.likelihoods.GaussianLikelihood(noise_constraint=logs()).double()
+    raw = [kernel.raw_outputscale, radial.raw_lengthscale, likelihood.raw_noise]
+    X, y = torch.from_numpy(X), torch.from_numpy(y)
+
+    def loss_and_gradient(theta):
+        torch.nn.utils.vector_to_parameters(torch.tensor(theta), raw)
+        with gpytorch.settings.fast_computations(False, False, False):
+            prior = gpytorch.distributions.MultivariateNormal(torch.zeros_like(y), kernel(X))
+            loss = -likelihood(prior).log_prob(y)
+        return loss.item(), torch.cat([g.ravel() for g in torch.autograd.grad(loss, raw)]).numpy()
+
+    return fit_scipy(loss_and_gradient, X.shape[1])
 
 
 def mauna_loa():
@@ -100,15 +164,40 @@ def shortfall(ours, theirs):
     return max(theirs - ours, 0.0)
 
 
-def job(name, inputs, ours, sklearn, gpy):
-    contenders = {"gramian": ours, "scikit-learn": sklearn, "GPy": gpy}
-    return Job(f"fit {name}", inputs, contenders, 5, tolerance=0.01, error=shortfall, once=True)
+RBF = {
+    "gramian": rbf_gramian,
+    "scikit-learn": rbf_sklearn,
+    "GPy": rbf_gpy,
+    "GPyTorch": rbf_gpytorch,
+    "tinygp": rbf_tinygp,
+}
+CO2 = {"gramian": co2_gramian, "scikit-learn": co2_sklearn, "GPy": co2_gpy}
 
 
-JOBS = []
+def job(name, inputs, contenders, without=(), once=True):
+    chosen = {library: run for library, run in contenders.items() if library not in without}
+    return Job(f"fit {name}", inputs, chosen, 5, tolerance=0.01, error=shortfall, once=once)
+
+
+JOBS = [
+    *(
+        job(f"RBF, n = {n}, d = {d}", partial(synthetic, n, d), RBF, once=False)
+        for n, d in [(12, 2), (47, 4), (173, 3)]
+    ),
+    # The others hold n × n × d arrays, and take many times as long.
+    *(
+        job(
+            f"RBF, n = {n}, d = {d}",
+            partial(synthetic, n, d),
+            RBF,
+            ["scikit-learn", "tinygp", "GPy"],
+        )
+        for n, d in [(293, 50), (131, 200)]
+    ),
+]
 if DATA:
     JOBS += [
-        job(name, lambda name=name: standardised(name), rbf_gramian, rbf_sklearn, rbf_gpy)
+        job(name, partial(standardised, name), RBF, ["tinygp", "GPyTorch"])
         for name in ("concrete", "energy", "airfoil")
     ]
-    JOBS.append(job("CO2", mauna_loa, co2_gramian, co2_sklearn, co2_gpy))
+    JOBS.append(job("CO2", mauna_loa, CO2))

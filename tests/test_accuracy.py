@@ -97,8 +97,8 @@ def errors(solver, length, noise, x_unit, y_unit):
 @pytest.mark.parametrize("powers", [(0, 0), (498, -249), (-498, 249), (-498, 498), (498, -470)])
 def test_errors_are_near_lapacks(name, length, noise, powers):
     factor = 4
-    if name == "inducing":  # it factors twice; and with jitter, adds 1% of it again at its points
-        factor = 16 if noise > 1e-13 else 1000
+    if name == "inducing":  # it factors twice, and divides its rounding by the noise or jitter
+        factor = 16 if noise > 1e-13 else 32
     ours, theirs = errors(SOLVERS[name], length, noise, *2.0 ** np.array(powers))
     assert (ours <= factor * theirs).all(), ours / theirs
 

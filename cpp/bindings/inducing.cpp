@@ -2,7 +2,7 @@
 
 #include "bindings/support.hpp"
 #include "gramian/kernels/gram.hpp"
-#include "gramian/linalg/jitter.hpp"
+#include "gramian/linalg/cholesky.hpp"
 
 // Factors cross as arrays, so that Python can send them to other processes.
 namespace gramian::bindings {
@@ -35,12 +35,36 @@ py::tuple factor(const Points& z, double ridge) {
   return py::make_tuple(l.array, pivot);
 }
 
+bool are_independent(const Points& z) {
+  return compute([&] { return inducing::are_independent(z); });
+}
+
+// Returns S, the factor of I + S, and whether that held.
+py::tuple factor_inner(const Array& triangle /* (m (m + 1) / 2,) */, Index m) {
+  require(triangle.size() == m * (m + 1) / 2);
+  const double* given = triangle.data();
+  const Result s(m, m), inner(m, m);
+  const bool held = compute([&] { return inducing::factor_inner(given, s.matrix, inner.matrix); });
+  return py::make_tuple(s.array, inner.array, held);
+}
+
+Array solve_upper(const Array& l /* (m, m) */, const Array& b /* (m, c) */) {
+  const ConstMatrix root = view(l), given = view(b);
+  require(root.rows == root.cols && given.rows == root.rows);
+  const Result out(given.rows, given.cols);
+  compute([&] {
+    copy(given, out.matrix);
+    Cholesky(root).solve(out.matrix, Solve::kUpper);
+  });
+  return out.array;
+}
+
 py::tuple sums(const Points& z, const Array& l /* (m, m) */, const Array& x /* (n, d) */,
                const Array& b /* (n, c) */, const Array& noise /* (n,) */) {
   const ConstMatrix root = square(z, l);
   const inducing::Rows rows = rows_of(z, x, b, noise);
-  const Result s(z.size(), z.size()), p(z.size(), rows.b.cols), explained(rows.x.rows);
-  compute([&] { inducing::sums(z, root, rows, s.matrix, p.matrix, explained.data()); });
+  const Result s(z.size() * (z.size() + 1) / 2), p(z.size(), rows.b.cols), explained(rows.x.rows);
+  compute([&] { inducing::sums(z, root, rows, s.data(), p.matrix, explained.data()); });
   return py::make_tuple(s.array, p.array, explained.array);
 }
 
@@ -105,6 +129,9 @@ void bind_inducing(py::module_& module) {
   module.def("climb", climb_from);
   module.attr("smallest_eigenvalue") = kSmallestEigenvalue;
   module.def("inducing_factor", factor);
+  module.def("inducing_are_independent", are_independent);
+  module.def("inducing_factor_inner", factor_inner);
+  module.def("solve_upper", solve_upper);
   module.def("inducing_sums", sums);
   module.def("inducing_pull_back_rows", pull_back_rows);
   module.def("inducing_pull_back_points", pull_back_points);

@@ -21,13 +21,34 @@ FloatMode flushing_for(ConstMatrix l) {
   return FloatMode::flushing(safe);
 }
 
+// Few points leave too little work in a slab to share out, so each thread then takes its own rows.
+struct Shares {
+  Shares(const Points& z, Index rows)
+      : total(rows),
+        apart(z.size() <= kDepth && z.kernel().functions().empty() && rows > 2 * kDepth),
+        slab(apart ? kDepth : kSlab),
+        size(apart ? kDepth * std::min<Index>(4, 1 + rows / (8 * kDepth)) : rows + 1),
+        count(std::max<Index>(1, ceil_div(rows, size))),
+        flops((z.kernel().cost() + 2.0 * z.size()) * z.size() * rows) {}
+
+  // Calls use(share, first, rows) for each slab.
+  void for_slabs(FunctionRef<void(Index, Index, Index)> use) const {
+    parallel_ranges(total, size, flops, [&](Index begin, Index rows) {
+      for (Index first = begin; first < begin + rows; first += slab)
+        use(begin / size, first, std::min(slab, begin + rows - first));
+    });
+  }
+
+  Index total;
+  bool apart;
+  Index slab, size, count;
+  double flops;
+};
+
 // Some rows of x, and their covariances with z.
 struct Slab {
-  Slab(const Points& z, ConstMatrix root, ConstMatrix x, Index first)
-      : l(root),
-        m(z.size()),
-        points(z.shared_kernel(), x.middle_rows(first, std::min(kSlab, x.rows - first))),
-        view(z, points) {}
+  Slab(const Points& z, ConstMatrix root, ConstMatrix x)
+      : l(root), m(z.size()), points(z.shared_kernel(), x), view(z, points) {}
 
   Index size() const { return points.size(); }
   Index strip_width() const { return solve_width(m, size()); }
@@ -105,17 +126,47 @@ Breakdown factor(const Points& z, double ridge, Matrix l) {
   return pivot;
 }
 
+bool are_independent(const Points& z) {
+  constexpr double kLeastShare = 1e-6;
+  const Index m = z.size();
+  const Scratch storage(m * padded_stride(m)), prior(m), precisions(m);
+  const Matrix l(storage.data(), m, m, padded_stride(m));
+  gram_diagonal(z, prior.data());
+  if (factor(z, 0, l)) return false;
+  dense::inverse_diagonal(Cholesky(l), precisions.data());
+  for (Index i = 0; i < m; ++i) {
+    if (!(kLeastShare * prior[i] * precisions[i] < 1)) return false;
+  }
+  return true;
+}
+
+bool factor_inner(const double* triangle, Matrix s, Matrix inner) {
+  for (Index i = 0; i < s.rows; triangle += ++i) std::copy_n(triangle, i + 1, s.at(i));
+  mirror_lower(s);
+  const auto fill_lower = [&](Matrix a) {
+    copy(s, a);
+    for (Index i = 0; i < a.rows; ++i) a(i, i) += 1;
+  };
+  const Scratch reciprocals(s.rows);
+  const double jitter = factor_jittered(fill_lower, {}, nullptr, inner, reciprocals.data());
+  zero_upper(inner);
+  return jitter == 0;
+}
+
 // V N^-1/2 has no units, and its rows shrink as the pivots of l do. So s is accurate entry by
 // entry, where l^-1 (k(z, x) N^-1 k(x, z)) l^-T would square the condition number.
-void sums(const Points& z, ConstMatrix l, Rows rows, Matrix s, Matrix p, double* explained) {
-  const Index m = z.size(), c = rows.b.cols, stride = padded_stride(std::min(kSlab, rows.x.rows));
+void sums(const Points& z, ConstMatrix l, Rows rows, double* triangle, Matrix p,
+          double* explained) {
+  const Index m = z.size(), c = rows.b.cols, width = padded_stride(m + c);
   const Cholesky root(l);
-  const Scratch storage((m + c) * stride);
-  fill(s, 0);
-  fill(p, 0);
-  for (Index first = 0; first < rows.x.rows; first += kSlab) {
-    const Slab slab(z, l, rows.x, first);
-    const Matrix v(storage.data(), m, slab.size(), stride), b = v.middle_rows(m, c);
+  const Shares shares(z, rows.x.rows);
+  const Scratch partial(shares.count * m * width);
+  const auto sums_of = [&](Index share) { return Matrix(&partial[share * m * width], m, width); };
+  if (rows.x.rows == 0) fill(sums_of(0), 0);
+  shares.for_slabs([&](Index share, Index first, Index count) {
+    const Slab slab(z, l, rows.x.middle_rows(first, count));
+    const Scratch storage((m + c) * padded_stride(count));
+    const Matrix v(storage.data(), m, count, padded_stride(count)), b = v.middle_rows(m, c);
     slab.for_strips([&](Index j, Panels k) {
       root.solve(k, Solve::kLower);
       column_squares(k, explained + first + j);
@@ -128,8 +179,19 @@ void sums(const Points& z, ConstMatrix l, Rows rows, Matrix s, Matrix p, double*
       unpack(k, v.middle_cols(j, k.cols));
     });
     const auto mode = flushing_for(l);
-    multiply(v, v.transposed(), s, Update::kAdd, 0);
-    multiply(v, b.transposed(), p, Update::kAdd);
+    const Update how = first == share * shares.size ? Update::kSet : Update::kAdd;
+    multiply(v, v.transposed(), sums_of(share).middle_cols(0, m), how, 0);
+    multiply(v, b.transposed(), sums_of(share).middle_cols(width - c, c), how);
+  });
+  for (Index i = 0; i < m; ++i) {
+    double* total = sums_of(0).at(i);
+    for (Index share = 1; share < shares.count; ++share) {
+      const double* own = sums_of(share).at(i);
+      for (Index j = 0; j <= i; ++j) total[j] += own[j];
+      for (Index j = width - c; j < width; ++j) total[j] += own[j];
+    }
+    triangle = std::copy_n(total, i + 1, triangle);
+    std::copy_n(total + width - c, c, p.at(i));
   }
 }
 
@@ -137,8 +199,10 @@ void pull_back_rows(const Points& z, ConstMatrix l, Rows rows, Adjoint adjoint, 
                     double* squares, double* explained) {
   const Index m = z.size(), c = rows.b.cols, count = z.kernel().parameter_count();
   const Cholesky root(l);
-  for (Index first = 0; first < rows.x.rows; first += kSlab) {
-    const Slab slab(z, l, rows.x, first);
+  const Shares shares(z, rows.x.rows);
+  std::vector<double> totals(shares.count * count);
+  shares.for_slabs([&](Index share, Index first, Index length) {
+    const Slab slab(z, l, rows.x.middle_rows(first, length));
     std::vector<double> partial(ceil_div(slab.size(), slab.strip_width()) * count);
     slab.for_strips([&](Index j, Panels k) {
       const Index at = first + j, size = Panels::size(m, k.cols);
@@ -163,8 +227,10 @@ void pull_back_rows(const Points& z, ConstMatrix l, Rows rows, Adjoint adjoint, 
       multiply(adjoint.beta, alpha, weights, Update::kAdd);
       pull_back_strip(slab.view, j, weights, partial.data() + j / slab.strip_width() * count);
     });
-    for (std::size_t k = 0; k < partial.size(); ++k) gradient[k % count] += partial[k];
-  }
+    for (std::size_t k = 0; k < partial.size(); ++k)
+      totals[share * count + k % count] += partial[k];
+  });
+  for (std::size_t k = 0; k < totals.size(); ++k) gradient[k % count] += totals[k];
 }
 
 void pull_back_points(const Points& z, ConstMatrix weights, double* gradient) {
@@ -181,7 +247,7 @@ void predict(const Points& z, ConstMatrix l, ConstMatrix inner, ConstMatrix q, C
              Matrix means, double* variances) {
   const Cholesky root(l), inner_root(inner);
   for (Index first = 0; first < q.rows; first += kSlab) {
-    const Slab slab(z, l, q, first);
+    const Slab slab(z, l, q.middle_rows(first, std::min(kSlab, q.rows - first)));
     if (variances != nullptr) gram_diagonal(slab.points, variances + first);
     slab.for_strips([&](Index j, Panels k) {
       const Scratch storage(Panels::size(beta.cols, k.cols));

@@ -12,14 +12,21 @@ namespace gramian::inducing {
 // l l^T = k(z, z) + ridge diag(k(z, z)), with zeros above the diagonal.
 Breakdown factor(const Points& z, double ridge, Matrix l);
 
+// Whether every point keeps a good share of its variance given all the others.
+bool are_independent(const Points& z);
+
+// From the lower triangle of s, row by row, writes all of s and the factor of I + s. Returns
+// whether that held without jitter.
+bool factor_inner(const double* triangle, Matrix s /* (m, m) */, Matrix inner /* (m, m) */);
+
 struct Rows {
   ConstMatrix x;        // (n, d)
   ConstMatrix b;        // (n, c)
   const double* noise;  // (n,), all positive
 };
 
-// The lower triangle of s = V N^-1 V^T, p = V N^-1 b, and the diagonal of V^T V.
-void sums(const Points& z, ConstMatrix l, Rows rows, Matrix s /* (m, m) */, Matrix p /* (m, c) */,
+// The lower triangle of s = V N^-1 V^T, row by row; p = V N^-1 b; and the diagonal of V^T V.
+void sums(const Points& z, ConstMatrix l, Rows rows, double* triangle, Matrix p /* (m, c) */,
           double* explained /* (n,) */);
 
 // What the gradient needs of the sums over all rows. With C = V, or k(z, x) if not `whitened`:

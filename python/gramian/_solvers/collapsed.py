@@ -29,6 +29,8 @@ SQUARE_ARRAYS = 12
 _RIDGE = 2 * EPS
 #: A difference that is a smaller share of its terms than this is computed in a slower, safe way.
 _CANCELLED = 1e-7
+#: Sizes of a pool whose whole Gram matrix is cheap to try.
+_WORTH_CHECKING = range(128, 4096)
 
 
 class Rows(NamedTuple):
@@ -80,7 +82,7 @@ def _sums(rows: Rows, model: Model, n: int, shared: int) -> Sums:
     left = prior - explained
     whitened = rows.B / np.sqrt(resolved)[:, None]
     return Sums(
-        S[np.tri(len(S), dtype=bool)],
+        S,
         P,
         *inner_products(whitened, whitened, shared),
         float((np.log(resolved) + left / resolved).sum()),
@@ -145,8 +147,7 @@ class CollapsedFactor(Factor):
                 " solver=gm.Dense() or gm.Vecchia()"
             )
         self._blocks = blocks
-        # What a dropped point leaves unexplained is an error, so only half the usual is let go.
-        self.inducing_points = pool[greedy(kernel, pool, len(pool), PIVOT_TOLERANCE / 2).indices]
+        self.inducing_points = _needed(kernel, pool)
         m = len(self.inducing_points)
         _memory.require(SQUARE_ARRAYS * m * m, f"a model of {m} inducing points", "Use fewer")
         self.jitter = core.climb(floor, self._attempt)
@@ -154,8 +155,9 @@ class CollapsedFactor(Factor):
     def _attempt(self, jitter: float) -> int | None:
         """Factor on one rung of the ladder, or return the pivot at which that failed."""
         Z, (n, shared) = self.inducing_points, (len(self.problem.X), self.problem.shared)
-        # What is added at Z is left unexplained at X, so it is kept well below the jitter there.
-        self._ridge = _RIDGE + jitter / 100
+        # What is added at Z is left unexplained at X, so it is kept well below the jitter there,
+        # and the first rung adds nothing.
+        self._ridge = _RIDGE + max(jitter - 1e-12, 0) / 100
         z = core.Points(self.kernel._compiled(Z.shape[1]), Z)
         L, pivot = core.inducing_factor(z, self._ridge)
         if pivot is not None:
@@ -164,18 +166,16 @@ class CollapsedFactor(Factor):
         sums = Sums(*self._blocks.sum(_sums, model, n, shared))
         if sums.unresolved:
             return len(Z)
-        S, lower = np.empty_like(L), np.tri(len(Z), dtype=bool)
-        S[lower] = S.T[lower] = sums.S
-        inner, raised = core.cholesky(S + np.eye(len(Z)), EPS, 1e-6, None)
-        if raised:
+        S, inner, held = core.inducing_factor_inner(sums.S, len(Z))
+        if not held:
             return len(Z)
 
         self._S, self._inner, self._prior = S, inner, sums.prior
         self.unexplained = sums.unexplained
         self.logdet = sums.logdet + 2 * float(np.log(inner.diagonal()).sum())
         whitened = core.solve(inner, sums.P, True)
-        values = self._values = _solve_upper(inner, whitened)
-        self._beta = _solve_upper(L, values)
+        values = self._values = core.solve_upper(inner, whitened)
+        self._beta = core.solve_upper(L, values)
         squares, cross = inner_products(whitened, whitened, shared)
         self.squares, self.cross = sums.squares - squares, sums.cross - cross
         if (self.squares < _CANCELLED * sums.squares).any():
@@ -191,12 +191,12 @@ class CollapsedFactor(Factor):
         weight *= unit
         beta = core.product(self._beta, mixing)
         # A⁻¹S, unlike I - A⁻¹, is small where the pivots of L are, to its last digits.
-        T = _solve_upper(L, weight * core.solve(self._inner, S, False))
-        by_points = _solve_upper(L, core.product(S, T.T)) + core.product(beta, beta.T)
+        T = core.solve_upper(L, weight * core.solve(self._inner, S, False))
+        by_points = core.solve_upper(L, core.product(S, T.T)) + core.product(beta, beta.T)
         np.einsum("ii->i", by_points)[...] *= 1 + self._ridge
 
         # Far from singularity the rows need no solve with L, which is a fifth of all the work.
-        direct = _solve_upper(L, T.T)
+        direct = core.solve_upper(L, T.T)
         growth = (direct.diagonal() / weight * self.prior_variance(model.Z)).max(initial=0)
         adjoint = direct, beta, beta, False
         if _CANCELLED * growth * (1 + S.trace() / (1 + len(self.problem.X))) > 1:
@@ -251,9 +251,15 @@ class CollapsedFactor(Factor):
     def _coefficients(self, at_points: Array, errors: Array | float) -> Array:
         """The weights on k(Z, Q) that predict functions with these values at Z from the data."""
         seen = core.product(self._S, core.solve(self._model.L, at_points, True)) + errors
-        return _solve_upper(self._model.L, core.solve(self._inner, seen, False))
+        return core.solve_upper(self._model.L, core.solve(self._inner, seen, False))
 
 
-def _solve_upper(L: Array, b: Array) -> Array:
-    """L⁻ᵀb. With rows and columns both reversed, Lᵀ is lower triangular again."""
-    return np.ascontiguousarray(core.solve(L.T[::-1, ::-1], b[::-1], True)[::-1])
+def _needed(kernel: Kernel, pool: Array) -> Array:
+    """The points that the others do not explain to rounding."""
+    # Taking them one by one is several times slower than seeing that all are needed.
+    if len(pool) in _WORTH_CHECKING and core.inducing_are_independent(
+        core.Points(kernel._compiled(pool.shape[1]), pool)
+    ):
+        return pool
+    # What a dropped point leaves unexplained is an error, so only half the usual is let go.
+    return pool[greedy(kernel, pool, len(pool), PIVOT_TOLERANCE / 2).indices]

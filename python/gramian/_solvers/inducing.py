@@ -112,10 +112,11 @@ def _choose(kernel: Kernel, X: Array, blocks: Blocks[Rows], count: int) -> Array
         X = np.concatenate([X, strays])
     chosen = select_points(kernel, X, count).indices
     spares = min(count, max(_SPARES, 4 * len(chosen))) - len(chosen)
-    return np.concatenate([X[chosen], _spread(np.delete(X, chosen, axis=0), spares)])
+    others = np.delete(np.arange(len(X)), chosen) if spares else chosen[:0]
+    return X[np.concatenate([chosen, _spread(others, spares)])]
 
 
-def _spread(X: Array, count: int) -> Array:
+def _spread(X: Any, count: int) -> Any:
     """About `count` rows, at multiples of the golden ratio: a stride could fall in with a grid."""
     if count >= len(X):
         return X

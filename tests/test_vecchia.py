@@ -45,7 +45,7 @@ def textbook_precision(K, X, neighbors):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(vecchia, "_ENTRIES_IN_A_BLOCK", 300)
-    monkeypatch.setattr(vecchia, "_ROWS_IN_A_TILE", 64)
+    monkeypatch.setattr(vecchia, "_ENTRIES_IN_A_BAND", 2000)
 
 
 @given(st.integers(1, 200), st.integers(1, 6), st.sampled_from([1, 2, 5, 1000]), st.integers(0, 99))

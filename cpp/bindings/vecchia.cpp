@@ -61,6 +61,26 @@ Array slopes(const Points& x, const Array& noise, const LocalIndices& sets, cons
   return out.array;
 }
 
+using Combinations = std::tuple<const Points*, LocalIndices /* (k, size) */, Array /* (k, size) */>;
+
+vecchia::Combinations combinations_of(const Combinations& given) {
+  const auto& [points, sets, weights] = given;
+  const ConstMatrix own = view(weights);
+  require(points != nullptr && sets.size() == weights.size());
+  return {*points, {sets.data(), own.rows, own.cols}, own};
+}
+
+Array covariance(const Combinations& first, const Combinations& second,
+                 const Indices& twins /* (r,) */, const Array& noise /* (r,) */) {
+  const vecchia::Combinations a = combinations_of(first), b = combinations_of(second);
+  require(twins.size() == b.points.size() && noise.size() == b.points.size());
+  const Index* shared = twins.data();
+  const double* variances = noise.data();
+  const Result out(a.sets.rows, b.sets.rows);
+  compute([&] { vecchia::covariance(a, b, shared, variances, out.matrix); });
+  return out.array;
+}
+
 Array propagate(const Indices& order /* (m,) */, const Indices& neighbors /* (m, k) */,
                 const Array& weights /* (m, k) */, const Array& innovations /* (m, count) */) {
   const ConstMatrix given = view(weights), start = view(innovations);
@@ -118,6 +138,7 @@ void bind_vecchia(py::module_& module) {
   module.def("vecchia_gradient", gradient);
   module.def("vecchia_krige", krige);
   module.def("vecchia_slopes", slopes);
+  module.def("vecchia_covariance", covariance);
   module.def("vecchia_propagate", propagate);
 }
 

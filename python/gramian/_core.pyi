@@ -207,6 +207,13 @@ def vecchia_krige(
     /,
 ) -> tuple[Array, Array, Array]: ...
 def vecchia_slopes(x: Points, noise: Array, sets: _Indices, B: Array, floor: float, /) -> Array: ...
+def vecchia_covariance(
+    a: tuple[Points, _Indices, Array],
+    b: tuple[Points, _Indices, Array],
+    twins: _Indices,
+    noise: Array,
+    /,
+) -> Array: ...
 def vecchia_propagate(
     order: _Indices, neighbors: _Indices, weights: Array, innovations: Array, /
 ) -> Array: ...

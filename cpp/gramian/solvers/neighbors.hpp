@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <vector>
 
 #include "gramian/linalg/views.hpp"
@@ -32,8 +33,10 @@ class NeighborTree {
   void nearest(ConstMatrix queries, const Index* limits, Strided<Index> out) const;
 
  private:
-  static constexpr Index kLeaf = 32;  // points
-  static constexpr Index kTwig = 16;  // leaves, at most, whose boxes are measured together
+  static constexpr Index kLeaf = 32;         // points
+  static constexpr Index kTwig = 16;         // leaves, at most, whose boxes are measured together
+  static constexpr Index kMostLeaves = 512;  // that one search visits
+  static constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
   // A node, and the leaves below it. Nodes are numbered in prefix order.
   struct Span {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "gramian/kernels/gram.hpp"
 #include "gramian/linalg/jitter.hpp"
 #include "gramian/runtime/parallel.hpp"
 #include "gramian/solvers/neighbors.hpp"
@@ -65,6 +66,27 @@ void factor_neighbors(Conditionals& sets, Index lanes, double jitter_floor) {
       if (pivot) any = pivot;
     }
     return any;
+  });
+}
+
+// Sets out to the transpose of the combinations of the rows of a matrix, of which fill(j, panel)
+// writes the columns from j.
+void combine(const Combinations& each, double flops_an_entry, FunctionRef<void(Index, Panels)> fill,
+             Matrix out) {
+  const Index rows = each.points.size(), count = each.sets.rows, size = each.sets.cols;
+  const double flops = (flops_an_entry * rows + 4.0 * count * size) * out.rows;
+  parallel_ranges(out.rows, kLanes, flops, [&](Index j, Index width) {
+    const Scratch panel(rows * kLanes), sums(count * kLanes);
+    fill(j, Panels::packed(panel.data(), rows, width));
+    for (Index i = 0; i < count; ++i) {
+      const std::int32_t* set = each.sets.at(i);
+      const double* weights = each.weights.at(i);
+      std::fill_n(&sums[i * kLanes], kLanes, 0.0);
+      add_row_sums(
+          size, 1, &sums[i * kLanes], [&](Index k, Index) { return Vec(weights[k]); },
+          [&](Index k, Index v) { return Vec::load(&panel[set[k] * kLanes + v * kWidth]); });
+    }
+    copy(ConstMatrix(sums.data(), count, width, kLanes), out.middle_rows(j, width).transposed());
   });
 }
 
@@ -166,6 +188,23 @@ void slopes(const Block& block, ConstMatrix values, double jitter_floor, Matrix 
     }
     return true;
   });
+}
+
+void covariance(const Combinations& a, const Combinations& b, const Index* twins,
+                const double* noise, Matrix out) {
+  const GramView view(a.points, b.points);
+  const Buffer storage(b.points.size() * a.sets.rows);
+  const Matrix half(storage.data(), b.points.size(), a.sets.rows);
+  const auto with_noise = [&](Index j, Panels panel) {
+    view.block(0, j, panel);
+    for (Index k = 0; k < panel.cols; ++k) {
+      if (twins[j + k] != kNobody) panel(twins[j + k], k) += noise[j + k];
+    }
+  };
+  combine(a, view.kernel().cost(), with_noise, half);
+  combine(
+      b, 10, [&](Index j, Panels panel) { pack(half.middle_cols(j, panel.cols), panel.data); },
+      out);
 }
 
 void propagate(const Index* order, Strided<const Index> neighbors, ConstMatrix weights,

@@ -28,6 +28,18 @@ void krige(const Block& block, ConstMatrix values, double jitter_floor, Matrix m
 // then of minus the variance that its neighbours explain.
 void slopes(const Block& block, ConstMatrix values, double jitter_floor, Matrix out);
 
+// Weighted sums over sets of points.
+struct Combinations {
+  const Points& points;
+  Sets sets;
+  ConstMatrix weights;  // for each entry of the sets, none of which is kNobody
+};
+
+// out (a's sets, b's sets): their covariance. Point j of b shares a noise of variance noise[j] with
+// point twins[j] of a, unless that is kNobody.
+void covariance(const Combinations& a, const Combinations& b, const Index* twins,
+                const double* noise, Matrix out);
+
 // Going through `order`, adds to each row of draws the weighted rows of its neighbours.
 void propagate(const Index* order, Strided<const Index> neighbors, ConstMatrix weights,
                Matrix draws);

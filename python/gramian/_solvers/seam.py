@@ -200,10 +200,12 @@ class Factor(ABC):
             return core.product(z, core.sqrt_psd(C, EPS, 1e-6, scale.max(initial=0), eigh))
         return core.product(z, core.cholesky(C, EPS, 1e-6, scale)[0].T)
 
-    def total_noise(self) -> Array:
-        """(n,): all that K has on its diagonal beyond the kernel, jitter included."""
-        noise = self.noise + self.problem.y_var
-        return noise + self.jitter * (noise + self.prior_variance(self.problem.X))
+    def total_noise(self, rows: Any = slice(None)) -> Array:
+        """All that these rows of K have on the diagonal beyond the kernel, jitter included."""
+        noise: Array = self.noise + self.problem.y_var[rows]
+        if self.jitter:
+            noise += self.jitter * (noise + self.prior_variance(self.problem.X[rows]))
+        return noise
 
 
 def inner_products(left: Array, right: Array, shared: int) -> tuple[Array, Array]:

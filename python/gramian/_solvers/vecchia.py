@@ -20,7 +20,7 @@ from .seam import Factor, Mix, Plan, Problem, Solver
 from .vecchia_blocks import Block, OnDemand, Sets, Sums
 
 _ENTRIES_IN_A_BLOCK = 2**19  # of its sets
-_ROWS_IN_A_TILE = 2048  # of a Gram matrix
+_ENTRIES_IN_A_BAND = 2**23  # of covariances between some errors and all the members
 
 #: A fit that plans again often makes the same choices, and then neither searches nor sends again.
 #: A plan keeps its problem alive, so the problem's id cannot pass to another.
@@ -213,11 +213,10 @@ class NoData(NeighborFactor):
 class Errors(NamedTuple):
     """The errors of some predictions, as combinations of the queries and their neighbours."""
 
-    rows: Indices  # (k,), of the queries
     members: Indices  # (r,): queries count from n
-    X: Array  # (r, d)
-    combinations: Array  # (k, r)
+    combinations: tuple[core.Points, Indices, Array]  # the members, the sets and their weights
     variances: Array  # (k,)
+    rounded: Array  # (k,): the sum of the variances of each combination's terms
 
 
 class VecchiaFactor(NeighborFactor):
@@ -295,46 +294,42 @@ class VecchiaFactor(NeighborFactor):
             slopes[own] = per_block.slopes(block, self.kernel, self.noise, self.jitter)
         return slopes[:, :-1].transpose(0, 2, 1), slopes[:, -1]
 
-    def _errors(self, Q: Array) -> Iterator[Errors]:
-        Z, count = self._surroundings(Q)
-        rows = by_region(Z)
-        size = max(1 + _ROWS_IN_A_TILE // (count + 1), _ROWS_IN_A_TILE // 2 - len(self.problem.X))
-        for own in (rows[i : i + size] for i in range(0, len(Q), size)):
-            sets = self._query_sets(Z, count, own)
-            variances, weights = self._weighed(sets, Q)
-            combinations = _spread(sets, weights, np.ones(len(own))).toarray()
-            yield Errors(
-                own, sets.members, Block.of(sets, self.problem, Q).X, combinations, variances
-            )
-
     def weights(self, Q: Array) -> Array:
-        n = len(self.problem.X)
-        weights = np.zeros((n, len(Q)))
-        for errors in self._errors(Q):
-            data = errors.members < n
-            weights[np.ix_(errors.members[data], errors.rows)] -= errors.combinations[:, data].T
+        weights = np.zeros((len(self.problem.X), len(Q)))
+        sets = self._query_sets(*self._surroundings(Q), np.arange(len(Q)))
+        weights[sets.members[sets.local[:, :-1]].T, np.arange(len(Q))] = self._weighed(sets, Q)[1].T
         return weights
+
+    def _errors(self, Q: Array) -> Errors:
+        sets = self._query_sets(*self._surroundings(Q), np.arange(len(Q)))
+        variances, shares = self._weighed(sets, Q)
+        weights = np.column_stack([-shares, np.ones(len(Q))])
+        block = Block.of(sets, self.problem._replace(B=self.problem.B[:, :0]), Q)
+        rounded = np.einsum(
+            "ki,ki,ki->k", weights, weights, self.prior_variance(block.X)[sets.local]
+        )
+        return Errors(
+            sets.members, (block.points(self.kernel), sets.local, weights), variances, rounded
+        )
 
     def covariance(self, Q: Array, Q2: Array | None) -> Array:
         """That of the predictions' errors under the exact kernel, so it agrees with `predict`."""
-        noise = self.total_noise()
-        C = np.empty((len(Q), len(Q if Q2 is None else Q2)))
-        others = list(self._errors(Q if Q2 is None else Q2))
-        for i, a in enumerate(others if Q2 is None else self._errors(Q)):
-            for b in others[: i + 1] if Q2 is None else others:
-                K = self.gram(a.X, b.X)
-                common, j, k = np.intersect1d(a.members, b.members, True, True)
-                data = common < len(noise)
-                K[j[data], k[data]] += noise[common[data]]
-                tile = core.product(core.product(a.combinations, K), b.combinations.T)
-                if a is b:
-                    # Extrapolating a smooth kernel takes large weights, which magnify rounding.
-                    rounding = np.square(a.combinations) @ (4 * len(Q) ** 0.5 * EPS * K.diagonal())
-                    tile = tile / 2 + tile.T / 2
-                    np.fill_diagonal(tile, a.variances + rounding)
-                C[np.ix_(a.rows, b.rows)] = tile
-                if Q2 is None:
-                    C[np.ix_(b.rows, a.rows)] = tile.T
+        b = self._errors(Q if Q2 is None else Q2)
+        data = np.flatnonzero(b.members < len(self.problem.X))
+        noise = np.zeros(len(b.members))
+        noise[data] = self.total_noise(b.members[data])
+        C, size = np.empty((len(Q), len(b.variances))), 1 + _ENTRIES_IN_A_BAND // (1 + len(noise))
+        rows = by_region(self._layout.space(Q))
+        for own in (rows[i : i + size] for i in range(0, len(Q), size)):
+            a, twins = self._errors(Q[own]), np.full(len(noise), NOBODY)
+            _, j, k = np.intersect1d(a.members, b.members[data], True, True)
+            twins[data[k]] = j
+            C[own] = core.vecchia_covariance(a.combinations, b.combinations, twins, noise)
+        if Q2 is None:
+            C /= 2
+            C += C.T
+            # Extrapolating a smooth kernel takes large weights, which magnify rounding.
+            np.fill_diagonal(C, b.variances + 4 * len(Q) ** 0.5 * EPS * b.rounded)
         return C
 
     # The inverse of K, under the same approximation as the likelihood.

@@ -1,5 +1,6 @@
 #include "gramian/runtime/memory.hpp"
 
+#include <atomic>
 #include <cstdint>
 #include <vector>
 
@@ -14,13 +15,34 @@ constexpr Index kHugePagesFrom = Index{1} << 19;  // doubles
 #ifdef __SANITIZE_ADDRESS__
 constexpr Index kLargestKept = 0;  // a reused buffer would hide an overrun
 #else
-constexpr Index kLargestKept = Index{1} << 21;  // doubles that a scratch level holds on to
+constexpr Index kLargestKept = Index{1} << 21;  // doubles in a block that is held on to
 #endif
 
 double* align(double* address, std::uintptr_t bytes) {
   const auto past = reinterpret_cast<std::uintptr_t>(address) % bytes;
   const std::uintptr_t skipped = (bytes - past) % bytes / sizeof(double);
   return address + skipped;
+}
+
+// Shelf s holds spare blocks of kSmallestKept << s doubles. Smaller ones malloc keeps by itself.
+constexpr Index kSmallestKept = Index{1} << 14;
+constexpr int kShelves = 8, kNoShelf = -1;
+static_assert(kLargestKept < kSmallestKept << kShelves);
+std::atomic<double*> shelves[kShelves][2];
+
+int shelf_for(Index count) {
+  if (2 * count <= kSmallestKept || count > kLargestKept) return kNoShelf;
+  int shelf = 0;
+  while (kSmallestKept << shelf < count) ++shelf;
+  return shelf;
+}
+
+double* obtain(Index count, int shelf) {
+  if (shelf == kNoShelf) return new double[count + 8];
+  for (auto& place : shelves[shelf]) {
+    if (double* spare = place.exchange(nullptr)) return spare;
+  }
+  return new double[(kSmallestKept << shelf) + 8];
 }
 
 struct ScratchStack {
@@ -32,7 +54,16 @@ thread_local ScratchStack stack;
 
 }  // namespace
 
-Buffer::Buffer(Index count) : storage_(new double[count + 8]), size_(count) {
+void Buffer::Release::operator()(double* block) const {
+  if (shelf != kNoShelf) {
+    for (auto& place : shelves[shelf]) block = block != nullptr ? place.exchange(block) : nullptr;
+  }
+  delete[] block;
+}
+
+Buffer::Buffer(Index count) : size_(count) {
+  const int shelf = shelf_for(count);
+  storage_ = {obtain(count, shelf), Release{shelf}};
   data_ = align(storage_.get(), 64);
 #ifdef MADV_HUGEPAGE
   if (count >= kHugePagesFrom) {

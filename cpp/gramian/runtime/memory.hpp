@@ -7,7 +7,9 @@
 
 namespace gramian {
 
-// Uninitialised doubles on a cache-line boundary, in huge pages when there are many.
+// Uninitialised doubles on a cache-line boundary, in huge pages when there are many. A few
+// blocks of middling size are kept for reuse, since mapping a fresh page costs as much as a pass
+// of kernel values over it.
 class Buffer {
  public:
   Buffer() = default;
@@ -16,7 +18,12 @@ class Buffer {
   Index size() const { return size_; }
 
  private:
-  std::unique_ptr<double[]> storage_;
+  struct Release {
+    int shelf;
+    void operator()(double* block) const;
+  };
+
+  std::unique_ptr<double[], Release> storage_;
   double* data_ = nullptr;
   Index size_ = 0;
 };

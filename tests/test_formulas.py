@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.gaussian_process import kernels as theirs
 
 import gramian as gm
+from gramian._isa import core
 
 both = pytest.mark.parametrize("library", [gm, gm.reference], ids=["core", "mirror"])
 
@@ -18,7 +19,11 @@ def profile(kernel, r, library=gm):
 def slope(kernel, r):
     """dk/dr, from the core's reverse pass."""
     r = np.asarray(r, float)[:, None]
-    return kernel._compiled(1).slopes(np.zeros((1, 1)), r, np.ones((1, 1)))[:, 0]
+    return (
+        core.Points(kernel._compiled(1), np.zeros((1, 1)))
+        .slopes(r, np.ones((1, 1)), None)[0]
+        .ravel()
+    )
 
 
 def by_parameters(kernel, r):

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import threading
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -72,19 +73,21 @@ def test_derivatives_by_parameter(kernel, X):
 
 @each_kernel
 def test_derivatives_by_coordinate(kernel, X, rng):
-    compiled, Q, weights = kernel._compiled(3), X[:11], rng.standard_normal((71, 11))
+    compiled, Q, own = kernel._compiled(3), X[:11], rng.standard_normal((71, 11))
+    points = core.Points(compiled, X)
     if has_custom(kernel):
         with pytest.raises(ValueError, match="Custom kernel has no derivative"):
-            compiled.slopes(X, Q, weights)
+            points.slopes(Q, own, None)
         return
-    expected = np.stack([mirror.query_derivative(kernel, X, Q, j) for j in range(3)], axis=1)
-    found = core.gram_derivatives(core.Points(compiled, X), Q).reshape(expected.shape)
-    assert_close(found, expected, 1e-12)
-    assert_close(compiled.slopes(X, Q, weights), np.einsum("ij,icj->jc", weights, expected), 1e-12)
-    assert_close(compiled.diagonal_slopes(Q), 2 * np.einsum("ici->ic", expected[:11]), 1e-12)
+    expected = np.stack([mirror.query_derivative(kernel, X, Q, j) for j in range(3)], axis=2)
+    for m, shared in product((2, 11), (own[:, :3], np.eye(71))):
+        found, by_own = points.slopes(Q[:m], shared, own[:, :m])
+        assert_close(found, np.einsum("ijd,ic->jdc", expected[:, :m], shared), 1e-12)
+        assert_close(by_own, np.einsum("ij,ijd->jd", own, expected)[:m], 1e-12)
+    assert_close(compiled.diagonal_slopes(Q), 2 * np.einsum("iid->id", expected[:11]), 1e-12)
     for j, h in enumerate(1e-6 * np.eye(3)):
-        change = gm.gram(kernel, X[11:], Q + h) - gm.gram(kernel, X[11:], Q - h)
-        assert_close(found[11:, j], change / 2e-6, 1e-6)
+        change = gm.gram(kernel, Q + h, X[11:]) - gm.gram(kernel, Q - h, X[11:])
+        assert_close(found[:, j, 11:], change / 2e-6, 1e-6)
 
 
 @each_kernel
@@ -94,7 +97,9 @@ def test_distant_points_stay_finite(kernel, X):
     for scale in 1e-320, 1e-160, 1e160, 1e300:
         K = gm.gram(kernel, scale * X)
         assert (np.abs(K) <= K[0, 0] * (1 + 1e-14)).all()
-        assert np.isfinite(kernel._compiled(3).slopes(scale * X, scale * X, K)).all()
+        assert np.isfinite(
+            core.Points(kernel._compiled(3), scale * X).slopes(scale * X, K, K)[1]
+        ).all()
 
 
 @pytest.mark.parametrize("unit", [1e-150, 1e150])
@@ -348,3 +353,34 @@ def test_an_exception_in_custom_reaches_the_caller(error, X):
 def test_bad_results_from_custom(function, error, message):
     with pytest.raises(error, match=message):
         gm.GP(gm.Custom(function)).condition([1, 2, 3], [0, 1, 0])
+
+
+def wide_points(layout, rng, d):
+    X = rng.standard_normal((90, d))
+    if layout == "near pairs":
+        X[1::2] = X[::2] + 10.0 ** -rng.integers(0, 12, (45, 1)) * X[1::2]
+    return X + {"offset": 1e8, "one far column": 1e8 * np.eye(1, d)}.get(layout, 0)
+
+
+@pytest.mark.parametrize("layout", ["plain", "near pairs", "offset", "one far column"])
+@pytest.mark.parametrize("d", [48, 203])
+def test_many_columns_lose_no_digits(layout, d, rng):
+    X, lengths = wide_points(layout, rng, d), np.sqrt(d) * rng.uniform(0.5, 3, d)
+    r = np.sqrt(np.square((X[:, None] - X) / lengths).astype(np.longdouble).sum(axis=2))
+    for kernel, expected in (
+        (gm.RBF(lengths), np.exp(-r * r / 2)),
+        (gm.Matern(lengths, 0.5), np.exp(-r)),
+    ):
+        for found in gm.gram(kernel, X), gm.gram(kernel, X, X):
+            assert np.abs(found - expected).max() < 2e-15
+            assert (found.diagonal() == 1).all()
+
+
+@pytest.mark.parametrize("unit", [1e-300, 1.0, 1e300])
+def test_many_columns_in_any_unit(unit, rng):
+    X, y = rng.standard_normal((40, 50)), rng.standard_normal(40)
+    kernel = gm.Matern(unit * np.linspace(5, 9, 50), nu=2.5)
+    mirrored = gm.reference.GP(gm.Matern(np.linspace(5, 9, 50), nu=2.5), 0.1)
+    found = gm.GP(kernel, 0.1).log_likelihood_and_gradient(unit * X, y)
+    assert_close(np.hstack(found), np.hstack(mirrored.log_likelihood_and_gradient(X, y)), 1e-12)
+    assert np.array_equal(gm.gram(gm.RBF(1e-200), 1e200 * X), np.eye(40))

@@ -37,9 +37,10 @@ def data(rng):
     return X, np.sin(4 * X[:, 0]) + X[:, 1], 1.6 * rng.random((6, 3)) - 0.3
 
 
+@pytest.mark.parametrize("m", [2, 53])
 @pytest.mark.parametrize("slopes", [False, True])
-def test_the_cores_waves(slopes, rng):
-    frequencies, Q = 30 * rng.standard_normal((3, 70, 2)), rng.random((53, 2))
+def test_the_cores_waves(slopes, m, rng):
+    frequencies, Q = 30 * rng.standard_normal((3, 70, 2)), rng.random((m, 2))
     weights = rng.standard_normal((12, 140))
     own = frequencies.repeat(5, axis=0)[:12]
     terms = (weights[:, ::2] - 1j * weights[:, 1::2])[..., None] * np.exp(2j * np.pi * own @ Q.T)

@@ -1,6 +1,7 @@
 #include "gramian/solvers/dense.hpp"
 
 #include "bindings/support.hpp"
+#include "gramian/solvers/trend.hpp"
 
 namespace gramian::bindings {
 namespace {
@@ -14,14 +15,26 @@ Cholesky factor(const Cholesky& head, const Points& x, const Array& noise /* (n,
 
 py::tuple predict(const Cholesky& factor, const Points& x, const Array& q /* (m, d) */,
                   const Array& alpha /* (n, c) */, bool with_variances) {
-  const ConstMatrix queries = points_view(x.kernel(), q), weights = view(alpha);
-  require(weights.rows == x.size() && factor.size() == x.size());
-  const Result means(queries.rows, weights.cols), variances(with_variances ? queries.rows : 0);
+  const ConstMatrix queries = points_view(x.kernel(), q), columns = view(alpha);
+  require(columns.rows == x.size() && factor.size() == x.size());
+  const Result means(queries.rows, columns.cols), variances(with_variances ? queries.rows : 0);
   compute([&] {
-    dense::predict(factor, x, queries, weights, means.matrix,
-                   with_variances ? variances.data() : nullptr);
+    dense::predict(factor, x, queries, columns, means.matrix,
+                   with_variances ? variances.data() : nullptr, {nullptr, 0, 0});
   });
   return py::make_tuple(means.array, variances.array);
+}
+
+py::tuple explain(const Cholesky& factor, const Points& x, const Array& q /* (m, d) */,
+                  const Array& alpha /* (n, c) */) {
+  const ConstMatrix queries = points_view(x.kernel(), q), columns = view(alpha);
+  require(columns.rows == x.size() && factor.size() == x.size());
+  const Index m = queries.rows;
+  const Result means(m, columns.cols), variances(m), weights(x.size(), m);
+  compute([&] {
+    dense::predict(factor, x, queries, columns, means.matrix, variances.data(), weights.matrix);
+  });
+  return py::make_tuple(means.array, variances.array, weights.array);
 }
 
 Array covariance(const Cholesky& factor, const Points& x, const Points& q, const Points& q2) {
@@ -54,15 +67,36 @@ Array inverse_diagonal(const Cholesky& factor) {
   return out.array;
 }
 
+// Returns the means (m, t). One row of `h` serves all queries.
+Array trend(const Array& ordinary /* (p, t) */, const Array& correction /* (p, t) */,
+            const Array& root /* (p, p) */, const Array& smoothed /* (m, t + p) */,
+            const Array& h /* (m, p) */, py::handle given_variances /* (m,) or None, changed */) {
+  require(given_variances.is_none() || is_plain(given_variances));
+  auto variances = given_variances.cast<std::optional<Array>>();
+  const TrendEstimate estimate{view(ordinary), view(correction), view(root)};
+  const ConstMatrix given = view(smoothed), rows = view(h);
+  const Index m = given.rows, p = rows.cols, t = estimate.ordinary.cols;
+  require(given.cols == t + p && (rows.rows == m || rows.rows == 1) && ordinary.size() == p * t &&
+          correction.size() == p * t && root.size() == p * p &&
+          (!variances || variances->size() == m));
+  const ConstMatrix basis(rows.data, m, p, rows.rows == m ? p : 0);
+  const Result means(m, t);
+  double* added = variances ? variances->mutable_data() : nullptr;
+  compute([&] { add_trend(estimate, given, basis, means.matrix, added); });
+  return means.array;
+}
+
 }  // namespace
 
 void bind_dense(py::module_& module) {
   module.def("dense_factor", factor);
   module.def("dense_predict", predict);
+  module.def("dense_explain", explain);
   module.def("dense_covariance", covariance);
   module.def("dense_gradient", gradient);
   module.def("dense_derivative_products", derivative_products);
   module.def("dense_inverse_diagonal", inverse_diagonal);
+  module.def("add_trend", trend);
 }
 
 }  // namespace gramian::bindings

@@ -16,19 +16,8 @@ Array waves(const Array& frequencies /* (groups w, d) */, const Array& weights /
   return out.array;
 }
 
-// Returns (n, d m).
-Array derivatives(const Points& x, const Array& q /* (m, d) */) {
-  const ConstMatrix queries = points_view(x.kernel(), q);
-  const Result out(x.size(), queries.cols * queries.rows);
-  compute([&] { gram_derivatives(x, Points(x.shared_kernel(), queries), out.matrix); });
-  return out.array;
-}
-
 }  // namespace
 
-void bind_features(py::module_& module) {
-  module.def("sum_waves", waves);
-  module.def("gram_derivatives", derivatives);
-}
+void bind_features(py::module_& module) { module.def("sum_waves", waves); }
 
 }  // namespace gramian::bindings

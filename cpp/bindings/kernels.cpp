@@ -1,5 +1,6 @@
 #include "bindings/support.hpp"
 #include "gramian/kernels/gram.hpp"
+#include "gramian/kernels/slopes.hpp"
 
 namespace gramian::bindings {
 namespace {
@@ -55,15 +56,18 @@ Array diagonal(const SharedKernel& kernel, const Array& x /* (n, d) */) {
   return out.array;
 }
 
-Array slopes(const SharedKernel& kernel, const Array& x /* (n, d) */, const Array& q /* (m, d) */,
-             const Array& weights /* (n, m), or (n, 1) for every query */) {
-  const ConstMatrix rows = points_view(*kernel, x), queries = points_view(*kernel, q);
-  const ConstMatrix given = view(weights);
-  require(given.rows == rows.rows && (given.cols == queries.rows || given.cols == 1));
-  const ConstMatrix each(given.data, rows.rows, queries.rows, given.cols, given.cols == 1 ? 0 : 1);
-  const Result out(queries.rows, queries.cols);
-  compute([&] { gram_slopes(Points(kernel, rows), Points(kernel, queries), each, out.matrix); });
-  return out.array;
+// Returns (m, d, c) and (m, d), or (0, d) without `own`.
+py::tuple slopes(const Points& x, const Array& q /* (m, d) */, const Array& shared /* (n, c) */,
+                 const std::optional<Array>& own /* (n, m) */) {
+  const ConstMatrix queries = points_view(x.kernel(), q), columns = view(shared);
+  const ConstMatrix each = own ? view(*own) : columns.middle_cols(0, 0);
+  const Index m = queries.rows, d = queries.cols, c = columns.cols;
+  require(columns.rows == x.size() && each.rows == x.size() && (!own || each.cols == m));
+  Array by_shared = new_array(3, std::array<py::ssize_t, 3>{m, d, c}.data());
+  const Matrix out(by_shared.mutable_data(), m * d, c);
+  const Result by_own(each.cols, d);
+  compute([&] { weighted_slopes(x, queries, columns, each, out, by_own.matrix); });
+  return py::make_tuple(by_shared, by_own.array);
 }
 
 Array slopes_of_diagonal(const SharedKernel& kernel, const Array& q /* (m, d) */) {
@@ -103,14 +107,14 @@ void bind_kernels(py::module_& module) {
           py::keep_alive<0, 1>())
       .def("gram", gram_matrix)
       .def("diagonal", diagonal)
-      .def("slopes", slopes)
       .def("diagonal_slopes", slopes_of_diagonal)
       .def("select", select);
   py::class_<Points>(module, "Points", py::module_local())
       .def(py::init([](const SharedKernel& kernel, const Array& x /* (n, d) */) {
         const ConstMatrix rows = points_view(*kernel, x);
         return compute([&] { return Points(kernel, rows); });
-      }));
+      }))
+      .def("slopes", slopes);
 }
 
 }  // namespace gramian::bindings

@@ -1,5 +1,7 @@
-// Points on the unit circle, a vector at a time.
+// Points on the unit circle.
 #pragma once
+
+#include <cmath>
 
 #include "gramian/runtime/simd.hpp"
 
@@ -22,6 +24,17 @@ GRAMIAN_INLINE void on_circle(Vec turns, Vec& cosine, Vec& sine) {
   const Vec half_sine = (s + s) * c, half_cosine = fnma(s + s, s, 1.0);
   sine = (half_sine + half_sine) * half_cosine;
   cosine = fnma(half_sine + half_sine, half_sine, 1.0);
+}
+
+// Places kLanes coordinates on a circle that they round once a period: out (2, kLanes) holds the
+// cosines and the sines. The remainder is exact, so a point a billion periods away is placed as
+// well as any other, and the phases of any three points are consistent with each other.
+inline void wrap(const double* coordinates, double period, double* out) {
+  for (Index lane = 0; lane < kLanes; ++lane) {
+    const double turns = std::fmod(coordinates[lane], period) / period;
+    out[lane] = std::cos(2 * kPi * turns);
+    out[kLanes + lane] = std::sin(2 * kPi * turns);
+  }
 }
 
 }  // namespace gramian

@@ -8,8 +8,8 @@ class Combination : public Node {
   Combination(std::vector<NodePointer> children, Layout& layout)
       : Node(layout), children_(std::move(children)), weights_slot_(layout.claim_slot()) {}
 
-  void derive_features(double* point) const override {
-    for (const NodePointer& child : children_) child->derive_features(point);
+  void derive_features(double* panel) const override {
+    for (const NodePointer& child : children_) child->derive_features(panel);
   }
 
  protected:

@@ -5,11 +5,12 @@
 
 namespace gramian {
 
-// Several rows at once, so that their sums hide each other's latency. If they share their panel,
-// it is loaded once.
-template <bool Zipped, bool SharedPanel, Index Rows, class Terms, class Add, class Finish>
-GRAMIAN_INLINE void sum_rows(const Pairs& pairs, Index first, const Terms& terms, const Add& add,
-                             const Finish& finish, double* out) {
+// Rows that are summed at once, so that they hide each other's latency.
+constexpr Index kSummedRows = 8 / kVectors;
+
+template <Gather How, Index Rows, class Terms, class Add, class Use>
+GRAMIAN_INLINE void sum_rows(const Pairs& pairs, Index first, Index offset, const Terms& terms,
+                             const Add& add, const Use& use) {
   Vec sums[Rows][kVectors];
   GRAMIAN_UNROLL
   for (Index r = 0; r < Rows; ++r) {
@@ -21,37 +22,30 @@ GRAMIAN_INLINE void sum_rows(const Pairs& pairs, Index first, const Terms& terms
     for (Index r = 0; r < Rows; ++r) {
       GRAMIAN_UNROLL
       for (Index v = 0; v < kVectors; ++v) {
-        sums[r][v] = add(term, pairs.left<Zipped>(first + r, term.feature, v),
-                         pairs.right(SharedPanel ? 0 : first + r, term.feature, v), sums[r][v]);
+        sums[r][v] = add(term, pairs.left<How>(first + r, term.feature, v),
+                         pairs.right<How>(first + r, term.feature, v), sums[r][v]);
       }
     }
   }
   GRAMIAN_UNROLL
   for (Index r = 0; r < Rows; ++r) {
     GRAMIAN_UNROLL
-    for (Index v = 0; v < kVectors; ++v) {
-      finish(sums[r][v]).store(out + (first + r) * kLanes + v * kWidth);
-    }
+    for (Index v = 0; v < kVectors; ++v) use(offset + r * kLanes + v * kWidth, sums[r][v]);
   }
 }
 
-template <bool Zipped, bool SharedPanel, class... Arguments>
-void sum_all_rows(const Pairs& pairs, const Arguments&... arguments) {
-  constexpr Index kRows = 8 / kVectors;
-  Index r = 0;
-  for (; r + kRows <= pairs.rows; r += kRows)
-    sum_rows<Zipped, SharedPanel, kRows>(pairs, r, arguments...);
-  for (; r < pairs.rows; ++r) sum_rows<Zipped, SharedPanel, 1>(pairs, r, arguments...);
-}
-
-// out (rows, kLanes) = finish(sum), where each term does sum = add(term, a, b, sum) with the values
-// a and b that the two points have for term.feature.
-template <class Terms, class Add, class Finish>
-void sum_over_features(const Pairs& pairs, const Terms& terms, const Add& add, const Finish& finish,
-                       double* out) {
-  if (pairs.zipped) return sum_all_rows<true, false>(pairs, terms, add, finish, out);
-  if (pairs.shared_panel) return sum_all_rows<false, true>(pairs, terms, add, finish, out);
-  sum_all_rows<false, false>(pairs, terms, add, finish, out);
+// Calls use(k, sum) for the offset k of each vector in `count` rows from `first`. Each term does
+// sum = add(term, a, b, sum) with the values a and b that the two points have for term.feature.
+template <class Terms, class Add, class Use>
+void sum_over_features(const Pairs& pairs, Index first, Index count, const Terms& terms,
+                       const Add& add, const Use& use) {
+  pairs.with_gather([&](auto how) {
+    Index r = 0;
+    for (; r + kSummedRows <= count; r += kSummedRows) {
+      sum_rows<how, kSummedRows>(pairs, first + r, r * kLanes, terms, add, use);
+    }
+    for (; r < count; ++r) sum_rows<how, 1>(pairs, first + r, r * kLanes, terms, add, use);
+  });
 }
 
 }  // namespace gramian

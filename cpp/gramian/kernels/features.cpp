@@ -1,8 +1,9 @@
 #include "gramian/kernels/features.hpp"
 
 #include "gramian/kernels/circle.hpp"
-#include "gramian/kernels/gram.hpp"
+#include "gramian/kernels/pairs.hpp"
 #include "gramian/linalg/product.hpp"
+#include "gramian/runtime/memory.hpp"
 #include "gramian/runtime/parallel.hpp"
 
 namespace gramian {
@@ -48,6 +49,30 @@ void differentiate(ConstMatrix frequencies, ConstMatrix weights, Matrix out) {
   }
 }
 
+// For one query the waves fill the lanes. out is (rows, 1), or with `slopes` (rows, d).
+void sum_at_one(ConstMatrix frequencies, ConstMatrix weights, ConstMatrix query, bool slopes,
+                Matrix out) {
+  const Index w = frequencies.rows, rows = weights.rows;
+  const Scratch packed(Panels::size(query.cols, w)), filled(Panels::size(2, w)), pairs(2 * w);
+  const Panels waves = Panels::packed(filled.data(), 2, w);
+  fill_waves(query, pack(frequencies.transposed(), packed.data()), waves);
+  unpack(waves, Matrix(pairs.data(), w, 2).transposed());
+  if (!slopes) {
+    for (Index r = 0; r < rows; ++r) out(r, 0) = dot(weights.at(r), pairs.data(), 2 * w);
+    return;
+  }
+  const Scratch rates(rows * w), sums(rows * out.cols);
+  for (Index r = 0; r < rows; ++r) {
+    const double* own = weights.at(r);
+    for (Index i = 0; i < w; ++i) {
+      rates[r * w + i] = 2 * kPi * (own[2 * i + 1] * pairs[2 * i] - own[2 * i] * pairs[2 * i + 1]);
+    }
+  }
+  const Matrix result(sums.data(), rows, out.cols);
+  multiply(ConstMatrix(rates.data(), rows, w), frequencies, result, Update::kSet);
+  copy(result, out);
+}
+
 }  // namespace
 
 void sum_waves(ConstMatrix frequencies, ConstMatrix weights, Index shared, ConstMatrix q,
@@ -55,6 +80,14 @@ void sum_waves(ConstMatrix frequencies, ConstMatrix weights, Index shared, Const
   const Index m = q.rows, d = q.cols, w = weights.cols / 2, outputs = slopes ? d : 1;
   const Index groups = ceil_div(weights.rows, shared), blocks = ceil_div(m, kQueries);
   const double flops = (groups * (50.0 + 2.0 * d) + 4.0 * weights.rows * outputs) * w * m;
+  if (m <= kFewQueries) {
+    return parallel_for(groups * m, flops, [&](Index task) {
+      const Index group = task / m, top = group * shared, j = task % m;
+      const Index rows = std::min(shared, weights.rows - top);
+      sum_at_one(frequencies.middle_rows(group * w, w), weights.middle_rows(top, rows),
+                 q.middle_rows(j, 1), slopes, {out.at(top, j), rows, outputs, out.row_step, m});
+    });
+  }
   parallel_for(groups * blocks, flops, [&](Index task) {
     const Index group = task / blocks, top = group * shared, left = task % blocks * kQueries;
     const Index rows = std::min(shared, weights.rows - top), cols = std::min(kQueries, m - left);
@@ -74,24 +107,6 @@ void sum_waves(ConstMatrix frequencies, ConstMatrix weights, Index shared, Const
         multiply(slopes ? ConstMatrix(derived) : given, waves,
                  Panels::over(out.block(top, c * m + left, rows, cols)),
                  first == 0 ? Update::kSet : Update::kAdd);
-      }
-    }
-  });
-}
-
-void gram_derivatives(const Points& x, const Points& q, Matrix out) {
-  const GramView view(x, q);
-  const Index d = x.kernel().dimension(), m = q.size();
-  parallel_ranges(x.size(), 32, 10 * x.kernel().cost() * x.size() * m, [&](Index top, Index rows) {
-    const Scratch sums(d * kLanes);
-    double ones[kLanes];
-    std::fill_n(ones, kLanes, 1.0);
-    for (Index i = top; i < top + rows; ++i) {
-      for (Index j = 0; j < m; j += kLanes) {
-        std::fill_n(sums.data(), d * kLanes, 0.0);
-        view.pull_back(i, 1, j, ones, {nullptr, sums.data()});
-        copy(ConstMatrix(sums.data(), d, std::min(kLanes, m - j), kLanes),
-             Matrix(out.at(i, j), d, std::min(kLanes, m - j), m));
       }
     }
   });

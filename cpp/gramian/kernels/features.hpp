@@ -1,7 +1,7 @@
-// What sampled functions are made of: random waves, and a kernel's sections through the data.
+// The random waves that sampled functions are made of.
 #pragma once
 
-#include "gramian/kernels/kernel.hpp"
+#include "gramian/linalg/views.hpp"
 
 namespace gramian {
 
@@ -11,8 +11,5 @@ namespace gramian {
 // derivatives by each coordinate in turn.
 void sum_waves(ConstMatrix frequencies, ConstMatrix weights, Index shared, ConstMatrix q,
                bool slopes, Matrix out);
-
-// out (x, d q): the derivative of k(x[i], q[j]) by coordinate c of q[j] is out(i, c q + j).
-void gram_derivatives(const Points& x, const Points& q, Matrix out);
 
 }  // namespace gramian

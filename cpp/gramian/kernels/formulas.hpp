@@ -10,42 +10,44 @@ GRAMIAN_INLINE Vec over_distance(Vec x, Vec r) { return select(Vec(0.0) < r, x /
 
 // On the circle, this is the periodic kernel.
 struct Rbf {
-  GRAMIAN_INLINE Profile operator()(Vec r2) const {
-    const Vec value = exp(r2 * -0.5);
-    return {value, value * -0.5};
-  }
+  GRAMIAN_INLINE Vec exponent(Vec r2) const { return r2 * 0.5; }
+  GRAMIAN_INLINE Profile operator()(Vec, Vec, Vec decay) const { return {decay, decay * -0.5}; }
 };
 
 struct Matern12 {
-  GRAMIAN_INLINE Profile operator()(Vec r2) const {
-    const Vec r = sqrt(r2), value = exp(-r);
-    return {value, over_distance(value * -0.5, r)};
+  GRAMIAN_INLINE Vec exponent(Vec r2) const { return sqrt(r2); }
+  GRAMIAN_INLINE Profile operator()(Vec, Vec r, Vec decay) const {
+    return {decay, over_distance(decay * -0.5, r)};
   }
 };
 
 struct Matern32 {
-  GRAMIAN_INLINE Profile operator()(Vec r2) const {
-    const Vec s = sqrt(r2 * 3.0), decay = exp(-s);
+  GRAMIAN_INLINE Vec exponent(Vec r2) const { return sqrt(r2 * 3.0); }
+  GRAMIAN_INLINE Profile operator()(Vec, Vec s, Vec decay) const {
     return {fma(s, decay, decay), decay * -1.5};
   }
 };
 
 struct Matern52 {
-  GRAMIAN_INLINE Profile operator()(Vec r2) const {
-    const Vec s = sqrt(r2 * 5.0), decay = exp(-s);
+  GRAMIAN_INLINE Vec exponent(Vec r2) const { return sqrt(r2 * 5.0); }
+  GRAMIAN_INLINE Profile operator()(Vec r2, Vec s, Vec decay) const {
     return {fma(r2, 5.0 / 3, s + 1.0) * decay, (s + 1.0) * decay * (-5.0 / 6)};
   }
 };
 
+// (1 + z)^-alpha.
 struct RationalQuadratic {
   double alpha;
 
-  GRAMIAN_INLINE Profile operator()(Vec r2) const {
-    const Vec z = min(r2 * (0.5 / alpha), 1e307), base = z + 1.0, inverse = Vec(1.0) / base;
-    // log(1 + z), with the digits that the sum dropped: a large alpha would magnify them.
-    const Vec logarithm = fma(z - (base - 1.0), inverse, log(base));
-    const Vec value = exp(logarithm * -alpha);
-    return {value, value * inverse * -0.5, value * (z * inverse - logarithm) * alpha};
+  GRAMIAN_INLINE Vec ratio(Vec r2) const { return min(r2 * (0.5 / alpha), 1e307); }
+  // log(1 + z) gets back the digits that the sum dropped: a large alpha would magnify them.
+  GRAMIAN_INLINE Vec exponent(Vec r2) const {
+    const Vec z = ratio(r2), base = z + 1.0;
+    return (log(base) + (z - (base - 1.0)) / base) * alpha;
+  }
+  GRAMIAN_INLINE Profile operator()(Vec r2, Vec s, Vec decay) const {
+    const Vec z = ratio(r2), inverse = Vec(1.0) / (z + 1.0);
+    return {decay, decay * inverse * -0.5, decay * (z * inverse * alpha - min(s, 1e3))};
   }
 };
 

@@ -18,15 +18,6 @@ Buffer coordinates(const Points& points, Index first, Index count) {
   return result;
 }
 
-// Row r pairs the panel at first + r kLanes with itself.
-Pairs with_themselves(const Points& x, Index first, Index count) {
-  Pairs pairs;
-  pairs.rows = ceil_div(count, kLanes);
-  pairs.zipped = true;
-  for (Index r = 0; r < pairs.rows; ++r) pairs.a[r] = pairs.b[r] = x.point(first + r * kLanes);
-  return pairs;
-}
-
 enum class Part { kWhole, kLower, kMirrored };
 
 // out = the rows of k(x, y) from `first`.
@@ -96,13 +87,15 @@ void for_diagonal(const Points& x, FunctionRef<void(Index, Index, const Pairs&, 
   });
 }
 
-void store_slopes(const double* sums, double scale, Matrix out) {
-  for (Index lane = 0; lane < out.rows; ++lane) {
-    for (Index c = 0; c < out.cols; ++c) out(lane, c) = scale * sums[c * kLanes + lane];
-  }
-}
-
 }  // namespace
+
+Pairs with_themselves(const Points& x, Index first, Index count) {
+  Pairs pairs;
+  pairs.rows = ceil_div(count, kLanes);
+  pairs.zipped = true;
+  for (Index r = 0; r < pairs.rows; ++r) pairs.a[r] = pairs.b[r] = x.point(first + r * kLanes);
+  return pairs;
+}
 
 GramView::GramView(const Points& x, const Points& y, Index first, Index count)
     : x_(x), y_(y), first_(first), table_step_(round_up(y.size(), kLanes)) {
@@ -216,32 +209,6 @@ void refuse_overflow(const Points& x) {
   if (!x.kernel().functions().empty()) return;
   const Scratch variances(x.size());
   gram_diagonal(x, variances.data());
-}
-
-void gram_slopes(const Points& x, const Points& q, ConstMatrix weights, Matrix out) {
-  const GramView view(x, q);
-  const Index n = x.size(), d = out.cols;
-  parallel_ranges(q.size(), kLanes, 2 * x.kernel().cost() * n * q.size(),
-                  [&](Index j, Index count) {
-                    const Scratch packed(n * kLanes), sums(d * kLanes);
-                    pack(weights.middle_cols(j, count), packed.data());
-                    std::fill_n(sums.data(), d * kLanes, 0.0);
-                    view.pull_back(0, n, j, packed.data(), {nullptr, sums.data()});
-                    store_slopes(sums.data(), 1, out.middle_rows(j, count));
-                  });
-}
-
-// By symmetry, twice the derivative by one of the two arguments.
-void diagonal_slopes(const Points& q, Matrix out) {
-  const Kernel& kernel = q.kernel();
-  parallel_ranges(q.size(), kLanes, 10 * kernel.cost() * q.size(), [&](Index j, Index count) {
-    const Scratch tape(kernel.tape_size()), sums(out.cols * kLanes);
-    double ones[kLanes];
-    std::fill_n(ones, kLanes, 1.0);
-    std::fill_n(sums.data(), out.cols * kLanes, 0.0);
-    kernel.pull_back(with_themselves(q, j, count), tape.data(), ones, {nullptr, sums.data()});
-    store_slopes(sums.data(), 2, out.middle_rows(j, count));
-  });
 }
 
 Pivoted select_points(const Points& x, PivotRule rule) {

@@ -6,6 +6,9 @@
 
 namespace gramian {
 
+// The diagonal of k(x, x): row r pairs the panel at first + r kLanes with itself.
+Pairs with_themselves(const Points& x, Index first, Index count);
+
 // The matrix k(x, y), or its rows [first, first + count), whose parts any thread may ask for.
 // Make it on the calling thread: that is where the functions of Custom leaves run, once, for all
 // of it. Columns j are multiples of kLanes.
@@ -23,10 +26,10 @@ class GramView {
   // For the panel at column j, adds the sum over `count` rows from i of weights (count, kLanes)
   // times derivatives.
   void pull_back(Index i, Index count, Index j, const double* weights, Sensitivity sums) const;
-
- private:
+  // At most kBatch rows from i, in the panel at column j.
   Pairs down(Index i, Index rows, Index j) const;
 
+ private:
   const Points& x_;
   const Points& y_;
   Index first_, table_step_;
@@ -47,11 +50,6 @@ void refuse_overflow(const Points& x);
 // Adds to `gradient` that of the sum of weights[i] k(x[i], x[i]), by the logarithm of each
 // parameter.
 void diagonal_pull_back(const Points& x, const double* weights, double* gradient);
-
-// out (q, d): the derivative by each q[j] of the sum over i of weights(i, j) k(x[i], q[j]).
-void gram_slopes(const Points& x, const Points& q, ConstMatrix weights, Matrix out);
-// out (q, d): the derivative of k(q[j], q[j]) by q[j].
-void diagonal_slopes(const Points& q, Matrix out);
 
 // Pivoted Cholesky of k(x, x), which is never formed.
 Pivoted select_points(const Points& x, PivotRule rule);

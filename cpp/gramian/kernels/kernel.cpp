@@ -60,13 +60,16 @@ Points::Points(KernelPointer kernel, ConstMatrix coordinates)
       panel_step_(kernel_->features() * kLanes),
       storage_(ceil_div(size_, kLanes) * panel_step_) {
   const Index d = coordinates.cols, derived = kernel_->features() - d;
-  const double flops = (20.0 * d + 1000.0 * derived) * size_;
-  parallel_ranges(round_up(size_, kLanes), 512, flops, [&](Index first, Index count) {
-    for (Index i = first; i < first + count; ++i) {
-      double* point = storage_.data() + offset(i);
-      const Index source = std::min(i, size_ - 1);
-      for (Index j = 0; j < d; ++j) point[j * kLanes] = coordinates(source, j);
-      if (derived > 0) kernel_->derive_features(point);
+  const double flops = (10.0 * d + 30.0 * derived + (derived > 0 ? 500 : 0)) * size_;
+  parallel_ranges(size_, 256, flops, [&](Index first, Index count) {
+    for (Index i = first; i < first + count; i += kLanes) {
+      const Matrix panel(storage_.data() + offset(i), kLanes, d, 1, kLanes);
+      const Index own = std::min(kLanes, size_ - i);
+      copy(coordinates.middle_rows(i, own), panel.middle_rows(0, own));
+      for (Index j = 0; j < d && own < kLanes; ++j) {
+        std::fill(panel.at(own, j), panel.at(kLanes, j), panel(own - 1, j));
+      }
+      if (derived > 0) kernel_->derive_features(panel.data);
     }
   });
 }

@@ -32,13 +32,18 @@ class Kernel {
   // The rough price of one value, in flops of a matrix product.
   double cost() const { return cost_; }
 
-  void derive_features(double* point) const { root_->derive_features(point); }
+  void derive_features(double* panel) const { root_->derive_features(panel); }
   void evaluate(const Pairs& pairs, double* tape, double* values) const {
     root_->forward(pairs, tape, false, values);
   }
   // Adds the sum over rows of weights times the derivatives of the values.
   void pull_back(const Pairs& pairs, double* tape, const double* weights, Sensitivity sums) const {
     root_->evaluate(pairs, tape, true);
+    pull_back_again(pairs, tape, weights, sums);
+  }
+  // The same with other weights, for the pairs and the tape of the last pull_back.
+  void pull_back_again(const Pairs& pairs, double* tape, const double* weights,
+                       Sensitivity sums) const {
     root_->pull_back(pairs, tape, weights, sums);
   }
 

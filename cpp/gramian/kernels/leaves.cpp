@@ -19,7 +19,8 @@ class Linear final : public Node {
   void forward(const Pairs& pairs, double*, bool, double* values) const override {
     const auto add = [](Column, Vec a, Vec b, Vec sum) { return fma(a, b, sum); };
     const Vec amplitude = amplitude_;
-    sum_over_features(pairs, columns_, add, [&](Vec sum) { return sum * amplitude; }, values);
+    sum_over_features(pairs, 0, pairs.rows, columns_, add,
+                      [=](Index k, Vec sum) { (sum * amplitude).store(values + k); });
   }
 
   void reverse(const Pairs& pairs, double*, const double* weights,
@@ -54,10 +55,7 @@ class Custom final : public Node {
     });
   }
 
-  void reverse(const Pairs&, double*, const double*, Sensitivity sums) const override {
-    if (sums.by_coordinate == nullptr) return;
-    throw std::invalid_argument("a Custom kernel has no derivative by the query point");
-  }
+  void reverse(const Pairs&, double*, const double*, Sensitivity) const override {}
 
  private:
   Index table_;
@@ -71,8 +69,8 @@ Metric::Scales scales(const Recipe& recipe, Index first, Index count) {
 template <class Formula>
 NodePointer radial(const Recipe& recipe, Formula formula, bool shaped = false) {
   const Index lengths = recipe.term.parameters - (shaped ? 1 : 0);
-  return std::make_unique<Radial<Formula>>(std::move(formula),
-                                           Metric(recipe.term.columns, scales(recipe, 0, lengths)),
+  Metric metric(recipe.term.columns, scales(recipe, 0, lengths), recipe.layout);
+  return std::make_unique<Radial<Formula>>(std::move(formula), std::move(metric),
                                            shaped ? recipe.first + lengths : -1, recipe.layout);
 }
 

@@ -43,8 +43,8 @@ class Node {
   explicit Node(Layout& layout) : slot_(layout.claim_slot()) {}
   virtual ~Node() = default;
 
-  // Writes the features that this node claimed, for the point whose feature f is point[f * kLanes].
-  virtual void derive_features(double* /*point*/) const {}
+  // Writes the features that this node claimed, for a panel of points.
+  virtual void derive_features(double* /*panel*/) const {}
   // Writes the values, amplitude included. With `keep` it leaves what reverse() needs on the tape.
   virtual void forward(const Pairs& pairs, double* tape, bool keep, double* values) const = 0;
 

@@ -1,8 +1,7 @@
 // The oscillator is not a radial formula, because r^2 would lose the phase of distant points.
 #include "gramian/kernels/oscillator.hpp"
 
-#include <cmath>
-
+#include "gramian/kernels/circle.hpp"
 #include "gramian/kernels/damping.hpp"
 
 namespace gramian {
@@ -23,13 +22,9 @@ class Oscillator final : public Node {
     if (damping_.rings()) recipe.layout.features += 2;
   }
 
-  // The remainder is exact, so the phases of any three points are consistent with each other.
-  void derive_features(double* point) const override {
+  void derive_features(double* panel) const override {
     if (!damping_.rings()) return;
-    const double cycle = damping_.cycle(period_);
-    const double turns = std::fmod(point[column_ * kLanes], cycle) / cycle;
-    point[cosine_ * kLanes] = std::cos(2 * kPi * turns);
-    point[(cosine_ + 1) * kLanes] = std::sin(2 * kPi * turns);
+    wrap(panel + column_ * kLanes, damping_.cycle(period_), panel + cosine_ * kLanes);
   }
 
   void forward(const Pairs& pairs, double* tape, bool keep, double* values) const override {

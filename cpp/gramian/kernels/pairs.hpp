@@ -1,12 +1,20 @@
 // The flat array of pairs of points on which every kernel formula works.
 #pragma once
 
+#include <type_traits>
+
 #include "gramian/runtime/simd.hpp"
 
 namespace gramian {
 
 // Rows of pairs in one evaluation: few enough that each intermediate result stays in cache.
 constexpr Index kBatch = 512 / kLanes;
+
+// Queries that are too few to fill the lanes, and are better taken one by one.
+constexpr Index kFewQueries = 3;
+
+// What an inner loop may take for granted about its pairs.
+enum class Gather { kZipped, kSharedPanel, kOwnPanels };
 
 // `rows` x kLanes pairs. Points are held in panels: feature f of the point in lane l is at
 // panel[f * kLanes + l]. Row r pairs each lane of the panel b[r] with the single point at a[r] or,
@@ -21,16 +29,26 @@ struct Pairs {
   const double* const* tables = nullptr;
   Index table_offset = 0, table_step = 0;
 
+  // Calls body(how), with the Gather as a compile-time constant.
+  template <class Body>
+  GRAMIAN_INLINE void with_gather(const Body& body) const {
+    if (zipped) return body(std::integral_constant<Gather, Gather::kZipped>());
+    if (shared_panel) return body(std::integral_constant<Gather, Gather::kSharedPanel>());
+    body(std::integral_constant<Gather, Gather::kOwnPanels>());
+  }
+
   // Vector v of feature f on either side of row r.
-  template <bool Zipped>
+  template <Gather How>
   GRAMIAN_INLINE Vec left(Index r, Index f, Index v) const {
-    return Zipped ? Vec::load(a[r] + f * kLanes + v * kWidth) : Vec(a[r][f * kLanes]);
+    const double* feature = a[r] + f * kLanes;
+    return How == Gather::kZipped ? Vec::load(feature + v * kWidth) : Vec(*feature);
   }
   GRAMIAN_INLINE Vec left(Index r, Index f, Index v) const {
-    return zipped ? left<true>(r, f, v) : left<false>(r, f, v);
+    return zipped ? left<Gather::kZipped>(r, f, v) : left<Gather::kOwnPanels>(r, f, v);
   }
+  template <Gather How = Gather::kOwnPanels>
   GRAMIAN_INLINE Vec right(Index r, Index f, Index v) const {
-    return Vec::load(b[r] + f * kLanes + v * kWidth);
+    return Vec::load(b[How == Gather::kSharedPanel ? 0 : r] + f * kLanes + v * kWidth);
   }
 };
 

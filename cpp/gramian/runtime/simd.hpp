@@ -78,28 +78,40 @@ GRAMIAN_INLINE Vec abs(Vec a) { return Eigen::internal::pabs(a.raw); }
 GRAMIAN_INLINE Vec sqrt(Vec a) { return Eigen::internal::psqrt(a.raw); }
 GRAMIAN_INLINE Vec floor(Vec a) { return Eigen::internal::pfloor(a.raw); }
 GRAMIAN_INLINE Vec rint(Vec a) { return Eigen::internal::print(a.raw); }
-// Within an ulp, as 2^n exp(r) with |r| <= log(2) / 2. Eigen's own divides and branches, and takes
-// half as long again. Below exp(-708.8) it gives zero: a subnormal number can take a hundred times
-// longer to make and to use.
-GRAMIAN_INLINE Vec exp(Vec a) {
+
+// exp(a) as power * exp(rest), where the power is one of two and |rest| <= log(2) / 2.
+struct Reduced {
+  Vec power, rest;
+};
+
+// Below exp(-708.8) the power is zero: a subnormal number can take a hundred times longer to make
+// and to use.
+GRAMIAN_INLINE Reduced reduce(Vec a) {
   namespace eigen = Eigen::internal;
   using Bits = eigen::unpacket_traits<Packet>::integer_packet;
+  // Adding this rounds to a whole number, and leaves the exponent of 2^n in the lowest bits.
+  constexpr double kShift = 0x1.8p52 + 1023;
+  const Vec x = min(max(a, -709.0), 710.0);
+  const Vec shifted = fma(x, 1.4426950408889634, kShift), n = shifted - kShift;
+  const Bits power = eigen::plogical_shift_left<52>(eigen::preinterpret<Bits>(shifted.raw));
+  return {eigen::preinterpret<Packet>(power),
+          fnma(n, 1.9082149292705877e-10, fnma(n, 0.6931471803691238, x))};
+}
+
+// Within an ulp. Eigen's own divides and branches, and takes half as long again.
+GRAMIAN_INLINE Vec exp(Reduced a) {
   // Chebyshev's fit to (exp(r) - 1 - r) / r^2, from the constant term up.
   constexpr double c[] = {0.5000000000000001,     0.16666666666666669,    0.04166666666662413,
                           0.008333333333330062,   0.0013888888917213717,  0.00019841269863053618,
                           2.4801521295954376e-05, 2.7557268459997064e-06, 2.7620088445409746e-07,
                           2.510038549551032e-08};
-  // Adding this rounds to a whole number, and leaves the exponent of 2^n in the lowest bits.
-  constexpr double kShift = 0x1.8p52 + 1023;
-  const Vec x = min(max(a, -709.0), 710.0);
-  const Vec shifted = fma(x, 1.4426950408889634, kShift), n = shifted - kShift;
-  const Vec r = fnma(n, 1.9082149292705877e-10, fnma(n, 0.6931471803691238, x)), r2 = r * r;
+  const Vec r = a.rest, r2 = r * r;
   Vec tail = fma(r, c[9], c[8]);
   GRAMIAN_UNROLL
   for (int k = 6; k >= 0; k -= 2) tail = fma(tail, r2, fma(r, c[k + 1], c[k]));
-  const Bits power = eigen::plogical_shift_left<52>(eigen::preinterpret<Bits>(shifted.raw));
-  return (fma(tail, r2, r) + 1.0) * eigen::preinterpret<Packet>(power);
+  return (fma(tail, r2, r) + 1.0) * a.power;
 }
+GRAMIAN_INLINE Vec exp(Vec a) { return exp(reduce(a)); }
 GRAMIAN_INLINE Vec log(Vec a) { return Eigen::internal::plog(a.raw); }
 
 // Loads by columns the kWidth x kWidth block whose row i begins at row(i).

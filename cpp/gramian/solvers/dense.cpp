@@ -11,13 +11,12 @@ namespace {
 
 constexpr Index kQueriesAtOnce = 24576;
 constexpr Index kCustomEntries = Index{1} << 22;  // that a Custom function is asked for at once
-constexpr Index kFewQueries = 3;
 
 double remaining(double prior, double explained) { return std::max(prior - explained, 0.0); }
 
 // Too few queries to fill the lanes: each is a vector, solved by all threads together.
 void predict_few(const Cholesky& factor, const Points& x, const Points& q, ConstMatrix alpha,
-                 Matrix means, double* variances) {
+                 Matrix means, double* variances, Matrix weights) {
   const Index n = x.size();
   const Scratch storage(q.size() * n);
   const Matrix cross(storage.data(), q.size(), n);
@@ -35,12 +34,15 @@ void predict_few(const Cholesky& factor, const Points& x, const Points& q, Const
     const auto mode = FloatMode::flushing(factor.can_flush());
     factor.solve(column, Solve::kLower);
     variances[j] = remaining(variances[j], dot(column, column, n));
+    if (weights.rows == 0) continue;
+    factor.solve(column, Solve::kUpper);
+    copy({column, n, 1}, weights.middle_cols(j, 1));
   }
 }
 
 // Each task builds its block of k* already packed, and solves it in place.
 void predict_many(const Cholesky& factor, const Points& x, const Points& q, ConstMatrix alpha,
-                  Matrix means, double* variances) {
+                  Matrix means, double* variances, Matrix weights) {
   const Index n = x.size(), m = q.size(), c = alpha.cols;
   const GramView view(x, q);
   const double flops = (x.kernel().cost() + 2.0 * c + (variances != nullptr ? n : 0)) * n * m;
@@ -63,6 +65,9 @@ void predict_many(const Cholesky& factor, const Points& x, const Points& q, Cons
     factor.solve(whole, Solve::kLower);
     column_squares(whole, explained);
     for (Index k = 0; k < width; ++k) variances[j + k] = remaining(variances[j + k], explained[k]);
+    if (weights.rows == 0) return;
+    factor.solve(whole, Solve::kUpper);
+    unpack(whole, weights.middle_cols(j, width));
   });
 }
 
@@ -74,7 +79,7 @@ Cholesky factor(const Cholesky& head, const Points& x, const double* noise, doub
 }
 
 void predict(const Cholesky& factor, const Points& x, ConstMatrix q, ConstMatrix alpha,
-             Matrix means, double* variances) {
+             Matrix means, double* variances, Matrix weights) {
   const Index step = x.kernel().functions().empty()
                          ? kQueriesAtOnce
                          : std::clamp(kCustomEntries / (x.size() + 1), kBreadth, kQueriesAtOnce);
@@ -83,7 +88,8 @@ void predict(const Cholesky& factor, const Points& x, ConstMatrix q, ConstMatrix
     double* own = variances != nullptr ? variances + j : nullptr;
     if (own != nullptr) gram_diagonal(queries, own);
     (queries.size() <= kFewQueries ? predict_few : predict_many)(
-        factor, x, queries, alpha, means.middle_rows(j, queries.size()), own);
+        factor, x, queries, alpha, means.middle_rows(j, queries.size()), own,
+        weights.middle_cols(weights.rows > 0 ? j : 0, queries.size()));
   }
 }
 

@@ -6,6 +6,7 @@ covariance. Only g is approximated; the correction uses the kernel itself.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,10 +15,13 @@ import numpy as np
 from .. import _checks, _memory
 from .._isa import core
 from .._kernels.spectral import require_spectrum
+from .._matrices import product
 from .._solvers import Factor
 from .._types import EPS, Array, ArrayLike, Seed
 from .means import is_trend
 from .paths import Paths
+from .regression import Regression
+from .slopes import mean_slopes
 
 if TYPE_CHECKING:
     from .process import Process, State
@@ -130,30 +134,30 @@ class SampledFunctions:
         _memory.require(self.size * len(Q) * width * t, "these values", "Ask for fewer points")
         result = np.empty((self.size, len(Q), width, t))
         scales = np.sqrt(process._prior.scales or 1.0)
-        for block in _blocks(len(Q), width * max(draws.paths.breadth, draws.weights.shape[1])):
+        for block in _blocks(len(Q), max(width * draws.paths.breadth, draws.weights.shape[1])):
             points = Q[block]
             rows = draws.paths(points, slopes)
-            for weights, features in _corrections(state, draws, points, slopes):
-                rows += core.product(weights, features).reshape(rows.shape)
+            _add_corrections(rows, spread, draws, points, slopes)
             rows = rows.reshape(t, self.size, width, len(points)).transpose(1, 3, 2, 0)
             np.multiply(rows, scales, out=result[:, block])
-        result += centre.expected_slopes(Q) if slopes else centre.expected(Q)[:, None]
+        result += mean_slopes(centre, Q) if slopes else centre.expected(Q)[:, None]
         return process._shaped(state, result)
 
 
-def _corrections(
-    state: State, draws: _Draws, Q: Array, slopes: bool
-) -> Iterator[tuple[Array, Array]]:
-    """Weights (rows, k), with the values (k, m) or derivatives (k, d m) of what they weigh."""
-    factor, basis = state.spread.factor, state.spread.design.basis
+def _add_corrections(
+    rows: Array, spread: Regression, draws: _Draws, Q: Array, slopes: bool
+) -> None:
+    """Add the weighted k* and basis to the values (rows, 1, m) or derivatives (rows, d, m)."""
+    factor, basis = spread.factor, spread.design.basis
     X = factor.problem.X
     if len(X) and slopes:
-        points = core.Points(factor.kernel._compiled(X.shape[1]), X)
-        yield draws.weights, core.gram_derivatives(points, Q)
+        rows += factor.slopes(Q, draws.weights.T, None)[0].T
     elif len(X):
-        yield draws.weights, factor.gram(X, Q)
+        rows[:, 0] += product(draws.weights, factor.gram(X, Q))
     if basis is not None:
-        yield draws.trend, basis.slopes(Q).T.reshape(-1, Q.size) if slopes else basis(Q).T
+        features = basis.slopes(Q).T if slopes else basis.rows(Q).T[:, None]
+        flat = features.reshape(len(features), math.prod(features.shape[1:]))
+        rows += product(draws.trend, flat).reshape(len(rows), *features.shape[1:])
 
 
 def _blocks(m: int, breadth: int) -> Iterator[slice]:

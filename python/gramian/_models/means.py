@@ -70,9 +70,9 @@ def known_mean(mean: Mean, X: Array, targets: int | None) -> Array | float:
     return values
 
 
-def known_slopes(mean: Mean, X: Array) -> Array | float:
-    """The derivative of `known_mean`, in a shape that broadcasts to (n, d, targets)."""
-    return _gradient_of(mean, X, "mean") if callable(mean) else 0.0
+def known_slopes(mean: Callable[[Array], ArrayLike], X: Array) -> Array:
+    """The derivative of a mean function, in a shape that broadcasts to (n, d, targets)."""
+    return _gradient_of(mean, X, "mean")
 
 
 def _columns_from(function: Callable[[Array], ArrayLike], X: Array, name: str) -> Array:
@@ -111,7 +111,8 @@ class Basis:
 
     def __init__(self, trend: Mean, X: Array) -> None:
         self._trend = trend
-        if trend == "constant":
+        self.is_constant = trend == "constant"
+        if self.is_constant:
             self._mix = self.to_raw = np.array([[len(X) ** -0.5]])
             return
         raw = self._raw(X)
@@ -140,8 +141,12 @@ class Basis:
 
     def __call__(self, X: Array) -> Array:
         """The (n, p) values."""
-        if self._trend == "constant":
-            return self._mix.repeat(len(X), axis=0)
+        return self._mix.repeat(len(X), axis=0) if self.is_constant else self.rows(X)
+
+    def rows(self, X: Array) -> Array:
+        """The same, or one row if they are all alike."""
+        if self.is_constant:
+            return self._mix
         raw = self._raw(X)
         if raw.shape[1] != len(self._mix):
             raise ValueError(
@@ -150,12 +155,11 @@ class Basis:
         return product(self._centred(raw), self._mix)
 
     def slopes(self, X: Array) -> Array:
-        """The (n, d, p) derivatives."""
-        n, d = X.shape
+        """The (n, d, p) derivatives, or (1, d, p) if they are the same everywhere."""
         if isinstance(self._trend, Trend):
             raw = _gradient_of(self._trend.basis, X, "basis")
         else:
-            raw = np.broadcast_to(np.eye(d, len(self._mix), k=1), (n, d, len(self._mix)))
+            raw = np.eye(X.shape[1], len(self._mix), k=1)[None]
         return self._centred(raw) @ self._mix
 
 

@@ -15,12 +15,11 @@ from .observations import Observations, observe, required
 from .process import Process, State
 from .regression import Design, Regression
 from .results import Explanation, Prediction, PredictionGradient, TrendEstimate
+from .slopes import mean_slopes, slopes
 
 if TYPE_CHECKING:
     from .._fitting.report import FitReport
     from .._prior import GP
-
-_WEIGHTS_AT_ONCE = 2**22
 
 
 class Posterior(Process):
@@ -214,12 +213,11 @@ class Posterior(Process):
         _memory.require(
             3 * len(Q) * len(factor.problem.X), "the matrix of weights", "Explain fewer points"
         )
-        weights = factor.weights(Q).T
-        smoothed, var = factor.predict(Q, True, factor.kernel)
+        smoothed, var, weights = factor.explain(Q)
         prior, U = factor.prior_variance(Q), spread.trend_root(Q, smoothed)
-        noise = np.minimum(np.einsum("ji,ji,i->j", weights, weights, factor.total_noise()), var)
+        noise = np.minimum(np.einsum("ij,ij,i->j", weights, weights, factor.total_noise()), var)
         parts = prior, np.maximum(prior - var, 0), var - noise, noise, np.einsum("ij,ij->i", U, U)
-        return Explanation(weights, *(self._per_target(state, part) for part in parts))
+        return Explanation(weights.T, *(self._per_target(state, part) for part in parts))
 
     def predict_gradient(self, Q: ArrayLike) -> PredictionGradient:
         """Return the derivatives of the mean and the variance by the query point.
@@ -236,8 +234,9 @@ class Posterior(Process):
         """
         Q = self._queries(Q)
         centre, spread = state = self._state(Q)
-        d_mean = centre.expected_slopes(Q)
-        d_var = _variance_slopes(spread, Q)
+        d_mean, d_var = slopes(spread, Q)
+        if centre is not spread:
+            d_mean = mean_slopes(centre, Q)
         return PredictionGradient(self._shaped(state, d_mean), self._per_target(state, d_var))
 
     def __repr__(self) -> str:
@@ -343,21 +342,3 @@ def _checked_stages(**stored: Any) -> list[tuple[float, Solver]]:
         raise ValueError("there must be one jitter and one solver, or two if some points lack y")
     jitters = [_checks.number(jitter, "jitter", 0, 1) for jitter in stored["jitters"]]
     return list(zip(jitters, solvers, strict=True))
-
-
-def _variance_slopes(spread: Regression, Q: Array) -> Array:
-    factor, basis, t = spread.factor, spread.design.basis, spread.design.targets
-    slopes, pull = factor.prior_slopes(Q), np.empty((len(Q), 0))
-    if basis is not None:
-        pull = core.product(spread.trend_root(Q), spread.root.T)
-        slopes += 2 * np.einsum("mdp,mp->md", basis.slopes(Q), pull)
-    if (known := factor.predict_slopes(Q)) is not None:
-        slopes += known[1] - 2 * np.einsum("mdp,mp->md", known[0][..., t:], pull)
-        return slopes
-    step = 1 + _WEIGHTS_AT_ONCE // (1 + len(factor.problem.X))
-    for block in (slice(i, i + step) for i in range(0, len(Q) or 1, step)):
-        weights = factor.variance_coefficients(Q[block])
-        if basis is not None:
-            weights += core.product(factor.mean_coefficients()[:, t:], pull[block].T)
-        slopes[block] -= 2 * factor.slopes(Q[block], weights)
-    return slopes

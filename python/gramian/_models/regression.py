@@ -14,7 +14,7 @@ from .._matrices import product
 from .._solvers import Factor, Problem
 from .._solvers.blocks import Connection
 from .._types import EPS, Array
-from .means import Basis, Mean, is_trend, known_mean, known_slopes
+from .means import Basis, Mean, is_trend, known_mean
 from .observations import Observations
 
 _ROUNDING = 1e-12  # relative, in putting a trend through points
@@ -169,32 +169,15 @@ class Regression:
             if whole and design.mean is not None:
                 smoothed += known_mean(design.mean, Q, design.targets)
             return smoothed
-        t = design.targets
-        H = design.basis(Q) if whole else np.zeros((len(Q), len(self.root)))
-        unexplained = H - smoothed[:, t:]
+        H = design.basis.rows(Q) if whole else np.zeros((1, len(self.root)))
+        mean = core.add_trend(design.ordinary, self.correction, self.root, smoothed, H, var)
         if var is not None:
-            U = product(unexplained, self.root)
-            U *= U
-            var += _checks.representable(U[:, 0] if U.shape[1] == 1 else U.sum(axis=1))
-        return smoothed[:, :t] + product(unexplained, self.correction) + product(H, design.ordinary)
+            _checks.representable(var)
+        return mean
 
     def expected(self, Q: Array) -> Array:
         """(m, t): the posterior mean."""
         return self.moments(Q, self.factor.predict(Q, False, self.factor.kernel)[0], None)
-
-    def expected_slopes(self, Q: Array) -> Array:
-        """(m, d, t): the derivatives of the posterior mean."""
-        slopes = np.zeros((*Q.shape, self.design.targets))
-        if (known := self.factor.predict_slopes(Q)) is not None:
-            slopes.reshape(Q.size, self.design.targets)[...] = self.residual(
-                known[0].reshape(Q.size, known[0].shape[2])
-            )
-        elif len(self.design.problem.X):
-            for target, alpha in enumerate(self.residual(self.factor.mean_coefficients()).T):
-                slopes[..., target] = self.factor.slopes(Q, alpha[:, None])
-        if self.design.basis is not None:
-            slopes += self.design.basis.slopes(Q) @ self.coefficients
-        return slopes + known_slopes(self.design.mean, Q)
 
     def covariance(self, Q: Array, Q2: Array | None) -> Array:
         """`Factor.covariance`, with the trend's share."""
@@ -212,7 +195,7 @@ class Regression:
             return np.empty((len(Q), 0))
         if smoothed is None:
             smoothed = self.factor.predict(Q, False, self.factor.kernel)[0]
-        return product(self.design.basis(Q) - smoothed[:, self.design.targets :], self.root)
+        return product(self.design.basis.rows(Q) - smoothed[:, self.design.targets :], self.root)
 
 
 def _least_squares(H: Array, Y: Array, weights: Array | None, orthonormal: bool) -> Array:

@@ -232,9 +232,6 @@ class CollapsedFactor(Factor):
     def variance_coefficients(self, Q: Array) -> Array:
         return self._coefficients(self.gram(self._model.Z, Q), 0.0)
 
-    def slopes(self, Q: Array, weights: Array) -> Array:
-        return self.kernel._compiled(Q.shape[1]).slopes(self._model.Z, Q, weights)
-
     def draw(self, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
         """Matheron's rule: the data amount to S L⁻¹ f(Z), plus errors of variance S."""
         model, S, m = self._model, self._S, len(self._S)

@@ -84,6 +84,12 @@ class DenseFactor(Factor):
         solved = self.solved() if self._solved is None else self._solved
         return core.dense_predict(self.cholesky, points, Q, solved, variance)
 
+    def explain(self, Q: Array) -> tuple[Array, Array, Array]:
+        return core.dense_explain(self.cholesky, self._points, Q, self.solved())
+
+    def variance_coefficients(self, Q: Array) -> Array:
+        return self.explain(Q)[2]
+
     def covariance(self, Q: Array, Q2: Array | None) -> Array:
         first = self._prepared(self.kernel, Q)
         second = first if Q2 is None else self._prepared(self.kernel, Q2)

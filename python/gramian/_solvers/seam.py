@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
@@ -141,6 +142,11 @@ class Factor(ABC):
         """K⁻¹k* (n, m): the share of each observation in each prediction."""
         return self.solve(self.gram(self.problem.X, Q))
 
+    def explain(self, Q: Array) -> tuple[Array, Array, Array]:
+        """The two results of `predict`, and the `weights`."""
+        weights = self.weights(Q)  # which may refuse
+        return *self.predict(Q, True, self.kernel), weights
+
     def mean_coefficients(self) -> Array:
         """The weights for `slopes` that make up k*ᵀK⁻¹B."""
         return self.solved()
@@ -186,9 +192,18 @@ class Factor(ABC):
         """k**."""
         return self.kernel._compiled(Q.shape[1]).diagonal(Q)
 
-    def slopes(self, Q: Array, weights: Array) -> Array:
-        """(m, d): the derivative by each query of weightsᵀ k*, for weights (n, m) or (n, 1)."""
-        return self.kernel._compiled(Q.shape[1]).slopes(self.problem.X, Q, weights)
+    def slopes(self, Q: Array, shared: Array, own: Array | None) -> tuple[Array, Array]:
+        """The derivatives by each query of sharedᵀk* (m, d, c), and of its own weights' (m, d).
+
+        `shared` is (n, c), and `own` (n, m).
+        """
+        return self._points.slopes(Q, shared, own)
+
+    @cached_property
+    def _points(self) -> core.Points:
+        """The points that `slopes` weighs."""
+        points = self.problem.X if self.inducing_points is None else self.inducing_points
+        return core.Points(self.kernel._compiled(points.shape[1]), points)
 
     def prior_slopes(self, Q: Array) -> Array:
         """(m, d): the derivative of k** by each query."""

@@ -97,11 +97,11 @@ class TextbookFactor(Factor):
     def prior_variance(self, Q: Array) -> Array:
         return kernels.diagonal(self.kernel, Q)
 
-    def slopes(self, Q: Array, weights: Array) -> Array:
-        each = (
-            kernels.query_derivative(self.kernel, self.problem.X, Q, j) for j in range(Q.shape[1])
-        )
-        return np.stack([(weights * dk).sum(axis=0) for dk in each], axis=1)
+    def slopes(self, Q: Array, shared: Array, own: Array | None) -> tuple[Array, Array]:
+        X, columns = self.problem.X, range(Q.shape[1])
+        dk = np.stack([kernels.query_derivative(self.kernel, X, Q, j) for j in columns], axis=2)
+        by_own = np.empty(0) if own is None else np.einsum("ijd,ij->jd", dk, own)
+        return np.einsum("ijd,ic->jdc", dk, shared), by_own
 
     def prior_slopes(self, Q: Array) -> Array:
         each = (kernels.query_derivative(self.kernel, Q, Q, j) for j in range(Q.shape[1]))

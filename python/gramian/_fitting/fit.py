@@ -213,14 +213,10 @@ class _Fit:
     ) -> list[Summit]:
         """Climb from several starts once more, since more points may show what fewer did not."""
         search = self._search(size, summits[0].x)
-        routes = [Route(each.x[None], each.curvature) for each in summits[: _CLIMBS - 1]]
-        routes += [Route(np.array(rivals)), *(Route(x[None]) for x in self._promising(search, 1))]
-        if not self.model._solver._adapts:
-            return _ranked(search, search.climb(routes, _ROUGH_TOLERANCE))
-        each_planned = (
-            self._search(size, route.starts[0]).climb([route], _ROUGH_TOLERANCE) for route in routes
-        )
-        return _ranked(search, [found for [found] in each_planned])
+        found = [self._climb(size, [each.x], each) for each in summits[: _CLIMBS - 1]]
+        for starts in rivals, *([x] for x in self._promising(search, 1)):
+            found.append(self._climb(size, starts, None))
+        return _ranked(search, found)
 
     def _seek_detail(self, size: int, summit: Summit) -> list[Summit]:
         """Climb from a rough start too, if one is close: a few points take detail for noise."""
@@ -229,11 +225,9 @@ class _Fit:
         if value < summit.value - _CLOSE * size:
             return [summit]
         found = [summit, self._climb(size, [x], None)]
-        return (
-            _ranked(search, found)
-            if size < self.n or self.model._solver._adapts
-            else [_best(found)]
-        )
+        if size == self.n and not self.model._solver._adapts:  # so both climbed the same function
+            return [_best(found)]
+        return _ranked(search, found)
 
     def _climb(
         self, size: int, starts: Sequence[Array], like: Summit | None, floor: float | None = None
@@ -242,13 +236,11 @@ class _Fit:
         space, whole, floor = self.space, size == self.n, floor or self.space.floor
         tolerance = _tolerance(size, floor) if whole else _ROUGH_TOLERANCE
         route = Route(np.array(starts), like.curvature if like else None)
-        for plans_left in reversed(range(_PLANS if self.model._solver._adapts and whole else 1)):
+        replans = whole and self.model._solver._adapts
+        for _ in range(_PLANS):
             planned = route.starts[0]
             [summit] = self._search(size, planned, floor).climb([route], tolerance, whole)
-            if (
-                not plans_left
-                or (np.abs(summit.x - planned)[~space.is_variance] < _SAME_PLAN).all()
-            ):
+            if not replans or (np.abs(summit.x - planned)[~space.is_variance] < _SAME_PLAN).all():
                 break
             route = Route(summit.x[None], summit.curvature)
         return summit

@@ -1,7 +1,6 @@
 #include "gramian/solvers/dense.hpp"
 
 #include "bindings/support.hpp"
-#include "gramian/solvers/trend.hpp"
 
 namespace gramian::bindings {
 namespace {
@@ -67,25 +66,6 @@ Array inverse_diagonal(const Cholesky& factor) {
   return out.array;
 }
 
-// Returns the means (m, t). One row of `h` serves all queries.
-Array trend(const Array& ordinary /* (p, t) */, const Array& correction /* (p, t) */,
-            const Array& root /* (p, p) */, const Array& smoothed /* (m, t + p) */,
-            const Array& h /* (m, p) */, py::handle given_variances /* (m,) or None, changed */) {
-  require(given_variances.is_none() || is_plain(given_variances));
-  auto variances = given_variances.cast<std::optional<Array>>();
-  const TrendEstimate estimate{view(ordinary), view(correction), view(root)};
-  const ConstMatrix given = view(smoothed), rows = view(h);
-  const Index m = given.rows, p = rows.cols, t = estimate.ordinary.cols;
-  require(given.cols == t + p && (rows.rows == m || rows.rows == 1) && ordinary.size() == p * t &&
-          correction.size() == p * t && root.size() == p * p &&
-          (!variances || variances->size() == m));
-  const ConstMatrix basis(rows.data, m, p, rows.rows == m ? p : 0);
-  const Result means(m, t);
-  double* added = variances ? variances->mutable_data() : nullptr;
-  compute([&] { add_trend(estimate, given, basis, means.matrix, added); });
-  return means.array;
-}
-
 }  // namespace
 
 void bind_dense(py::module_& module) {
@@ -96,7 +76,6 @@ void bind_dense(py::module_& module) {
   module.def("dense_gradient", gradient);
   module.def("dense_derivative_products", derivative_products);
   module.def("dense_inverse_diagonal", inverse_diagonal);
-  module.def("add_trend", trend);
 }
 
 }  // namespace gramian::bindings

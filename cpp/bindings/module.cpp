@@ -33,6 +33,7 @@ PYBIND11_MODULE(GRAMIAN_MODULE, module) {
   bind_kernels(module);
   bind_features(module);
   bind_dense(module);
+  bind_trend(module);
   bind_vecchia(module);
   bind_inducing(module);
   bind_state_space(module);

@@ -42,6 +42,7 @@ void bind_linalg(py::module_& module);
 void bind_kernels(py::module_& module);
 void bind_features(py::module_& module);
 void bind_dense(py::module_& module);
+void bind_trend(py::module_& module);
 void bind_vecchia(py::module_& module);
 void bind_inducing(py::module_& module);
 void bind_state_space(py::module_& module);

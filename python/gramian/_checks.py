@@ -10,6 +10,7 @@ from ._isa import core
 from ._types import EPS, Array, ArrayLike
 
 _FLOAT64 = np.dtype(np.float64)
+_UNMASKED = {list, tuple, float, int, np.ndarray, np.float64}
 _DATE_TYPES = {"date", "datetime", "time", "timedelta", "datetime64", "timedelta64", "Period"}
 
 
@@ -105,7 +106,7 @@ def number(value: Any, name: str, least: float = -math.inf, most: float = math.i
 
 def integer(value: Any, name: str, least: int = 0, most: float = math.inf) -> int:
     """One whole number within limits."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+    if type(value) is not int and (type(value) is bool or not isinstance(value, numbers.Integral)):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     _check_limits(int(value), name, least, most)
     return int(value)
@@ -113,7 +114,9 @@ def integer(value: Any, name: str, least: int = 0, most: float = math.inf) -> in
 
 def refuse_masked(value: ArrayLike, name: str) -> None:
     """Refuse masked entries, whose hidden values a conversion would let through."""
-    listed = isinstance(value, list | tuple)
+    listed = isinstance(value, (list, tuple))
+    if (set(map(type, value)) if listed else {type(value)}) <= _UNMASKED:
+        return
     for position, item in enumerate(value if listed else [value]):
         if isinstance(item, np.ndarray) and type(item) is not np.ndarray and np.ma.is_masked(item):
             index = (position,) * listed + _first(np.ma.getmaskarray(item))
@@ -153,6 +156,8 @@ def _convert(value: ArrayLike, name: str) -> tuple[Array, np.dtype[Any]]:
         raise ValueError(f"{name} is not rectangular: its rows differ in length") from error
     if array.dtype.kind not in "fiub":
         _refuse_other_than_numbers(array, name)
+    if array.itemsize <= 8 and array.dtype.kind != "O" and array.flags.aligned:
+        return np.asarray(array, np.float64, "C"), array.dtype  # which cannot overflow
     try:
         with np.errstate(over="ignore", invalid="ignore"):
             return np.require(array, np.float64, ["C", "A"]), array.dtype

@@ -98,7 +98,11 @@ class Cholesky:
         given, L = _checks.floats(b, "b"), self.L
         columns = given[:, None] if given.ndim == 1 else given
         try:
-            stack = np.broadcast_shapes(L.shape[:-2], columns.shape[:-2])
+            stack = (
+                np.broadcast_shapes(L.shape[:-2], columns.shape[:-2])
+                if L.ndim > 2
+                else columns.shape[:-2]
+            )
         except ValueError:
             stack = None
         if stack is None or columns.shape[-2:-1] != L.shape[-1:]:

@@ -197,7 +197,7 @@ class GP(Process, Value):
             raise ValueError(
                 f"theta has shape {logs.shape}, but the parameters are {list(self.parameters)}"
             )
-        if len(logs) and np.abs(logs).max() > 700:
+        if np.count_nonzero(np.abs(logs) > 700):
             raise ValueError(
                 f"theta must lie within ±700, but does not at index {np.abs(logs).argmax()}"
             )
@@ -227,7 +227,7 @@ class GP(Process, Value):
             values[position] = value
         noise = None if self._noise is None else with_value(self._noise, values[-1])
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), kernel=self.kernel._with_values(values), _noise=noise)
+        vars(twin).update(vars(self), kernel=self.kernel._with_values(values[:-1]), _noise=noise)
         return twin
 
     def _arguments(self) -> dict[str, Any]:
@@ -268,8 +268,8 @@ class GP(Process, Value):
 
     def _nothing(self, like: Array) -> Observations:
         """No observations, of as many targets as the scales or the mean imply."""
-        sizes = np.shape(known_mean(self.mean, like[:1], None))[1:] if self.scales is None else ()
-        t = len(self.scales) if self.scales is not None else max(sizes, default=1)
+        mean = known_mean(self.mean, like[:1], None) if self.scales is None else 0.0
+        t = len(self.scales) if self.scales else 1 if isinstance(mean, float) else mean.shape[1]
         return Observations(like[:0], np.empty((0, t)), np.empty(0), t == 1, None)
 
     def _design(self, data: Observations, client: Connection | None = None) -> Design:

@@ -1,11 +1,68 @@
 #include "gramian/solvers/trend.hpp"
 
+#include <cmath>
+
+#include "gramian/linalg/cholesky.hpp"
 #include "gramian/linalg/product.hpp"
 #include "gramian/linalg/tile.hpp"
 #include "gramian/runtime/memory.hpp"
 #include "gramian/runtime/parallel.hpp"
 
 namespace gramian {
+
+Index orthonormalise(ConstMatrix columns, const double* sizes, Matrix mix) {
+  const Index n = columns.rows, p = columns.cols;
+  const Scratch storage(p * n), overlaps(p);
+  const Matrix rows(storage.data(), p, n);
+  copy(columns.transposed(), rows);
+  Index kept = 0;
+  for (Index j = 0; j < p && kept < n; ++j) {
+    if (sizes[j] == 0) continue;
+    checkpoint();
+    double *row = rows.at(kept), *recipe = mix.at(kept);
+    for (Index i = 0; i < n; ++i) row[i] = rows(j, i) / sizes[j];
+    std::fill_n(recipe, p, 0.0);
+    recipe[j] = 1 / sizes[j];
+    for (int pass = 0; pass < 2; ++pass) {
+      for (Index k = 0; k < kept; ++k) overlaps[k] = dot(rows.at(k), row, n);
+      subtract_product(rows.middle_rows(0, kept).transposed(), overlaps.data(), row);
+      subtract_product(mix.middle_rows(0, kept).transposed(), overlaps.data(), recipe);
+    }
+    double magnified = 0;
+    for (Index k = 0; k < p; ++k) magnified += std::abs(recipe[k]) * sizes[k];
+    const double length = std::sqrt(dot(row, row, n));
+    if (!(length > 2 * kEpsilon * std::sqrt(static_cast<double>(n)) * magnified)) continue;
+    for (Index i = 0; i < n; ++i) row[i] /= length;
+    for (Index k = 0; k < p; ++k) recipe[k] /= length;
+    ++kept;
+  }
+  return kept;
+}
+
+double estimate_trend(ConstMatrix g, ConstMatrix cross, Matrix coefficients, Matrix root,
+                      double* misfit) {
+  const Index p = g.rows, t = cross.rows;
+  const Scratch storage(p * p), reciprocals(p);
+  const Matrix l(storage.data(), p, p);
+  const auto symmetrised = [&](Matrix lower) {
+    for (Index i = 0; i < p; ++i) {
+      for (Index j = 0; j <= i; ++j) lower(i, j) = g(i, j) / 2 + g(j, i) / 2;
+    }
+  };
+  factor_jittered(symmetrised, {}, nullptr, l, reciprocals.data());
+  const Cholesky factor(l);
+  copy(cross.transposed(), coefficients);
+  factor.solve(coefficients, Solve::kLower);
+  for (Index j = 0; j < t; ++j) {
+    for (Index i = 0; i < p; ++i) misfit[j] -= coefficients(i, j) * coefficients(i, j);
+    misfit[j] = std::max(misfit[j], 0.0);
+  }
+  factor.solve(coefficients, Solve::kUpper);
+  fill(root, 0);
+  for (Index i = 0; i < p; ++i) root(i, i) = 1;
+  factor.solve(root, Solve::kUpper);
+  return factor.logdet();
+}
 
 void add_trend(const TrendEstimate& trend, ConstMatrix smoothed, ConstMatrix h, Matrix means,
                double* variances) {

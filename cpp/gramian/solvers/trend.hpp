@@ -1,11 +1,21 @@
-// What an estimated trend adds to a prediction, whichever solver made it.
+// The arithmetic of a trend, which is the same whichever solver factors K. H is its basis.
 #pragma once
 
 #include "gramian/linalg/views.hpp"
 
 namespace gramian {
 
-// For p basis functions and t targets.
+// Gram-Schmidt from left to right. Writes to the rows of mix (p, p) the combinations of the columns
+// (n, p) that are orthonormal, and returns their number. A column is dropped if all that is new in
+// it could be the rounding of entries of these sizes (p,).
+Index orthonormalise(ConstMatrix columns, const double* sizes, Matrix mix);
+
+// Generalised least squares for t targets y, from g (p, p) = H^T K^-1 H and cross (t, p) =
+// y^T K^-1 H. Writes the coefficients (p, t) and their `root`, which is triangular and so has no
+// arbitrary signs. Lowers misfit (t,) from y^T K^-1 y to the residual's, and returns log det g.
+double estimate_trend(ConstMatrix g, ConstMatrix cross, Matrix coefficients, Matrix root,
+                      double* misfit);
+
 struct TrendEstimate {
   ConstMatrix ordinary;    // (p, t): the coefficients that were taken out of y beforehand
   ConstMatrix correction;  // (p, t): what generalised least squares adds to them

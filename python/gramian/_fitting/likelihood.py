@@ -27,7 +27,7 @@ def source(
     def regress(values: Array) -> Evaluation | None:
         listed = values.tolist()
         try:
-            factor = plan(kernel._with_values(listed), listed[-1], floor)
+            factor = plan(kernel._with_values(listed[:-1]), listed[-1], floor)
             return Evaluation(Regression(design, factor), restricted)
         except NotPositiveDefiniteError:
             return None

@@ -31,6 +31,9 @@ class Kernel(Value):
     __array_ufunc__ = None  # so that a NumPy number on the left defers to __rmul__
     _depth = 1
     _size = 1
+    _cache: tuple[int, core.Kernel] | None = None
+    #: A kernel of the same structure, whose compiled form serves with these values.
+    _origin: tuple[Kernel, Array] | None = None
 
     def __add__(self, other: Kernel | Entry) -> Kernel:
         return _combine(Sum, self, other)
@@ -102,26 +105,31 @@ class Kernel(Value):
                 return tuple([with_value(entry, next(remaining)) for entry in given])
             return with_value(given, next(remaining))
 
-        return self._mapped(
+        twin = self._mapped(
             lambda leaf: leaf._changed(
                 _parameters={k: renew(v) for k, v in leaf._parameters.items()}
             )
         )
+        vars(twin)["_origin"] = self._origin[0] if self._origin else self, np.array(values)
+        return twin
 
     def _changed(self: K, **attributes: Any) -> K:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _cache=None, **attributes)
+        vars(twin).update(vars(self), _cache=None, _origin=None, **attributes)
         return twin
 
     def _compiled(self, d: int) -> core.Kernel:
         """The core's form, for points with d columns."""
-        cache: tuple[int, core.Kernel] | None = vars(self).get("_cache")
-        if cache is None or cache[0] != d:
+        if (cache := self._cache) and cache[0] == d:
+            return cache[1]
+        if self._origin:
+            compiled = self._origin[0]._compiled(d).with_parameters(self._origin[1])
+        else:
             functions = [f for leaf in self._leaves() if (f := leaf._function(d)) is not None]
             values = [value_of(entry) for entry in self._entries()]
-            cache = d, core.Kernel(list(self._terms(d)), values, d, functions)
-            vars(self)["_cache"] = cache
-        return cache[1]
+            compiled = core.Kernel(list(self._terms(d)), values, d, functions)
+        vars(self)["_cache"] = d, compiled
+        return compiled
 
 
 class Leaf(Kernel):

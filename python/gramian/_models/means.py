@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .. import _checks
+from .._isa import core
 from .._matrices import product
-from .._types import EPS, Array, ArrayLike
+from .._types import Array, ArrayLike
 from .._value import Value
 
 
@@ -128,7 +128,7 @@ class Basis:
             uncentre[first] -= self._centre
         else:
             self._constant = 0
-        self._mix = _orthonormaliser(self._centred(raw), np.maximum(-low, high))
+        self._mix = core.orthonormaliser(self._centred(raw), np.maximum(-low, high))
         self.to_raw = uncentre @ self._mix
 
     def _raw(self, X: Array) -> Array:
@@ -161,24 +161,3 @@ class Basis:
         else:
             raw = np.eye(X.shape[1], len(self._mix), k=1)[None]
         return self._centred(raw) @ self._mix
-
-
-def _orthonormaliser(columns: Array, sizes: Array) -> Array:
-    """T such that `columns` T is orthonormal, by Gram-Schmidt from left to right.
-
-    A column is dropped if all that is new in it could be the rounding of entries of these `sizes`.
-    """
-    n, p = columns.shape
-    rows, mix = np.empty((p, n)), np.zeros((p, p))
-    kept = 0
-    for j in np.flatnonzero(sizes).tolist():
-        row, recipe = columns[:, j] / sizes[j], np.eye(1, p, j)[0] / sizes[j]
-        for _ in range(2 if kept else 0):
-            overlap = np.einsum("ki,i->k", rows[:kept], row)
-            row -= np.einsum("ki,k->i", rows[:kept], overlap)
-            recipe -= overlap @ mix[:kept]
-        length = math.sqrt(np.square(row).sum())
-        if kept < n and length > 2 * EPS * math.sqrt(n) * (np.abs(recipe) @ sizes):
-            rows[kept], mix[kept] = row / length, recipe / length
-            kept += 1
-    return mix[:kept].T

@@ -39,7 +39,7 @@ class Observations(NamedTuple):
 
         Such errors mark bad measurements, whose values may be as large and must set no scale.
         """
-        if len(self.X) == 0 or self.y_var.max() / _DWARFS**2 <= self.y_var.min():
+        if not np.count_nonzero(self.y_var) or self.y_var.max() / _DWARFS**2 <= self.y_var.min():
             return None
         errors = np.sqrt(self.y_var)
         small = np.partition(errors, len(errors) // 10)[len(errors) // 10]

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _checks, _memory
 from .._isa import core
+from .._matrices import product
 from .._solvers import Solver
 from .._solvers.blocks import Connection
 from .._types import EPS, Array, ArrayLike
@@ -178,20 +179,24 @@ class Posterior(Process):
         The hyperparameters stay as they are; a trend is estimated again without each point.
         """
         centre, factor = self._centre, self._centre.factor
-        solved, whole = factor.solved(), factor.inverse_diagonal()
-        U = core.product(solved[:, centre.design.targets :], centre.root)
-        precision = whole - np.einsum("ij,ij->i", U, U)
-        certain = whole == 0  # points of no variance, at which the mean is the known mean
         if len(centre.pins):
             raise ValueError(
                 f"point {centre.pins[0]} has no variance, and so fixes the trend exactly: loo"
                 " cannot leave it out. Give the model a positive noise"
             )
-        if len(needed := np.flatnonzero((precision <= 1e-13 * whole) & ~certain)):
-            raise ValueError(f"without point {needed[0]} the others do not determine the trend")
-        var = np.divide(1, precision, out=np.zeros_like(precision), where=~certain)
+        solved, precision = factor.solved(), factor.inverse_diagonal()
+        # Points of no variance, at which the mean is the known mean.
+        if len(certain := (precision == 0).nonzero()[0]):
+            precision = np.where(precision == 0, np.inf, precision)
+        if centre.design.basis is not None:
+            U = product(solved[:, centre.design.targets :], centre.root)
+            least, precision = 1e-13 * precision, precision - np.square(U).sum(axis=1)
+            if len(needed := (precision < least).nonzero()[0]):
+                raise ValueError(f"without point {needed[0]} the others do not determine the trend")
+        var = 1 / precision
         errors = centre.residual(solved) * var[:, None]
-        errors[certain] = centre.residual(factor.problem.B)[certain]
+        if len(certain):
+            errors[certain] = centre.residual(factor.problem.B[certain])
         return Prediction(
             self._shaped(self._own, centre.design.data.Y - errors), self._per_target(self._own, var)
         )

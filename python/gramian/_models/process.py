@@ -186,7 +186,7 @@ class Process(Immutable):
         # Known variances do not scale with a target, so with scales they are drawn apart.
         joint_known = known if scales is None else None
         draws = self._deviations(state, Q, t * count, rng, method, include_noise, joint_known)
-        draws = np.moveaxis(draws.reshape(t, count, len(Q)), 0, -1)
+        draws = draws.reshape(t, count, len(Q)).transpose(1, 2, 0)
         if scales is not None:
             draws *= np.sqrt(scales)
             if known is not None:
@@ -266,10 +266,11 @@ class Process(Immutable):
         """The covariance of Q with itself, and the variances that its rounding scales with."""
         factor = state.spread.factor
         C, prior = state.spread.covariance(Q, None), factor.prior_variance(Q)
-        diagonal = np.einsum("ii->i", C)
-        np.maximum(diagonal, 0, out=diagonal, where=prior >= 0)
+        # Only a Custom function gives a negative prior variance, which must stay to be refused.
+        diagonal = np.maximum(C.diagonal(), np.minimum(prior, 0.0))
         scale = np.maximum(prior, diagonal)
-        diagonal += (len(factor.problem.X) + len(Q)) * EPS * scale + include_noise * factor.noise
+        diagonal += (len(factor.problem.X) + len(Q)) * EPS * scale
+        C.flat[:: len(C) + 1] = diagonal + factor.noise if include_noise else diagonal
         return C, scale
 
     def _part(self, component: int | None) -> Kernel:

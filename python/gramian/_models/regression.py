@@ -13,7 +13,7 @@ from .._isa import core
 from .._matrices import product
 from .._solvers import Factor, Problem
 from .._solvers.blocks import Connection
-from .._types import EPS, Array
+from .._types import Array
 from .means import Basis, Mean, is_trend, known_mean
 from .observations import Observations
 
@@ -55,31 +55,23 @@ class Regression:
     #: The points of no variance at which a trend is not zero, so that it must pass through them.
     pins: Sequence[int] = ()
     _pinned = 0  # how many coefficients they settle
+    #: (p, p): R with R Rᵀ = (HᵀK⁻¹H)⁻¹, the covariance of the coefficients.
+    root: Array = _checks.frozen(np.empty((0, 0)))
+    #: (p, t): what generalised least squares adds to the ordinary coefficients, if there are any.
+    correction: Array
+    _trend_logdet = 0.0
 
     def __init__(self, design: Design, factor: Factor) -> None:
         self.design = design
         self.factor = factor
-        t = design.targets
         #: (t,): rᵀK⁻¹r for each target's residual r.
-        self.misfit = factor.squares[:t]
-        #: (p, p): R with R Rᵀ = (HᵀK⁻¹H)⁻¹, the covariance of the coefficients.
-        self.root: Array = np.empty((0, 0))
-        #: (p, t): what generalised least squares adds to the ordinary coefficients.
-        self.correction: Array = np.empty((0, t))
-        self._trend_logdet = 0.0
-        if not design.problem.shared:
+        self.misfit = factor.squares
+        if design.basis is None:
             return
-        G, cross = factor.cross[t:], factor.cross[:t]
         if certain := self._certain():
-            self.pins = [i for i in certain if design.problem.B[i, t:].any()]
-        if self.pins:
-            cross = self._pin(G, cross)
-        else:
-            self.root, self._trend_logdet = _inverse_root(G)
-        whitened = cross @ self.root
-        correction = self.root @ whitened.T
-        self.correction = self.correction + correction if self.pins else correction
-        self.misfit = np.maximum(self.misfit - np.square(whitened).sum(axis=1), 0)
+            self.pins = [i for i in certain if design.problem.B[i, design.targets :].any()]
+        estimate = self._pin() if self.pins else core.estimate_trend(factor.squares, factor.cross)
+        self.correction, self.root, self.misfit, self._trend_logdet = estimate
 
     def refined(self) -> Regression:
         """The same, from a y that the estimated trend has left, if the ordinary one left too much.
@@ -87,7 +79,9 @@ class Regression:
         Where K has little variance along the trend, K⁻¹y is mostly the trend's, and cancels.
         """
         design, factor, t = self.design, self.factor, self.design.targets
-        if design.basis is None or not (factor.squares[:t] > _CANCELLATION * self.misfit).any():
+        if design.basis is None or not np.count_nonzero(
+            factor.squares[:t] > _CANCELLATION * self.misfit
+        ):
             return self
         design, B = copy.copy(design), design.problem.B
         design.ordinary = self.coefficients
@@ -95,24 +89,18 @@ class Regression:
         plan = factor.solver._plan(factor.kernel, design.problem)
         return Regression(design, plan(factor.kernel, factor.noise, factor.jitter))
 
-    def _pin(self, G: Array, cross: Array) -> Array:
-        """Put the trend through the `pins`, and leave in `root` only directions that keep it so.
-
-        G is HᵀK⁻¹H. `cross` is rᵀK⁻¹H, and is returned for the residuals from that trend.
-        """
+    def _pin(self) -> tuple[Array, Array, Array, float]:
+        """The estimate among the trends that pass through the `pins`."""
         t, rows = self.design.targets, self.design.problem.B[list(self.pins)]
+        G, cross = self.factor.cross[t:], self.factor.cross[:t]
         _, values, directions = np.linalg.svd(np.linalg.qr(rows[:, t:], mode="r"))
         self._pinned = rank = int((values > _ROUNDING * values[0]).sum())
-        through = np.asarray(np.linalg.lstsq(rows[:, t:], rows[:, :t], rcond=_ROUNDING)[0])
-        self.correction, self.root = through, np.zeros_like(G)
-        self._trend_logdet = 2 * float(np.log(values[:rank]).sum())
-        if len(free := directions[rank:]):
-            root, logdet = _inverse_root(free @ G @ free.T)
-            self.root[:, rank:] = free.T @ root
-            self._trend_logdet += logdet
-        rest: Array = cross - through.T @ G
-        self.misfit = self.misfit - ((cross + rest) * through.T).sum(axis=1)
-        return rest
+        through = np.linalg.lstsq(rows[:, t:], rows[:, :t], rcond=_ROUNDING)[0]
+        rest, free = cross - through.T @ G, directions[rank:].T
+        squares = self.factor.squares[:t] - ((cross + rest) * through.T).sum(axis=1)
+        along, root, misfit, logdet = core.estimate_trend(squares, np.r_[rest, free.T @ G] @ free)
+        root = np.c_[np.zeros((len(G), rank)), free @ root]
+        return through + free @ along, root, misfit, logdet + 2 * float(np.log(values[:rank]).sum())
 
     @property
     def coefficients(self) -> Array:
@@ -205,12 +193,3 @@ def _least_squares(H: Array, Y: Array, weights: Array | None, orthonormal: bool)
     elif orthonormal:
         return product(H.T, Y)
     return np.asarray(np.linalg.lstsq(H, Y, rcond=None)[0])
-
-
-def _inverse_root(G: Array) -> tuple[Array, float]:
-    """R with R Rᵀ = G⁻¹, and log det G. R is triangular, so it has no arbitrary signs."""
-    if len(G) == 1 and (only := G.item()) > 0:
-        return G**-0.5, math.log(only)
-    L = core.cholesky(G / 2 + G.T / 2, EPS, 1e-6, None)[0]
-    pivots = L.diagonal()
-    return core.solve(L, np.eye(len(G)), True).T, 2 * float(np.log(pivots[pivots > 0]).sum())

@@ -225,10 +225,10 @@ class Factor(ABC):
 
 def inner_products(left: Array, right: Array, shared: int) -> tuple[Array, Array]:
     """`squares` and `cross` for BᵀK⁻¹B = leftᵀ right."""
-    if left.shape[1] == 1 and len(left) < 4096:
-        squares = left[:, 0].dot(right)
-    else:
-        squares = np.einsum("ij,ij->j", left, right)
+    if left.size * left.shape[1] < 4096:
+        whole = left.T.dot(right)
+        return whole.diagonal().copy(), whole[:, len(whole) - shared :]
+    squares = np.einsum("ij,ij->j", left, right)
     if shared == 0:
         return squares, np.empty((len(squares), 0))
     return squares, product(left.T, right[:, -shared:])

@@ -30,6 +30,9 @@ struct Filter {
   state_space::Filter core;
 
   const state_space::Chain& chain() const { return core.chain(); }
+  const Edges& edges() const {
+    return *compute([&] { return &core.edges(); });
+  }
   ConstMatrix columns(const std::optional<Array>& given) const {
     const ConstMatrix found = view(given ? *given : b);
     require(found.rows == chain().n);
@@ -38,9 +41,7 @@ struct Filter {
   // Calls work(edges) for the given columns, or else for b.
   template <class Work>
   auto with_edges(bool given, ConstMatrix r, const Work& work) const {
-    return compute([&] {
-      return given ? work(state_space::Sweep(chain(), r, 0).edges) : work(core.sweep().edges);
-    });
+    return compute([&] { return given ? work(core.edges_of(r)) : work(core.edges()); });
   }
   ConstMatrix line(const Array& points /* (m, d) */) const {
     require(chain().form.column() < view(points).cols);
@@ -85,7 +86,7 @@ Array inverse_diagonal(const Filter& filter) {
 Array gradient(const Filter& filter, const Array& mixed /* (n, k) */,
                const Array& mixed_edges /* (rows of edges(), k) */, double weight) {
   const ConstMatrix r = filter.columns(mixed), linear = view(mixed_edges);
-  const Edges& edges = filter.core.sweep().edges;
+  const Edges& edges = filter.edges();
   require(linear.rows == edges.linear().rows && linear.cols == r.cols);
   const Result out(filter.chain().form.parameter_count() + 1);
   compute([&] {
@@ -176,8 +177,7 @@ void bind_state_space(py::module_& module) {
   py::class_<Filter, std::shared_ptr<Filter>>(module, "Filter", py::module_local())
       .def(py::init(&make_filter))
       .def("summary", summary)
-      .def("edges",
-           [](const Filter& filter) { return to_array(filter.core.sweep().edges.linear()); })
+      .def("edges", [](const Filter& filter) { return to_array(filter.edges().linear()); })
       .def("solve", solve)
       .def("inverse_diagonal", inverse_diagonal)
       .def("gradient", gradient)

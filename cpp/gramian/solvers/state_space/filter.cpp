@@ -8,19 +8,34 @@
 namespace gramian::state_space {
 
 Filter::Filter(Chain chain, ConstMatrix b, Index shared, double jitter_floor)
-    : chain_(std::move(chain)) {
+    : chain_(std::move(chain)), b_(b) {
   climb({jitter_floor}, [&](double jitter) {
     chain_.jitter = jitter;
-    sweep_ = std::make_unique<const Sweep>(chain_, b, shared);
+    sweep_ = std::make_unique<Sweep>(chain_, b, shared);
+    finished_ = !chain_.quiet();
     return sweep_->breakdown ? sweep_->breakdown : judge();
   });
 }
 
+const Edges& Filter::edges() const {
+  const std::lock_guard<std::mutex> lock(*finishing_);
+  if (!finished_) sweep_->go_back(chain_, b_);
+  finished_ = true;
+  return sweep_->edges;
+}
+
+Edges Filter::edges_of(ConstMatrix b) const {
+  Sweep sweep(chain_, b, 0);
+  if (chain_.quiet()) sweep.go_back(chain_, b);
+  return std::move(sweep.edges);
+}
+
 // The recursion's rounding does not grow with n, so any noise above the limit rules out luck.
-Breakdown Filter::judge() const {
+Breakdown Filter::judge() {
   const Index n = chain_.n;
-  if (chain_.noise_share() > 2 * kSmallestEigenvalue) return {};
-  if (sweep_->inverse_trace * kSmallestEigenvalue < 1) return {};
+  if (chain_.noise_share() > 2 * kSmallestEigenvalue || sweep_->safe_pivots) return {};
+  finished_ = true;
+  if (sweep_->go_back(chain_, b_) * kSmallestEigenvalue < 1) return {};
   const Buffer diagonal(n), reciprocals(n);
   for_groups(chain_, sweep_->edges, false, [&](Group& g) {
     g.for_points([&](Index i, Index t, Index lane) {
@@ -31,7 +46,7 @@ Breakdown Filter::judge() const {
   });
   return find_luck(n, diagonal.data(), reciprocals.data(), 0, [&](double* b) {
     const Matrix column(b, n, 1);
-    solve(Sweep(chain_, column, 0).edges, column, column);
+    solve(edges_of(column), column, column);
   });
 }
 
@@ -48,7 +63,7 @@ void Filter::solve(const Edges& edges, ConstMatrix b, Matrix out) const {
 }
 
 void Filter::inverse_diagonal(double* out) const {
-  for_groups(chain_, sweep_->edges, false, [&](Group& g) {
+  for_groups(chain_, edges(), false, [&](Group& g) {
     Group::Information information(g.length, chain_.d);
     g.inform(sweep_->edges, information);
     g.for_points([&](Index i, Index t, Index lane) {

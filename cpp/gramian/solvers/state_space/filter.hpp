@@ -2,17 +2,22 @@
 // It keeps only the edges between chunks, and runs the recursions within them again for each call.
 #pragma once
 
+#include <mutex>
+
 #include "gramian/solvers/state_space/sweep.hpp"
 
 namespace gramian::state_space {
 
 class Filter {
  public:
-  // Climbs the jitter ladder, and sweeps over the columns b (n, c).
+  // Climbs the jitter ladder, and sweeps over the columns b (n, c), which it borrows.
   Filter(Chain chain, ConstMatrix b, Index shared, double jitter_floor);
 
   const Chain& chain() const { return chain_; }
   const Sweep& sweep() const { return *sweep_; }
+  // The edges of its own columns, and of any others.
+  const Edges& edges() const;
+  Edges edges_of(ConstMatrix b) const;
 
   // In the calls that take `edges`, they are those of the columns that come with them.
 
@@ -25,10 +30,14 @@ class Filter {
                 double* out /* (parameters + 1,) */) const;
 
  private:
-  Breakdown judge() const;
+  Breakdown judge();
 
   Chain chain_;
-  std::unique_ptr<const Sweep> sweep_;
+  ConstMatrix b_;
+  std::unique_ptr<Sweep> sweep_;
+  // A likelihood needs no pass backwards, so a quiet chain puts that off.
+  mutable bool finished_ = false;
+  std::unique_ptr<std::mutex> finishing_ = std::make_unique<std::mutex>();
 };
 
 }  // namespace gramian::state_space

@@ -166,6 +166,13 @@ Breakdown Group::log_determinant(double& out) const {
   return {};
 }
 
+bool Group::has_safe_pivots() const {
+  for (Index t = 0; t < length; ++t) {
+    if ((*pivots[t] < (*noise_[t] + chain.signal) * kSafePivot).any()) return false;
+  }
+  return true;
+}
+
 void Group::innovate(const Vec* y, Vec* e) {
   with_shape(chain, [&](const auto& shape) { innovate_with(shape, *this, a_, y, e); });
 }

@@ -45,6 +45,7 @@ class Group {
   void filter(bool keep);
   // Of the pivots, unless one is too small for any rung to hold.
   Breakdown log_determinant(double& out) const;
+  bool has_safe_pivots() const;
   // From means[-1], writes the means and the innovations e (length) of y (length).
   void innovate(const Vec* y, Vec* e);
   // Writes the innovations (d, length) and the last means (d, d) that the unit vectors at the edge

@@ -83,26 +83,30 @@ class Sweeper {
     }
     for (const Tally& tally : tallies_) {
       out_.logdet += tally.logdet;
+      out_.safe_pivots = out_.safe_pivots && tally.safe_pivots;
       for (Index j = 0; j < c_; ++j) out_.squares[j] += tally.products[j];
       for (Index k = 0; k < c_ * p_; ++k) out_.cross[k] += tally.products[c_ + k];
     }
     out_.logdet += 2 * static_cast<double>(chain_.n) * std::log(chain_.unit);
-    if (relay_) {
-      relay(
-          false, [&](Index index) { return backward(index, Start::kZero); },
-          [&](Index index, Start how) { backward(index, how); });
-      out_.inverse_trace = 0;
-      for (const Tally& tally : tallies_) out_.inverse_trace += tally.inverse_trace;
-    } else {
-      join();
-      join_back();
-    }
+    if (relay_) return;
+    join();
+    join_back();
+  }
+
+  double relay_back() {
+    relay(
+        false, [&](Index index) { return backward(index, Start::kZero); },
+        [&](Index index, Start how) { backward(index, how); });
+    double inverse_trace = 0;
+    for (const Tally& tally : tallies_) inverse_trace += tally.inverse_trace;
+    return inverse_trace;
   }
 
  private:
   struct Tally {
     Breakdown breakdown;
     double logdet = 0, inverse_trace = 0;
+    bool safe_pivots = true;
     std::vector<double> products;  // the squares, and then the cross products
   };
 
@@ -122,6 +126,7 @@ class Sweeper {
         g.covariances[length - 1], edges_.covariance(edge + 1));
     tally.breakdown = g.log_determinant(tally.logdet);
     if (tally.breakdown) return;
+    if (relay_) tally.safe_pivots = g.has_safe_pivots();
 
     const Vecs echoes(d_ * length), innovations((p_ + 1) * length), y(length), eta(d_);
     const Index reach = relay_ ? 0 : echo(g, echoes.data());
@@ -324,6 +329,10 @@ class Sweeper {
 Sweep::Sweep(const Chain& chain, ConstMatrix b, Index shared)
     : edges(chain, b.cols), squares(b.cols), cross(b.cols * shared) {
   Sweeper(chain, b, shared, *this).run();
+}
+
+double Sweep::go_back(const Chain& chain, ConstMatrix b) {
+  return Sweeper(chain, b, 0, *this).relay_back();
 }
 
 }  // namespace gramian::state_space

@@ -41,7 +41,11 @@ class Kernel {
     root_->evaluate(pairs, tape, true);
     pull_back_again(pairs, tape, weights, sums);
   }
-  // The same with other weights, for the pairs and the tape of the last pull_back.
+  // Returns the values, which lie on the tape with all that pull_back_again needs.
+  const double* record(const Pairs& pairs, double* tape) const {
+    return root_->evaluate(pairs, tape, true);
+  }
+  // pull_back, for the pairs and the tape of the last pull_back or record.
   void pull_back_again(const Pairs& pairs, double* tape, const double* weights,
                        Sensitivity sums) const {
     root_->pull_back(pairs, tape, weights, sums);

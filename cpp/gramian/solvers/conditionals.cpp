@@ -10,6 +10,10 @@
 namespace gramian::vecchia {
 namespace {
 
+constexpr Index kLongestTape = Index{1} << 17;
+
+Index batch_count(Index size) { return ceil_div(size * (size + 1) / 2, kBatch); }
+
 // Calls body(o) for the offset of each vector among kLanes doubles.
 template <class Body>
 GRAMIAN_INLINE void across(const Body& body) {
@@ -19,10 +23,13 @@ GRAMIAN_INLINE void across(const Body& body) {
 
 }  // namespace
 
-Conditionals::Side::Side(const Points& source, Index size, Index first_row)
+Conditionals::Side::Side(const Points& source, Index size, Index first_row, bool record)
     : points(source),
+      tape_step(record && batch_count(size) * source.kernel().tape_size() <= kLongestTape
+                    ? source.kernel().tape_size()
+                    : 0),
       panels(size * source.kernel().features() * kLanes),
-      tape(source.kernel().tape_size()) {
+      tape(std::max(source.kernel().tape_size(), batch_count(size) * tape_step)) {
   const Index step = source.kernel().features() * kLanes;
   for (Index i = first_row; i < size; ++i) {
     for (Index j = 0; j <= i; ++j) {
@@ -44,13 +51,18 @@ void Conditionals::Side::gather(const std::vector<Index>& members) const {
 }
 
 void Conditionals::Side::evaluate(double* out) const {
+  double* own = tape.data();
   for (const Pairs& pairs : batches) {
-    points.kernel().evaluate(pairs, tape.data(), out);
-    out += kBatch * kLanes;
+    if (tape_step > 0) {
+      std::copy_n(points.kernel().record(pairs, own), pairs.rows * kLanes, out);
+    } else {
+      points.kernel().evaluate(pairs, own, out);
+    }
+    out += kBatch * kLanes, own += tape_step;
   }
 }
 
-Conditionals::Conditionals(const Block& block)
+Conditionals::Conditionals(const Block& block, bool for_pull_back)
     : block_(block),
       size_(block.sets.cols),
       members_(size_ * kLanes),
@@ -60,8 +72,8 @@ Conditionals::Conditionals(const Block& block)
       diagonal_(size_ * kLanes),
       reciprocals_(size_ * kLanes),
       weights_(size_ * kLanes),
-      whole_(block.points, size_, 0) {
-  if (block.part != nullptr) part_.emplace(*block.part, size_, size_ - 1);
+      whole_(block.points, size_, 0, for_pull_back) {
+  if (block.part != nullptr) part_.emplace(*block.part, size_, size_ - 1, false);
 }
 
 void Conditionals::gather(Index first) {
@@ -242,9 +254,11 @@ void Conditionals::pull_back(const double* u, const double* v, double jitter, do
     });
   }
   const double* weights = row(0);
+  double* tape = whole_.tape.data();
   for (const Pairs& pairs : whole_.batches) {
-    kernel.pull_back(pairs, whole_.tape.data(), weights, {sums, nullptr});
-    weights += kBatch * kLanes;
+    if (whole_.tape_step == 0) kernel.record(pairs, tape);
+    kernel.pull_back_again(pairs, tape, weights, {sums, nullptr});
+    weights += kBatch * kLanes, tape += whole_.tape_step;
   }
 }
 

@@ -28,7 +28,8 @@ class Conditionals {
  public:
   using Lanes = std::array<double, kLanes>;
 
-  explicit Conditionals(const Block& block);
+  // `for_pull_back` keeps the kernel's derivatives as it is evaluated, if they fit in the cache.
+  explicit Conditionals(const Block& block, bool for_pull_back = false);
 
   // Takes up the sets from `first`. The block's last set also fills any spare lanes.
   void gather(Index first);
@@ -59,11 +60,12 @@ class Conditionals {
  private:
   // The members' features under one kernel, and their pairs in the triangle from a given row.
   struct Side {
-    Side(const Points& source, Index size, Index first_row);
+    Side(const Points& source, Index size, Index first_row, bool record);
     void gather(const std::vector<Index>& members) const;
     void evaluate(double* out) const;
 
     const Points& points;
+    Index tape_step;  // from one batch's tape to the next; zero if they share one
     Scratch panels, tape;
     std::vector<Pairs> batches;
   };

@@ -12,11 +12,13 @@ namespace {
 constexpr Index kQueriesAtOnce = 24576;
 constexpr Index kCustomEntries = Index{1} << 22;  // that a Custom function is asked for at once
 
-double remaining(double prior, double explained) { return std::max(prior - explained, 0.0); }
+double remaining(double prior, double explained) {
+  return std::max(prior - std::max(explained, 0.0), 0.0);
+}
 
 // Too few queries to fill the lanes: each is a vector, solved by all threads together.
 void predict_few(const Cholesky& factor, const Points& x, const Points& q, ConstMatrix alpha,
-                 Matrix means, double* variances, Matrix weights) {
+                 Matrix means, double* variances, Matrix weights, const Cholesky* inner) {
   const Index n = x.size();
   const Scratch storage(q.size() * n);
   const Matrix cross(storage.data(), q.size(), n);
@@ -33,7 +35,12 @@ void predict_few(const Cholesky& factor, const Points& x, const Points& q, Const
     if (variances == nullptr) continue;
     const auto mode = FloatMode::flushing(factor.can_flush());
     factor.solve(column, Solve::kLower);
-    variances[j] = remaining(variances[j], dot(column, column, n));
+    double explained = dot(column, column, n);
+    if (inner != nullptr) {
+      inner->solve(column, Solve::kLower);
+      explained -= dot(column, column, n);
+    }
+    variances[j] = remaining(variances[j], explained);
     if (weights.rows == 0) continue;
     factor.solve(column, Solve::kUpper);
     copy({column, n, 1}, weights.middle_cols(j, 1));
@@ -42,7 +49,7 @@ void predict_few(const Cholesky& factor, const Points& x, const Points& q, Const
 
 // Each task builds its block of k* already packed, and solves it in place.
 void predict_many(const Cholesky& factor, const Points& x, const Points& q, ConstMatrix alpha,
-                  Matrix means, double* variances, Matrix weights) {
+                  Matrix means, double* variances, Matrix weights, const Cholesky* inner) {
   const Index n = x.size(), m = q.size(), c = alpha.cols;
   const GramView view(x, q);
   const double flops = (x.kernel().cost() + 2.0 * c + (variances != nullptr ? n : 0)) * n * m;
@@ -64,6 +71,12 @@ void predict_many(const Cholesky& factor, const Points& x, const Points& q, Cons
     double explained[kBreadth];
     factor.solve(whole, Solve::kLower);
     column_squares(whole, explained);
+    if (inner != nullptr) {
+      double unknown[kBreadth];
+      inner->solve(whole, Solve::kLower);
+      column_squares(whole, unknown);
+      for (Index k = 0; k < width; ++k) explained[k] -= unknown[k];
+    }
     for (Index k = 0; k < width; ++k) variances[j + k] = remaining(variances[j + k], explained[k]);
     if (weights.rows == 0) return;
     factor.solve(whole, Solve::kUpper);
@@ -79,7 +92,7 @@ Cholesky factor(const Cholesky& head, const Points& x, const double* noise, doub
 }
 
 void predict(const Cholesky& factor, const Points& x, ConstMatrix q, ConstMatrix alpha,
-             Matrix means, double* variances, Matrix weights) {
+             Matrix means, double* variances, Matrix weights, const Cholesky* inner) {
   const Index step = x.kernel().functions().empty()
                          ? kQueriesAtOnce
                          : std::clamp(kCustomEntries / (x.size() + 1), kBreadth, kQueriesAtOnce);
@@ -89,7 +102,7 @@ void predict(const Cholesky& factor, const Points& x, ConstMatrix q, ConstMatrix
     if (own != nullptr) gram_diagonal(queries, own);
     (queries.size() <= kFewQueries ? predict_few : predict_many)(
         factor, x, queries, alpha, means.middle_rows(j, queries.size()), own,
-        weights.middle_cols(weights.rows > 0 ? j : 0, queries.size()));
+        weights.middle_cols(weights.rows > 0 ? j : 0, queries.size()), inner);
   }
 }
 

@@ -12,10 +12,12 @@ Cholesky factor(const Cholesky& head, const Points& x, const double* noise /* (n
 
 // With k* = k(x, q[j]): means[j] = k*^T alpha, and variances[j] = k** - k*^T K^-1 k*, in [0, k**].
 // `variances` may be null. With them, `weights` = K^-1 k*, unless it has no rows. The kernel of x
-// may be one summand of the factored one.
+// may be one summand of the factored one. With an `inner` factor, in place of weights, the squares
+// of inner^-1 L^-1 k* are not explained after all.
 void predict(const Cholesky& factor, const Points& x, ConstMatrix q /* (m, d) */,
              ConstMatrix alpha /* (n, c) */, Matrix means /* (m, c) */,
-             double* variances /* (m,) */, Matrix weights /* (n, m) */);
+             double* variances /* (m,) */, Matrix weights /* (n, m) */,
+             const Cholesky* inner = nullptr);
 
 // (L^-1 k(x, q))^T, in `storage`.
 Matrix whitened(const Cholesky& factor, const Points& x, const Points& q, Buffer& storage);

@@ -246,26 +246,7 @@ void pull_back_points(const Points& z, ConstMatrix weights, double* gradient) {
 void predict(const Points& z, ConstMatrix l, ConstMatrix inner, ConstMatrix q, ConstMatrix beta,
              Matrix means, double* variances) {
   const Cholesky root(l), inner_root(inner);
-  for (Index first = 0; first < q.rows; first += kSlab) {
-    const Slab slab(z, l, q.middle_rows(first, std::min(kSlab, q.rows - first)));
-    if (variances != nullptr) gram_diagonal(slab.points, variances + first);
-    slab.for_strips([&](Index j, Panels k) {
-      const Scratch storage(Panels::size(beta.cols, k.cols));
-      const Panels products = Panels::packed(storage.data(), beta.cols, k.cols);
-      multiply(beta.transposed(), k, products, Update::kSet);
-      unpack(products, means.middle_rows(first + j, k.cols).transposed());
-      if (variances == nullptr) return;
-      double spanned[kBreadth], unknown[kBreadth];
-      root.solve(k, Solve::kLower);
-      column_squares(k, spanned);
-      inner_root.solve(k, Solve::kLower);
-      column_squares(k, unknown);
-      for (Index i = 0; i < k.cols; ++i) {
-        double& variance = variances[first + j + i];
-        variance = std::max(0.0, std::min(variance - spanned[i] + unknown[i], variance));
-      }
-    });
-  }
+  dense::predict(root, z, q, beta, means, variances, {nullptr, 0, 0}, &inner_root);
 }
 
 // What exact values at z would leave, and then what the data leave unknown of those values.

@@ -21,13 +21,13 @@ Index task_count(const Block& block) { return ceil_div(block.sets.rows, grain(bl
 
 // Calls body(conditionals, task, first, lanes) with each kLanes sets gathered, while it says true.
 template <class Body>
-void for_batches(const Block& block, const Body& body) {
+void for_batches(const Block& block, const Body& body, bool for_pull_back = false) {
   const auto size = static_cast<double>(block.sets.cols);
   const double flops = size * size * (size + block.points.kernel().cost()) * block.sets.rows;
   std::atomic<bool> going{true};
   parallel_ranges(block.sets.rows, grain(block), flops, [&](Index begin, Index count) {
     if (!going) return;
-    Conditionals sets(block);
+    Conditionals sets(block, for_pull_back);
     for (Index first = begin; going && first < begin + count; first += kLanes) {
       sets.gather(first);
       if (!body(sets, begin / grain(block), first, std::min(kLanes, begin + count - first))) {
@@ -121,33 +121,36 @@ void gradient(const Block& block, ConstMatrix values, double weight, double jitt
   const Index last = block.sets.cols - 1, count = block.points.kernel().parameter_count() + 1;
   const Index step = padded_stride(count * kLanes);
   std::vector<double> sums(task_count(block) * step);
-  for_batches(block, [&](Conditionals& sets, Index task, Index, Index lanes) {
-    sets.factor(everywhere(jitter));
-    const Scratch u((last + 1) * kLanes), v((last + 1) * kLanes), z(values.cols);
-    Conditionals::Lanes surprise{};
-    std::fill_n(v.data(), (last + 1) * kLanes, 0.0);
-    std::fill_n(&u[last * kLanes], kLanes, 0.0);
-    for (Index lane = 0; lane < lanes; ++lane) {
-      const auto along_z = [&](const double* row) {
-        return std::inner_product(row, row + values.cols, z.data(), 0.0);
-      };
-      whiten_target(sets, lane, sets.member(lane, last), values, z.data());
-      for (Index k = 0; k < last; ++k) {
-        v[k * kLanes + lane] = along_z(values.at(sets.member(lane, k)));
-      }
-      surprise[lane] = (along_z(z.data()) - weight) / 2;
-      u[last * kLanes + lane] = sets.precision_root(lane);
-    }
-    sets.solve(v.data(), last);
-    for_vectors(last + 1, [&](Index at) {
-      const Vec root = Vec::load(&u[last * kLanes + at % kLanes]);
-      const Vec own = at < last * kLanes ? -Vec::load(sets.weights() + at) * root : root;
-      own.store(&u[at]);
-      (own * Vec::load(&surprise[at % kLanes])).add_to(&v[at]);
-    });
-    sets.pull_back(u.data(), v.data(), jitter, &sums[task * step]);
-    return true;
-  });
+  for_batches(
+      block,
+      [&](Conditionals& sets, Index task, Index, Index lanes) {
+        sets.factor(everywhere(jitter));
+        const Scratch u((last + 1) * kLanes), v((last + 1) * kLanes), z(values.cols);
+        Conditionals::Lanes surprise{};
+        std::fill_n(v.data(), (last + 1) * kLanes, 0.0);
+        std::fill_n(&u[last * kLanes], kLanes, 0.0);
+        for (Index lane = 0; lane < lanes; ++lane) {
+          const auto along_z = [&](const double* row) {
+            return std::inner_product(row, row + values.cols, z.data(), 0.0);
+          };
+          whiten_target(sets, lane, sets.member(lane, last), values, z.data());
+          for (Index k = 0; k < last; ++k) {
+            v[k * kLanes + lane] = along_z(values.at(sets.member(lane, k)));
+          }
+          surprise[lane] = (along_z(z.data()) - weight) / 2;
+          u[last * kLanes + lane] = sets.precision_root(lane);
+        }
+        sets.solve(v.data(), last);
+        for_vectors(last + 1, [&](Index at) {
+          const Vec root = Vec::load(&u[last * kLanes + at % kLanes]);
+          const Vec own = at < last * kLanes ? -Vec::load(sets.weights() + at) * root : root;
+          own.store(&u[at]);
+          (own * Vec::load(&surprise[at % kLanes])).add_to(&v[at]);
+        });
+        sets.pull_back(u.data(), v.data(), jitter, &sums[task * step]);
+        return true;
+      },
+      true);
   std::fill_n(out, count, 0.0);
   for (Index task = 0; task < task_count(block); ++task) {
     for (Index k = 0; k < count * kLanes; ++k) out[k / kLanes] += sums[task * step + k];

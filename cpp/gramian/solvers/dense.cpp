@@ -93,6 +93,7 @@ Cholesky factor(const Cholesky& head, const Points& x, const double* noise, doub
 
 void predict(const Cholesky& factor, const Points& x, ConstMatrix q, ConstMatrix alpha,
              Matrix means, double* variances, Matrix weights, const Cholesky* inner) {
+  if (x.size() == 0 && variances == nullptr) return fill(means, 0);
   const Index step = x.kernel().functions().empty()
                          ? kQueriesAtOnce
                          : std::clamp(kCustomEntries / (x.size() + 1), kBreadth, kQueriesAtOnce);

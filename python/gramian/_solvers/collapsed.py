@@ -8,6 +8,7 @@ P = V N⁻¹ B, through A = I + S, the precision of the whitened values at Z.
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -183,6 +184,11 @@ class CollapsedFactor(Factor):
             self.squares, self.cross = add(misfit, inner_products(values, values, shared))
         return None
 
+    @cached_property
+    def _shrinkage(self) -> Array:
+        """L⁻ᵀA⁻¹S. Unlike I - A⁻¹, A⁻¹S is small where the pivots of L are, to its last digits."""
+        return core.solve_upper(self._model.L, core.solve(self._inner, self._S, False))
+
     def gradient(self, mix: Mix, weight: float) -> Array:
         model, S, L = self._model, self._S, self._model.L
         # Derivatives by a variance have its inverse for a unit. Half of that keeps them in range.
@@ -190,8 +196,7 @@ class CollapsedFactor(Factor):
         mixing = math.sqrt(unit) * mix(np.eye(self.problem.B.shape[1]))
         weight *= unit
         beta = core.product(self._beta, mixing)
-        # A⁻¹S, unlike I - A⁻¹, is small where the pivots of L are, to its last digits.
-        T = core.solve_upper(L, weight * core.solve(self._inner, S, False))
+        T = weight * self._shrinkage
         by_points = core.solve_upper(L, core.product(S, T.T)) + core.product(beta, beta.T)
         np.einsum("ii->i", by_points)[...] *= 1 + self._ridge
 
@@ -230,7 +235,8 @@ class CollapsedFactor(Factor):
         return self._beta
 
     def variance_coefficients(self, Q: Array) -> Array:
-        return self._coefficients(self.gram(self._model.Z, Q), 0.0)
+        whitened = core.solve(self._model.L, self.gram(self._model.Z, Q), True)
+        return core.product(self._shrinkage, whitened)
 
     def draw(self, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
         """Matheron's rule: the data amount to S L⁻¹ f(Z), plus errors of variance S."""
@@ -242,13 +248,9 @@ class CollapsedFactor(Factor):
         ridge = np.sqrt(self._ridge * self.prior_variance(model.Z))[:, None]
         at_points = ridge * rng.standard_normal((m, count))
         prior = core.product(rng.standard_normal((len(factor), count)).T, factor)
-        beta = self._coefficients(at_points + prior[:, :m].T, errors)
+        seen = core.product(S, core.solve(model.L, at_points + prior[:, :m].T, True)) + errors
+        beta = core.solve_upper(model.L, core.solve(self._inner, seen, False))
         return prior[:, m:] - _predict(Q, model, self._inner, beta, False)[0].T
-
-    def _coefficients(self, at_points: Array, errors: Array | float) -> Array:
-        """The weights on k(Z, Q) that predict functions with these values at Z from the data."""
-        seen = core.product(self._S, core.solve(self._model.L, at_points, True)) + errors
-        return core.solve_upper(self._model.L, core.solve(self._inner, seen, False))
 
 
 def _needed(kernel: Kernel, pool: Array) -> Array:

@@ -67,6 +67,15 @@ def test_bound_and_predictions_are_the_textbook_ones(m):
         assert_allclose([found.mean, found.var], [mean, np.diag(C)], atol=1e-10)
 
 
+@pytest.mark.parametrize("repeats", [0, 1])
+def test_many_independent_points_are_all_kept_and_a_repeat_is_not(repeats):
+    (X, y), Z, kernel = sample(600), sample(150, seed=2)[0], gm.Matern(0.2, nu=0.5)
+    post = gm.GP(kernel, 0.05, solver=gm.Inducing(np.r_[Z, Z[:repeats]])).condition(X, y)
+    assert_array_equal(np.unique(post.inducing_points, axis=0), np.unique(Z, axis=0))
+    assert len(post.inducing_points) == len(Z)
+    assert_allclose(post.log_evidence, Textbook(kernel, Z, X, y, 0.05).bound, rtol=1e-10)
+
+
 @each_kernel
 def test_gradient_is_that_of_the_bound(kernel):
     (X, y), Z = sample(90, 3), sample(11, 3, seed=1)[0]

@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
@@ -49,6 +49,8 @@ def small_blocks(monkeypatch):
 
 
 @given(st.integers(1, 200), st.integers(1, 6), st.sampled_from([1, 2, 5, 1000]), st.integers(0, 99))
+@example(n=1100, d=2, levels=1000, seed=1)  # with several twigs, and trees of the early points
+@example(n=1100, d=3, levels=5, seed=2)
 def test_order_and_neighbours_are_exact_despite_ties_and_repeats(n, d, levels, seed):
     rng = np.random.default_rng(seed)
     Z, first = rng.integers(levels, size=(n, d)).astype(float), rng.choice([0, n // 3])
@@ -102,6 +104,15 @@ def test_gradient_is_that_of_the_likelihood(rng, kernel):
     ]
     found = gp.log_likelihood_and_gradient(X, Y)[1]
     assert_allclose(found, np.array(slopes) / 2e-5, rtol=1e-6, atol=1e-6)
+
+
+def test_gradient_with_too_many_neighbours_to_keep_their_derivatives(rng):
+    (X, y), kernel = field(rng, 130), ROUGH + gm.RBF([0.5, 0.2])
+    found, wanted = (
+        gm.GP(kernel, 0.1, solver=solver).log_likelihood_and_gradient(X, y)[1]
+        for solver in (gm.Vecchia(130), gm.Dense())
+    )
+    assert_allclose(found, wanted, rtol=1e-10)
 
 
 @pytest.mark.usefixtures("small_blocks")

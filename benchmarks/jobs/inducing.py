@@ -1,4 +1,4 @@
-"""Titsias' bound and its gradient, with 512 inducing points and an RBF kernel in 8 dimensions."""
+"""Titsias' bound, its gradient and its predictions, with an RBF kernel in 8 dimensions."""
 
 from functools import partial
 
@@ -85,6 +85,73 @@ def in_parts(X, y, parts):
     )
 
 
+def given(n, m, queries):
+    """Data, m inducing points and some queries."""
+    X, y = synthetic(n + m + queries)
+    return X[:n], y[:n], X[n : n + m], X[n + m :]
+
+
+def gramian_given(X, y, Z, Q):
+    """The bound, or if there are queries their predictions by a model that is ready."""
+    import gramian as gm
+
+    gp = gm.GP(VARIANCE * gm.RBF(LENGTHS), NOISE, solver=gm.Inducing(Z))
+    if not len(Q):
+        return partial(gp.log_likelihood, X, y)
+    post = gp.condition(X, y)
+
+    def run():
+        p = post.predict(Q)
+        return p.mean, p.var
+
+    return run
+
+
+def scipy_given(X, y, Z, Q):
+    from scipy.linalg import blas, lapack
+
+    Z = Z / LENGTHS
+    halves = np.log(VARIANCE) - np.square(Z).sum(axis=1) / 2
+
+    def cross(points):
+        """k(Z, points), in Fortran order."""
+        K = blas.dgemm(1.0, Z.T, points.T, trans_a=True)
+        K += halves[:, None]
+        K -= np.einsum("ij,ij->i", points, points) / 2
+        return np.exp(K, out=K)
+
+    def solve(L, B):
+        return lapack.dtrtrs(L, B, lower=True, overwrite_b=True)[0]
+
+    def factor():
+        L = lapack.dpotrf(cross(Z), lower=True, overwrite_a=True)[0]
+        V = solve(L, cross(X / LENGTHS))
+        A = blas.dsyrk(1 / NOISE, V, lower=True)
+        trace = len(y) * VARIANCE / NOISE - A.trace()
+        A.flat[:: len(A) + 1] += 1
+        inner = lapack.dpotrf(A, lower=True, overwrite_a=True)[0]
+        white = solve(inner, blas.dgemv(1 / NOISE, V, y))
+        logdet = len(y) * np.log(2 * np.pi * NOISE) + 2 * np.log(inner.diagonal()).sum()
+        return (
+            L,
+            inner,
+            white,
+            (blas.ddot(white, white) - blas.ddot(y, y) / NOISE - logdet - trace) / 2,
+        )
+
+    if not len(Q):
+        return lambda: factor()[-1]
+    L, inner, white, _ = factor()
+
+    def run():
+        V = solve(L, cross(Q / LENGTHS))
+        var = VARIANCE - np.einsum("ij,ij->j", V, V)
+        W = solve(inner, V)
+        return blas.dgemv(1.0, W, white, trans=True), var + np.einsum("ij,ij->j", W, W)
+
+    return run
+
+
 NAME, DATA = ("kin40k", kin40k) if jobs.DATA else ("n = 36000", partial(synthetic, 36_000))
 
 JOBS = [
@@ -111,4 +178,19 @@ JOBS = [
         tolerance=0.05,  # both are near the deviation of the noise
         once=True,
     ),
+]
+JOBS += [
+    Job(
+        f"Inducing {f'predict at {queries}' if queries else 'bound'}, n = {n}, {m} given points",
+        partial(given, n, m, queries),
+        {"gramian": gramian_given, "SciPy": scipy_given},
+        target=2,
+    )
+    for n, m, queries in [
+        (101, 20, 0),
+        (1013, 512, 0),
+        (100_003, 32, 0),
+        (1013, 512, 1),
+        (1013, 100, 100_003),
+    ]
 ]

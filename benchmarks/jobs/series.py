@@ -1,10 +1,10 @@
-"""Long series with a Matérn 3/2 kernel, which the default solver takes as a state-space model."""
+"""Series with a Matérn 3/2 kernel or a sum of oscillators, which have a state-space form."""
 
 from functools import partial
 
 import numpy as np
 
-from harness import Job
+from harness import Job, difference
 
 from .recipes import jax64
 
@@ -120,6 +120,10 @@ def growth(task):
     )
 
 
+def as_arrays(task, result):
+    return tuple(map(np.asarray, result if task in ("gradient", "predict") else (result,)))
+
+
 def job(task, n, target, peers):
     return Job(
         f"series {task}, n = {n}",
@@ -128,7 +132,90 @@ def job(task, n, target, peers):
         target=target,
         # The limit that celerite2 takes costs it half its digits on a long series.
         tolerance=1e-6 if celerite2 in peers else 1e-8,
-        digest=lambda result: tuple(map(np.asarray, (result,) if task == "likelihood" else result)),
+        digest=partial(as_arrays, task),
+    )
+
+
+def oscillators(n, count, noise, shuffled):
+    """A series, its noise, and each oscillator's deviation, period and quality."""
+    t, y, q = series(n)
+    if noise == 0:  # celerite2 has no jitter, which close times would need
+        t = np.arange(n) / 3
+        y = np.sin(t)
+    order = np.random.default_rng(1).permutation(n) if shuffled else slice(None)
+    return (
+        t[order],
+        y[order],
+        q,
+        noise,
+        np.array([[1 / i, 1 + 2 * i, 1 + i] for i in range(1, count + 1)]),
+    )
+
+
+def gramian_oscillators(task, t, y, q, noise, parts):
+    import gramian as gm
+
+    first, *rest = (sigma**2 * gm.SHO(period, quality) for sigma, period, quality in parts.tolist())
+    gp, rng = gm.GP(sum(rest, first), noise), np.random.default_rng(0)
+    return {
+        "likelihood": partial(gp.log_likelihood, t, y),
+        "gradient": partial(gp.log_likelihood_and_gradient, t, y),
+        "mean": lambda: gp.condition(t, y).predict_mean(q),
+        "draw": partial(gp.sample, t, rng=rng, include_noise=True),
+    }[task]
+
+
+def celerite2_oscillators(task, t, y, q, noise, parts):
+    if task == "gradient":
+        jax = jax64()
+        from celerite2.jax import GaussianProcess, terms
+
+        def likelihood(theta, t, y):
+            values = jax.numpy.exp(theta)
+            each = (
+                terms.UnderdampedSHOTerm(sigma=v**0.5, rho=p, Q=Q)
+                for v, p, Q in values[:-1].reshape(-1, 3)
+            )
+            gp = GaussianProcess(terms.TermSum(*each))
+            gp.compute(t, diag=values[-1], check_sorted=False)
+            return gp.log_likelihood(y)
+
+        theta = np.log(np.append(parts ** [2, 1, 1], noise))
+        return compiled(jax, jax.value_and_grad(likelihood), theta, t, y)
+
+    from celerite2 import GaussianProcess, terms
+
+    first, *rest = (terms.SHOTerm(sigma=s, rho=p, Q=Q) for s, p, Q in parts)
+    gp, diagonal = GaussianProcess(sum(rest, first)), np.full(len(t), noise)
+    finish = {
+        "likelihood": gp.log_likelihood,
+        "mean": partial(gp.predict, t=q),
+        "draw": lambda y: gp.sample(),
+    }[task]
+    is_sorted = (np.diff(t) >= 0).all()
+
+    def run():
+        order = slice(None) if is_sorted else np.argsort(t)
+        gp.compute(t[order], diag=diagonal, check_sorted=False)
+        return finish(y[order])
+
+    return run
+
+
+def oscillator_job(task, n, count, noise=NOISE, shuffled=False):
+    """Two draws have nothing in common to compare."""
+    notes = ", no noise" * (noise == 0) + ", unsorted" * shuffled
+    return Job(
+        f"series {task}, {count} oscillator{'s' * (count > 1)}{notes}, n = {n}",
+        partial(oscillators, n, count, noise, shuffled),
+        {
+            "gramian": partial(gramian_oscillators, task),
+            "celerite2": partial(celerite2_oscillators, task),
+        },
+        target=2,
+        tolerance=1e-7,
+        digest=partial(as_arrays, task),
+        error=None if task == "draw" else difference,
     )
 
 
@@ -142,3 +229,15 @@ JOBS = [
     for n in (10**4, 10**5, 10**6)
 ]
 JOBS += map(growth, ("likelihood", "gradient", "predict"))
+JOBS += [
+    oscillator_job("likelihood", 101, 1),
+    oscillator_job("likelihood", 307, 10),
+    oscillator_job("likelihood", 20_011, 10),
+    oscillator_job("likelihood", 1_000_003, 1, shuffled=True),
+    oscillator_job("likelihood", 3001, 1, noise=0.0),
+    oscillator_job("likelihood", 100_003, 3, noise=0.0),
+    oscillator_job("gradient", 20_011, 2),
+    oscillator_job("mean", 20_011, 5),
+    oscillator_job("draw", 307, 2),
+    oscillator_job("draw", 100_003, 2),
+]

@@ -21,6 +21,13 @@ def synthetic(n):
     return X[:n], y[:n], X[n:], y[n:]
 
 
+def cube(n, d):
+    """Points about a length scale apart in d dimensions, and no more to predict."""
+    rng = np.random.default_rng(0)
+    X = 2 * LENGTH * rng.random((n, d))
+    return X, np.sin(X[:, 0] / LENGTH) + np.sqrt(NOISE) * rng.standard_normal(n), None, None
+
+
 def satellite():
     table = jobs.table("satellite.csv.gz")
     train, test = table[table[:, 3] == 0], table[table[:, 3] == 1]
@@ -123,6 +130,19 @@ JOBS = [
         partial(synthetic, 20_000),
         {"gramian": gramian_likelihood, "GPBoost": gpboost_likelihood},
         tolerance=1e-3,
+    ),
+    Job(
+        "Vecchia neighbours and likelihood, n = 7001, d = 8",
+        partial(cube, 7001, 8),
+        {"gramian": gramian_likelihood, "GPBoost": gpboost_likelihood},
+        target=2,
+        tolerance=1e-2,
+    ),
+    Job(
+        "Vecchia condition and predict, n = 101, m = 25",
+        partial(synthetic, 101),
+        {"gramian": gramian_predict, "GPBoost": gpboost_predict},
+        target=2,
     ),
     Job(
         "Vecchia condition and predict, n = 8000, m = 2000",

@@ -161,7 +161,9 @@ void sums(const Points& z, ConstMatrix l, Rows rows, double* triangle, Matrix p,
   const Cholesky root(l);
   const Shares shares(z, rows.x.rows);
   const Scratch partial(shares.count * m * width);
-  const auto sums_of = [&](Index share) { return Matrix(&partial[share * m * width], m, width); };
+  const auto sums_of = [&](Index share) {
+    return Matrix(partial.data() + share * m * width, m, width);
+  };
   if (rows.x.rows == 0) fill(sums_of(0), 0);
   shares.for_slabs([&](Index share, Index first, Index count) {
     const Slab slab(z, l, rows.x.middle_rows(first, count));

@@ -261,4 +261,4 @@ def _needed(kernel: Kernel, pool: Array) -> Array:
     ):
         return pool
     # What a dropped point leaves unexplained is an error, so only half the usual is let go.
-    return pool[greedy(kernel, pool, len(pool), PIVOT_TOLERANCE / 2).indices]
+    return pool.take(greedy(kernel, pool, len(pool), PIVOT_TOLERANCE / 2).indices, axis=0)

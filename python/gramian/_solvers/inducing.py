@@ -113,7 +113,7 @@ def _choose(kernel: Kernel, X: Array, blocks: Blocks[Rows], count: int) -> Array
     chosen = select_points(kernel, X, count).indices
     spares = min(count, max(_SPARES, 4 * len(chosen))) - len(chosen)
     others = np.delete(np.arange(len(X)), chosen) if spares else chosen[:0]
-    return X[np.concatenate([chosen, _spread(others, spares)])]
+    return X.take(np.concatenate([chosen, _spread(others, spares)]), axis=0)
 
 
 def _spread(X: Any, count: int) -> Any:

@@ -7,8 +7,8 @@
 namespace gramian::state_space {
 namespace {
 
-// Short chunks stay in the cache, and long ones leave little to join.
-Index longest_chunk(Index d) { return std::clamp<Index>((Index{1} << 19) / (d * d), 64, 400); }
+// Long chunks leave little to join, but a group's covariances should fit a scratch that is kept.
+Index longest_chunk(Index d) { return std::clamp<Index>(2000000 / (kWidth * d * d), 64, 400); }
 
 }  // namespace
 

@@ -19,14 +19,14 @@ GRAMIAN_INLINE auto with_constant_size(Index n, const Body& body) {
   return body(std::integral_constant<Index, Size>());
 }
 
-// As llt(), for N rows that lie `step` apart, and touching nothing above the diagonal.
+// As llt(), for N rows with any strides, and touching nothing above the diagonal.
 template <Index N>
-GRAMIAN_INLINE Breakdown factor_corner(double* a, Index step, double* reciprocals) {
+GRAMIAN_INLINE Breakdown factor_corner(const Matrix& a, double* reciprocals) {
   double rest[N][N];
   GRAMIAN_UNROLL
   for (Index i = 0; i < N; ++i) {
     GRAMIAN_UNROLL
-    for (Index j = 0; j < N; ++j) rest[i][j] = j <= i ? a[i * step + j] : 0;
+    for (Index j = 0; j < N; ++j) rest[i][j] = j <= i ? a(i, j) : 0;
   }
   GRAMIAN_UNROLL
   for (Index k = 0; k < N; ++k) {
@@ -34,13 +34,13 @@ GRAMIAN_INLINE Breakdown factor_corner(double* a, Index step, double* reciprocal
     if (!(pivot > 0)) return k;
     // The next pivot waits for one division, and not for the square root as well.
     const double root = std::sqrt(pivot), reciprocal = 1 / root;
-    a[k * step + k] = root;
+    a(k, k) = root;
     reciprocals[k] = reciprocal;
     GRAMIAN_UNROLL
     for (Index i = 0; i < N; ++i) {
       if (i <= k) continue;
       const double entry = rest[i][k];
-      a[i * step + k] = rest[i][k] = entry * reciprocal;
+      a(i, k) = rest[i][k] = entry * reciprocal;
       GRAMIAN_UNROLL
       for (Index j = 0; j < N; ++j) {
         if (j > k && j <= i)

@@ -4,6 +4,7 @@
 #include "gramian/linalg/product.hpp"
 #include "gramian/linalg/tile.hpp"
 #include "gramian/linalg/triangular.hpp"
+#include "gramian/runtime/lanes.hpp"
 #include "gramian/runtime/memory.hpp"
 #include "gramian/runtime/parallel.hpp"
 
@@ -13,39 +14,65 @@ namespace {
 constexpr Index kSerialUpTo = 160;
 constexpr Index kLongestLead = 32;  // bands; about as many threads can work without waiting
 
-// Turns rows of K, left of the diagonal, into rows of L. Returns their packed transpose.
-Panels solve_rows(const Triangle& above, Matrix rows, double* buffer) {
-  const Panels packed = pack(rows.transposed(), buffer);
-  solve_lower(above, packed);
-  unpack(packed, rows.transposed());
-  return packed;
-}
+// Rows of U = L^T that are found at once: as many as fit a tile and divide a panel.
+constexpr Index kStep = kTileRows >= 8 ? 8 : kTileRows >= 4 ? 4 : 2;
 
-// One panel of rows at a time, each against all the rows above it.
-Breakdown factor_serial(Matrix a, double* reciprocals) {
-  if (a.rows <= kCorner) {
-    return with_constant_size(
-        a.rows, [&](auto n) { return factor_corner<n>(a.data, a.row_step, reciprocals); });
+// Finds the rows [i, i + kStep) of the packed U, whose rows above `top` are all zero. Its panels do
+// not wait on each other.
+GRAMIAN_FLATTEN Breakdown factor_step(Panels u, Index top, Index i, double* reciprocals) {
+  const Index own = i / kLanes * kLanes, lane = i - own;
+  const ConstMatrix left(u.at(top, own) + lane, kStep, i - top, 1, kLanes);
+  double* diagonal = u.at(i, own);
+  const Tile<kStep> tile(left, u.at(top, own), kLanes);
+  alignas(64) double rest[kStep * kLanes];
+  GRAMIAN_UNROLL
+  for (Index k = 0; k < kStep * kLanes; k += kWidth) {
+    const Vec entries = Vec::load(diagonal + k) - tile.sums[k / kLanes][k % kLanes / kWidth];
+    entries.store(diagonal + k);
+    entries.store(rest + k);
   }
-  const Index width = a.rows > kLanes ? kLanes : kCorner;
-  const Scratch buffer(a.rows * kLanes);
-  // The odd rows go first, where they have nothing to be solved against.
-  for (Index i = 0, rows = (a.rows - 1) % width + 1; i < a.rows; i += rows, rows = width) {
-    const Matrix corner = a.block(i, i, rows, rows);
-    if (i > 0) {
-      const Matrix left = a.block(i, 0, rows, i);
-      const Panels packed = solve_rows({a.block(0, 0, i, i), reciprocals}, left, buffer.data());
-      multiply(left, packed, Panels::over(corner), Update::kSubtract);
-    }
-    if (const Breakdown pivot = factor_serial(corner, reciprocals + i)) return i + *pivot;
+  const Matrix corner(rest + lane, kStep, kStep, 1, kLanes);
+  if (const Breakdown pivot = factor_corner<kStep>(corner, reciprocals + i)) return i + *pivot;
+  solve_tile<kStep>(left.middle_cols(0, 0), corner, reciprocals + i, 1, diagonal, kLanes);
+  for (Index r = 0; r < kStep; ++r) diagonal[r * (kLanes + 1) + lane] = corner(r, r);
+  for (Index j = own + kLanes; j < u.cols; j += kLanes) {
+    solve_tile<kStep>(left, corner, reciprocals + i, 1, u.at(top, j), kLanes);
   }
   return {};
 }
 
-// The same by wider bands, each on one thread, which follows those above it as they finish. An
+// On a packed copy, which an identity brings to whole panels. That goes first, where it is free.
+Breakdown factor_serial(Matrix a, double* reciprocals) {
+  const Index n = a.rows, size = round_up(n, kLanes), pad = size - n, top = pad / kStep * kStep;
+  if (n <= kCorner) {
+    return with_constant_size(n, [&](auto rows) { return factor_corner<rows>(a, reciprocals); });
+  }
+  const Scratch storage(size * (size + 2));
+  const Panels u{storage.data(), size, size, kLanes, (size + 1) * kLanes};
+  double* padded = storage.data() + size * (size + 1);
+  const auto for_panels = [&](const auto& visit) {
+    for (Index j = 0; j < size; j += kLanes) {
+      const Index first = std::max(j, pad), end = j + kLanes;
+      visit(a.block(first - pad, 0, end - first, end - pad),
+            Matrix(&u(pad, first), end - first, end - pad, 1, kLanes));
+    }
+  };
+  std::fill_n(u.data, kLanes * kLanes, 0.0);
+  for (Index j = kLanes; j < size; j += kLanes) std::fill(u.at(top, j), u.at(pad, j), 0.0);
+  for (Index i = top; i < pad; ++i) u(i, i) = 1;
+  for_panels([](Matrix rows, Matrix panel) { copy(rows, panel); });
+  for (Index i = top; i < size; i += kStep) {
+    if (const Breakdown pivot = factor_step(u, top, i, padded)) return *pivot - pad;
+  }
+  for_panels([](Matrix rows, Matrix panel) { copy(panel, rows); });
+  std::copy_n(padded + pad, n, reciprocals);
+  return {};
+}
+
+// By bands of rows, each on one thread, which follows those above it as they finish. An
 // entry is written once, so little has to move between the cores' caches.
 Breakdown factor_pipelined(Matrix a, double* reciprocals) {
-  const Index n = a.rows, width = n < 400 ? round_up(24, kLanes) : n < 2400 ? 48 : kBreadth;
+  const Index n = a.rows, width = n < 1200 ? round_up(24, kLanes) : n < 2400 ? 48 : kBreadth;
   const Index odd = (n - 1) % width + 1;
   const auto start = [&](Index band) { return band == 0 ? 0 : odd + (band - 1) * width; };
   Breakdown failed;

@@ -70,7 +70,7 @@ bool factor_plainly(const double* k, double* l) {
       l[i * N + j] = j <= i ? k[i * N + j] : 0;
     }
   }
-  bool safe = gaps == 0 && !factor_corner<N>(l, N, reciprocals);
+  bool safe = gaps == 0 && !factor_corner<N>({l, N, N}, reciprocals);
   for (Index i = 0; i < N * N; i += N + 1) safe = safe && l[i] * l[i] > kSafePivot * k[i];
   return safe;
 }

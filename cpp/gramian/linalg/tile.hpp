@@ -36,6 +36,7 @@ struct Tile {
     }
     const double* column = a.data;
     const Index a_step = a.col_step;
+    GRAMIAN_UNROLL_4
     for (Index k = a.cols; k > 0; --k, column += a_step, b += b_step) {
       Vec row[kVectors];
       GRAMIAN_UNROLL
@@ -49,6 +50,30 @@ struct Tile {
     }
   }
 };
+
+// Finishes the rows of one panel that follow the `left.cols` rows already solved at b. The
+// reciprocals of the corner's diagonal are read in the given direction. With GRAMIAN_INLINE, GCC
+// would keep the sums in memory.
+template <Index Rows>
+static void solve_tile(const ConstMatrix& left, const ConstMatrix& corner,
+                       const double* reciprocals, Index direction, double* b, Index b_step) {
+  Tile<Rows> tile(left, b, b_step);
+  b += left.cols * b_step;
+  GRAMIAN_UNROLL
+  for (Index r = 0; r < Rows; ++r) {
+    if (r == left.rows) break;
+    const Vec reciprocal = reciprocals[r * direction];
+    GRAMIAN_UNROLL
+    for (Index v = 0; v < kVectors; ++v) {
+      double* target = b + r * b_step + v * kWidth;
+      Vec rest = Vec::load(target) - tile.sums[r][v];
+      GRAMIAN_UNROLL
+      for (Index c = 0; c < r; ++c) rest = fnma(corner(r, c), tile.sums[c][v], rest);
+      tile.sums[r][v] = rest * reciprocal;
+      tile.sums[r][v].store(target);
+    }
+  }
+}
 
 // A sliver whose columns are far apart would take a cache line for each few entries, so it is
 // gathered into `buffer` (kTileRows x kDepth) first.

@@ -8,27 +8,6 @@
 namespace gramian {
 namespace {
 
-// Finishes the rows of one panel that follow the `left.cols` rows already solved at b.
-void solve_tile(const ConstMatrix& left, const ConstMatrix& corner, const double* reciprocals,
-                Index direction, double* b, Index b_step) {
-  Tile<kTileRows> tile(left, b, b_step);
-  b += left.cols * b_step;
-  GRAMIAN_UNROLL
-  for (Index r = 0; r < kTileRows; ++r) {
-    if (r == left.rows) break;
-    const Vec reciprocal = reciprocals[r * direction];
-    GRAMIAN_UNROLL
-    for (Index v = 0; v < kVectors; ++v) {
-      double* target = b + r * b_step + v * kWidth;
-      Vec rest = Vec::load(target) - tile.sums[r][v];
-      GRAMIAN_UNROLL
-      for (Index c = 0; c < r; ++c) rest = fnma(corner(r, c), tile.sums[c][v], rest);
-      tile.sums[r][v] = rest * reciprocal;
-      tile.sums[r][v].store(target);
-    }
-  }
-}
-
 // Forward substitution, with the reciprocals read in the given direction.
 void substitute(ConstMatrix l, const double* reciprocals, Index direction, Panels b) {
   alignas(64) double buffer[kTileRows * kDepth];
@@ -39,8 +18,8 @@ void substitute(ConstMatrix l, const double* reciprocals, Index direction, Panel
       ConstMatrix left = l.block(i, k, rows, i - k);
       if (b.cols > 2 * kLanes) left = compact(left, buffer);
       for (Index j = 0; j < b.cols; j += kLanes) {
-        solve_tile(left, l.block(i, i, rows, rows), reciprocals + i * direction, direction,
-                   b.at(k, j), b.row_step);
+        solve_tile<kTileRows>(left, l.block(i, i, rows, rows), reciprocals + i * direction,
+                              direction, b.at(k, j), b.row_step);
       }
     }
     if (end == l.rows) break;

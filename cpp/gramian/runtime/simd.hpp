@@ -8,9 +8,11 @@
 #if defined(__GNUC__)
 #define GRAMIAN_INLINE inline __attribute__((always_inline))
 #define GRAMIAN_UNROLL _Pragma("GCC unroll 16")
+#define GRAMIAN_UNROLL_4 _Pragma("GCC unroll 4")
 #else
 #define GRAMIAN_INLINE __forceinline
 #define GRAMIAN_UNROLL
+#define GRAMIAN_UNROLL_4
 #endif
 
 namespace gramian {

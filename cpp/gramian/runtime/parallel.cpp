@@ -5,7 +5,6 @@
 #include <chrono>
 #include <exception>
 #include <memory>
-#include <thread>
 
 #ifndef _WIN32
 #include <pthread.h>
@@ -22,7 +21,10 @@ using std::ptrdiff_t;
 constexpr double kFlopsPerThread = 6e5;  // less than this is over before a worker has joined in
 constexpr auto kPollEvery = std::chrono::milliseconds(50);
 // Waking a thread takes tens of microseconds, so a wait that may be shorter is spent spinning.
-constexpr auto kSpinFor = std::chrono::microseconds(150);
+constexpr auto kSpinFor = std::chrono::microseconds(70);
+// A spin that lasts this long was interrupted by another thread, which may be there for a while.
+constexpr auto kPutAside = std::chrono::microseconds(600);
+constexpr auto kCrowdedFor = std::chrono::milliseconds(100);
 
 struct Cancelled : std::exception {};
 
@@ -77,7 +79,7 @@ Workers* start_afresh_after_fork() {
 std::shared_ptr<Eigen::ThreadPool> pool_of(int size) {
   const std::lock_guard<std::mutex> lock(workers->mutex);
   if (!workers->pool || workers->pool->NumThreads() < size) {
-    workers->pool = std::make_shared<Eigen::ThreadPool>(size);
+    workers->pool = std::make_shared<Eigen::ThreadPool>(size, /*allow_spinning=*/false);
   }
   return workers->pool;
 }
@@ -95,10 +97,18 @@ void work_on(Job& job) {
   state.job = nullptr;
 }
 
-// Keeps a worker awake in case another job follows at once, unless other threads want its core.
+// Keeps a worker awake in case another job follows at once. One that finds it was put aside
+// meanwhile shares its core, and for a while sleeps instead: a scheduler favours a thread that
+// wakes over one that spins or yields.
 void linger(unsigned seen) {
-  const auto until = Clock::now() + kSpinFor;
-  while (jobs_posted.load() == seen && Clock::now() < until) std::this_thread::yield();
+  thread_local Clock::time_point crowded_until;
+  const auto start = Clock::now();
+  if (start < crowded_until) return;
+  auto now = start;
+  for (bool idle = true; idle; now = Clock::now()) {
+    idle = jobs_posted.load() == seen && now < start + kSpinFor;
+  }
+  if (now > start + kPutAside) crowded_until = now + kCrowdedFor;
 }
 
 }  // namespace

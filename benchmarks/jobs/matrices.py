@@ -180,6 +180,65 @@ def root_job(label, inputs, target=0.95):
     return Job(f"sqrt_psd, {label}", inputs, contenders, target, 1e-11, squared)
 
 
+def solve_gramian(K, b):
+    import gramian as gm
+
+    return partial(gm.cholesky(K).solve, b)
+
+
+def solve_lapack(K, b):
+    from scipy.linalg.lapack import dpotrf, dpotrs
+
+    L = dpotrf(K, lower=True)[0]
+    return lambda: dpotrs(L, b, 1)[0]
+
+
+def solve_job(n, *columns):
+    return Job(
+        f"Cholesky.solve, n = {n}" + "".join(f", {count} columns" for count in columns),
+        lambda: (*covariance(n, 4, noise=0.1), np.random.default_rng(0).random((n, *columns))),
+        {"gramian": solve_gramian, "SciPy": solve_lapack},
+    )
+
+
+def select_gramian(X, count):
+    import gramian as gm
+
+    kernel = gm.RBF(scales(X.shape[1]))
+    return lambda: gm.select_points(kernel, X, count).residual
+
+
+def select_numpy(X, count):
+    def run():
+        left, right = augmented(X / scales(X.shape[1]))
+        rows, residual = np.empty((count, len(X))), np.ones(len(X))
+        for r, row in enumerate(rows):
+            pivot = residual.argmax()
+            np.exp(left.dot(right[pivot]), out=row)
+            row -= rows[:r, pivot].dot(rows[:r])
+            row *= residual[pivot] ** -0.5
+            residual -= row * row
+        return residual
+
+    return run
+
+
+def select_job(n, d, count):
+    contenders = {"gramian": select_gramian, "NumPy": select_numpy}
+    return Job(f"select_points, {count} of {n}, d = {d}", lambda: (points(n, d), count), contenders)
+
+
+def spectrum_gramian(K):
+    import gramian as gm
+
+    return lambda: gm.spectrum(K).eigenvalues[::-1]
+
+
+def spectrum_job(n):
+    contenders = {"gramian": spectrum_gramian, "NumPy": lambda K: partial(np.linalg.eigvalsh, K)}
+    return Job(f"spectrum, n = {n}", partial(covariance, n, 2), contenders)
+
+
 def draws_gramian(x):
     import gramian as gm
 
@@ -235,6 +294,14 @@ JOBS = [
     ),
     root_job("50,000 of 4 × 4", partial(stack, 50_000, 4), 2),
     root_job("2000 of 32 × 32", partial(stack, 2000, 32), 2),
+    solve_job(13),
+    solve_job(1003),
+    solve_job(1003, 997),
+    select_job(101, 4, 30),
+    select_job(1003, 6, 333),
+    select_job(50_021, 6, 301),
+    spectrum_job(53),
+    spectrum_job(1003),
     # Different draws can only agree in distribution, so their spread is what is compared.
     Job(
         "10 prior draws, RBF, n = 3000, d = 1",

@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ._fitting.columns import Columns
-from ._fitting.fit import fit_model
 from ._kernels import Matern
 from ._models.observations import observe, required
 from ._models.posterior import Posterior
@@ -50,6 +48,9 @@ def fit(
     -------
     Posterior
     """
+    from ._fitting.columns import Columns
+    from ._fitting.fit import fit_model
+
     data = observe(X, required(y), y_var)
     n, d = data.X.shape
     with np.errstate(all="ignore"):

@@ -9,7 +9,6 @@ import numpy as np
 
 from . import _checks, _parameters
 from ._errors import JitterWarning, warn
-from ._fitting.fit import fit_model
 from ._kernels import Kernel, checked_kernel
 from ._models.means import Mean, checked_mean, is_trend, known_mean
 from ._models.observations import Observations, observe, required
@@ -139,6 +138,8 @@ class GP(Process, Value):
         Posterior
             Exactly what its `prior` gives for ``condition(X, y)``, with a `fit_report`.
         """
+        from ._fitting.fit import fit_model
+
         data = observe(X, required(y), y_var)
         return fit_model(self, data, objective, restarts, rng, progress, client)
 

@@ -243,8 +243,8 @@ class Process(Immutable):
         spread, factor = state.spread, state.spread.factor
         if method == "auto":
             # A solver may use more or fewer numbers on another machine, so it has its own stream.
-            own = np.random.default_rng(rng.integers(2**63, size=2))
-            draws = self._prior._solver._draw(factor, Q, count, own)
+            seed = rng.bit_generator.random_raw(2) >> 1  # as integers(2**63, size=2), and quicker
+            draws = self._prior._solver._draw(factor, Q, count, seed)
             if draws is not None:
                 if spread.design.basis is not None:
                     U = spread.trend_root(Q)

@@ -17,7 +17,7 @@ from .. import _memory
 from .._isa import core
 from .._kernels import Kernel
 from .._matrices import PIVOT_TOLERANCE, greedy
-from .._types import EPS, Array
+from .._types import EPS, Array, Seed
 from .blocks import Blocks, Connection, add, spans
 from .dense import low_rank_prior
 from .seam import Factor, Mix, Problem, Solver, inner_products
@@ -238,12 +238,13 @@ class CollapsedFactor(Factor):
         whitened = core.solve(self._model.L, self.gram(self._model.Z, Q), True)
         return core.product(self._shrinkage, whitened)
 
-    def draw(self, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
+    def draw(self, Q: Array, count: int, seed: Seed) -> Array | None:
         """Matheron's rule: the data amount to S L⁻¹ f(Z), plus errors of variance S."""
         model, S, m = self._model, self._S, len(self._S)
         factor = low_rank_prior(self.kernel, model.Z, Q, count)
         if factor is None:
             return None
+        rng = np.random.default_rng(seed)
         errors = core.product(core.cholesky(S, EPS, 1e-6, None)[0], rng.standard_normal((m, count)))
         ridge = np.sqrt(self._ridge * self.prior_variance(model.Z))[:, None]
         at_points = ridge * rng.standard_normal((m, count))

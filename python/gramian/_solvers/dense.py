@@ -11,7 +11,7 @@ from .. import _memory
 from .._isa import core
 from .._kernels import Custom, Kernel
 from .._matrices import PIVOT_TOLERANCE, affordable_rank
-from .._types import Array
+from .._types import Array, Seed
 from .seam import Factor, Mix, Plan, Problem, Solver, inner_products
 
 LARGE_ADVICE = (
@@ -104,12 +104,13 @@ class DenseFactor(Factor):
         _memory.require(added * n, f"a dense model of {n} points", LARGE_ADVICE)
         return DenseFactor(self.solver, problem, self.kernel, self.noise, 0.0, self.cholesky)
 
-    def draw(self, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
+    def draw(self, Q: Array, count: int, seed: Seed) -> Array | None:
         """Matheron's rule on a low-rank factor of the prior: f(Q) - k*ᵀK⁻¹(f(X) + noise)."""
         X = self.problem.X
         n, factor = len(X), low_rank_prior(self.kernel, X, Q, count)
         if factor is None:
             return None
+        rng = np.random.default_rng(seed)
         # The number of columns may differ between machines, so their weights are drawn last.
         errors = rng.standard_normal((n, count)) * np.sqrt(self.total_noise())[:, None]
         prior = core.product(rng.standard_normal((len(factor), count)).T, factor)

@@ -43,9 +43,10 @@ class Axes:
 
 
 @pytest.mark.parametrize("noise", [0, 0.01])
-def test_low_rank_draws_have_the_covariance_to_rounding(noise):
+def test_low_rank_draws_have_the_covariance_to_rounding(noise, rng, monkeypatch):
+    monkeypatch.setattr(np.random, "default_rng", lambda seed: Axes())
     post = gm.GP(gm.RBF(0.2), noise, solver=gm.Dense()).condition(X, X)
-    draws = post._centre.factor.draw(Q[:, None], 100, Axes())
+    draws = post._centre.factor.draw(Q[:, None], 100, rng)
     assert_allclose(draws.T @ draws, post.covariance(Q), atol=1e-11)
 
 

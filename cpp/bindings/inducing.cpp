@@ -59,13 +59,23 @@ Array solve_upper(const Array& l /* (m, m) */, const Array& b /* (m, c) */) {
   return out.array;
 }
 
+// Returns s, p and the tally's four numbers.
 py::tuple sums(const Points& z, const Array& l /* (m, m) */, const Array& x /* (n, d) */,
-               const Array& b /* (n, c) */, const Array& noise /* (n,) */) {
+               const Array& b /* (n, c) */, const Array& prior /* (n,) */,
+               const Array& noise /* (n,) */, const Array& resolved /* (n,) */, double share) {
   const ConstMatrix root = square(z, l);
-  const inducing::Rows rows = rows_of(z, x, b, noise);
-  const Result s(z.size() * (z.size() + 1) / 2), p(z.size(), rows.b.cols), explained(rows.x.rows);
-  compute([&] { inducing::sums(z, root, rows, s.data(), p.matrix, explained.data()); });
-  return py::make_tuple(s.array, p.array, explained.array);
+  const inducing::Rows rows = rows_of(z, x, b, resolved);
+  const Index n = rows.x.rows;
+  require(prior.size() == n && noise.size() == n);
+  const double *variances = prior.data(), *given = noise.data();
+  const Result s(z.size() * (z.size() + 1) / 2), p(z.size(), rows.b.cols);
+  const inducing::Tally tally = compute([&] {
+    const Scratch explained(n);
+    inducing::sums(z, root, rows, s.data(), p.matrix, explained.data());
+    return inducing::tally(n, variances, given, rows.noise, explained.data(), share);
+  });
+  return py::make_tuple(s.array, p.array, tally.logdet, tally.prior, tally.unexplained,
+                        tally.unresolved);
 }
 
 py::tuple pull_back_rows(const Points& z, const Array& l /* (m, m) */, const Array& x /* (n, d) */,

@@ -56,12 +56,15 @@ py::object cholesky_if_small(py::handle given) {
   return py::make_tuple(l.array, jitter);
 }
 
-Array solve(const Array& l /* (..., n, n) */, const Array& b /* (..., n, c) */, bool lower_only) {
+Array solve(const Array& l /* (..., n, n) */, const Array& b /* (..., n, c) or (..., n) */,
+            bool lower_only) {
   const Stack stack = stack_of(l);
-  require(b.ndim() == l.ndim() && std::equal(l.shape(), l.shape() + l.ndim() - 1, b.shape()));
+  const bool flat = b.ndim() == l.ndim() - 1;
+  require((flat || b.ndim() == l.ndim()) &&
+          std::equal(l.shape(), l.shape() + l.ndim() - 1, b.shape()));
   Array result = shaped_like(b);
   double* x = std::copy_n(b.data(), b.size(), result.mutable_data()) - b.size();
-  const Index columns = b.shape(b.ndim() - 1);
+  const Index columns = flat ? 1 : b.shape(b.ndim() - 1);
   compute([&] { solve_stack(stack, x, columns, lower_only); });
   return result;
 }

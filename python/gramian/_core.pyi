@@ -79,8 +79,16 @@ def inducing_are_independent(z: Points, /) -> bool: ...
 def inducing_factor_inner(triangle: Array, m: int, /) -> tuple[Array, Array, bool]: ...
 def solve_upper(L: Array, b: Array, /) -> Array: ...
 def inducing_sums(
-    z: Points, L: Array, X: Array, B: Array, noise: Array, /
-) -> tuple[Array, Array, Array]: ...
+    z: Points,
+    L: Array,
+    X: Array,
+    B: Array,
+    prior: Array,
+    noise: Array,
+    resolved: Array,
+    share: float,
+    /,
+) -> tuple[Array, Array, float, float, float, int]: ...
 def inducing_pull_back_rows(
     z: Points,
     L: Array,

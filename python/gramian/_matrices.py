@@ -96,13 +96,11 @@ class Cholesky:
 
     def _solved(self, b: ArrayLike, lower_only: bool) -> Array:
         given, L = _checks.floats(b, "b"), self.L
+        if L.ndim == 2 and 0 < given.ndim < 3 and len(given) == len(L):
+            return self._solve_columns(L, given, lower_only)
         columns = given[:, None] if given.ndim == 1 else given
         try:
-            stack = (
-                np.broadcast_shapes(L.shape[:-2], columns.shape[:-2])
-                if L.ndim > 2
-                else columns.shape[:-2]
-            )
+            stack = np.broadcast_shapes(L.shape[:-2], columns.shape[:-2])
         except ValueError:
             stack = None
         if stack is None or columns.shape[-2:-1] != L.shape[-1:]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,7 @@ class GP(Process, Value):
     solver: Solver | None
     scales: tuple[float, ...] | None
     _noise: Entry | None
+    _last_state: tuple[int, State] | None = None  # for points with this many columns
 
     def __init__(
         self,
@@ -188,8 +190,7 @@ class GP(Process, Value):
     @property
     def theta(self) -> Array:
         """The logarithms of the `parameters`, for outside optimisers and samplers."""
-        entries = self._entries()
-        return np.log([value_of(entries[i]) for i in self._free])
+        return np.asarray(np.log(self._values[self._free]))
 
     def with_theta(self, theta: ArrayLike) -> GP:
         """Return a prior with this `theta`. It may lie outside the bounds: see `log_prior`."""
@@ -198,11 +199,11 @@ class GP(Process, Value):
             raise ValueError(
                 f"theta has shape {logs.shape}, but the parameters are {list(self.parameters)}"
             )
-        if np.count_nonzero(np.abs(logs) > 700):
+        if max(map(abs, logs.tolist()), default=0) > 700:
             raise ValueError(
                 f"theta must lie within ±700, but does not at index {np.abs(logs).argmax()}"
             )
-        return self._with_free(np.exp(logs).tolist())
+        return self._with_free(np.exp(logs))
 
     def log_prior(self) -> float:
         """Return the log density of `theta` under the priors and bounds, up to a constant.
@@ -215,20 +216,27 @@ class GP(Process, Value):
         """Every hyperparameter, in the order of a factor's gradient."""
         return [*self.kernel._entries(), self._noise or 0.0]
 
-    @property
+    @cached_property
     def _free(self) -> np.ndarray[Any, np.dtype[np.intp]]:
         """The positions of `theta` among the entries."""
-        if "_free_positions" not in vars(self):
-            vars(self)["_free_positions"] = np.flatnonzero([is_free(e) for e in self._entries()])
-        return vars(self)["_free_positions"]  # type: ignore[no-any-return]
+        return np.flatnonzero([is_free(e) for e in self._entries()])
 
-    def _with_free(self, free: Sequence[float]) -> GP:
-        values = [value_of(entry) for entry in self._entries()]
-        for position, value in zip(self._free.tolist(), free, strict=True):
-            values[position] = value
-        noise = None if self._noise is None else with_value(self._noise, values[-1])
+    @cached_property
+    def _values(self) -> Array:
+        """Those of the entries."""
+        return np.array([value_of(entry) for entry in self._entries()])
+
+    def _with_free(self, free: ArrayLike) -> GP:
+        values = self._values.copy()
+        values[self._free] = free
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), kernel=self.kernel._with_values(values[:-1]), _noise=noise)
+        vars(twin).update(
+            vars(self),
+            kernel=self.kernel._with_values(values[:-1]),
+            _noise=None if self._noise is None else with_value(self._noise, values.item(-1)),
+            _values=values,
+            _last_state=None,
+        )
         return twin
 
     def _arguments(self) -> dict[str, Any]:
@@ -258,8 +266,13 @@ class GP(Process, Value):
                 "this model's trend is unknown until it has data: call condition or fit first,"
                 " or give it a numeric mean"
             )
+        # Only a mean function can change the number of targets from call to call.
+        if (last := self._last_state) and last[0] == Q.shape[1] and not callable(self.mean):
+            return last[1]
         regression = self._regress(self._nothing(Q))
-        return State(regression, regression)
+        state = State(regression, regression)
+        vars(self)["_last_state"] = Q.shape[1], state
+        return state
 
     def _observe(
         self, X: ArrayLike, y: ArrayLike | None, y_var: ArrayLike | None, kept: bool = True
@@ -271,7 +284,7 @@ class GP(Process, Value):
         """No observations, of as many targets as the scales or the mean imply."""
         mean = known_mean(self.mean, like[:1], None) if self.scales is None else 0.0
         t = len(self.scales) if self.scales else 1 if isinstance(mean, float) else mean.shape[1]
-        return Observations(like[:0], np.empty((0, t)), np.empty(0), t == 1, None)
+        return Observations(like[:0].copy(), np.empty((0, t)), np.empty(0), t == 1, None)
 
     def _design(self, data: Observations, client: Connection | None = None) -> Design:
         if self.scales is not None:

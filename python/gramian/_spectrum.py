@@ -14,6 +14,7 @@ from __future__ import annotations
 import math
 import textwrap
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -101,8 +102,24 @@ class Spectrum:
     rank: int
     n_negative: int
     condition: float
-    decay: Decay
-    exponent: float | None
+    _eps: float
+
+    @cached_property
+    def decay(self) -> Decay:
+        """How the eigenvalues fall."""
+        return self._classified[0]
+
+    @cached_property
+    def exponent(self) -> float | None:
+        """That of a power law."""
+        return self._classified[1]
+
+    @cached_property
+    def _classified(self) -> tuple[Decay, float | None]:
+        """Worked out when first asked for: it takes longer than a small matrix's eigenvalues."""
+        if len(self.eigenvalues) == 0 or self.eigenvalues[0] <= 0 or self._indefinite:
+            return "undetermined", None
+        return _classify(self.eigenvalues / self.eigenvalues[0], self._eps)
 
     def __repr__(self) -> str:
         """Return the diagnosis."""
@@ -172,7 +189,7 @@ def diagnose(eigenvalues: ArrayLike, eps: float) -> Spectrum:
 
     Parameters
     ----------
-    eigenvalues : array_like of shape (n,)
+    eigenvalues : ndarray of shape (n,)
         All the eigenvalues, as `numpy.linalg.eigvalsh` returns them.
     eps : float
         The machine epsilon of the type that the matrix was given in.
@@ -182,28 +199,23 @@ def diagnose(eigenvalues: ArrayLike, eps: float) -> Spectrum:
     Spectrum
         The diagnosis, with its own copy of the eigenvalues.
     """
-    values = np.sort(np.asarray(eigenvalues, dtype=np.float64))[::-1].copy()
+    values = np.asarray(eigenvalues, np.float64)[::-1].copy()
     values.flags.writeable = False
     n = len(values)
     if n == 0:
-        return Spectrum(values, 0.0, 0, 0, 1.0, "undetermined", None)
+        return Spectrum(values, 0.0, 0, 0, 1.0, eps)
 
     if not np.isfinite(values).all():
         raise ValueError("an eigenvalue of K overflows")
     largest, smallest = float(values[0]), float(values[-1])
     threshold = max(n, 100) * eps * max(largest, -smallest)
-    decay: Decay = "undetermined"
-    exponent = None
-    if largest > 0 and smallest >= -threshold:
-        decay, exponent = _classify(values / largest, eps)
     return Spectrum(
         eigenvalues=values,
         threshold=threshold,
         rank=int(np.count_nonzero(np.abs(values) > threshold)),
         n_negative=int(np.count_nonzero(values < 0)),
         condition=largest / smallest if smallest > 0 else math.inf,
-        decay=decay,
-        exponent=exponent,
+        _eps=eps,
     )
 
 

@@ -22,6 +22,7 @@ constexpr double kFlopsPerThread = 6e5;  // less than this is over before a work
 constexpr auto kPollEvery = std::chrono::milliseconds(50);
 // Waking a thread takes tens of microseconds, so a wait that may be shorter is spent spinning.
 constexpr auto kSpinFor = std::chrono::microseconds(70);
+constexpr auto kLingerFor = std::chrono::microseconds(200);
 // A spin that lasts this long was interrupted by another thread, which may be there for a while.
 constexpr auto kPutAside = std::chrono::microseconds(600);
 constexpr auto kCrowdedFor = std::chrono::milliseconds(100);
@@ -106,7 +107,7 @@ void linger(unsigned seen) {
   if (start < crowded_until) return;
   auto now = start;
   for (bool idle = true; idle; now = Clock::now()) {
-    idle = jobs_posted.load() == seen && now < start + kSpinFor;
+    idle = jobs_posted.load() == seen && now < start + kLingerFor;
   }
   if (now > start + kPutAside) crowded_until = now + kCrowdedFor;
 }

@@ -197,6 +197,23 @@ void sums(const Points& z, ConstMatrix l, Rows rows, double* triangle, Matrix p,
   }
 }
 
+Tally tally(Index n, const double* prior, const double* noise, const double* resolved,
+            const double* explained, double share) {
+  using Values = Eigen::Map<const Eigen::ArrayXd>;
+  Tally total;
+  for (Index first = 0; first < n; first += kDepth) {  // short sums lose fewer digits
+    const auto part = [&](const double* all) {
+      return Values(all + first, std::min(kDepth, n - first));
+    };
+    const auto left = part(prior) - part(explained);
+    total.logdet += (part(resolved).log() + left / part(resolved)).sum();
+    total.prior += (part(prior) * share).sum();
+    total.unexplained += (left.max(0.0) * share).sum();
+    total.unresolved += (part(noise) < part(resolved) || left < -0.1 * part(noise)).count();
+  }
+  return total;
+}
+
 void pull_back_rows(const Points& z, ConstMatrix l, Rows rows, Adjoint adjoint, double* gradient,
                     double* squares, double* explained) {
   const Index m = z.size(), c = rows.b.cols, count = z.kernel().parameter_count();

@@ -29,6 +29,15 @@ struct Rows {
 void sums(const Points& z, ConstMatrix l, Rows rows, double* triangle, Matrix p /* (m, c) */,
           double* explained /* (n,) */);
 
+// What n rows add to the bound besides. `noise` is as given, and `resolved` as `sums` had it.
+struct Tally {
+  double logdet = 0;                  // of N, with the trace of N^-1 (k(x, x) - V^T V)
+  double prior = 0, unexplained = 0;  // `share` times the traces of k(x, x) and k(x, x) - V^T V
+  Index unresolved = 0;               // rows whose noise is lost in rounding
+};
+Tally tally(Index n, const double* prior, const double* noise, const double* resolved,
+            const double* explained, double share);
+
 // What the gradient needs of the sums over all rows. With C = V, or k(z, x) if not `whitened`:
 //   alpha = N^-1 (b - C^T u)
 //   the derivative by k(z, x) is t C N^-1 + beta alpha^T

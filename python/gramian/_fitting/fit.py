@@ -165,9 +165,7 @@ class _Fit:
         key = type(solver), size, floor
         if key in self._searches:
             return self._searches[key]
-        kernel = (
-            space.kernel._with_values(space.at(x)[:-1].tolist()) if solver._adapts else space.kernel
-        )
+        kernel = space.kernel._with_values(space.at(x)[:-1]) if solver._adapts else space.kernel
         noise, restricted = value_of(space.noise), self.objective == "reml"
         objective = core.Objective(
             space.compiled(self.length_deviation),

@@ -25,9 +25,8 @@ def source(
         return core.Source(kernel._compiled(problem.X.shape[1]), *problem[:4], floor, restricted)
 
     def regress(values: Array) -> Evaluation | None:
-        listed = values.tolist()
         try:
-            factor = plan(kernel._with_values(listed[:-1]), listed[-1], floor)
+            factor = plan(kernel._with_values(values[:-1].copy()), values.item(-1), floor)
             return Evaluation(Regression(design, factor), restricted)
         except NotPositiveDefiniteError:
             return None

@@ -6,7 +6,7 @@ import numbers
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from .._value import Value
 
 MAX_DEPTH = 32
 MAX_LEAVES = 1024
-
-K = TypeVar("K", bound="Kernel")
 
 
 class Kernel(Value):
@@ -63,8 +61,8 @@ class Kernel(Value):
         """The structure for points with d columns, in prefix order."""
         raise NotImplementedError
 
-    def _mapped(self, change: Callable[[Leaf], Leaf]) -> Kernel:
-        """The same tree with each leaf changed, from left to right."""
+    def _renewed(self, values: Iterator[float]) -> Kernel:
+        """The same tree, whose entries take the next values from left to right."""
         raise NotImplementedError
 
     def _entries(self) -> list[Entry]:
@@ -96,26 +94,17 @@ class Kernel(Value):
             sizes += [max(leaf.dims) + 1] if leaf.dims else lengths
         return max(sizes)
 
-    def _with_values(self, values: Sequence[float]) -> Kernel:
-        """The same kernel with new, unchecked numbers for all its entries."""
-        remaining = iter(values)
-
-        def renew(given: Entry | tuple[Entry, ...]) -> Entry | tuple[Entry, ...]:
-            if isinstance(given, tuple):
-                return tuple([with_value(entry, next(remaining)) for entry in given])
-            return with_value(given, next(remaining))
-
-        twin = self._mapped(
-            lambda leaf: leaf._changed(
-                _parameters={k: renew(v) for k, v in leaf._parameters.items()}
-            )
-        )
-        vars(twin)["_origin"] = self._origin[0] if self._origin else self, np.array(values)
+    def _with_values(self, values: Array) -> Kernel:
+        """The same kernel with new, unchecked numbers for all its entries, which it may keep."""
+        twin = self._renewed(iter(values.tolist()))
+        vars(twin)["_origin"] = self._origin[0] if self._origin else self, values
         return twin
 
-    def _changed(self: K, **attributes: Any) -> K:
+    def _changed(self, name: str, value: object) -> Kernel:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _cache=None, _origin=None, **attributes)
+        state = twin.__dict__
+        state.update(self.__dict__)
+        state[name], state["_cache"], state["_origin"] = value, None, None
         return twin
 
     def _compiled(self, d: int) -> core.Kernel:
@@ -196,8 +185,14 @@ class Leaf(Kernel):
     def _terms(self, d: int) -> Iterator[Term]:
         yield self._kind, 0, len(self._entries()), self._columns(d), self._constants()
 
-    def _mapped(self, change: Callable[[Leaf], Leaf]) -> Kernel:
-        return change(self)
+    def _renewed(self, values: Iterator[float]) -> Kernel:
+        renewed = self._parameters.copy()
+        for name, given in renewed.items():
+            if isinstance(given, tuple):
+                renewed[name] = tuple(map(with_value, given, values))
+            else:
+                renewed[name] = with_value(given, next(values))
+        return self._changed("_parameters", renewed)
 
     def _entries(self) -> list[Entry]:
         entries: list[Entry] = []
@@ -261,8 +256,8 @@ class Combination(Kernel):
         for part in self.parts:
             yield from part._terms(d)
 
-    def _mapped(self, change: Callable[[Leaf], Leaf]) -> Kernel:
-        return self._changed(parts=tuple([part._mapped(change) for part in self.parts]))
+    def _renewed(self, values: Iterator[float]) -> Kernel:
+        return self._changed("parts", tuple([part._renewed(values) for part in self.parts]))
 
     def _arguments(self) -> dict[str, Any]:
         return {"parts": self.parts}

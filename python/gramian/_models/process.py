@@ -242,9 +242,7 @@ class Process(Immutable):
         """(count, m): draws of mean zero."""
         spread, factor = state.spread, state.spread.factor
         if method == "auto":
-            # A solver may use more or fewer numbers on another machine, so it has its own stream.
-            seed = rng.bit_generator.random_raw(2) >> 1  # as integers(2**63, size=2), and quicker
-            draws = self._prior._solver._draw(factor, Q, count, seed)
+            draws = self._prior._solver._draw(factor, Q, count, rng)
             if draws is not None:
                 if spread.design.basis is not None:
                     U = spread.trend_root(Q)

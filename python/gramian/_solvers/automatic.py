@@ -5,8 +5,10 @@ The choice depends on the sizes, the kernel and the noise alone, never on the ma
 
 from __future__ import annotations
 
+import numpy as np
+
 from .._kernels import Cosine, Kernel
-from .._types import Array, Seed
+from .._types import Array
 from .dense import Dense, DenseFactor
 from .seam import Factor, Plan, Problem, Solver
 from .state_space import Layout, StateSpace, layout_of, walks_faster
@@ -47,14 +49,14 @@ class Automatic(Solver):
             return factor.extended(self, problem)
         return _STATE_SPACE._along(layout, problem)(kernel, factor.noise, 0.0)
 
-    def _draw(self, factor: Factor, Q: Array, count: int, seed: Seed) -> Array | None:
+    def _draw(self, factor: Factor, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
         """Many queries are drawn along the line, however few the data."""
         kernel, problem = factor.kernel, factor.problem
         if isinstance(factor, DenseFactor) and len(Q) >= FEWEST_POINTS:
             layout = layout_of(kernel, Q.shape[1])
             if layout and walks_faster(layout.size, len(problem.X), len(Q), count):
                 factor = _STATE_SPACE._along(layout, problem)(kernel, factor.noise, factor.jitter)
-        return factor.draw(Q, count, seed)
+        return factor.draw(Q, count, rng)
 
 
 def _faster_layout(kernel: Kernel, problem: Problem) -> Layout | None:

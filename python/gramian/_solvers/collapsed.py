@@ -17,7 +17,7 @@ from .. import _memory
 from .._isa import core
 from .._kernels import Kernel
 from .._matrices import PIVOT_TOLERANCE, greedy
-from .._types import EPS, Array, Seed
+from .._types import EPS, Array
 from .blocks import Blocks, Connection, add, spans
 from .dense import low_rank_prior
 from .seam import Factor, Mix, Problem, Solver, inner_products
@@ -45,10 +45,10 @@ class Rows(NamedTuple):
 class Sums(NamedTuple):
     """What a block adds to the bound."""
 
-    S: Array  # its lower triangle, row by row
-    P: Array
     squares: Array  # and `cross`: of BᵀN⁻¹B
     cross: Array
+    S: Array  # its lower triangle, row by row
+    P: Array
     logdet: float  # of N, with the trace term
     prior: float  # the mean of k(x, x), each block giving its share
     unexplained: float  # the same of k(x, x) - vᵀv
@@ -71,7 +71,8 @@ class Model(NamedTuple):
         """Each row's prior variance, and its noise with jitter."""
         prior = self.kernel._compiled(rows.X.shape[1]).diagonal(rows.X)
         noise = rows.y_var + self.noise
-        noise += self.jitter * (noise + prior)
+        if self.jitter:
+            noise += self.jitter * (noise + prior)
         return prior, noise
 
 
@@ -79,18 +80,11 @@ def _sums(rows: Rows, model: Model, n: int, shared: int) -> Sums:
     prior, noise = model.variances(rows)
     # A rung that is going to fail must not overflow first.
     resolved = np.maximum(noise, core.smallest_eigenvalue * prior)
-    S, P, explained = core.inducing_sums(model.prepared(model.Z), model.L, rows.X, rows.B, resolved)
-    left = prior - explained
-    whitened = rows.B / np.sqrt(resolved)[:, None]
-    return Sums(
-        S,
-        P,
-        *inner_products(whitened, whitened, shared),
-        float((np.log(resolved) + left / resolved).sum()),
-        float((prior / n).sum()),
-        float((np.maximum(left, 0) / n).sum()),
-        int(np.count_nonzero((noise < resolved) | (left < -0.1 * noise))),
-    )
+    z, whitened = model.prepared(model.Z), rows.B / np.sqrt(resolved)[:, None]
+    squares, cross = inner_products(whitened, whitened, shared)
+    share = 1 / max(n, 1)
+    rest = core.inducing_sums(z, model.L, rows.X, rows.B, prior, noise, resolved, share)
+    return Sums(squares, cross, *rest)
 
 
 def _misfit(rows: Rows, model: Model, beta: Array, shared: int) -> tuple[Array, Array]:
@@ -173,13 +167,13 @@ class CollapsedFactor(Factor):
 
         self._S, self._inner, self._prior = S, inner, sums.prior
         self.unexplained = sums.unexplained
-        self.logdet = sums.logdet + 2 * float(np.log(inner.diagonal()).sum())
+        self.logdet = sums.logdet + 2 * math.fsum(map(math.log, inner.diagonal().tolist()))
         whitened = core.solve(inner, sums.P, True)
         values = self._values = core.solve_upper(inner, whitened)
         self._beta = core.solve_upper(L, values)
         squares, cross = inner_products(whitened, whitened, shared)
         self.squares, self.cross = sums.squares - squares, sums.cross - cross
-        if (self.squares < _CANCELLED * sums.squares).any():
+        if np.count_nonzero(self.squares < _CANCELLED * sums.squares):
             misfit = self._blocks.sum(_misfit, model, self._beta, shared)
             self.squares, self.cross = add(misfit, inner_products(values, values, shared))
         return None
@@ -238,13 +232,12 @@ class CollapsedFactor(Factor):
         whitened = core.solve(self._model.L, self.gram(self._model.Z, Q), True)
         return core.product(self._shrinkage, whitened)
 
-    def draw(self, Q: Array, count: int, seed: Seed) -> Array | None:
+    def draw(self, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
         """Matheron's rule: the data amount to S L⁻¹ f(Z), plus errors of variance S."""
         model, S, m = self._model, self._S, len(self._S)
-        factor = low_rank_prior(self.kernel, model.Z, Q, count)
-        if factor is None:
+        if (found := low_rank_prior(self.kernel, model.Z, Q, count, rng)) is None:
             return None
-        rng = np.random.default_rng(seed)
+        factor, rng = found
         errors = core.product(core.cholesky(S, EPS, 1e-6, None)[0], rng.standard_normal((m, count)))
         ridge = np.sqrt(self._ridge * self.prior_variance(model.Z))[:, None]
         at_points = ridge * rng.standard_normal((m, count))

@@ -11,7 +11,7 @@ from .. import _memory
 from .._isa import core
 from .._kernels import Custom, Kernel
 from .._matrices import PIVOT_TOLERANCE, affordable_rank
-from .._types import Array, Seed
+from .._types import Array
 from .seam import Factor, Mix, Plan, Problem, Solver, inner_products
 
 LARGE_ADVICE = (
@@ -104,13 +104,12 @@ class DenseFactor(Factor):
         _memory.require(added * n, f"a dense model of {n} points", LARGE_ADVICE)
         return DenseFactor(self.solver, problem, self.kernel, self.noise, 0.0, self.cholesky)
 
-    def draw(self, Q: Array, count: int, seed: Seed) -> Array | None:
+    def draw(self, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
         """Matheron's rule on a low-rank factor of the prior: f(Q) - k*ᵀK⁻¹(f(X) + noise)."""
         X = self.problem.X
-        n, factor = len(X), low_rank_prior(self.kernel, X, Q, count)
-        if factor is None:
+        if (found := low_rank_prior(self.kernel, X, Q, count, rng)) is None:
             return None
-        rng = np.random.default_rng(seed)
+        n, (factor, rng) = len(X), found
         # The number of columns may differ between machines, so their weights are drawn last.
         errors = rng.standard_normal((n, count)) * np.sqrt(self.total_noise())[:, None]
         prior = core.product(rng.standard_normal((len(factor), count)).T, factor)
@@ -122,8 +121,15 @@ class DenseFactor(Factor):
         )
 
 
-def low_rank_prior(kernel: Kernel, X: Array, Q: Array, count: int) -> Array | None:
-    """F with FᵀF the prior covariance of X and then Q, if that makes `count` draws cheaper."""
+def low_rank_prior(
+    kernel: Kernel, X: Array, Q: Array, count: int, rng: np.random.Generator
+) -> tuple[Array, np.random.Generator] | None:
+    """F with FᵀF the prior covariance of X and then Q, if that makes `count` draws cheaper.
+
+    Its rank may differ on another machine, so it comes with a stream of its own, for which `rng`
+    always gives two numbers.
+    """
+    seed = rng.bit_generator.random_raw(2) >> 1  # as integers(2**63, size=2) does, but quicker
     n, m = len(X), len(Q)
     direct = m**3 / 3 + n * m * (n + m)
     if m < 64 or 2 * n * n * count > direct or not all(k._smooth for k in kernel._leaves()):
@@ -133,4 +139,4 @@ def low_rank_prior(kernel: Kernel, X: Array, Q: Array, count: int) -> Array | No
     joint = np.concatenate([X, Q]) if n else Q
     compiled = kernel._compiled(Q.shape[1])
     _, factor, _, finished = compiled.select(joint, rank, PIVOT_TOLERANCE, True)
-    return factor if finished else None
+    return (factor, np.random.default_rng(seed)) if finished else None

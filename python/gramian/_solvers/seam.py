@@ -13,7 +13,7 @@ import numpy as np
 from .._isa import core
 from .._kernels import Kernel
 from .._matrices import eigh, product
-from .._types import EPS, Array, Seed
+from .._types import EPS, Array
 from .._value import Value
 from .blocks import Connection
 
@@ -58,9 +58,9 @@ class Solver(Value, ABC):
         """`Factor.extended`, for a factor of this solver's choosing."""
         return factor.extended(self, problem)
 
-    def _draw(self, factor: Factor, Q: Array, count: int, seed: Seed) -> Array | None:
+    def _draw(self, factor: Factor, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
         """`Factor.draw`, likewise."""
-        return factor.draw(Q, count, seed)
+        return factor.draw(Q, count, rng)
 
     def _connect(self, client: Any) -> AbstractContextManager[Connection | None]:
         """Borrow the user's `client=`, if there is one, for the length of a ``with`` block."""
@@ -167,7 +167,7 @@ class Factor(ABC):
         """dK v for v (n,), with a column for each entry of `gradient`."""
         return None
 
-    def draw(self, Q: Array, count: int, seed: Seed) -> Array | None:
+    def draw(self, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
         """Draws (count, m) of mean zero and `covariance(Q)`, if that need not be formed."""
         return None
 

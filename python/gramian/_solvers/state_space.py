@@ -10,7 +10,7 @@ import numpy as np
 from .. import _memory
 from .._isa import core
 from .._kernels import Kernel
-from .._types import Array, Seed
+from .._types import Array
 from .seam import Factor, Mix, Plan, Problem, Solver
 
 _NUMBERS_AT_ONCE = 2**24  # in the tables of one batch of draws
@@ -124,7 +124,7 @@ class StateSpaceFactor(Factor):
         _memory.require(queries * (self._series.layout.size + 2) ** 2, "this covariance")
         return self._table(True).covariance(Q, Q2)
 
-    def draw(self, Q: Array, count: int, seed: Seed) -> Array | None:
+    def draw(self, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
         """Matheron's rule, f(Q) - k*ᵀK⁻¹(f(X) + noise), with f drawn step by step."""
         series = self._series
         (column, size, *_), n, m = series.layout, len(series.times), len(Q)
@@ -133,7 +133,7 @@ class StateSpaceFactor(Factor):
         times, order = core.in_order(np.concatenate([series.times, Q[:, column]]))
         ranks = None if order is None else _inverse(order)
         deviations = np.sqrt(series.sorted(self.total_noise()))[:, None] if n else 0.0
-        draws, rng = np.empty((count, m)), np.random.default_rng(seed)
+        draws = np.empty((count, m))
         step = 1 + _NUMBERS_AT_ONCE // (3 * size * (n + m))
         for first in range(0, count, step):
             batch = draws[first : first + step]

@@ -12,7 +12,7 @@ import numpy as np
 from .. import _checks, _memory
 from .._isa import core
 from .._kernels import Custom, Kernel
-from .._types import EPS, Array, ArrayLike, Seed
+from .._types import EPS, Array, ArrayLike
 from . import vecchia_blocks as per_block
 from .blocks import Blocks, Connection, spans
 from .neighbors import NOBODY, Indices, Space, by_region, column_weights
@@ -156,7 +156,7 @@ class NeighborFactor(Factor):
         block = Block.of(sets, self.problem._replace(B=self.problem.B[:, :0]), Q)
         return per_block.krige(block, self.kernel, self.noise, self.jitter, None, True)[1:]
 
-    def draw(self, Q: Array, count: int, seed: Seed) -> Array | None:
+    def draw(self, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
         """In max-min order, each query given the data that predict it and its earlier queries."""
         n, m = len(self.problem.X), len(Q)
         if m == 0:
@@ -166,7 +166,7 @@ class NeighborFactor(Factor):
         tree = core.NeighborTree(Z, 0)
         rows, places = tree.by_leaf(), tree.places()
         earlier, weights = np.empty((m, drawn), np.intp), np.empty((m, drawn))
-        innovations = np.random.default_rng(seed).standard_normal((count, m)).T
+        innovations = rng.standard_normal((count, m)).T
         for own in (rows[span] for span in _block_spans(m, observed + drawn)):
             earlier[own] = near = tree.nearest(Z[own], drawn, places[own])
             queries = np.where(near == NOBODY, NOBODY, n + near)

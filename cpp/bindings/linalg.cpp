@@ -115,6 +115,19 @@ Array product(const py::array_t<double>& a /* (m, k) */,
   return out.array;
 }
 
+// The diagonal of a^T b, and its last columns.
+py::tuple inner_products(const Array& a /* (n, c) */, const Array& b /* (n, c) */, Index last) {
+  const ConstMatrix left = view(a), right = view(b);
+  const Index c = left.cols;
+  require(left.rows == right.rows && right.cols == c && last <= c);
+  const Result diagonal(c), columns(c, last);
+  compute([&] {
+    column_dots(left, right, diagonal.data());
+    multiply(left.transposed(), right.middle_cols(c - last, last), columns.matrix, Update::kSet);
+  });
+  return py::make_tuple(diagonal.array, columns.array);
+}
+
 auto solver(Solve which) {
   return [which](const Cholesky& factor, const Array& b /* (n, c) */) {
     const ConstMatrix given = view(b);
@@ -137,6 +150,7 @@ void bind_linalg(py::module_& module) {
   module.def("sqrt_psd", root);
   module.def("symmetric", symmetric);
   module.def("product", product);
+  module.def("inner_products", inner_products);
   py::class_<Cholesky>(module, "Cholesky", py::module_local())
       .def(py::init<>())
       .def_property_readonly("jitter", &Cholesky::jitter)

@@ -3,6 +3,20 @@
 #include "gramian/runtime/errors.hpp"
 
 namespace gramian::bindings {
+namespace {
+
+bool is_clean(py::handle value) {
+  if (!is_plain(value)) return false;
+  const auto array = py::reinterpret_borrow<Array>(value);
+  return all_finite(array.data(), array.size());
+}
+
+template <bool (*Predicate)(py::handle)>
+PyObject* answer(PyObject* /*module*/, PyObject* value) {
+  return PyBool_FromLong(Predicate(value) ? 1 : 0);
+}
+
+}  // namespace
 
 void bind_runtime(py::module_& module) {
   py::register_local_exception_translator([](std::exception_ptr thrown) {
@@ -16,12 +30,11 @@ void bind_runtime(py::module_& module) {
   module.attr("eigen_version") = EIGEN_VERSION_STRING;
   module.def("num_threads", num_threads);
   module.def("set_num_threads", set_num_threads);
-  module.def("is_plain", is_plain);
-  module.def("is_clean", [](py::handle value) {
-    if (!is_plain(value)) return false;
-    const auto array = py::reinterpret_borrow<Array>(value);
-    return all_finite(array.data(), array.size());
-  });
+  // Python asks these of every array, and pybind11's dispatch would take longer than they do.
+  static PyMethodDef predicates[] = {{"is_plain", answer<is_plain>, METH_O, nullptr},
+                                     {"is_clean", answer<is_clean>, METH_O, nullptr},
+                                     {}};
+  if (PyModule_AddFunctions(module.ptr(), predicates) != 0) throw py::error_already_set();
 }
 
 }  // namespace gramian::bindings

@@ -7,7 +7,8 @@
 namespace gramian {
 namespace {
 
-constexpr Index kTile = 256;
+constexpr Index kTile = 256;  // the edge of a task
+constexpr Index kBlock = 64;  // and of what is written at once, in runs of several cache lines
 constexpr Index kRowRange = 2048;
 constexpr Index kDiagonalBlock = 256;  // a Custom function gives its whole square for the diagonal
 
@@ -23,24 +24,27 @@ enum class Part { kWhole, kLower, kMirrored };
 // out = the rows of k(x, y) from `first`.
 void fill_tiles(const Points& x, const Points& y, Index first, Part part, Matrix out) {
   const GramView view(x, y, first, out.rows);
-  const Index edge = std::max(out.rows, out.cols) > 2 * kTile ? kTile : kBatch;
+  const Index edge = std::max(out.rows, out.cols) > 2 * kTile ? kTile : kBlock;
   const Index down = ceil_div(out.rows, edge), across = ceil_div(out.cols, edge);
   const double flops = x.kernel().cost() * out.rows * out.cols / (part == Part::kWhole ? 1 : 2);
   parallel_for(down * across, flops, [&](Index task) {
     // Threads that start far apart do not fault on the same fresh pages.
     const Index top = first + (down - 1 - task % down) * edge, left = task / down * edge;
     const Index bottom = std::min(first + out.rows, top + edge);
-    alignas(64) double values[kBatch * kLanes];
-    for (Index i = top; i < bottom; i += kBatch) {
-      const Index end = std::min(bottom, i + kBatch);
-      for (Index j = left; j < std::min(out.cols, left + edge); j += kLanes) {
-        const Index start = part == Part::kWhole ? i : std::max(i, j);
+    const Scratch values(kBlock * kBlock);
+    for (Index i = top; i < bottom; i += kBlock) {
+      const Index end = std::min(bottom, i + kBlock), right = std::min(out.cols, left + edge);
+      for (Index j = left, width = 0; j < right; j += width) {
+        // Across the diagonal each panel starts at a row of its own.
+        const bool below = part == Part::kWhole || j + kBlock <= i;
+        const Index start = below ? i : std::max(i, j);
         if (start >= end) break;
-        const Panels block = Panels::packed(values, end - start, std::min(kLanes, out.cols - j));
+        width = std::min(below ? kBlock : kLanes, right - j);
+        const Panels block = Panels::packed(values.data(), end - start, width);
         view.block(start, j, block);
-        copy(block.panel(0), out.block(start - first, j, block.rows, block.cols));
-        if (part != Part::kMirrored) continue;
-        copy(block.panel(0), out.block(j, start, block.cols, block.rows).transposed());
+        unpack(block, out.block(start - first, j, block.rows, width));
+        if (part == Part::kMirrored)
+          unpack(block, out.block(j, start, width, block.rows).transposed());
       }
     }
   });

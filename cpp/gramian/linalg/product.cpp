@@ -173,6 +173,16 @@ double dot(const double* x, const double* y, Index n) {
   return 0 - negated;
 }
 
+void column_dots(ConstMatrix a, ConstMatrix b, double* out) {
+  if (a.cols == 1 && a.row_step == 1 && b.row_step == 1)
+    return void(*out = dot(a.data, b.data, a.rows));
+  std::fill_n(out, a.cols, 0.0);
+  for (Index i = 0; i < a.rows; ++i) {
+    const double *left = a.at(i), *right = b.at(i);
+    for (Index j = 0; j < a.cols; ++j) out[j] += left[j] * right[j];
+  }
+}
+
 void column_squares(Panels v, double* out) {
   for (Index j = 0; j < v.cols; j += kLanes) {
     alignas(64) double totals[kLanes];

@@ -25,6 +25,9 @@ void subtract_product(ConstMatrix a, const double* x, double* y);
 
 double dot(const double* x, const double* y, Index n);
 
+// out[j] = column j of a times that of b, whose rows are contiguous.
+void column_dots(ConstMatrix a, ConstMatrix b, double* out);
+
 // out[j] = the sum of squares of column j of the packed matrix, for j < v.cols.
 void column_squares(Panels v, double* out);
 

@@ -11,7 +11,8 @@
 namespace gramian {
 namespace {
 
-constexpr Index kBand = 32;
+// A band is read in blocks, so that both it and its mirror image come in runs of several lines.
+constexpr Index kBand = 32, kBlock = 64;
 
 class SymmetryCheck {
  public:
@@ -21,18 +22,20 @@ class SymmetryCheck {
   bool copy_band(Index first, Index end, Matrix lower) const {
     const Index whole = first + (end - first) / kWidth * kWidth;
     Vec differences = 0.0;
-    for (Index j = 0; j < whole; j += kWidth) {
-      for (Index i = std::max(first, j); i < whole; i += kWidth) {
-        Vec mirrored[kWidth];
-        load_transposed(k_.at(j) + i, k_.row_step, mirrored);
-        Vec block = 0.0;
-        GRAMIAN_UNROLL
-        for (Index r = 0; r < kWidth; ++r) {
-          const Vec entries = Vec::load(k_.at(i + r) + j), gap = mirrored[r] - entries;
-          block = block + abs(gap);
-          fma(gap, 0.5, entries).store(lower.at(i + r) + j);
+    for (Index left = 0; left < whole; left += kBlock) {
+      for (Index i = std::max(first, left); i < whole; i += kWidth) {
+        for (Index j = left; j < std::min(left + kBlock, i + 1); j += kWidth) {
+          Vec mirrored[kWidth];
+          load_transposed(k_.at(j) + i, k_.row_step, mirrored);
+          Vec block = 0.0;
+          GRAMIAN_UNROLL
+          for (Index r = 0; r < kWidth; ++r) {
+            const Vec entries = Vec::load(k_.at(i + r) + j), gap = mirrored[r] - entries;
+            block = block + abs(gap);
+            fma(gap, 0.5, entries).store(lower.at(i + r) + j);
+          }
+          differences = differences + block;
         }
-        differences = differences + block;
       }
     }
     double total = differences.sum();

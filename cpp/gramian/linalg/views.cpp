@@ -11,7 +11,7 @@ void copy_scalars(ConstMatrix from, Matrix to) {
   }
 }
 
-void copy_rows(ConstMatrix from, Matrix to) {
+GRAMIAN_INLINE void copy_rows(ConstMatrix from, Matrix to) {
   const Index whole = from.cols / kLanes * kLanes;
   for (Index i = 0; i < from.rows && whole > 0; ++i) {
     const double* source = from.at(i);
@@ -77,7 +77,11 @@ void fill(Matrix to, double value) {
 
 Panels pack(ConstMatrix from, double* to) {
   const Panels panels = Panels::packed(to, from.rows, from.cols);
-  for (Index j = 0; j < from.cols; j += kLanes) {
+  const Index whole = from.col_step == 1 ? from.cols / kLanes : 0;
+  for (Index i = 0; i < from.rows && whole > 0; ++i) {
+    copy_rows({from.at(i), whole, kLanes}, {panels.at(i, 0), whole, kLanes, panels.panel_step});
+  }
+  for (Index j = whole * kLanes; j < from.cols; j += kLanes) {
     const Matrix panel = panels.panel(j);
     if (panel.cols < kLanes) std::fill_n(panel.data, panel.rows * kLanes, 0.0);
     copy(from.middle_cols(j, panel.cols), panel);
@@ -85,8 +89,13 @@ Panels pack(ConstMatrix from, double* to) {
   return panels;
 }
 
+// Contiguous rows are written from end to end, which memory takes faster than a line of each.
 void unpack(Panels from, Matrix to) {
-  for (Index j = 0; j < from.cols; j += kLanes) {
+  const Index whole = to.col_step == 1 ? from.cols / kLanes : 0;
+  for (Index i = 0; i < from.rows && whole > 0; ++i) {
+    copy_rows({from.at(i, 0), whole, kLanes, from.panel_step}, {to.at(i), whole, kLanes});
+  }
+  for (Index j = whole * kLanes; j < from.cols; j += kLanes) {
     const Matrix panel = from.panel(j);
     copy(panel, to.middle_cols(j, panel.cols));
   }

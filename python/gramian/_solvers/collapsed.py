@@ -20,7 +20,7 @@ from .._matrices import PIVOT_TOLERANCE, greedy
 from .._types import EPS, Array
 from .blocks import Blocks, Connection, add, spans
 from .dense import low_rank_prior
-from .seam import Factor, Mix, Problem, Solver, inner_products
+from .seam import Factor, Mix, Problem, Solver
 
 BLOCK_ROWS = 16384
 #: How many m by m arrays a factor and its gradient hold at once, for m inducing points.
@@ -81,7 +81,7 @@ def _sums(rows: Rows, model: Model, n: int, shared: int) -> Sums:
     # A rung that is going to fail must not overflow first.
     resolved = np.maximum(noise, core.smallest_eigenvalue * prior)
     z, whitened = model.prepared(model.Z), rows.B / np.sqrt(resolved)[:, None]
-    squares, cross = inner_products(whitened, whitened, shared)
+    squares, cross = core.inner_products(whitened, whitened, shared)
     share = 1 / max(n, 1)
     rest = core.inducing_sums(z, model.L, rows.X, rows.B, prior, noise, resolved, share)
     return Sums(squares, cross, *rest)
@@ -91,7 +91,7 @@ def _misfit(rows: Rows, model: Model, beta: Array, shared: int) -> tuple[Array, 
     """`squares` and `cross` of RᵀN⁻¹R, for the residuals R = B - k(X, Z) beta."""
     residual = rows.B - _predict(rows.X, model, model.L, beta, False)[0]
     residual /= np.sqrt(model.variances(rows)[1])[:, None]
-    return inner_products(residual, residual, shared)
+    return core.inner_products(residual, residual, shared)
 
 
 def _gradient(rows: Rows, model: Model, mixing: Array, weight: float, *adjoint: Any) -> Array:
@@ -171,11 +171,11 @@ class CollapsedFactor(Factor):
         whitened = core.solve(inner, sums.P, True)
         values = self._values = core.solve_upper(inner, whitened)
         self._beta = core.solve_upper(L, values)
-        squares, cross = inner_products(whitened, whitened, shared)
+        squares, cross = core.inner_products(whitened, whitened, shared)
         self.squares, self.cross = sums.squares - squares, sums.cross - cross
         if np.count_nonzero(self.squares < _CANCELLED * sums.squares):
             misfit = self._blocks.sum(_misfit, model, self._beta, shared)
-            self.squares, self.cross = add(misfit, inner_products(values, values, shared))
+            self.squares, self.cross = add(misfit, core.inner_products(values, values, shared))
         return None
 
     @cached_property

@@ -12,7 +12,7 @@ from .._isa import core
 from .._kernels import Custom, Kernel
 from .._matrices import PIVOT_TOLERANCE, affordable_rank
 from .._types import Array
-from .seam import Factor, Mix, Plan, Problem, Solver, inner_products
+from .seam import Factor, Mix, Plan, Problem, Solver
 
 LARGE_ADVICE = (
     "Pass solver=gm.Vecchia() for maps and rough kernels, or gm.Inducing() for smooth ones"
@@ -56,7 +56,9 @@ class DenseFactor(Factor):
         self.logdet = self.cholesky.logdet()
         self._whitened = self.cholesky.solve_lower(problem.B)
         self._solved: Array | None = None
-        self.squares, self.cross = inner_products(self._whitened, self._whitened, problem.shared)
+        self.squares, self.cross = core.inner_products(
+            self._whitened, self._whitened, problem.shared
+        )
 
     @staticmethod
     def _prepared(kernel: Kernel, X: Array) -> core.Points:

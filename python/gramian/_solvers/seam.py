@@ -12,7 +12,7 @@ import numpy as np
 
 from .._isa import core
 from .._kernels import Kernel
-from .._matrices import eigh, product
+from .._matrices import eigh
 from .._types import EPS, Array
 from .._value import Value
 from .blocks import Connection
@@ -221,14 +221,3 @@ class Factor(ABC):
         if self.jitter:
             noise += self.jitter * (noise + self.prior_variance(self.problem.X[rows]))
         return noise
-
-
-def inner_products(left: Array, right: Array, shared: int) -> tuple[Array, Array]:
-    """`squares` and `cross` for BᵀK⁻¹B = leftᵀ right."""
-    if left.size * left.shape[1] < 4096:
-        whole = left.T.dot(right)
-        return whole.diagonal().copy(), whole[:, len(whole) - shared :]
-    squares = np.einsum("ij,ij->j", left, right)
-    if shared == 0:
-        return squares, np.empty((len(squares), 0))
-    return squares, product(left.T, right[:, -shared:])

@@ -11,7 +11,7 @@ from .._isa import core
 from .._kernels import Kernel
 from .._types import Array
 from .neighbors import Indices
-from .seam import Problem, inner_products
+from .seam import Problem
 
 
 class Sets(NamedTuple):
@@ -90,7 +90,7 @@ class Sums(NamedTuple):
 def likelihood(block: Block, kernel: Kernel, noise: float, floor: float, shared: int) -> Sums:
     """The block's share of a factor, on the lowest rung from `floor` that holds in it."""
     jitter, logdet, white = core.vecchia_whiten(*block.inputs(kernel, noise), block.B, floor)
-    return Sums(jitter, jitter, logdet, *inner_products(white, white, shared))
+    return Sums(jitter, jitter, logdet, *core.inner_products(white, white, shared))
 
 
 def gradient(

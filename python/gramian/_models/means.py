@@ -55,7 +55,7 @@ def checked_mean(mean: Any) -> Mean:
 
 def is_trend(mean: Mean) -> bool:
     """Whether it has coefficients to estimate."""
-    return isinstance(mean, str | Trend)
+    return isinstance(mean, (str, Trend))
 
 
 def known_mean(mean: Mean, X: Array, targets: int | None) -> Array | float:

@@ -219,10 +219,12 @@ class Posterior(Process):
             3 * len(Q) * len(factor.problem.X), "the matrix of weights", "Explain fewer points"
         )
         smoothed, var, weights = factor.explain(Q)
-        prior, U = factor.prior_variance(Q), spread.trend_root(Q, smoothed)
+        prior, trend = factor.prior_variance(Q), np.zeros(len(Q))
+        if spread.design.basis is not None:
+            spread.moments(Q, smoothed, trend)
         noise = np.minimum(np.einsum("ij,ij,i->j", weights, weights, factor.total_noise()), var)
-        parts = prior, np.maximum(prior - var, 0), var - noise, noise, np.einsum("ij,ij->i", U, U)
-        return Explanation(weights.T, *(self._per_target(state, part) for part in parts))
+        parts = prior, np.maximum(prior - var, 0.0), var - noise, noise, trend
+        return Explanation(weights.T, *[self._per_target(state, part) for part in parts])
 
     def predict_gradient(self, Q: ArrayLike) -> PredictionGradient:
         """Return the derivatives of the mean and the variance by the query point.

@@ -76,20 +76,22 @@ class Process(Immutable):
         Prediction
         """
         Q = self._queries(Q)
-        centre, spread = state = self._state(Q)
-        factor, whole = spread.factor, component is None
+        state = self._state(Q)
+        centre, spread = state.centre, state.spread
+        factor, design, whole = spread.factor, spread.design, component is None
         part = factor.kernel if whole else self._part(component)
         if client is None:
-            smoothed, var = factor.predict(Q, True, part)
+            mean, var = factor.predict(Q, True, part)
         else:
-            smoothed, var = self._smooth(spread, Q, True, part, client)
-        mean = spread.moments(Q, smoothed, var, whole)
+            mean, var = self._smooth(spread, Q, True, part, client)
+        if design.mean is not None:
+            mean = spread.moments(Q, mean, var, whole)
         if centre is not spread:
             mean = centre.moments(Q, self._smooth(centre, Q, False, part, client)[0], None, whole)
         if include_noise:
             var += factor.noise
-        if centre.design.data.flat and self._prior.scales is None:
-            mean = (mean if core.is_clean(mean) else _checks.representable(mean)).squeeze(-1)
+        if design.data.flat and self._prior.scales is None and core.is_clean(mean):
+            mean = mean.ravel()
         else:
             mean, var = self._shaped(state, mean), self._per_target(state, var)
         if y_var is not None:

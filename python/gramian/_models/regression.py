@@ -177,12 +177,11 @@ class Regression:
             C += core.product(U, (U if Q2 is None else self.trend_root(Q2)).T)
         return C
 
-    def trend_root(self, Q: Array, smoothed: Array | None = None) -> Array:
-        """(m, p): U such that the trend's uncertainty adds U Uᵀ. `smoothed` is k*ᵀK⁻¹B."""
+    def trend_root(self, Q: Array) -> Array:
+        """(m, p): U such that the trend's uncertainty adds U Uᵀ."""
         if self.design.basis is None:
             return np.empty((len(Q), 0))
-        if smoothed is None:
-            smoothed = self.factor.predict(Q, False, self.factor.kernel)[0]
+        smoothed = self.factor.predict(Q, False, self.factor.kernel)[0]
         return product(self.design.basis.rows(Q) - smoothed[:, self.design.targets :], self.root)
 
 

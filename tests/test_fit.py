@@ -379,3 +379,23 @@ def test_the_ends_of_float64():
     assert gp.fit([1.0], [5e-324]).predict([0.0]).std < 1e-140
     with pytest.raises(ValueError, match="column 0 of X spans"):
         gp.fit([-1.7e308, 0, 1.7e308], [1, 2, 0])
+
+
+def test_a_custom_function_is_not_asked_again_for_the_same_square(rng):
+    X, sizes = rng.random((300, 2)), []
+    y = np.sin(4 * X[:, 0]) + 0.1 * rng.standard_normal(300)
+
+    def function(A, B):
+        sizes.append(len(A) * len(B))
+        return gm.gram(gm.RBF(0.5), A, B)
+
+    custom, plain = (gm.GP(2 * k, 0.1) for k in (gm.Custom(function), gm.RBF(gm.Fixed(0.5))))
+    found = custom.log_likelihood_and_gradient(X, y)[1]
+    assert sizes == [300**2]
+    assert_allclose(found, plain.log_likelihood_and_gradient(X, y)[1])
+    post = custom.fit(X, y)
+    assert sizes.count(300**2) <= 5 < post.fit_report.evaluations
+    assert_allclose(post.log_evidence, plain.fit(X, y).log_evidence, atol=1e-3)
+    sizes.clear()
+    post.prior.condition(X, y), post.prior.condition(X, y)
+    assert sizes == [300**2] * 2

@@ -56,6 +56,17 @@ py::object cholesky_if_small(py::handle given) {
   return py::make_tuple(l.array, jitter);
 }
 
+Array coloured(const Array& z /* (k, n) */, const Array& c /* (n, n) */,
+               const Array& scale /* (n,) */) {
+  const ConstMatrix white = view(z), covariance = view(c);
+  const Index n = white.cols;
+  require(covariance.rows == n && covariance.cols == n && scale.size() == n);
+  const double* scales = scale.data();
+  const Result out(white.rows, n);
+  compute([&] { colour(white, covariance, scales, out.matrix); });
+  return out.array;
+}
+
 Array solve(const Array& l /* (..., n, n) */, const Array& b /* (..., n, c) or (..., n) */,
             bool lower_only) {
   const Stack stack = stack_of(l);
@@ -146,6 +157,7 @@ auto solver(Solve which) {
 void bind_linalg(py::module_& module) {
   module.def("cholesky", cholesky);
   module.def("cholesky_if_small", cholesky_if_small);
+  module.def("colour", coloured);
   module.def("solve", solve);
   module.def("sqrt_psd", root);
   module.def("symmetric", symmetric);

@@ -162,7 +162,7 @@ class GP(Process, Value):
         """Return `log_likelihood` and its exact gradient by `theta`."""
         data = self._observe(X, required(y), y_var, False)
         with self._solver._connect(client) as lent:
-            regression = self._regress(data, client=lent)
+            regression = self._regress(data, client=lent, kernel=self.kernel._remembering())
             gradient = regression.gradient(self._scales)
         gradient[-1] *= regression.factor.noise
         return regression.log_likelihood(self._scales), _checks.representable(gradient[self._free])
@@ -305,10 +305,11 @@ class GP(Process, Value):
         floor: float = 0.0,
         solver: Solver | None = None,
         client: Connection | None = None,
+        kernel: Kernel | None = None,
     ) -> Regression:
-        design = self._design(data, client)
-        plan = (solver or self._solver)._plan(self.kernel, design.problem)
-        return self._accept(design, plan(self.kernel, self.noise or 0.0, floor))
+        design, kernel = self._design(data, client), kernel or self.kernel
+        plan = (solver or self._solver)._plan(kernel, design.problem)
+        return self._accept(design, plan(kernel, self.noise or 0.0, floor))
 
     @staticmethod
     def _accept(design: Design, factor: Factor) -> Regression:

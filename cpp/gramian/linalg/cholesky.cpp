@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "gramian/linalg/product.hpp"
+#include "gramian/linalg/symmetric.hpp"
 #include "gramian/linalg/tile.hpp"
 #include "gramian/runtime/errors.hpp"
 #include "gramian/runtime/float_mode.hpp"
@@ -55,6 +56,20 @@ double factor_jittered(FillLower fill, Ladder ladder, const double* scale, Matri
       solve_upper({l, reciprocals}, b);
     });
   });
+}
+
+void colour(ConstMatrix z, ConstMatrix c, const double* scale, Matrix out) {
+  const Index n = c.rows, stride = padded_stride(n), strip = 2 * kBreadth;
+  const Buffer storage(n * stride), reciprocals(n);
+  const Matrix l(storage.data(), n, n, stride);
+  factor_jittered([&](Matrix lower) { read_symmetric(c, kEpsilon, lower); }, {}, scale, l,
+                  reciprocals.data());
+  for (Index j = 0; j < n; j += strip) {
+    const Index width = std::min(strip, n - j), depth = j + width;
+    zero_upper(l.block(j, j, width, width));
+    multiply(z.middle_cols(0, depth), l.block(j, 0, width, depth).transposed(),
+             out.middle_cols(j, width), Update::kSet);
+  }
 }
 
 Cholesky::Cholesky(ConstMatrix l) : bands_{{nullptr, l}}, reciprocals_(l.rows) {

@@ -21,6 +21,9 @@ using FillLower = FunctionRef<void(Matrix)>;
 double factor_jittered(FillLower fill, Ladder ladder, const double* scale, Matrix l,
                        double* reciprocals);
 
+// out (k, n) = z (k, n) L^T, for that factor of the symmetric c.
+void colour(ConstMatrix z, ConstMatrix c, const double* scale, Matrix out);
+
 enum class Solve { kLower, kUpper, kBoth };
 
 // Immutable. L is held as bands of rows, which an extended factor shares with its parent.

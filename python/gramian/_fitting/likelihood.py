@@ -18,7 +18,7 @@ def source(
     solver: Solver, kernel: Kernel, noise: float, design: Design, floor: float, restricted: bool
 ) -> core.Source:
     """For kernels near this one. The core needs no help with a dense factor of uncertain points."""
-    problem = design.problem
+    problem, kernel = design.problem, kernel._remembering()
     plan = solver._plan(kernel, problem)
     uncertain = noise > 0 or all(leaf._never_zero for leaf in kernel._leaves())
     if uncertain and solver._is_dense(kernel, problem):

@@ -29,6 +29,8 @@ class Kernel(Value):
     __array_ufunc__ = None  # so that a NumPy number on the left defers to __rmul__
     _depth = 1
     _size = 1
+    #: How many of its leaves call a Python function.
+    _calls = 0
     _cache: tuple[int, core.Kernel] | None = None
     #: A kernel of the same structure, whose compiled form serves with these values.
     _origin: tuple[Kernel, Array] | None = None
@@ -100,6 +102,15 @@ class Kernel(Value):
         vars(twin)["_origin"] = self._origin[0] if self._origin else self, values
         return twin
 
+    def _remembering(self) -> Kernel:
+        """A twin whose Python functions keep their last square matrix, for as long as it lives."""
+        if not self._calls:
+            return self
+        twin = self._renewed(map(value_of, self._entries()))
+        for leaf in twin._leaves():
+            vars(leaf)["_remembers"] = True
+        return twin
+
     def _changed(self, name: str, value: object) -> Kernel:
         twin = object.__new__(type(self))
         state = twin.__dict__
@@ -130,6 +141,7 @@ class Leaf(Kernel):
     _max_columns: ClassVar[int | None] = None
     #: Whether its Gram matrices can have a numerical rank far below their size.
     _smooth = True
+    _remembers = False
 
     dims: tuple[int, ...] | None
     _parameters: dict[str, Entry | tuple[Entry, ...]]
@@ -242,7 +254,8 @@ class Combination(Kernel):
                 f"a kernel expression may nest {MAX_DEPTH} deep and hold {MAX_LEAVES} kernels;"
                 f" this one would nest {depth} deep and hold {size}"
             )
-        vars(self).update(parts=parts, _depth=depth, _size=size)
+        calls = sum(part._calls for part in parts)
+        vars(self).update(parts=parts, _depth=depth, _size=size, _calls=calls)
 
     def _constants(self) -> Sequence[float]:
         return ()

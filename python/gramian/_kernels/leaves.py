@@ -7,6 +7,8 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from .. import _checks
 from .._isa import core
 from .._parameters import Entry, Param, per_column, scalar, value_of
@@ -241,6 +243,7 @@ class Custom(Leaf):
 
     _kind = "custom"
     _smooth = False  # as far as is known
+    _calls = 1
     function: Callable[[Array, Array], ArrayLike]
 
     def __init__(self, function: Callable[[Array, Array], ArrayLike], *, dims: Dims = None) -> None:
@@ -266,10 +269,24 @@ class Custom(Leaf):
             except ValueError as error:
                 raise ValueError(f"{name} must be symmetric. {error}") from None
 
-        return checked
+        return _remembered(checked) if self._remembers else checked
 
     def _arguments(self) -> dict[str, Any]:
         return {"function": self.function, "dims": self.dims}
 
     def __hash__(self) -> int:
         return hash((Custom, self.dims))  # a callable object need not have a hash
+
+
+def _remembered(function: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
+    """A likelihood and its gradient ask for the same square, as does each step of a fit."""
+    kept: list[Array] = []
+
+    def remembering(X: Array, Y: Array) -> Array:
+        if X is not Y or (kept and len(X) < len(kept[0])):
+            return function(X, Y)
+        if not (kept and np.array_equal(X, kept[0])):
+            kept[:] = X, function(X, X)
+        return kept[1]
+
+    return remembering

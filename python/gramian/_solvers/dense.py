@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _memory
 from .._isa import core
-from .._kernels import Custom, Kernel
+from .._kernels import Kernel
 from .._matrices import PIVOT_TOLERANCE, affordable_rank
 from .._types import Array
 from .seam import Factor, Mix, Plan, Problem, Solver
@@ -28,8 +28,7 @@ class Dense(Solver):
     def _plan(self, kernel: Kernel, problem: Problem) -> Plan:
         n = len(problem.X)
         if n > 1000:
-            tables = sum(isinstance(leaf, Custom) for leaf in kernel._leaves())
-            arrays = 1 + tables + 2 * (tables > 0)
+            arrays = 2 + 2 * kernel._calls if kernel._calls else 1
             _memory.require(arrays * n * (n + 500), f"a dense model of {n} points", LARGE_ADVICE)
         return partial(DenseFactor, self, problem)
 

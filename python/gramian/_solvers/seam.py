@@ -213,7 +213,7 @@ class Factor(ABC):
         """z M or z Lᵀ, for a covariance C whose rounding is judged by the variances `scale`."""
         if symmetric:
             return core.product(z, core.sqrt_psd(C, EPS, 1e-6, scale.max(initial=0), eigh))
-        return core.product(z, core.cholesky(C, EPS, 1e-6, scale)[0].T)
+        return core.colour(z, C, scale)
 
     def total_noise(self, rows: Any = slice(None)) -> Array:
         """All that these rows of K have on the diagonal beyond the kernel, jitter included."""

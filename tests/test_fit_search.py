@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import lsq_linear, rosen, rosen_der
+from scipy.stats import lognorm
 
 import gramian as gm
 from gramian._fitting import progress, search
@@ -27,7 +28,7 @@ class Known:
     misfit, degrees = np.zeros(1), 0
 
     def __init__(self, value, gradient, curvature=None):
-        self.log_likelihood = lambda scales: value
+        self.logdet = -2 * value
         self.derivatives = lambda scales: (gradient, curvature)
 
 
@@ -79,7 +80,7 @@ def test_it_steps_around_what_cannot_be_computed():
 
 
 @pytest.mark.parametrize("restricted", [False, True])
-@pytest.mark.parametrize(("mean", "targets"), [(None, 1), ("constant", 1), ("linear", 7)])
+@pytest.mark.parametrize(("mean", "targets"), [(None, 1), ("constant", 1), ("linear", 3)])
 def test_the_core_regresses_as_the_mirror_does(mean, targets, restricted, rng):
     kernel, x = 2 * gm.RBF([0.5, 1.0]) + gm.Linear(), rng.normal(0, 0.5, 4)
     data = observe(rng.random((30, 2)), rng.standard_normal((30, targets)), rng.random(30) / 9)
@@ -107,17 +108,32 @@ def test_starts_that_are_climbed_at_once_end_as_on_one_thread(rng):
     assert (fits[0].prior, fits[0].fit_report) == (fits[1].prior, fits[1].fit_report)
 
 
-@pytest.mark.parametrize("noise", [None, 0])  # whose factors the core makes, and Python
-def test_an_error_within_a_climb_reaches_the_user(noise, rng):
+@pytest.mark.parametrize(
+    "solver", [None, gm.Inducing(5)]
+)  # whose factors the core makes, and Python
+def test_an_error_within_a_climb_reaches_the_user(solver, rng, monkeypatch):
+    calls, prior = itertools.count(), lognorm(1)
+
+    def failing(value):
+        if next(calls) == 25:
+            raise KeyError("mine")
+        return lognorm.logpdf(value, 1)
+
+    monkeypatch.setattr(prior, "logpdf", failing)
+    with pytest.raises(KeyError, match="mine"):
+        gm.GP(gm.RBF(gm.Param(1, prior=prior)), solver=solver).fit(rng.random(20), rng.random(20))
+
+
+def test_an_error_within_a_factor_of_a_climb_reaches_the_user(rng):
     calls = itertools.count()
 
     def failing(A, B):
-        if next(calls) == 25:
+        if next(calls) == 40:
             raise KeyError("mine")
         return np.exp(-np.abs(A - B.T))
 
     with pytest.raises(KeyError, match="mine"):
-        gm.GP(gm.Custom(failing) + gm.RBF(), noise).fit(rng.random(20), rng.random(20))
+        gm.GP(gm.Custom(failing) + gm.RBF(), solver=gm.Inducing(5)).fit(*rng.random((2, 20)))
 
 
 def blas_threads():

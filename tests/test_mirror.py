@@ -117,7 +117,6 @@ def test_every_kernel_in_a_model(kernel, rng):
     ours, theirs = (gp.condition(X, y) for gp in priors)
     close(ours.predict(Q).var, theirs.predict(Q).var, 1e-10)
     close(ours.explain(Q).weights, theirs.explain(Q).weights, 1e-10)
-    close(*(post._centre.factor.derivative_products(y) for post in (ours, theirs)))
     for method in "sqrt", "cholesky":
         close(*(post.sample(Q, 2, 5, method, include_noise=True) for post in (ours, theirs)), 1e-9)
     if not has_custom(kernel):

@@ -40,15 +40,11 @@ class CalledRegression final : public Regression {
   explicit CalledRegression(py::object own) : own_(std::move(own)) {
     misfit = to_vector(Array(own_.attr("misfit")));
     degrees = own_.attr("degrees").cast<double>();
+    logdet = own_.attr("logdet").cast<double>();
   }
   ~CalledRegression() override {
     const WithGil gil;
     own_.release().dec_ref();
-  }
-
-  double log_likelihood(const Vector& scales) const override {
-    const WithGil gil;
-    return own_.attr("log_likelihood")(from_vector(scales)).cast<double>();
   }
 
   Derivatives derivatives(const Vector& scales) const override {
@@ -192,7 +188,6 @@ void bind_fitting(py::module_& module) {
       .def("improved", &CountedObjective::improved)
       .def("climb", &CountedObjective::climb)
       .def("scales", &CountedObjective::scales);
-  module.attr("informants") = kInformants;
 }
 
 }  // namespace gramian::bindings

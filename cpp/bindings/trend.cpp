@@ -29,6 +29,13 @@ py::tuple estimate(const Array& squares /* (t + p,) */, const Array& cross /* (t
   return py::make_tuple(coefficients.array, root.array, misfit.array, logdet);
 }
 
+double density(const Array& misfit /* (t,) */, const std::optional<Array>& scales /* (t,) */,
+               double degrees, double logdet) {
+  require(!scales || scales->size() == misfit.size());
+  return log_density(misfit.size(), misfit.data(), scales ? scales->data() : nullptr, degrees,
+                     logdet);
+}
+
 // Returns the means (m, t). One row of `h` serves all queries.
 Array add(const Array& ordinary /* (p, t) */, const Array& correction /* (p, t) */,
           const Array& root /* (p, p) */, const Array& smoothed /* (m, t + p) */,
@@ -53,6 +60,7 @@ Array add(const Array& ordinary /* (p, t) */, const Array& correction /* (p, t) 
 void bind_trend(py::module_& module) {
   module.def("orthonormaliser", orthonormaliser);
   module.def("estimate_trend", estimate);
+  module.def("log_density", density);
   module.def("add_trend", add);
 }
 

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "gramian/runtime/errors.hpp"
+#include "gramian/solvers/trend.hpp"
 
 namespace gramian::fitting {
 namespace {
@@ -52,7 +53,9 @@ class Evaluation final : public Point {
         objective.priors ? objective.priors(x) : Penalty{0, Vector::Zero(n), Vector::Zero(n)};
     add_normal(x, space_.centre, space_.precision, penalty_);
     if (anchor.size() > 0) add_normal(x, anchor, Vector::Constant(n, objective.tether), penalty_);
-    const double total = regression_->log_likelihood(scales_) + penalty_.value;
+    const double total = log_density(scales_.size(), regression_->misfit.data(), scales_.data(),
+                                     regression_->degrees, regression_->logdet) +
+                         penalty_.value;
     if (std::isfinite(total)) value = total;
   }
 

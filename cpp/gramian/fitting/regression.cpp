@@ -5,11 +5,14 @@
 #include "gramian/linalg/product.hpp"
 #include "gramian/runtime/errors.hpp"
 #include "gramian/solvers/dense.hpp"
+#include "gramian/solvers/trend.hpp"
 
 namespace gramian::fitting {
 namespace {
 
-// It works on whitened columns, L^-1 B, among which least squares is a projection.
+// The curvature is estimated from at most this many targets.
+constexpr Index kInformants = 3;
+
 class DenseRegression final : public Regression {
  public:
   DenseRegression(const DenseProblem& problem, const Vector& values)
@@ -23,28 +26,10 @@ class DenseRegression final : public Regression {
     factor_ = dense::factor(Cholesky(), points_, noise.data(), problem.jitter_floor);
     copy(problem.b, view_of(whitened_));
     factor_.solve(view_of(whitened_), Solve::kLower);
-    logdet_ = factor_.logdet();
-    for (Index j = 0; j < problem.trends; ++j) {
-      auto column = whitened_.col(targets_ + j);
-      for (int pass = 0; pass < 2; ++pass) remove_trend(column.data(), j);
-      const double length = column.norm();
-      column /= length;
-      if (restricted_) logdet_ += 2 * std::log(length);
-    }
-    misfit.resize(targets_);
-    for (Index j = 0; j < targets_; ++j) {
-      remove_trend(whitened_.col(j).data(), problem.trends);
-      misfit[j] = whitened_.col(j).squaredNorm();
-    }
+    logdet = factor_.logdet();
     degrees = static_cast<double>(restricted_ ? n - problem.trends : n);
-  }
-
-  double log_likelihood(const Vector& scales) const override {
-    double total = 0;
-    for (Index j = 0; j < targets_; ++j) {
-      total += misfit[j] / scales[j] + degrees * std::log(2 * kPi * scales[j]) + logdet_;
-    }
-    return -total / 2;
+    if (problem.trends > 0) remove_trend(problem.trends);
+    misfit = whitened_.leftCols(targets_).colwise().squaredNorm();
   }
 
   Derivatives derivatives(const Vector& scales) const override {
@@ -66,12 +51,27 @@ class DenseRegression final : public Regression {
   }
 
  private:
-  // Leaves what is orthogonal to the first `count` columns of the trend, which are orthonormal.
-  void remove_trend(double* data, Index count) const {
-    Eigen::Map<Vector> column(data, whitened_.rows());
-    for (Index j = targets_; j < targets_ + count; ++j) {
-      column -= whitened_.col(j).dot(column) * whitened_.col(j);
-    }
+  ConstMatrix basis() const {
+    const Index n = whitened_.rows();
+    return {whitened_.data() + n * targets_, n, whitened_.cols() - targets_, 1, n};
+  }
+
+  void remove_trend(Index p) {
+    const Index t = targets_, n = whitened_.rows();
+    const Matrix all = view_of(whitened_).transposed();
+    const Scratch storage(p * (2 * t + 2 * p + n) + t);
+    const Matrix cross(storage.data(), t + p, p), coefficients(cross.at(t + p), p, t);
+    const Matrix root(coefficients.at(p), p, p), orthonormal(root.at(p), p, n);
+    double* lowered = orthonormal.at(p);  // the residuals give their own misfit, more accurately
+    std::fill_n(lowered, t, 0.0);
+    multiply(all, basis(), cross, Update::kSet);
+    const double restriction = estimate_trend(cross.middle_rows(t, p), cross.middle_rows(0, t),
+                                              coefficients, root, lowered);
+    if (restricted_) logdet += restriction;
+    multiply(coefficients.transposed(), basis().transposed(), all.middle_rows(0, t),
+             Update::kSubtract);
+    multiply(root.transposed(), basis().transposed(), orthonormal, Update::kSet);
+    copy(orthonormal, all.middle_rows(t, p));
   }
 
   // Adds V^T P V to one triangle, where V = dK alpha, and P is K^-1 less the trend's share. Half of
@@ -82,13 +82,17 @@ class DenseRegression final : public Regression {
     dense::derivative_products(factor_, points_, alpha, v);
     products.col(v.cols - 1) *= noise_;
     factor_.solve(v, Solve::kLower);
-    for (Index j = 0; j < v.cols; ++j) remove_trend(v.at(0, j), whitened_.cols() - targets_);
+    const ConstMatrix h = basis();
+    const Scratch storage(v.cols * h.cols);
+    const Matrix along(storage.data(), v.cols, h.cols);
+    multiply(v.transposed(), h, along, Update::kSet);
+    multiply(along, h.transposed(), v.transposed(), Update::kSubtract);
     multiply(v.transposed(), v, view_of(total).transposed(), Update::kAdd, 0);
   }
 
   bool restricted_;
   Index targets_;
-  double noise_, logdet_;
+  double noise_;
   Points points_;
   Cholesky factor_;
   Columns whitened_;  // the residuals, and then an orthonormal basis of the trend

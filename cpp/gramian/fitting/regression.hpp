@@ -11,12 +11,12 @@ namespace gramian::fitting {
 // Generalised least squares for t targets, of which target j has the covariance scales[j] K.
 struct Regression {
   virtual ~Regression() = default;
-  virtual double log_likelihood(const Vector& scales) const = 0;
   // By the logarithm of each of the kernel's parameters, and lastly by that of the noise.
   virtual Derivatives derivatives(const Vector& scales) const = 0;
 
   Vector misfit;       // (t,): r^T K^-1 r for each target's residual r
   double degrees = 0;  // the number of observations that the likelihood counts, for each target
+  double logdet = 0;   // of their covariance; infinite if it rules the data out
 };
 
 using RegressionPointer = std::unique_ptr<Regression>;
@@ -33,9 +33,6 @@ struct DenseProblem {
   double jitter_floor;
   bool restricted;
 };
-
-// The curvature is estimated from at most this many targets.
-constexpr Index kInformants = 3;
 
 RegressionPointer regress_densely(const DenseProblem& problem, const Vector& values);
 

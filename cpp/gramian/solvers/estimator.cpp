@@ -1,12 +1,11 @@
 #include "gramian/solvers/estimator.hpp"
 
-#include <cmath>
-
 #include "gramian/kernels/gram.hpp"
 #include "gramian/linalg/product.hpp"
 #include "gramian/runtime/float_mode.hpp"
 #include "gramian/runtime/parallel.hpp"
 #include "gramian/solvers/dense.hpp"
+#include "gramian/solvers/trend.hpp"
 
 namespace gramian::estimator {
 
@@ -27,7 +26,8 @@ double solve(const Cholesky& factor, ConstMatrix y, Matrix alpha) {
   factor.solve(alpha, Solve::kLower);
   const double misfit = dot(alpha.data, alpha.data, y.rows * y.cols);
   factor.solve(alpha, Solve::kUpper);
-  return -(misfit + y.cols * (factor.logdet() + y.rows * std::log(2 * kPi))) / 2;
+  const auto targets = static_cast<double>(y.cols);  // which count as one long vector
+  return log_density(1, &misfit, nullptr, targets * y.rows, targets * factor.logdet());
 }
 
 void explained(const Cholesky& factor, ConstMatrix cross, double* out) {

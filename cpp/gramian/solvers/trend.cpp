@@ -64,6 +64,16 @@ double estimate_trend(ConstMatrix g, ConstMatrix cross, Matrix coefficients, Mat
   return factor.logdet();
 }
 
+double log_density(Index t, const double* misfit, const double* scales, double degrees,
+                   double logdet) {
+  double total = 0;
+  for (Index j = 0; j < t; ++j) {
+    const double scale = scales != nullptr ? scales[j] : 1;
+    total -= (misfit[j] / scale + degrees * (std::log(scale) + std::log(2 * kPi)) + logdet) / 2;
+  }
+  return total;
+}
+
 void add_trend(const TrendEstimate& trend, ConstMatrix smoothed, ConstMatrix h, Matrix means,
                double* variances) {
   const Index p = h.cols, t = means.cols;

@@ -1,4 +1,4 @@
-// The arithmetic of a trend, which is the same whichever solver factors K. H is its basis.
+// The arithmetic of a regression that is the same whichever solver factors K. H is a trend's basis.
 #pragma once
 
 #include "gramian/linalg/views.hpp"
@@ -15,6 +15,11 @@ Index orthonormalise(ConstMatrix columns, const double* sizes, Matrix mix);
 // arbitrary signs. Lowers misfit (t,) from y^T K^-1 y to the residual's, and returns log det g.
 double estimate_trend(ConstMatrix g, ConstMatrix cross, Matrix coefficients, Matrix root,
                       double* misfit);
+
+// The joint log density of t normal vectors with `degrees` entries, from misfit (t,) = r^T K^-1 r.
+// Vector j has the covariance scales[j] K, or K if `scales` is null.
+double log_density(Index t, const double* misfit, const double* scales, double degrees,
+                   double logdet);
 
 struct TrendEstimate {
   ConstMatrix ordinary;    // (p, t): the coefficients that were taken out of y beforehand

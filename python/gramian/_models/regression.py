@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import _checks, _memory
 from .._isa import core
+from .._kernels import Kernel
 from .._matrices import product
 from .._solvers import Factor, Problem
 from .._solvers.blocks import Connection
@@ -68,7 +69,7 @@ class Regression:
         self.misfit = factor.squares
         if design.basis is None:
             return
-        if certain := self._certain():
+        if certain := certain_points(factor.kernel, factor.noise, design.problem):
             self.pins = [i for i in certain if design.problem.B[i, design.targets :].any()]
         estimate = self._pin() if self.pins else core.estimate_trend(factor.squares, factor.cross)
         self.correction, self.root, self.misfit, self._trend_logdet = estimate
@@ -112,28 +113,23 @@ class Regression:
         t = self.design.targets
         return M[:, :t] - product(M[:, t:], self.correction) if M.shape[1] > t else M
 
-    def degrees(self, restricted: bool) -> int:
-        """The number of observations that the likelihood counts, for each target."""
-        problem = self.design.problem
-        return len(problem.X) - len(self._certain()) - restricted * (problem.shared - self._pinned)
+    def degrees_and_logdet(self, restricted: bool) -> tuple[int, float]:
+        """How many observations the likelihood counts for each target, and their log determinant.
 
-    def _certain(self) -> list[int]:
-        """The points of no variance at all, such as a Linear kernel's origin. Solvers skip them."""
+        That is infinite if the model rules the data out.
+        """
         factor, problem = self.factor, self.design.problem
-        if factor.noise > 0 or all(leaf._never_zero for leaf in factor.kernel._leaves()):
-            return []
-        return list(np.flatnonzero(factor.prior_variance(problem.X) + problem.y_var == 0))
+        certain = certain_points(factor.kernel, factor.noise, problem)
+        degrees = len(problem.X) - len(certain) - restricted * (problem.shared - self._pinned)
+        if certain:
+            allowed = _ROUNDING * np.abs(self.design.data.Y).max(axis=0) if self.pins else 0.0
+            if (np.abs(self.residual(problem.B[certain])) > allowed).any():
+                return degrees, math.inf
+        return degrees, factor.logdet + restricted * self._trend_logdet
 
     def log_likelihood(self, scales: Array | None = None, restricted: bool = False) -> float:
         """Summed over targets; if `restricted`, of what is left of y once any trend is removed."""
-        if certain := self._certain():
-            allowed = _ROUNDING * np.abs(self.design.data.Y).max(axis=0) if self.pins else 0.0
-            if (np.abs(self.residual(self.design.problem.B[certain])) > allowed).any():
-                return -math.inf
-        n = self.degrees(restricted)
-        each = self.factor.logdet + restricted * self._trend_logdet + n * math.log(2 * math.pi)
-        own = self.misfit if scales is None else self.misfit / scales + n * np.log(scales)
-        return 0.0 - (math.fsum(own.tolist()) + self.design.targets * each) / 2  # never -0.0
+        return core.log_density(self.misfit, scales, *self.degrees_and_logdet(restricted))
 
     def gradient(self, scales: Array | None = None, restricted: bool = False) -> Array:
         """Of `log_likelihood`, as `Factor.gradient` orders it."""
@@ -183,6 +179,14 @@ class Regression:
             return np.empty((len(Q), 0))
         smoothed = self.factor.predict(Q, False, self.factor.kernel)[0]
         return product(self.design.basis.rows(Q) - smoothed[:, self.design.targets :], self.root)
+
+
+def certain_points(kernel: Kernel, noise: float, problem: Problem) -> list[int]:
+    """The points of no variance at all, such as a Linear kernel's origin. Solvers skip them."""
+    if noise > 0 or all(leaf._never_zero for leaf in kernel._leaves()):
+        return []
+    variances = kernel._compiled(problem.X.shape[1]).diagonal(problem.X)
+    return list(np.flatnonzero(variances + problem.y_var == 0))
 
 
 def _least_squares(H: Array, Y: Array, weights: Array | None, orthonormal: bool) -> Array:

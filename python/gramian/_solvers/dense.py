@@ -74,9 +74,6 @@ class DenseFactor(Factor):
     def gradient(self, mix: Mix, weight: float) -> Array:
         return core.dense_gradient(self.cholesky, self._points, mix(self.solved()), weight)
 
-    def derivative_products(self, v: Array) -> Array:
-        return core.dense_derivative_products(self.cholesky, self._points, v)
-
     def inverse_diagonal(self) -> Array:
         return core.dense_inverse_diagonal(self.cholesky)
 

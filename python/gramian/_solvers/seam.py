@@ -163,8 +163,8 @@ class Factor(ABC):
         """By each query, of k*ᵀK⁻¹B (m, d, c) and -k*ᵀK⁻¹k* (m, d), if k* need not be formed."""
         return None
 
-    def derivative_products(self, v: Array) -> Array | None:
-        """dK v for v (n,), with a column for each entry of `gradient`."""
+    def information(self, mix: Mix) -> Array | None:
+        """The average information of the residuals mix(B), by the logarithm of each entry."""
         return None
 
     def draw(self, Q: Array, count: int, rng: np.random.Generator) -> Array | None:

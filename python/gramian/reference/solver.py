@@ -79,8 +79,14 @@ class TextbookFactor(Factor):
         W = alpha @ alpha.T - weight * self.solve(np.eye(len(alpha)))
         return np.array([(W * dK).sum() / 2 for dK in self._derivatives()])
 
-    def derivative_products(self, v: Array) -> Array:
-        return np.stack([dK @ v for dK in self._derivatives()], axis=1)
+    def information(self, mix: Mix) -> Array:
+        """½ Σ VᵀPV over the targets, where V = dK α, and P is K⁻¹ less the trend's share."""
+        B, inverse = self.problem.B, self.solve(np.eye(len(self.problem.X)))
+        H = B[:, B.shape[1] - self.problem.shared :]
+        P = inverse - inverse @ H @ np.linalg.pinv(H.T @ inverse @ H) @ H.T @ inverse
+        V = np.stack([dK @ mix(self.solved()) for dK in self._derivatives()], axis=2)
+        V[..., -1] *= self.noise
+        return np.asarray(np.tensordot(V, np.tensordot(P, V, 1), ((0, 1), (0, 1))) / 2)
 
     def _derivatives(self) -> list[Array]:
         X = self.problem.X

@@ -6,7 +6,16 @@ import numpy as np
 
 from harness import Job
 
-from .recipes import KERNELS, augmented, points, scales, scipy_rbf, sklearn_kernel
+from .recipes import (
+    KERNELS,
+    ON_A_LINE,
+    ONLY_IN_TINYGP,
+    augmented,
+    points,
+    scales,
+    scipy_rbf,
+    sklearn_kernel,
+)
 
 
 def corner(K):
@@ -81,7 +90,9 @@ def gram_tinygp(X, kind):
 
 
 def gram_job(n, d, kind="RBF", target=0.95):
-    contenders = {"gramian": gram_gramian, "scikit-learn": gram_sklearn}
+    contenders = {"gramian": gram_gramian}
+    if kind not in ONLY_IN_TINYGP:
+        contenders["scikit-learn"] = gram_sklearn
     if kind == "RBF":
         contenders |= {"NumPy": gram_numpy, "SciPy": gram_scipy, "PyTorch": gram_torch}
     if d <= 8:
@@ -267,7 +278,7 @@ JOBS = [
     gram_job(8000, 1),
     gram_job(1501, 200, "linear"),
     *(
-        gram_job(1201, 1 if kind in ("periodic", "composite") else 5, kind)
+        gram_job(1201, 1 if kind in ON_A_LINE else 3 if kind == "spherical" else 5, kind)
         for kind in list(KERNELS)[1:]
     ),
     *(

@@ -1,6 +1,6 @@
 """The other calls of a dense model with an RBF kernel, against direct BLAS and LAPACK."""
 
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -16,6 +16,8 @@ def gramian(call, X, y, Q, lengths):
     gp = gm.GP(1.0 * gm.RBF(lengths), NOISE, "constant" if "kriging" in call else None)
     post, theta, rng = gp.condition(X, y), gp.theta, np.random.default_rng(0)
 
+    function = post.sample_functions(1, rng) if "function" in call else None
+
     def parts(result, *names):
         return tuple([getattr(result, name) for name in names])
 
@@ -24,6 +26,7 @@ def gramian(call, X, y, Q, lengths):
         "predict_gradient": lambda: parts(post.predict_gradient(Q), "d_mean", "d_var"),
         "covariance": partial(post.covariance, Q),
         "ten draws": partial(post.sample, Q, 10, rng),
+        "a sampled function": lambda: function(Q),
         "loo": lambda: parts(post.loo(), "mean", "var"),
         "explain": lambda: parts(post.explain(Q), "weights", "explained", "residual", "noise"),
         "likelihood at a new theta": lambda: gp.with_theta(theta).log_likelihood(X, y),
@@ -91,6 +94,23 @@ class Direct(Lapack):
         z = self.rng.standard_normal((10, len(C)))
         return self.blas.dtrmm(1.0, root, z.T, lower=True).T + self.times(K, self.alpha)
 
+    @cached_property
+    def waves(self):
+        """2048 random cosines, which is as many features as gramian's default has."""
+        frequencies = self.rng.standard_normal((2048, self.Z.shape[1]))
+        phases, weights = self.rng.uniform(0, 7, 2048), self.rng.standard_normal(2048) / 32
+        seen = np.cos(self.Z @ frequencies.T + phases) @ weights
+        seen += np.sqrt(NOISE) * self.rng.standard_normal(len(seen))
+        beta = self.lapack.dpotrs(self.L, self.y - seen, lower=True)[0]
+        return (frequencies * self.inverse).T.copy(), phases, weights, beta
+
+    def a_sampled_function(self):
+        frequencies, phases, weights, beta = self.waves
+        angles = np.einsum("md,dw->mw", self.Q, frequencies) + phases
+        return np.einsum("mw,w->m", np.cos(angles, out=angles), weights) + self.times(
+            self.cross(), beta
+        )
+
     def loo(self):
         inverse = self.lapack.dtrtri(self.L, lower=True)[0]
         var = 1 / np.einsum("ij,ij->j", inverse, inverse)
@@ -138,12 +158,15 @@ def scipy(call, *inputs):
 
 def job(call, n, d, m=None):
     # Different draws can only agree in distribution, so their spread is what is compared.
-    digest = {"digest": np.std, "tolerance": 0.1} if call == "ten draws" else {}
+    compared = {
+        "ten draws": {"digest": np.std, "tolerance": 0.1},
+        "a sampled function": {"error": None},
+    }
     return Job(
         f"{call}, n = {n}, d = {d}" + (f", m = {m}" if m else ""),
         partial(data, n, d, m or 0),
         {"gramian": partial(gramian, call), "SciPy": partial(scipy, call)},
-        **digest,
+        **compared.get(call, {}),
     )
 
 
@@ -159,6 +182,8 @@ JOBS = [
     job("ten draws", 13, 2, 17),
     job("ten draws", 101, 4, 97),
     job("ten draws", 1003, 6, 997),
+    job("a sampled function", 101, 4, 1),
+    job("a sampled function", 401, 4, 3001),
     job("loo", 13, 2),
     job("loo", 101, 4),
     job("loo", 2003, 6),

@@ -144,6 +144,9 @@ class GPy:
         kernel = GPy.kern.RBF(len(lengths), 1.0, lengths, ARD=True)
         self.model = lambda X, y: GPy.models.GPRegression(X, y[:, None], kernel, noise_var=NOISE)
 
+    def condition(self, X, y):
+        return self.model(X, y).predict_noiseless
+
     def gradient(self, X, y):
         model = self.model(X, y)
         start = model.param_array.copy()
@@ -167,6 +170,26 @@ class GPyTorch:
         self.likelihood = gpytorch.likelihoods.GaussianLikelihood().double()
         self.kernel.outputscale, self.likelihood.noise = map(torch.tensor, np.array([1, NOISE]))
         self.kernel.base_kernel.lengthscale = torch.tensor(lengths)
+
+    def condition(self, X, y):
+        torch, gpytorch = self.torch, self.gpytorch
+
+        class Model(gpytorch.models.ExactGP):
+            def forward(self, X):
+                return gpytorch.distributions.MultivariateNormal(
+                    X.new_zeros(len(X)), self.kernel(X)
+                )
+
+        model = Model(torch.from_numpy(X), torch.from_numpy(y), self.likelihood)
+        model.kernel = self.kernel
+        model.eval()
+
+        def predict(Q):
+            with torch.no_grad(), gpytorch.settings.fast_computations(False, False, False):
+                p = model(torch.from_numpy(Q))
+                return p.mean.numpy(), p.variance.numpy()
+
+        return predict
 
     def gradient(self, X, y):
         torch, gpytorch, kernel = self.torch, self.gpytorch, self.kernel
@@ -197,6 +220,22 @@ class Tinygp:
         import tinygp
 
         self.tinygp, self.theta = tinygp, self.jax.numpy.log(np.r_[1, lengths, NOISE])
+        self.factor, self.solve = self.jax.jit(self._factor), self.jax.jit(self._solve)
+
+    def _factor(self, X, y):
+        Z = X * self.jax.numpy.exp(-self.theta[1:-1])
+        gp = self.tinygp.GaussianProcess(self.tinygp.kernels.ExpSquared(), Z, diag=NOISE)
+        return gp, gp.solver.solve_triangular(y)
+
+    def _solve(self, gp, white, Q):
+        """Its own `predict` would solve for y again in every call."""
+        W = Q * self.jax.numpy.exp(-self.theta[1:-1])
+        V = gp.solver.solve_triangular(gp.kernel(gp.X, W))
+        return white @ V, 1 - (V * V).sum(axis=0)
+
+    def condition(self, X, y):
+        factored = self.factor(X, y)
+        return lambda Q: self.jax.device_get(self.solve(*factored, Q))
 
     def gradient(self, X, y):
         jax, tinygp = self.jax, self.tinygp
@@ -223,7 +262,7 @@ LIBRARIES = {
     "tinygp": Tinygp,
     "mirror": partial(Gramian, mirror=True),
 }
-PREDICTORS = ["gramian", "SciPy", "PyTorch", "scikit-learn", "mirror"]
+PREDICTORS = ["gramian", "SciPy", "PyTorch", "scikit-learn", "mirror", "GPy", "GPyTorch", "tinygp"]
 DIFFERENTIATORS = ["gramian", "SciPy", "scikit-learn", "GPy", "GPyTorch", "tinygp"]
 
 
@@ -251,6 +290,8 @@ def job(label, task, n, d, target=0.95, **sizes):
         names = [name for name in names if name not in ("mirror", "scikit-learn", "tinygp")]
     elif n > 500:
         names = [name for name in names if name != "mirror"]
+    if "targets" in sizes or sizes.get("m", 0) > 10_000:  # nor are these written for such jobs
+        names = [name for name in names if name not in ("GPy", "GPyTorch", "tinygp")]
     contenders = {name: partial(task, LIBRARIES[name]) for name in names}
     inputs = partial(data, n, d, **sizes)
     # GPy adds 1e-8 to the noise.

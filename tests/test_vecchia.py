@@ -1,6 +1,7 @@
 """The Vecchia solver where it is an approximation. Its exact limit is in test_solvers.py."""
 
 import pickle
+import zlib
 
 import numpy as np
 import pytest
@@ -77,6 +78,24 @@ def test_a_search_that_stops_early_still_finds_near_and_earlier_points(rng):
     assert (found < limits[:, None]).all()
     distances = np.linalg.norm(Z[found] - Z[limits, None], axis=-1)
     assert distances.mean() < 1.02 * np.sort(D, axis=1)[:, :10].mean()
+
+
+def test_searches_stop_where_saved_models_expect_them_to():
+    """A file holds no neighbours, so these checksums are part of format 1."""
+    Z = np.random.RandomState(0).random_sample((20000, 20))
+    tree = core.NeighborTree(Z, 0)
+    places = tree.places()
+    found = places, tree.nearest(Z[:300], 10, places[:300]), tree.nearest(1 - Z[:300], 20, None)
+    assert [zlib.crc32(each.astype("<i8").tobytes()) for each in found] == [
+        1437297997,
+        195949499,
+        1785050720,
+    ]
+
+
+def test_steps_that_round_to_the_same_float_tie():
+    Z = np.array([[1 + 2.0**-24], [-1]])
+    assert core.NeighborTree(Z, 2).nearest(np.zeros((1, 1)), 1, None).tolist() == [[0]]
 
 
 @pytest.mark.usefixtures("small_blocks")

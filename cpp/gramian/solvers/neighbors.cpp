@@ -11,13 +11,13 @@
 namespace gramian {
 namespace {
 
-// The square of a step rounded to 24 bits is exact, so fusing it into a sum changes nothing. Steps
+// The square of a step rounded as a float is exact, so fusing it into a sum changes nothing. Steps
 // on a grid that differ only by rounding also become equal, whatever their unit.
 GRAMIAN_INLINE double square(double step) {
   constexpr std::uint64_t kLastKept = std::uint64_t{1} << 29;
   std::uint64_t bits = 0;
   std::memcpy(&bits, &step, sizeof bits);
-  bits = (bits + kLastKept / 2) & ~(kLastKept - 1);
+  bits = (bits + kLastKept / 2 - 1 + (bits / kLastKept & 1)) & ~(kLastKept - 1);
   std::memcpy(&step, &bits, sizeof bits);
   return step * step;
 }
@@ -104,7 +104,8 @@ class NeighborTree::Ordering {
       count += static_cast<Index>(bounds[leaf - span.begin] < leaves_[leaf].gap) |
                (leaf == taken_leaf_ ? 1 : 0);
     }
-    for (Index k = 0; k < count; ++k) visit_leaf(near[k]);
+    if (taken_leaf_ >= span.end) std::reverse(near, near + count);
+    for (Index k = 0; k < count && budget_ > 0; ++k) visit_leaf(near[k]);
     double widest = leaves_[best].gap;
     for (Index leaf = best + 1; leaf < span.end; ++leaf) {
       best = widest < leaves_[leaf].gap ? leaf : best;
@@ -163,7 +164,7 @@ NeighborTree::NeighborTree(ConstMatrix points, Index first)
   note_earliest(root());
   for (Index slot = 0; slot < size_; ++slot) order_[place_[slot]] = index_[slot];
   const Index least = std::max(first, 4 * kLeaf), half = size_ / 2;
-  if (half <= least) return;
+  if (half <= least || may_stop_early()) return;
   const Buffer storage(half * dimension_);
   const Matrix earlier(storage.data(), half, dimension_);
   for (Index place = 0; place < half; ++place)

@@ -14,8 +14,9 @@ constexpr Index kNobody = -1;
 
 // A k-d tree over points in an order. Its answers are the same on every machine: distances are
 // rounded alike with and without FMA, and ties go to the earlier point. They are exact unless a
-// search meets more than 16384 points, as it can beyond some ten dimensions; it then stops, which
-// keeps the cost at O(n log n) and the answers near.
+// search meets more than 16384 points, as it can in many dimensions; it then stops, which
+// keeps the cost at O(n log n) and the answers near. Saved models hold no neighbours, so where a
+// search stops, and hence its path, is part of the file format.
 class NeighborTree {
  public:
   // Points before `first` keep their places; the rest follow in max-min order. Coordinates must
@@ -52,6 +53,8 @@ class NeighborTree {
   class Search;
 
   Span root() const { return {0, 0, ceil_div(size_, kLeaf)}; }
+  // If so, a search takes no shortcut, since each would change the leaves that it gets to.
+  bool may_stop_early() const { return root().end > kMostLeaves && dimension_ > 3; }
   Index box_stride() const { return root().end + kTwig; }
   void split(ConstMatrix points, Span span);
   Index note_earliest(Span span);

@@ -20,6 +20,7 @@ class NeighborTree::Search {
   Index run(const NeighborTree& tree, const double* point, Index limit, Index* out) {
     tree_ = &tree, point_ = point, limit_ = limit, found_ = sorted_ = 0;
     budget_ = kMostLeaves + wanted_;
+    plain_ = tree.may_stop_early();
     worst_ = {kInfinity, 0};
     visit(tree.root());
     if (found_ > sorted_) sort();
@@ -41,7 +42,8 @@ class NeighborTree::Search {
   bool promises(Candidate bound) const { return bound.place < limit_ && bound < worst_; }
 
   void visit(Span span) {
-    if (span.is_twig()) return visit_twig(span);
+    if (span.is_twig() && !plain_) return visit_twig(span);
+    if (span.is_leaf()) return visit_leaf(span.begin);
     const auto bound = [&](Span child) {
       return Candidate{tree_->box_distance(point_, child.node), tree_->earliest_[child.node]};
     };
@@ -91,6 +93,7 @@ class NeighborTree::Search {
       top += static_cast<Index>(distances[k] <= reach) & (places[k] < limit ? 1 : 0);
     }
     found_ = top - pile_.data();
+    if (plain_ && sorted_ > 0) return insert(sorted_, found_);
     if (found_ >= (sorted_ > 0 ? full_ : wanted_) && found_ > sorted_) sort();
   }
 
@@ -111,17 +114,23 @@ class NeighborTree::Search {
     std::fill_n(ends, buckets + 1, 0);
     for (Index k = 0; k < count; ++k) ++ends[bucket(k) + 1];
     std::partial_sum(ends, ends + buckets + 1, ends);
-    found_ = sorted_ = std::min(count, wanted_);
-    const Index hopeful = *std::lower_bound(ends, ends + buckets + 1, found_);
+    const Index hopeful = *std::lower_bound(ends, ends + buckets + 1, std::min(count, wanted_));
     Candidate* dealt = spare_.data();
     for (Index k = 0; k < count; ++k) dealt[ends[bucket(k)]++] = pile[k];
-    for (Index i = 1; i < hopeful; ++i) {
-      const Candidate candidate = dealt[i];
-      Index k = i;
-      for (; k > 0 && candidate < dealt[k - 1]; --k) dealt[k] = dealt[k - 1];
-      dealt[k] = candidate;
-    }
     pile_.swap(spare_);
+    insert(1, hopeful);
+  }
+
+  // Moves these candidates in among those before them, which are in order, and keeps the best.
+  void insert(Index first, Index end) {
+    Candidate* pile = pile_.data();
+    for (Index i = first; i < end; ++i) {
+      const Candidate candidate = pile[i];
+      Index k = i;
+      for (; k > 0 && candidate < pile[k - 1]; --k) pile[k] = pile[k - 1];
+      pile[k] = candidate;
+    }
+    found_ = sorted_ = std::min(end, wanted_);
     if (found_ == wanted_) worst_ = pile_[found_ - 1];
   }
 
@@ -131,6 +140,7 @@ class NeighborTree::Search {
   Candidate worst_{};
   const NeighborTree* tree_ = nullptr;
   const double* point_ = nullptr;
+  bool plain_ = false;  // whether it goes leaf by leaf, and sorts after each
   Index limit_ = 0, found_ = 0, sorted_ = 0, budget_ = 0;
 };
 

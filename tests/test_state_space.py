@@ -191,6 +191,18 @@ def test_variances_before_repeated_points_keep_their_digits_with_little_noise():
     assert_allclose(post.predict(Q).var, wanted, rtol=0, atol=1e-12)
 
 
+@pytest.mark.parametrize("kernel", [gm.Cosine(1.3), gm.SHO(1.3, 1e12), gm.SHO(0.03, 1e9)])
+@pytest.mark.parametrize("n", [100, 6000])
+def test_an_undamped_covariance_keeps_its_digits_before_the_first_points(kernel, n, rng):
+    t = np.sort(rng.random(n))
+    Q = np.r_[np.linspace(-0.1, t[0], 10), np.linspace(t[0], t[3], 10), 0.5]
+    ours = gm.GP(kernel, 0, solver=gm.StateSpace()).condition(t)
+    np.linalg.cholesky(ours.covariance(Q))
+    if n == 100:
+        dense = gm.GP(kernel, 0, solver=gm.Dense()).condition(t)
+        assert_allclose(ours.covariance(Q, Q), dense.covariance(Q, Q), rtol=0, atol=1e-13)
+
+
 def test_quiet_chunks_that_forget_their_start_mix_with_those_that_do_not(rng):
     """A Markov process has a closed form, and a run of ignored points keeps its memory."""
     n = 9000
@@ -279,6 +291,8 @@ def test_a_model_of_few_points_draws_at_very_many(n):
         (gm.Matern() ** 6, 0.1, (400, 1), gm.Dense),
         (gm.Matern(nu=0.5) ** 2**30, 0.1, (400, 1), gm.Dense),
         (1e3 * gm.Matern(), 0, (400, 1), gm.StateSpace),
+        (gm.Matern() + gm.SHO(quality=1e3), 0, (400, 1), gm.StateSpace),
+        (gm.Matern() + gm.SHO(quality=1e5), 0, (400, 1), gm.Dense),
         (1e3 * gm.Matern() * gm.Cosine(), 9e-6, (400, 1), gm.Dense),
         (1e3 * gm.Matern() * gm.Cosine(), 2e-5, (400, 1), gm.StateSpace),
     ],

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._kernels import Cosine, Kernel
+from .._kernels import SHO, Cosine, Kernel
 from .._types import Array
 from .dense import Dense, DenseFactor
 from .seam import Factor, Plan, Problem, Solver
@@ -19,6 +19,8 @@ FEWEST_POINTS = 64
 LEAST_NOISE = 1e-8
 #: ...and the dense solver is taken, up to this many points.
 AFFORDABLE_POINTS = 5000
+#: An oscillator of a higher quality than this is as delicate as a cosine.
+MOST_QUALITY = 1e4
 
 _DENSE, _STATE_SPACE = Dense(), StateSpace()
 
@@ -75,4 +77,8 @@ def _is_delicate(kernel: Kernel, variance: float, problem: Problem, noise: float
     if noise > LEAST_NOISE * variance or len(problem.X) > AFFORDABLE_POINTS:
         return False
     quiet = noise + problem.y_var.min() < LEAST_NOISE * variance
-    return variance == 0 or (quiet and any(isinstance(k, Cosine) for k in kernel._leaves()))
+    return variance == 0 or (quiet and any(map(_is_undamped, kernel._leaves())))
+
+
+def _is_undamped(leaf: Kernel) -> bool:
+    return isinstance(leaf, Cosine) or (isinstance(leaf, SHO) and leaf.quality > MOST_QUALITY)

@@ -83,7 +83,7 @@ void Smoother::Batch::means(Matrix out) const {
 // P h = (A P A^T + Q) h, from the last point's P.
 void Smoother::Batch::add_past() {
   const Vecs moved(d_ * count_);
-  apply_symmetric(smoother_.covariance_, back_, behind_);
+  apply_triangle(smoother_.covariance_, Side::kBoth, back_, behind_);
   apply(hither_, false, behind_, moved);
   for (Index k = 0; k < d_ * count_; ++k) ahead_[k] = ahead_[k] + moved[k];
 }
@@ -92,7 +92,12 @@ void Smoother::Batch::inform() {
   add_past();
   apply(onward_, false, ahead_, forth_);
   const Vecs informed(d_ * count_);
-  apply_symmetric(smoother_.information_, forth_, informed);
+  if (smoother_.chain_.quiet()) {
+    apply_triangle(smoother_.information_, Side::kUpper, forth_, behind_);
+    apply_triangle(smoother_.information_, Side::kLower, behind_, informed);
+  } else {
+    apply_triangle(smoother_.information_, Side::kBoth, forth_, informed);
+  }
   apply(onward_, true, informed, behind_);
   for (Index k = 0; k < d_ * count_; ++k) behind_[k] = h_[k] - behind_[k];
 }
@@ -119,7 +124,7 @@ void Smoother::Batch::apply(const Vecs& a, bool transposed, const Vecs& x, const
   }
 }
 
-void Smoother::Batch::apply_symmetric(Index place, const Vecs& x, const Vecs& out) const {
+void Smoother::Batch::apply_triangle(Index place, Side side, const Vecs& x, const Vecs& out) const {
   const Vecs entries(count_);
   const auto add = [&](Index i, Index k) {
     Vec* to = &out[i * count_];
@@ -129,8 +134,8 @@ void Smoother::Batch::apply_symmetric(Index place, const Vecs& x, const Vecs& ou
   for (Index i = 0; i < d_; ++i) {
     for (Index k = 0; k <= i; ++k) {
       gather(place++, entries.data());
-      add(i, k);
-      if (k < i) add(k, i);
+      if (side != Side::kUpper || k == i) add(i, k);
+      if (side != Side::kLower && k < i) add(k, i);
     }
   }
 }

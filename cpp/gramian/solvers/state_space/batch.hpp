@@ -40,8 +40,9 @@ class Smoother::Batch {
   void gather(Index k, Vec* to) const;
   // out (d, count) = a x or its transpose times x, for a matrix (count, entries) like A.
   void apply(const Vecs& a, bool transposed, const Vecs& x, const Vecs& out) const;
-  // out = S x, for the symmetric matrix at this place in the records.
-  void apply_symmetric(Index place, const Vecs& x, const Vecs& out) const;
+  // out = S x, for the triangle at this place in the records: as it is, transposed, or mirrored.
+  enum class Side { kLower, kUpper, kBoth };
+  void apply_triangle(Index place, Side side, const Vecs& x, const Vecs& out) const;
 
   const Smoother& smoother_;
   const Index d_, size_, count_;  // the last is the number of vectors

@@ -65,6 +65,8 @@ class Group {
     Track before;  // N with the point's own information added
     Track along;   // N k
     Vecs inverse;  // the diagonal of K^-1
+    // Whether a quiet chain is to leave in `before` a lower triangle S, with N = S S^T.
+    bool as_roots = false;
   };
   void inform(Information& out) const;
   // These points' share of the trace of K^-1, for K on a unit diagonal.

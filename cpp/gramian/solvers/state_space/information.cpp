@@ -63,10 +63,10 @@ GRAMIAN_FLATTEN void inform_by_roots(const Shape shape, const Group& g, const Tr
     shape.heads([&](Index j) {
       shape.each([&](Index i) { r[j * d + i] = fnma(w[i], shape.h[j], r[j * d + i]); });
     });
-    for_lower(shape,
-              [&](Index i, Index j) { before[i * d + j] = before[j * d + i] = columns(i, j); });
-    move_all<true>(shape, as[t], r, d, 1);
-    move<true>(shape, as[t], row);
+    if (!out.as_roots) {
+      for_lower(shape,
+                [&](Index i, Index j) { before[i * d + j] = before[j * d + i] = columns(i, j); });
+    }
     shape.each([&](Index c) {
       const Vec square = columns(c, c);
       const Vec inverse = select(square < 1e-200, 0.0, Vec(1.0) / square), scale = sqrt(inverse);
@@ -80,6 +80,8 @@ GRAMIAN_FLATTEN void inform_by_roots(const Shape shape, const Group& g, const Tr
       });
     });
     shape.each([&](Index j) { shape.each([&](Index i) { r[j * d + i] = next[j * d + i]; }); });
+    if (out.as_roots) for_lower(shape, [&](Index i, Index j) { before[i * d + j] = r[i * d + j]; });
+    move_all<true>(shape, as[t], r, d, 1);
   }
   for (Index i = 0; i < d * d; ++i) out.state[i] = r[i];
 }

@@ -101,6 +101,7 @@ Smoother::Smoother(const Chain& chain, const Edges& edges, ConstMatrix b, bool f
     }
     if (!for_variances) return;
     Group::Information information(g.length, d);
+    information.as_roots = true;
     g.inform(edges, information);
     std::vector<Index> lower;
     for (Index k = 0; k < d * d; ++k) {

@@ -33,7 +33,8 @@ class Smoother {
 
   // Interval i lies between the points i - 1 and i. Its record holds the smoothed means and the P
   // of the first, which are zero if there is none, and the pulls, N and gain of the second with
-  // that point's own share in them. Symmetric matrices are lower triangles, row by row.
+  // that point's own share in them. Symmetric matrices are lower triangles, row by row. A quiet
+  // chain has a root of N instead, as the rounding of N itself would swamp a variance.
   double* record(Index interval) const { return table_.data() + interval * stride_; }
   // Carries a state's error from one time to a later one, past the points first ... end - 1.
   void propagator(double from, double to, Index first, Index end, Matrix out) const;

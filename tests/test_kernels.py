@@ -321,6 +321,16 @@ def test_custom_may_change_its_arguments_and_call_gramian(X):
     assert_close(gm.gram(gm.Custom(function), X), gm.gram(gm.RBF(0.5), X), 1e-15)
 
 
+def test_a_posterior_keeps_its_custom_function_when_the_kernel_meets_other_columns(X):
+    kernel = gm.Custom(squared_exponential) * gm.RBF()
+    prior = gm.GP(kernel, gm.Fixed(0.1)).with_theta([0.0])
+    posterior = prior.condition(X, X[:, 0])
+    for d in 1, 5:
+        prior.predict(np.zeros((2, d)))
+    expected = gm.GP(kernel, 0.1).condition(X, X[:, 0])
+    assert_array_equal(posterior.predict_mean(X), expected.predict_mean(X))
+
+
 def test_a_custom_function_need_not_be_hashable():
     class Function:
         __call__ = staticmethod(squared_exponential)

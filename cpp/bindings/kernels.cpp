@@ -8,12 +8,13 @@ namespace {
 // kind, children, parameters, columns, constants
 using TermTuple = std::tuple<std::string, Index, Index, std::vector<Index>, std::vector<double>>;
 
-// The kernel is made and destroyed by Python, so the GIL is held whenever `function` is copied.
-CustomFunction custom(py::function given) {
-  return [function = std::move(given)](ConstMatrix x, ConstMatrix y, Matrix out) {
+// Kernels share the function, so a copy needs no GIL. The last of them is destroyed by Python.
+CustomFunction custom(const py::function& given) {
+  const auto function = std::make_shared<py::function>(given);
+  return [function](ConstMatrix x, ConstMatrix y, Matrix out) {
     const WithGil gil;
     const Array rows = to_array(x);
-    const Array table(function(rows, x.data == y.data ? rows : to_array(y)));
+    const Array table((*function)(rows, x.data == y.data ? rows : to_array(y)));
     require(view(table).rows == out.rows && view(table).cols == out.cols);
     copy(view(table), out);
   };
@@ -98,13 +99,11 @@ py::tuple select(const SharedKernel& kernel, const Array& x /* (n, d) */, Index 
 void bind_kernels(py::module_& module) {
   py::class_<Kernel, SharedKernel>(module, "Kernel", py::module_local())
       .def(py::init(&make_kernel))
-      .def(
-          "with_parameters",
-          [](const Kernel& kernel, const Array& parameters) {
-            require(parameters.size() == kernel.parameter_count());
-            return kernel.with_parameters(parameters.data());
-          },
-          py::keep_alive<0, 1>())
+      .def("with_parameters",
+           [](const Kernel& kernel, const Array& parameters) {
+             require(parameters.size() == kernel.parameter_count());
+             return kernel.with_parameters(parameters.data());
+           })
       .def("gram", gram_matrix)
       .def("diagonal", diagonal)
       .def("diagonal_slopes", slopes_of_diagonal)

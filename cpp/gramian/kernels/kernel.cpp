@@ -19,10 +19,8 @@ Kernel::Kernel(std::vector<Term> structure, std::vector<double> parameters, Inde
 }
 
 std::shared_ptr<Kernel> Kernel::with_parameters(const double* values) const {
-  std::vector<CustomFunction> borrowed(functions_.size());
-  for (std::size_t i = 0; i < borrowed.size(); ++i) borrowed[i] = std::cref(functions_[i]);
   return std::make_shared<Kernel>(structure_, std::vector(values, values + parameter_count()),
-                                  dimension_, std::move(borrowed));
+                                  dimension_, functions_);
 }
 
 NodePointer Kernel::build(std::size_t& term, Index& parameter) {

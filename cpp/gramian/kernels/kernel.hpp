@@ -18,7 +18,7 @@ class Kernel {
   Kernel(std::vector<Term> structure, std::vector<double> parameters, Index dimension,
          std::vector<CustomFunction> functions);
 
-  // The same with other parameters. It borrows this kernel's functions, and must not outlive them.
+  // The same with other parameters.
   std::shared_ptr<Kernel> with_parameters(const double* values) const;
 
   const std::vector<Term>& structure() const { return structure_; }

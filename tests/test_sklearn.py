@@ -267,6 +267,16 @@ def test_gramian_kernels_are_fitted_and_given_back():
     assert pulled.kernel_.length_scale == pytest.approx(0.3, rel=1e-3)
 
 
+@pytest.mark.parametrize("own", [gm.Linear(), gm.Custom(lambda A, B: A @ B.T)])
+def test_a_gramian_kernel_may_have_no_parameters(own):
+    ours = Ours(own, alpha=0.01).fit(X, y)
+    theirs = Theirs(k.DotProduct(0.0, "fixed"), alpha=0.01).fit(X, y)
+    np.testing.assert_allclose(ours.predict(Q, True), theirs.predict(Q, True), atol=1e-9)
+    value, gradient = ours.log_marginal_likelihood([], True)
+    assert value == pytest.approx(theirs.log_marginal_likelihood_value_)
+    assert gradient.shape == (0,)
+
+
 def test_every_form_of_input_gives_the_same_result():
     whole, values = np.rint(5 * X), np.rint(5 * y)
     model = Ours(RBF(3.0) + WhiteKernel(), normalize_y=True)
@@ -329,8 +339,10 @@ def test_bad_input_is_refused():
             Ours().fit(form(np.arange(37).astype("M8[D]")[:, None]), y)
     with pytest.raises(ValueError, match="negative variance at index 1"):
         Ours(alpha=np.r_[1, -np.ones(36)]).fit(X, y)
-    with pytest.raises(TypeError, match="mixes"):
-        Ours(WhiteKernel() + gm.RBF()).fit(X, y)
+    within = type("OwnSum", (k.Sum,), {})(RBF() * gm.RBF(), RBF())
+    for mixed in WhiteKernel() + gm.RBF(), k.Sum(RBF(), gm.RBF()), within:
+        with pytest.raises(TypeError, match="mixes"):
+            Ours(mixed).fit(X, y)
     with pytest.raises(ValueError, match="theta has"):
         model.log_marginal_likelihood([0.0])
     with pytest.raises(ValueError, match="Anisotropic kernel"):

@@ -18,9 +18,7 @@ from ._translation import Translation, translate
 from ._trees import check_size, leaves
 
 _ADVICE = "gramian.GP, with solver=gm.Vecchia() or gm.Inducing(), takes far more points"
-_ENTRIES_AT_ONCE = (
-    2**18
-)  # of k(Q, X), that a called kernel is asked for, so that they stay in cache
+_ENTRIES_AT_ONCE = 2**18  # of k(Q, X) from a called kernel, so that they stay in cache
 
 
 class Solution(NamedTuple):

@@ -21,7 +21,7 @@ from .._types import EPS, Array, ArrayLike
 from ._engines import Engine, Solution, engine_for
 from ._inputs import plain_array, plain_points
 from ._search import OwnSpace, Space, minimise
-from ._trees import Theta, leaves
+from ._trees import Theta
 
 _Base: Any = gaussian_process.GaussianProcessRegressor
 _DEFAULT_ALPHA = 1e-10
@@ -191,8 +191,7 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
 
     def _given_kernel(self) -> Any:
         kernel = _default_kernel() if self.kernel is None else self.kernel
-        parts = () if isinstance(kernel, Kernel) else leaves(kernel)
-        if any(isinstance(part, Kernel) for leaf in parts for part in vars(leaf).values()):
+        if _holds_ours(kernel):
             raise TypeError(
                 "kernel mixes scikit-learn's kernels with gramian's. Use one kind; with gramian's,"
                 " give the noise as alpha, or let gramian.GP(kernel).fit estimate it"
@@ -340,3 +339,9 @@ def _warn_if_swamped(alpha: Array, added: Array) -> None:
             f" {added[i]:.3g} had to be added to it. Raise alpha, or pass normalize_y=True",
             JitterWarning,
         )
+
+
+def _holds_ours(kernel: Any) -> bool:
+    """Whether it is scikit-learn's, with one of gramian's kernels anywhere within it."""
+    parts = vars(kernel).values() if isinstance(kernel, gaussian_process.kernels.Kernel) else ()
+    return any(isinstance(part, Kernel) or _holds_ours(part) for part in parts)

@@ -48,7 +48,9 @@ class Translation:
 
     def parameters_at(self, values: Array) -> Array:
         """Those of `kernel`."""
-        return values[self._sources] ** self._powers if len(self._sources) else np.zeros(1)
+        if not len(self._sources):  # it has none, or is the zero that stands beside pure noise
+            return np.zeros(len(self.kernel._entries()))
+        return np.asarray(values[self._sources] ** self._powers)
 
     def noise_at(self, values: Array) -> float:
         """The variance of the white noise."""

@@ -70,8 +70,8 @@ class NeighborTree {
   std::vector<double> coordinates_;   // (leaves, d, kLeaf)
   std::vector<double> boxes_;         // (nodes, d, 2)
   std::vector<double> leaf_boxes_;    // (d, 2, box_stride())
-  std::vector<Index> earliest_,
-      leaf_earliest_;  // the lowest place below each node, and in each leaf
+  // The lowest place below each node, and in each leaf.
+  std::vector<Index> earliest_, leaf_earliest_;
   // Over the first half of the order, the first quarter, and so on, for searches among those alone.
   std::vector<NeighborTree> coarser_;
 };

@@ -41,8 +41,8 @@ class Smoother {
 
   const Chain& chain_;
   Index columns_, stride_;
-  Index pulls_, covariance_, information_,
-      gain_;  // places in a record, which starts with the means
+  // Places in a record, which starts with the means.
+  Index pulls_, covariance_, information_, gain_;
   Buffer table_;
 };
 

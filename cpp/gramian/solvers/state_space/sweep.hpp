@@ -17,8 +17,8 @@ struct Sweep {
   Breakdown breakdown;  // if there is one, the rest means nothing
   Edges edges;
   double logdet = 0;
-  bool safe_pivots =
-      true;  // whether none is below kSafePivot of its diagonal entry; for a quiet chain
+  // For a quiet chain, whether none is below kSafePivot of its diagonal entry.
+  bool safe_pivots = true;
   std::vector<double> squares;  // (c,)
   std::vector<double> cross;    // (c, shared)
 };

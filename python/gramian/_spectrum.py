@@ -19,7 +19,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ._types import Array, ArrayLike
+from ._types import EPS, Array, ArrayLike
 
 Decay = Literal["exponential", "power", "undetermined"]
 
@@ -102,7 +102,7 @@ class Spectrum:
     rank: int
     n_negative: int
     condition: float
-    _eps: float
+    _eps: float = EPS
 
     @cached_property
     def decay(self) -> Decay:

@@ -127,7 +127,7 @@ def low_rank_prior(
     Its rank may differ on another machine, so it comes with a stream of its own, for which `rng`
     always gives two numbers.
     """
-    seed = rng.bit_generator.random_raw(2) >> 1  # as integers(2**63, size=2) does, but quicker
+    seed = rng.bit_generator.random_raw(2) >> 1  # far quicker than rng.integers
     n, m = len(X), len(Q)
     direct = m**3 / 3 + n * m * (n + m)
     if m < 64 or 2 * n * n * count > direct or not all(k._smooth for k in kernel._leaves()):

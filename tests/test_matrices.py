@@ -230,3 +230,13 @@ def test_selection_stops_at_rounding_level_however_many_points():
     assert_allclose(F @ F.T, gm.gram(kernel, x[::500]), atol=1e-13)
     rough = gm.select_points(1e9 * kernel, x, tol=1e-3)
     assert 1e3 < rough.residual.max() <= 1e6
+
+
+@pytest.mark.parametrize("n", [*range(9, 161, 7), 160, 203])
+@pytest.mark.parametrize("length", [0.1, 0.3, 1.0, 3.0])
+def test_the_factor_of_close_points_in_order_is_backward_stable(n, length):
+    K = gm.gram(gm.RBF(length), np.linspace(0, 3, n))
+    factor = gm.cholesky(K)
+    L = factor.L.astype(np.longdouble)
+    assert factor.jitter <= 1e-12
+    assert np.abs(L @ L.T - K - factor.jitter * np.eye(n)).max() < 2e-15

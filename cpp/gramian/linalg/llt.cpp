@@ -34,7 +34,12 @@ GRAMIAN_FLATTEN Breakdown factor_step(Panels u, Index top, Index i, double* reci
   const Matrix corner(rest + lane, kStep, kStep, 1, kLanes);
   if (const Breakdown pivot = factor_corner<kStep>(corner, reciprocals + i)) return i + *pivot;
   solve_tile<kStep>(left.middle_cols(0, 0), corner, reciprocals + i, 1, diagonal, kLanes);
-  for (Index r = 0; r < kStep; ++r) diagonal[r * (kLanes + 1) + lane] = corner(r, r);
+  // That rounds the corner differently, and what is kept must be what the rest was solved with.
+  GRAMIAN_UNROLL
+  for (Index k = 0; k < kStep * kStep; ++k) {
+    const Index r = k / kStep, c = k % kStep;
+    if (c <= r) diagonal[c * kLanes + lane + r] = corner(r, c);
+  }
   for (Index j = own + kLanes; j < u.cols; j += kLanes) {
     solve_tile<kStep>(left, corner, reciprocals + i, 1, u.at(top, j), kLanes);
   }

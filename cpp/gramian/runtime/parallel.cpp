@@ -5,6 +5,7 @@
 #include <chrono>
 #include <exception>
 #include <memory>
+#include <thread>
 
 #ifndef _WIN32
 #include <pthread.h>
@@ -98,16 +99,16 @@ void work_on(Job& job) {
   state.job = nullptr;
 }
 
-// Keeps a worker awake in case another job follows at once. One that finds it was put aside
-// meanwhile shares its core, and for a while sleeps instead: a scheduler favours a thread that
-// wakes over one that spins or yields.
+// Keeps a worker awake in case another job follows at once, unless other threads want its core. It
+// then sleeps between jobs for a while: a thread that yields may wait a whole time slice, whereas
+// one that is woken goes first.
 void linger(unsigned seen) {
   thread_local Clock::time_point crowded_until;
   const auto start = Clock::now();
   if (start < crowded_until) return;
   auto now = start;
-  for (bool idle = true; idle; now = Clock::now()) {
-    idle = jobs_posted.load() == seen && now < start + kLingerFor;
+  for (; jobs_posted.load() == seen && now < start + kLingerFor; now = Clock::now()) {
+    std::this_thread::yield();
   }
   if (now > start + kPutAside) crowded_until = now + kCrowdedFor;
 }

@@ -44,7 +44,7 @@ class CalledRegression final : public Regression {
   }
   ~CalledRegression() override {
     const WithGil gil;
-    own_.release().dec_ref();
+    Py_DECREF(own_.release().ptr());
   }
 
   Derivatives derivatives(const Vector& scales) const override {

@@ -14,6 +14,8 @@ import gramian as gm
 from catalogue import KERNELS
 
 REFUSALS = (ValueError, TypeError, NotImplementedError)
+# In a statement that raises, or that calls the core or one of its objects.
+OUR_OWN = "raise", "core.", "compiled", "self.objective.", "self._points."
 EXTREMES = [0.0, 1.0, -1.0, 5e-324, 1e-300, 1e-150, 1e150, -1e160, 1e300, 1.7e308, -1.7e308]
 SOLVERS = [None, gm.Dense(), gm.Vecchia(4), gm.Inducing(4)]
 LINE_KERNELS = [gm.Matern(nu=1.5), 2 * gm.SHO() + gm.Matern(nu=0.5), gm.RBF(), gm.Linear() ** 2]
@@ -58,9 +60,7 @@ def attempt(call, *arguments):
         refusal = pytest.ExceptionInfo.from_exception(error)
     last = refusal.traceback[-1]
     assert "gramian" in last.path.parts, refusal.getrepr()
-    assert any(word in str(last.statement) for word in ("raise", "core.", "compiled")), (
-        refusal.getrepr()
-    )
+    assert any(word in str(last.statement) for word in OUR_OWN), refusal.getrepr()
     assert "incompatible function arguments" not in str(refusal.value)
     return None
 

@@ -107,12 +107,11 @@ class Cholesky:
             raise ValueError(
                 f"b has shape {given.shape}, but L has {L.shape}: b must be (n,) or (..., n, c)"
             )
-        if L.ndim == 2 and stack:  # one factor for all: solve for every column at once
+        if L.ndim == 2:  # one factor for all: solve for every column at once
             wide = np.moveaxis(columns, -2, 0)
             flat = wide.reshape(len(L), math.prod(wide.shape[1:]))
             return np.moveaxis(self._solve_columns(L, flat, lower_only).reshape(wide.shape), 0, -2)
-        if stack:
-            L, columns = (np.broadcast_to(a, stack + a.shape[-2:]) for a in (L, columns))
+        L, columns = (np.broadcast_to(a, stack + a.shape[-2:]) for a in (L, columns))
         solved = self._solve_columns(L, columns, lower_only)
         return solved[..., 0] if given.ndim == 1 else solved
 

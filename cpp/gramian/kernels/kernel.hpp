@@ -38,7 +38,7 @@ class Kernel {
   }
   // Adds the sum over rows of weights times the derivatives of the values.
   void pull_back(const Pairs& pairs, double* tape, const double* weights, Sensitivity sums) const {
-    root_->evaluate(pairs, tape, true);
+    record(pairs, tape);
     pull_back_again(pairs, tape, weights, sums);
   }
   // Returns the values, which lie on the tape with all that pull_back_again needs.

@@ -83,16 +83,9 @@ void scale_columns(Panels a, const double* scale) {
   }
 }
 
-// out[j] = column j of a times that of b, both packed.
-void column_dots(Panels a, Panels b, double* out) {
-  for (Index j = 0; j < a.cols; j += kLanes) {
-    double totals[kLanes] = {};
-    for (Index i = 0; i < a.rows; ++i) {
-      const double *left = a.at(i, j), *right = b.at(i, j);
-      for (Index lane = 0; lane < kLanes; ++lane) totals[lane] += left[lane] * right[lane];
-    }
-    std::copy_n(totals, std::min(kLanes, a.cols - j), out + j);
-  }
+// column_dots for packed matrices.
+void panel_dots(Panels a, Panels b, double* out) {
+  for (Index j = 0; j < a.cols; j += kLanes) column_dots(a.panel(j), b.panel(j), out + j);
 }
 
 // Pulls back the packed weights of the columns j... of the view, and adds them to `gradient`.
@@ -242,7 +235,7 @@ void pull_back_rows(const Points& z, ConstMatrix l, Rows rows, Adjoint adjoint, 
       std::fill_n(weights.at(0, k.cols - 1), m * kLanes, 0.0);  // for the spare lanes
       multiply(adjoint.t, v, weights, Update::kSet);
       scale_columns(weights, precision);
-      column_dots(k, weights, explained + at);
+      panel_dots(k, weights, explained + at);
       multiply(adjoint.beta, alpha, weights, Update::kAdd);
       pull_back_strip(slab.view, j, weights, partial.data() + j / slab.strip_width() * count);
     });

@@ -40,3 +40,53 @@ def test_old_files_predict_what_they_did(records, solver, form):
 def test_an_old_fit_keeps_its_report():
     report = gm.load(FOLDER / "dense.npz").fit_report
     assert (report.converged, report.objective) == (True, "ml")
+
+
+def stored(name):
+    return pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+
+
+EXPECTED = stored("expected")
+
+
+def as_stored_and_again(group, name):
+    """The old pickle's object, and that object after a trip through today's pickle."""
+    return stored(group)[name], pickle.loads(pickle.dumps(stored(group)[name]))
+
+
+@pytest.mark.parametrize("name", EXPECTED["functions"])
+def test_old_sampled_functions_are_the_same_functions(name):
+    values, gradients = EXPECTED["functions"][name]
+    for functions in as_stored_and_again("functions", name):
+        np.testing.assert_allclose(functions(EXPECTED["queries"]), values, rtol=1e-9)
+        np.testing.assert_allclose(functions.gradient(EXPECTED["queries"]), gradients, rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", EXPECTED["results"])
+def test_old_results_keep_every_attribute(name):
+    attributes = dict(EXPECTED["results"][name])
+    kind = getattr(gm, attributes.pop("type"))
+    for result in as_stored_and_again("results", name):
+        assert type(result) is kind
+        assert {key: np.asarray(getattr(result, key)).tolist() for key in attributes} == {
+            key: pytest.approx(value, rel=1e-14) if key == "logdet" else value
+            for key, value in attributes.items()
+        }
+
+
+def test_an_old_prediction_gives_its_interval():
+    found = stored("results")["prediction"]
+    np.testing.assert_allclose(
+        found.interval(0.9), scipy.stats.norm.interval(0.9, found.mean, found.std)
+    )
+
+
+@pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
+@pytest.mark.parametrize("name", EXPECTED["estimators"])
+def test_old_estimators_predict_what_they_did(name):
+    for estimator in as_stored_and_again("estimators", name):
+        queries = pd.DataFrame(
+            EXPECTED["queries"], columns=getattr(estimator, "feature_names_in_", None)
+        )
+        found = estimator.predict(queries, return_std=True)
+        np.testing.assert_allclose(found, EXPECTED["estimators"][name], rtol=1e-7)

@@ -17,7 +17,7 @@ from distributed import Client, LocalCluster
 
 import gramian as gm
 from gramian._solvers import Problem
-from gramian._solvers.blocks import MOST_BLOCKS, Blocks, Connection
+from gramian._solvers.distributed import MOST_BLOCKS, Blocks, Connection
 
 WORKERS, ROWS, REPEATS, EMPTY_BLOCKS = 2, 131_072, 3, 512
 LARGE_WORKERS, LARGE_ROWS = 100, 10**8

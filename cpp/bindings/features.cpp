@@ -1,4 +1,4 @@
-#include "gramian/kernels/features.hpp"
+#include "gramian/kernels/spectral/features.hpp"
 
 #include "bindings/support.hpp"
 

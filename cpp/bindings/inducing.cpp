@@ -1,7 +1,7 @@
 #include "gramian/solvers/inducing.hpp"
 
 #include "bindings/support.hpp"
-#include "gramian/kernels/gram.hpp"
+#include "gramian/kernels/gram/gram.hpp"
 #include "gramian/linalg/cholesky.hpp"
 
 // Factors cross as arrays, so that Python can send them to other processes.
@@ -25,8 +25,8 @@ Result zero_gradient(const Kernel& kernel) {
 }
 
 // attempt(jitter) returns the pivot at which it broke down, or None.
-double climb_from(double floor, const py::function& attempt) {
-  return climb({floor}, [&](double jitter) { return attempt(jitter).cast<Breakdown>(); });
+double least_jitter_from(double floor, const py::function& attempt) {
+  return least_jitter({floor}, [&](double jitter) { return attempt(jitter).cast<Breakdown>(); });
 }
 
 py::tuple factor(const Points& z, double ridge) {
@@ -136,7 +136,7 @@ Array covariance(const Points& z, const Array& l /* (m, m) */, const Array& inne
 }  // namespace
 
 void bind_inducing(py::module_& module) {
-  module.def("climb", climb_from);
+  module.def("least_jitter", least_jitter_from);
   module.attr("smallest_eigenvalue") = kSmallestEigenvalue;
   module.def("inducing_factor", factor);
   module.def("inducing_are_independent", are_independent);

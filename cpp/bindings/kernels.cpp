@@ -1,6 +1,6 @@
 #include "bindings/support.hpp"
-#include "gramian/kernels/gram.hpp"
-#include "gramian/kernels/slopes.hpp"
+#include "gramian/kernels/gram/gram.hpp"
+#include "gramian/kernels/gram/slopes.hpp"
 
 namespace gramian::bindings {
 namespace {

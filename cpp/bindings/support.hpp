@@ -8,7 +8,7 @@
 #include <array>
 
 #include "bindings/gil.hpp"
-#include "gramian/kernels/kernel.hpp"
+#include "gramian/kernels/expression/kernel.hpp"
 
 namespace gramian::bindings {
 

@@ -1,4 +1,4 @@
-#include "gramian/solvers/trend.hpp"
+#include "gramian/gls/trend.hpp"
 
 #include "bindings/support.hpp"
 

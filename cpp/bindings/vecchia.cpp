@@ -1,7 +1,7 @@
-#include "gramian/solvers/vecchia.hpp"
+#include "gramian/solvers/vecchia/vecchia.hpp"
 
 #include "bindings/support.hpp"
-#include "gramian/solvers/neighbors.hpp"
+#include "gramian/solvers/vecchia/neighbors.hpp"
 
 namespace gramian::bindings {
 namespace {

@@ -6,6 +6,7 @@ from types import ModuleType
 from ._default import fit
 from ._errors import JitterWarning, NotPositiveDefiniteError
 from ._fitting.report import FitReport
+from ._inference.means import Trend
 from ._kernels import (
     RBF,
     SHO,
@@ -24,17 +25,15 @@ from ._kernels import (
 )
 from ._matrices import Cholesky, Selection, cholesky, gram, select_points, spectrum, sqrt_psd
 from ._models.functions import SampledFunctions
-from ._models.means import Trend
+from ._models.gp import GP
 from ._models.posterior import Posterior
 from ._models.results import Explanation, Prediction, PredictionGradient, TrendEstimate
 from ._parameters import Fixed, Param
-from ._prior import GP
 from ._runtime import get_num_threads, set_num_threads, show_config
 from ._solvers import Dense, Inducing, StateSpace, Vecchia
 from ._spectrum import Spectrum
 from ._storage import load, save
-
-__version__ = "0.1.0"
+from ._version import __version__ as __version__
 
 __all__ = [
     "GP",

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ._inference.observations import observe, required
 from ._kernels import Matern
-from ._models.observations import observe, required
+from ._models.gp import GP
 from ._models.posterior import Posterior
 from ._parameters import LARGEST, SMALLEST
-from ._prior import GP
 from ._solvers import Solver
 from ._types import ArrayLike, Seed
 

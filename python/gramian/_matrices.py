@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _checks, _memory
+from . import _inputs, _memory
 from ._isa import core
 from ._kernels import Kernel, checked_kernel
 from ._spectrum import Spectrum, diagnose
@@ -41,13 +41,13 @@ def gram(kernel: Kernel, X: ArrayLike, Y: ArrayLike | None = None) -> Array:
 
 def checked_pair(kernel: Kernel, X: ArrayLike, Y: ArrayLike | None) -> tuple[Array, Array | None]:
     """The two sets of points of a Gram matrix. Without points, the kernel says how many columns."""
-    rows = _checks.points(X, "X")
+    rows = _inputs.points(X, "X")
     if not len(rows):
         rows = rows.reshape(0, max(rows.shape[1], kernel._fewest_columns()))
     if Y is None:
         return rows, None
-    _checks.column_names(Y, "Y", _checks.column_names(X, "X"))
-    columns = _checks.points(Y, "Y", rows.shape[1] if len(rows) else None, "X")
+    _inputs.column_names(Y, "Y", _inputs.column_names(X, "X"))
+    columns = _inputs.points(Y, "Y", rows.shape[1] if len(rows) else None, "X")
     if len(rows):
         return rows, columns
     d = (columns if len(columns) else rows).shape[1]
@@ -95,7 +95,7 @@ class Cholesky:
         return self._solved(b, lower_only=True)
 
     def _solved(self, b: ArrayLike, lower_only: bool) -> Array:
-        given, L = _checks.floats(b, "b"), self.L
+        given, L = _inputs.floats(b, "b"), self.L
         if L.ndim == 2 and 0 < given.ndim < 3 and len(given) == len(L):
             return self._solve_columns(L, given, lower_only)
         columns = given[:, None] if given.ndim == 1 else given
@@ -146,7 +146,7 @@ def cholesky(K: ArrayLike, max_jitter: float | None = None) -> Cholesky:
     """
     if max_jitter is None and (small := core.cholesky_if_small(K)):
         return Cholesky(*small)
-    array, eps = _checks.matrices(K)
+    array, eps = _inputs.matrices(K)
     _memory.require(array.size, "this Cholesky factor")
     L, jitter = core.cholesky(array, eps, jitter_ceiling(max_jitter, eps), None)
     return Cholesky(L, jitter if jitter.ndim else float(jitter))
@@ -156,7 +156,7 @@ def jitter_ceiling(max_jitter: float | None, eps: float) -> float:
     """The checked `max_jitter`, or its default for a matrix of precision eps."""
     if max_jitter is None:
         return 1e-6 if eps == EPS else 1e-3
-    return _checks.number(max_jitter, "max_jitter", 0, 1)
+    return _inputs.number(max_jitter, "max_jitter", 0, 1)
 
 
 def sqrt_psd(K: ArrayLike, rtol: float | None = None) -> Array:
@@ -182,14 +182,14 @@ def sqrt_psd(K: ArrayLike, rtol: float | None = None) -> Array:
     NotPositiveDefiniteError
         If an eigenvalue is more negative than that.
     """
-    array, eps = _checks.matrices(K)
+    array, eps = _inputs.matrices(K)
     _memory.require(array.size, "this square root")
     return core.sqrt_psd(array, eps, clipping_rtol(rtol, array.shape[-1], eps), 0.0, eigh)
 
 
 def clipping_rtol(rtol: float | None, n: int, eps: float) -> float:
     """The checked `rtol`, or its default for a matrix of n rows and precision eps."""
-    return max(n, 100) * eps if rtol is None else _checks.number(rtol, "rtol", least=0)
+    return max(n, 100) * eps if rtol is None else _inputs.number(rtol, "rtol", least=0)
 
 
 def eigh(K: Array) -> tuple[Array, Array]:
@@ -210,7 +210,7 @@ def spectrum(K: ArrayLike) -> Spectrum:
     -------
     Spectrum
     """
-    array, eps = _checks.matrices(K, stacked=False)
+    array, eps = _inputs.matrices(K, stacked=False)
     _memory.require(2 * array.size, "this spectrum")
     return diagnose(np.linalg.eigvalsh(core.symmetric(array, eps)), eps)
 
@@ -258,8 +258,8 @@ def select_points(
     kernel = checked_kernel(kernel)
     points = checked_pair(kernel, X, None)[0]
     n = len(points)
-    wanted = n if count is None else min(n, _checks.integer(count, "count"))
-    tolerance = max(PIVOT_TOLERANCE, 0 if tol is None else _checks.number(tol, "tol", least=0))
+    wanted = n if count is None else min(n, _inputs.integer(count, "count"))
+    tolerance = max(PIVOT_TOLERANCE, 0 if tol is None else _inputs.number(tol, "tol", least=0))
     return greedy(kernel, points, wanted, tolerance)
 
 

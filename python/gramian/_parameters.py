@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import _checks
+from . import _inputs
 from ._types import ArrayLike
 from ._value import Value, as_code
 
@@ -37,7 +37,7 @@ class Param(Value):
         bounds: tuple[float | None, float | None] | None = None,
         prior: Any = None,
     ) -> None:
-        array = _checks.floats(value, "value")
+        array = _inputs.floats(value, "value")
         if array.ndim > 1:
             raise ValueError(f"value must be a number or a flat sequence, not shape {array.shape}")
         own = tuple(array.tolist()) if array.ndim else float(array)
@@ -124,7 +124,7 @@ def log_density(entry: Entry) -> float:
 
 def scalar(given: Any, name: str, zero_allowed: bool = False) -> Entry:
     """One checked hyperparameter."""
-    value = _checks.number(given.value if isinstance(given, Param) else given, name)
+    value = _inputs.number(given.value if isinstance(given, Param) else given, name)
     if value < 0 or (value == 0 and not zero_allowed):
         raise ValueError(f"{name} must be {'zero or ' * zero_allowed}positive, not {value}")
     if value != 0 and not SMALLEST <= value <= LARGEST:
@@ -137,7 +137,7 @@ def per_column(given: Any, name: str) -> Entry | tuple[Entry, ...]:
     if isinstance(given, Param) and isinstance(given.value, tuple):
         given = [given._with_value(value) for value in given.value]
     elif not isinstance(given, float | Param | list | tuple):
-        given = _checks.floats(given, name).tolist()
+        given = _inputs.floats(given, name).tolist()
     if not isinstance(given, list | tuple):
         return scalar(given, name)
     if not given:
@@ -151,7 +151,7 @@ def _checked_bounds(bounds: Any) -> tuple[float | None, float | None] | None:
     if np.shape(np.array(bounds, object)) != (2,):
         raise ValueError(f"bounds must be a pair (low, high), not {bounds!r}")
     low, high = (
-        None if end is None or end == math.inf else _checks.number(end, "bounds", least=0)
+        None if end is None or end == math.inf else _inputs.number(end, "bounds", least=0)
         for end in bounds
     )
     if high is not None and high <= (low or 0):

@@ -5,8 +5,9 @@ import os
 import numpy as np
 import threadpoolctl
 
-from ._checks import integer
+from ._inputs.arrays import integer
 from ._isa import AVAILABLE, ISA, core
+from ._version import __version__
 
 MAX_THREADS = 1024
 
@@ -30,7 +31,6 @@ def get_num_threads() -> int:
 
 def show_config() -> None:
     """Print the versions, the instruction set and the number of threads in use."""
-    from . import __version__
 
     print(f"gramian {__version__}")
     print(f"instruction set: {ISA} (available: {', '.join(AVAILABLE)})")
@@ -59,7 +59,6 @@ class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
         core.set_num_threads(min(max(num_threads, 1), MAX_THREADS))
 
     def get_version(self) -> str:
-        from . import __version__
 
         return __version__
 

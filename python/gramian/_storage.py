@@ -16,8 +16,9 @@ import numpy as np
 from . import _memory
 from ._description import FORMAT_VERSION, check_version, describe, restore
 from ._kernels import Kernel
+from ._models.gp import GP
 from ._models.posterior import Posterior
-from ._prior import GP
+from ._version import __version__
 
 if TYPE_CHECKING:
     import zipfile
@@ -47,7 +48,6 @@ def save(model: Kernel | GP | Posterior, path: str | os.PathLike[str]) -> None:
     TypeError
         If the model holds a Python function. Such a model can be pickled.
     """
-    from . import __version__
 
     if not isinstance(model, Kernel | GP | Posterior):
         raise TypeError(

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _checks, _matrices
+from . import _inputs, _matrices
 from ._extras import require
 from ._models.posterior import Posterior
 from ._models.process import Process
@@ -86,7 +86,7 @@ def samples(
     matplotlib.axes.Axes
     """
     points, names = _queries(model, Q, 1)
-    draws = _of_target(model.sample(points, _checks.integer(size, "size", 1), rng), 2, target)
+    draws = _of_target(model.sample(points, _inputs.integer(size, "size", 1), rng), 2, target)
     ax = _axes(ax)
     ax.plot(points[:, 0], draws.T, **style)
     _draw_data(ax, model, target)
@@ -179,7 +179,7 @@ def explain(
         raise ValueError("Q is needed unless the points lie on a line: pass the queries to explain")
     points, names = _queries(model, Q, None)
     given, m = points if Q is None else model._queries(Q), len(points)
-    row = m // 2 if query is None else _checks.integer(query, "query", -m, m - 1) % m
+    row = m // 2 if query is None else _inputs.integer(query, "query", -m, m - 1) % m
     along_line = points.shape[1] == 1 and m > _MOST_BARS
     found = model.explain(points if along_line else given)
     parts = {name: _of_target(getattr(found, name), 1, target) for name in _PARTS}
@@ -228,7 +228,7 @@ def _queries(model: Process, Q: ArrayLike | None, most: int | None) -> tuple[Arr
         margin = np.where(high > low, high - low, np.where(low == 0, 10, np.abs(low))) / 10
         lines = np.linspace(low - margin, high + margin, 400 if d == 1 else 80).T
         points = np.stack(np.meshgrid(*lines), axis=-1).reshape(-1, d)
-    names = _checks.column_names(Q, "Q", data.columns if data else None)
+    names = _inputs.column_names(Q, "Q", data.columns if data else None)
     default = ["x"] if d == 1 else [f"column {j}" for j in range(d)]
     return np.sort(points, axis=0) if d == 1 else points, list(names or default)
 
@@ -240,7 +240,7 @@ def _count(model: Process) -> int:
 def _of_target(values: Array, ndim: int, target: int) -> Array:
     """One target's values, which have `ndim` axes."""
     each = values if values.ndim > ndim else values[..., None]
-    return each[..., _checks.integer(target, "target", -each.shape[-1], each.shape[-1] - 1)]
+    return each[..., _inputs.integer(target, "target", -each.shape[-1], each.shape[-1] - 1)]
 
 
 def _axes(ax: Any, size: tuple[float, float] | None = None) -> Any:

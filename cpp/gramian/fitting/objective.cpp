@@ -3,8 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "gramian/gls/trend.hpp"
 #include "gramian/runtime/errors.hpp"
-#include "gramian/solvers/trend.hpp"
 
 namespace gramian::fitting {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "gramian/gls/trend.hpp"
 #include "gramian/linalg/product.hpp"
 #include "gramian/runtime/errors.hpp"
 #include "gramian/solvers/dense.hpp"
-#include "gramian/solvers/trend.hpp"
 
 namespace gramian::fitting {
 namespace {

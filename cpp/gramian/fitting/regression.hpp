@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "gramian/fitting/search.hpp"
-#include "gramian/kernels/kernel.hpp"
+#include "gramian/kernels/expression/kernel.hpp"
 
 namespace gramian::fitting {
 

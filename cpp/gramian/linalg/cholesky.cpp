@@ -44,14 +44,14 @@ double factor_jittered(FillLower fill, Ladder ladder, const double* scale, Matri
                        double* reciprocals) {
   const Index n = l.rows;
   const Scratch diagonal(n);
-  return climb(ladder, [&](double jitter) {
+  return least_jitter(ladder, [&](double jitter) {
     fill(l);
     for (Index i = 0; i < n; ++i) {
       diagonal[i] = l(i, i) += jitter * (scale != nullptr ? scale[i] : l(i, i));
     }
     const auto mode = FloatMode::flushing(n > kLanes && far_from_subnormal(diagonal.data(), n));
     if (const Breakdown pivot = factor_nonzero_rows(l, diagonal.data(), reciprocals)) return pivot;
-    return find_luck(n, diagonal.data(), reciprocals, 0, [&](double* b) {
+    return check_min_eigenvalue(n, diagonal.data(), reciprocals, 0, [&](double* b) {
       solve_lower({l, reciprocals}, b);
       solve_upper({l, reciprocals}, b);
     });
@@ -112,7 +112,7 @@ Cholesky Cholesky::extended(Index n, FillRows fill, const double* noise, Ladder 
   }
   Cholesky fresh;
   const Matrix rows = fresh.add_band(0, n);
-  climb(ladder, [&](double jitter) {
+  least_jitter(ladder, [&](double jitter) {
     fresh.jitter_ = jitter;
     return fresh.append(Cholesky(), n, fill, noise, ladder, rows);
   });
@@ -145,7 +145,7 @@ Breakdown Cholesky::append(const Cholesky& head, Index n, FillRows fill, const d
   for (Index i = 0; i < n; ++i) {
     if (diagonal_[i] > 0) noise_share = std::min(noise_share, noise[i] / diagonal_[i] + jitter_);
   }
-  return find_luck(
+  return check_min_eigenvalue(
       n, diagonal_.data(), reciprocals_.data(), noise_share,
       [&](double* b) { solve(b, Solve::kBoth); }, ladder.trusts_noise);
 }

@@ -24,7 +24,7 @@ void fill_start(double* vector, Index n) {
 
 }  // namespace
 
-double climb(Ladder ladder, FunctionRef<Breakdown(double)> attempt) {
+double least_jitter(Ladder ladder, FunctionRef<Breakdown(double)> attempt) {
   double jitter = ladder.floor;
   Breakdown pivot = attempt(jitter);
   for (const double rung : kRungs) {
@@ -38,8 +38,9 @@ double climb(Ladder ladder, FunctionRef<Breakdown(double)> attempt) {
                                     " times the diagonal"));
 }
 
-Breakdown find_luck(Index n, const double* diagonal, const double* reciprocals, double noise_share,
-                    FunctionRef<void(double*)> solve, bool trusts_noise) {
+Breakdown check_min_eigenvalue(Index n, const double* diagonal, const double* reciprocals,
+                               double noise_share, FunctionRef<void(double*)> solve,
+                               bool trusts_noise) {
   if (noise_share > kSmallestEigenvalue + 4 * kEpsilon * static_cast<double>(n)) return {};
   const double least = trusts_noise && noise_share > kEpsilon
                            ? std::min(kSmallestEigenvalue, noise_share / 8)

@@ -20,7 +20,7 @@ struct Ladder {
 
 // Returns the lowest rung on which attempt(jitter) does not break down, or throws
 // NotPositiveDefinite with the pivot at which the highest did.
-double climb(Ladder ladder, FunctionRef<Breakdown(double)> attempt);
+double least_jitter(Ladder ladder, FunctionRef<Breakdown(double)> attempt);
 
 // Judges a factorisation that ran to completion, which a singular matrix can do by luck.
 //   diagonal (n,)       of the matrix, jitter included; zero for rows that are all zero
@@ -28,7 +28,8 @@ double climb(Ladder ladder, FunctionRef<Breakdown(double)> attempt);
 //   noise_share         the least share of a diagonal entry that is noise or jitter
 //   solve               overwrites a vector b with K^-1 b
 // Returns the weakest pivot if the smallest eigenvalue cannot be told from zero.
-Breakdown find_luck(Index n, const double* diagonal, const double* reciprocals, double noise_share,
-                    FunctionRef<void(double*)> solve, bool trusts_noise = false);
+Breakdown check_min_eigenvalue(Index n, const double* diagonal, const double* reciprocals,
+                               double noise_share, FunctionRef<void(double*)> solve,
+                               bool trusts_noise = false);
 
 }  // namespace gramian

@@ -1,7 +1,7 @@
 // The dense solver: the whole of K, factored. In each call, `factor` is that of the points x.
 #pragma once
 
-#include "gramian/kernels/kernel.hpp"
+#include "gramian/kernels/expression/kernel.hpp"
 #include "gramian/linalg/cholesky.hpp"
 
 namespace gramian::dense {

@@ -1,11 +1,11 @@
 #include "gramian/solvers/estimator.hpp"
 
-#include "gramian/kernels/gram.hpp"
+#include "gramian/gls/trend.hpp"
+#include "gramian/kernels/gram/gram.hpp"
 #include "gramian/linalg/product.hpp"
 #include "gramian/runtime/float_mode.hpp"
 #include "gramian/runtime/parallel.hpp"
 #include "gramian/solvers/dense.hpp"
-#include "gramian/solvers/trend.hpp"
 
 namespace gramian::estimator {
 

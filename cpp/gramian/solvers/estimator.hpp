@@ -4,7 +4,7 @@
 // Jitter would change their likelihood, so these factors do without it while that noise survives.
 #pragma once
 
-#include "gramian/kernels/kernel.hpp"
+#include "gramian/kernels/expression/kernel.hpp"
 #include "gramian/linalg/cholesky.hpp"
 
 namespace gramian::estimator {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "gramian/kernels/gram.hpp"
+#include "gramian/kernels/gram/gram.hpp"
 #include "gramian/linalg/product.hpp"
 #include "gramian/linalg/tile.hpp"
 #include "gramian/runtime/float_mode.hpp"

@@ -4,7 +4,7 @@
 // streamed, so no more than a few thousand columns of V exist at once.
 #pragma once
 
-#include "gramian/kernels/kernel.hpp"
+#include "gramian/kernels/expression/kernel.hpp"
 #include "gramian/linalg/llt.hpp"
 
 namespace gramian::inducing {

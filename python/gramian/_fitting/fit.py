@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import _checks
+from .. import _inputs
+from .._inference.gaussian import Design, Regression
+from .._inference.observations import Observations
 from .._isa import core
-from .._models.observations import Observations
 from .._models.posterior import Posterior
-from .._models.regression import Design, Regression
 from .._parameters import LARGEST, SMALLEST, Param, is_free, value_of
 from .._solvers import Dense, Solver
-from .._solvers.blocks import Connection
+from .._solvers.distributed import Connection
 from .._types import EPS, Array, Seed
 from . import subsets
 from .columns import Columns
@@ -31,7 +31,7 @@ from .space import FLOORS, Space
 from .targets import Targets
 
 if TYPE_CHECKING:
-    from .._prior import GP
+    from .._models.gp import GP
 
 _FEW_POINTS = 160  # on which many starts cost little
 _NOISES = np.array([0.2, 1e-3])
@@ -62,7 +62,7 @@ def fit_model(
     """`GP.fit`. The log of each length has a normal prior of this deviation about its value."""
     if objective not in ("ml", "reml"):
         raise ValueError(f"objective must be 'ml' or 'reml', not {objective!r}")
-    restarts = _checks.integer(restarts, "restarts")
+    restarts = _inputs.integer(restarts, "restarts")
     rng = np.random.default_rng(rng)
     with closing(Progress(progress)) as counter, model._solver._connect(client) as lent:
         if len(data.X) == 0:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from .._errors import NotPositiveDefiniteError
+from .._inference.gaussian import Design, Regression, certain_points
 from .._isa import core
 from .._kernels import Kernel
-from .._models.regression import Design, Regression, certain_points
 from .._solvers import Solver
 from .._types import Array
 

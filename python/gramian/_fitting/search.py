@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._blas_threads import one_blas_thread
 from .._isa import core
 from .._types import Array
-from .threads import one_blas_thread
 
 _NEWTON_STEPS, _SCIPY_STEPS = 60, 500
 

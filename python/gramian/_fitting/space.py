@@ -18,7 +18,7 @@ from .ranges import DECADE, ranges
 from .targets import Targets
 
 if TYPE_CHECKING:
-    from .._prior import GP
+    from .._models.gp import GP
 
 #: The first rung of the jitter ladder in the search, and those for precise and for exact data.
 FLOORS = 1e-10, 1e-12, 1e-13

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._models.observations import Observations
+from .._inference.observations import Observations
 from .columns import Columns
 
 _CLUSTERS = 4

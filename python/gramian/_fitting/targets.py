@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._inference.gaussian import Design
+from .._inference.means import Mean
+from .._inference.observations import Observations
 from .._isa import core
-from .._models.means import Mean
-from .._models.observations import Observations
-from .._models.regression import Design
 from .._parameters import LARGEST, SMALLEST
 from .._types import EPS, Array
 

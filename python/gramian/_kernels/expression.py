@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .. import _checks
+from .. import _inputs
 from .._isa import core
 from .._parameters import Entry, Param, scalar, value_of, with_value
 from .._types import Array, Term
@@ -159,7 +159,7 @@ class Leaf(Kernel):
     def _value(self, name: str) -> Any:
         given = self._parameters[name]
         if isinstance(given, tuple):
-            return _checks.frozen(np.array([value_of(entry) for entry in given]))
+            return _inputs.frozen(np.array([value_of(entry) for entry in given]))
         return value_of(given)
 
     def _columns(self, d: int) -> Sequence[int]:
@@ -321,7 +321,7 @@ class Power(Combination):
 
     def __init__(self, base: Kernel, exponent: int) -> None:
         super().__init__([base])
-        vars(self)["exponent"] = _checks.integer(exponent, "a kernel's exponent", 1, 2**30)
+        vars(self)["exponent"] = _inputs.integer(exponent, "a kernel's exponent", 1, 2**30)
 
     @property
     def base(self) -> Kernel:
@@ -365,7 +365,7 @@ def _checked_dims(dims: Any) -> tuple[int, ...] | None:
     if dims is None:
         return None
     given = dims if isinstance(dims, list | tuple) else np.atleast_1d(dims).tolist()
-    chosen = tuple(_checks.integer(item, "dims") for item in given)
+    chosen = tuple(_inputs.integer(item, "dims") for item in given)
     if not chosen or len(set(chosen)) < len(chosen):
         raise ValueError(f"dims must name at least one column, and each only once, not {dims!r}")
     return chosen

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .. import _checks
+from .. import _inputs
 from .._isa import core
 from .._parameters import Entry, Param, per_column, scalar, value_of
 from .._types import EPS, Array, ArrayLike
@@ -258,14 +258,14 @@ class Custom(Leaf):
         def checked(X: Array, Y: Array) -> Array:
             result = function(X.take(columns, axis=1), Y.take(columns, axis=1))
             name = "the matrix from a Custom kernel's function"
-            K = _checks.floats(result, name)
+            K = _inputs.floats(result, name)
             if K.shape != (len(X), len(Y)):
                 raise ValueError(f"{name} has shape {K.shape}, not {(len(X), len(Y))}")
             if X is not Y:
                 return K
             try:
                 # Functions that expand squared distances are symmetric to half their digits.
-                return core.symmetric(K, max(_checks.matrices(result)[1], EPS**0.75))
+                return core.symmetric(K, max(_inputs.matrices(result)[1], EPS**0.75))
             except ValueError as error:
                 raise ValueError(f"{name} must be symmetric. {error}") from None
 

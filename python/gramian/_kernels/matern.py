@@ -18,7 +18,7 @@ _MEMORY = 200  # steps after which the recurrence has forgotten its start
 
 @functools.lru_cache(maxsize=128)
 def table(nu: float) -> tuple[float, ...]:
-    """The constants of cpp/gramian/kernels/matern.hpp."""
+    """The constants of cpp/gramian/kernels/formulas/matern.hpp."""
     power = min(nu, 1.0)
     bend = -round(math.log(power))
     nodes = np.cos(np.pi * (np.arange(_TERMS - 1) + 0.5) / (_TERMS - 1)) / 2

@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .. import _checks, _memory
+from .. import _inputs, _memory
+from .._inference.gaussian import Regression
+from .._inference.input_gradients import mean_slopes
+from .._inference.means import is_trend
 from .._isa import core
 from .._kernels.spectral import require_spectrum
 from .._matrices import product
 from .._solvers import Factor
 from .._types import EPS, Array, ArrayLike, Seed
-from .means import is_trend
 from .paths import Paths
-from .regression import Regression
-from .slopes import mean_slopes
 
 if TYPE_CHECKING:
     from .process import Process, State
@@ -53,8 +53,8 @@ class SampledFunctions:
     """
 
     def __init__(self, process: Process, size: int, rng: Seed, waves: int) -> None:
-        self.size = _checks.integer(size, "size")
-        self._waves = _checks.integer(waves, "waves", 2)
+        self.size = _inputs.integer(size, "size")
+        self._waves = _inputs.integer(waves, "waves", 2)
         self._process = process
         require_spectrum(process._prior.kernel)
         self._seed = np.random.default_rng(rng).integers(2**63, size=2)
@@ -122,12 +122,12 @@ class SampledFunctions:
         process, draws = self._process, self._drawn.get(None)
         if draws is None:
             Q = process._queries(given)
-            draws = self._draw(process._state(Q), Q.shape[1], _checks.column_names(given, "Q"))
+            draws = self._draw(process._state(Q), Q.shape[1], _inputs.column_names(given, "Q"))
             # Of threads that race, all take the first one's. No points settle nothing.
             draws = self._drawn.setdefault(None, draws) if len(Q) else draws
-        _checks.column_names(given, "Q", draws.columns)
+        _inputs.column_names(given, "Q", draws.columns)
         other = "the model's data" if draws.weights.shape[1] else "their first call"
-        Q = _checks.points(given, "Q", len(draws.paths.origin), other)
+        Q = _inputs.points(given, "Q", len(draws.paths.origin), other)
 
         centre, spread = state = process._state(Q)
         t, width = spread.design.targets, Q.shape[1] if slopes else 1

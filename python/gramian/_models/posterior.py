@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import _checks, _memory
+from .. import _inputs, _memory
+from .._inference.gaussian import Design, Regression
+from .._inference.input_gradients import mean_slopes, slopes
+from .._inference.observations import Observations, observe, required
 from .._isa import core
 from .._matrices import product
 from .._solvers import Solver
-from .._solvers.blocks import Connection
+from .._solvers.distributed import Connection
 from .._types import EPS, Array, ArrayLike
-from .observations import Observations, observe, required
 from .process import Process, State
-from .regression import Design, Regression
 from .results import Explanation, Prediction, PredictionGradient, TrendEstimate
-from .slopes import mean_slopes, slopes
 
 if TYPE_CHECKING:
     from .._fitting.report import FitReport
-    from .._prior import GP
+    from .gp import GP
 
 
 class Posterior(Process):
@@ -347,5 +347,5 @@ def _checked_stages(**stored: Any) -> list[tuple[float, Solver]]:
         raise ValueError("columns must hold one name for each column of X")
     if not 1 + (len(stored["y"]) < len(X)) <= len(solvers) == len(stored["jitters"]) <= 2:
         raise ValueError("there must be one jitter and one solver, or two if some points lack y")
-    jitters = [_checks.number(jitter, "jitter", 0, 1) for jitter in stored["jitters"]]
+    jitters = [_inputs.number(jitter, "jitter", 0, 1) for jitter in stored["jitters"]]
     return list(zip(jitters, solvers, strict=True))

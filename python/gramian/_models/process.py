@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from .. import _checks, _memory
+from .. import _inputs, _memory
+from .._inference.gaussian import Regression
+from .._inference.observations import Observations, checked_points
 from .._isa import core
 from .._kernels import Kernel
 from .._types import EPS, Array, ArrayLike, Seed
 from .._value import Immutable
 from .functions import SampledFunctions
-from .observations import Observations, checked_points
-from .regression import Regression
 from .results import Prediction
 
 if TYPE_CHECKING:
-    from .._prior import GP
+    from .gp import GP
 
 
 class State(NamedTuple):
@@ -95,7 +95,7 @@ class Process(Immutable):
         else:
             mean, var = self._shaped(state, mean), self._per_target(state, var)
         if y_var is not None:
-            var.T[...] += _checks.variances(y_var, "y_var", len(Q))
+            var.T[...] += _inputs.variances(y_var, "y_var", len(Q))
         return Prediction(mean, var)
 
     def predict_mean(
@@ -139,13 +139,13 @@ class Process(Immutable):
             C = self._per_target(state, self._joint(state, first, include_noise)[0])
             if y_var is not None:
                 diagonal = np.einsum("ii...->...i", C)
-                diagonal += _checks.variances(y_var, "y_var", len(first))
+                diagonal += _inputs.variances(y_var, "y_var", len(first))
             return C
         if include_noise or y_var is not None:
             raise ValueError("noise belongs to the covariance of Q with itself: leave out Q2")
-        _checks.column_names(Q2, "Q2", _checks.column_names(Q, "Q"))
-        _checks.column_names(Q2, "Q2", self._data.columns if self._data else None)
-        second = _checks.points(Q2, "Q2", first.shape[1], "Q")
+        _inputs.column_names(Q2, "Q2", _inputs.column_names(Q, "Q"))
+        _inputs.column_names(Q2, "Q2", self._data.columns if self._data else None)
+        second = _inputs.points(Q2, "Q2", first.shape[1], "Q")
         return self._per_target(state, state.spread.covariance(first, second))
 
     def sample(
@@ -179,8 +179,8 @@ class Process(Immutable):
         if method not in ("auto", "sqrt", "cholesky"):
             raise ValueError(f"method must be 'auto', 'sqrt' or 'cholesky', not {method!r}")
         Q = self._queries(Q)
-        count = 1 if size is None else _checks.integer(size, "size")
-        known = None if y_var is None else _checks.variances(y_var, "y_var", len(Q))
+        count = 1 if size is None else _inputs.integer(size, "size")
+        known = None if y_var is None else _inputs.variances(y_var, "y_var", len(Q))
         centre, _ = state = self._state(Q)
         rng, t, scales = np.random.default_rng(rng), centre.design.targets, self._prior.scales
         _memory.require(2 * t * count * len(Q), "these draws")
@@ -278,12 +278,12 @@ class Process(Immutable):
         if component is None:
             return kernel
         count = len(kernel.summands)
-        return kernel.summands[_checks.integer(component, "component", -count, count - 1)]
+        return kernel.summands[_inputs.integer(component, "component", -count, count - 1)]
 
     def _per_target(self, state: State, variance: Array) -> Array:
         """A variance or covariance of the unscaled process, as the user sees it."""
         design, scales = state.centre.design, self._prior.scales
-        _checks.representable(variance)
+        _inputs.representable(variance)
         if design.data.flat:
             return variance if scales is None else variance * scales[0]
         _memory.require(variance.size * design.targets, "this result, for every target,")
@@ -294,5 +294,5 @@ class Process(Immutable):
     @staticmethod
     def _shaped(state: State, values: Array) -> Array:
         """Values with a last axis for the targets, without it if y had none."""
-        _checks.representable(values)
+        _inputs.representable(values)
         return values.squeeze(-1) if state.centre.design.data.flat else values

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .. import _checks
+from .. import _inputs
 from .._types import Array
 
 
@@ -29,7 +29,7 @@ class Prediction:
         """Return the lower and upper ends of the central interval with this probability."""
         from statistics import NormalDist
 
-        if not 0 < _checks.number(level, "level") < 1:
+        if not 0 < _inputs.number(level, "level") < 1:
             raise ValueError(
                 f"level must be a probability between 0 and 1, such as 0.95, not {level}"
             )

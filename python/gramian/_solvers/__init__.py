@@ -1,9 +1,9 @@
 """Solvers: the ways to work with K = k(X, X) + diag(noise)."""
 
-from .automatic import Automatic
+from .base import Factor, Mix, Plan, Problem, Solver
 from .dense import Dense
 from .inducing import Inducing
-from .seam import Factor, Mix, Plan, Problem, Solver
+from .select import Automatic
 from .state_space import StateSpace
 from .vecchia import Vecchia
 

@@ -12,7 +12,7 @@ from .._isa import core
 from .._kernels import Kernel
 from .._matrices import PIVOT_TOLERANCE, affordable_rank
 from .._types import Array
-from .seam import Factor, Mix, Plan, Problem, Solver
+from .base import Factor, Mix, Plan, Problem, Solver
 
 LARGE_ADVICE = (
     "Pass solver=gm.Vecchia() for maps and rough kernels, or gm.Inducing() for smooth ones"

@@ -11,7 +11,7 @@ from .. import _memory
 from .._isa import core
 from .._kernels import Kernel
 from .._types import Array
-from .seam import Factor, Mix, Plan, Problem, Solver
+from .base import Factor, Mix, Plan, Problem, Solver
 
 _NUMBERS_AT_ONCE = 2**24  # in the tables of one batch of draws
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import scipy.linalg
 
-from .. import _checks, _matrices
+from .. import _inputs, _matrices
 from .._errors import NotPositiveDefiniteError
 from .._spectrum import Spectrum, diagnose
 from .._types import Array, ArrayLike
@@ -34,11 +34,13 @@ def cholesky(K: ArrayLike, max_jitter: float | None = None) -> Cholesky:
     ceiling = _matrices.jitter_ceiling(max_jitter, eps)
     L, jitter = np.empty_like(array), np.empty(array.shape[:-2])
     for i in np.ndindex(jitter.shape):
-        L[i], jitter[i] = climb(array[i], array[i].diagonal(), 0.0, ceiling)
+        L[i], jitter[i] = jittered_cholesky(array[i], array[i].diagonal(), 0.0, ceiling)
     return Cholesky(L, jitter if jitter.ndim else float(jitter))
 
 
-def climb(K: Array, scale: Array, floor: float, ceiling: float = 1e-6) -> tuple[Array, float]:
+def jittered_cholesky(
+    K: Array, scale: Array, floor: float, ceiling: float = 1e-6
+) -> tuple[Array, float]:
     """The factor of K + jitter diag(scale) on the first rung that holds, and that jitter."""
     live = K.any(axis=0)  # an all-zero row gives a zero row
     block = np.ix_(live, live)
@@ -97,8 +99,8 @@ def spectrum(K: ArrayLike) -> Spectrum:
 
 
 def _symmetric(K: ArrayLike, stacked: bool = True) -> tuple[Array, float]:
-    array, eps = _checks.matrices(K, stacked)
-    array = _checks.floats(array, "K")
+    array, eps = _inputs.matrices(K, stacked)
+    array = _inputs.floats(array, "K")
     mirrored = array.swapaxes(-1, -2)
     deviation = np.sqrt(np.abs(np.diagonal(array, axis1=-2, axis2=-1)))
     scale = np.maximum(deviation[..., None] * deviation[..., None, :], np.abs(array))

@@ -7,14 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from .. import _prior
+from .._inference.means import Mean
 from .._kernels import Kernel
-from .._models.means import Mean
+from .._models import gp
 from .._parameters import Entry
 from .._solvers import Factor, Mix, Plan, Problem, Solver
 from .._types import Array
 from . import kernels
-from .matrices import Cholesky, climb, clipped_root
+from .matrices import Cholesky, clipped_root, jittered_cholesky
 
 
 def GP(
@@ -24,9 +24,9 @@ def GP(
     solver: Solver | None = None,
     *,
     scales: Sequence[float] | None = None,
-) -> _prior.GP:
+) -> gp.GP:
     """A `gramian.GP` that computes with the `Textbook` solver, in place of any other."""
-    return _prior.GP(kernel, noise, mean, Textbook(), scales=scales)
+    return gp.GP(kernel, noise, mean, Textbook(), scales=scales)
 
 
 class Textbook(Solver):
@@ -45,7 +45,7 @@ class TextbookFactor(Factor):
         super().__init__(solver, kernel, noise, problem)
         X, y_var, B, shared = problem[:4]
         K = self.gram(X, X) + np.diag(noise + y_var)
-        L, self.jitter = climb(K, K.diagonal(), floor)
+        L, self.jitter = jittered_cholesky(K, K.diagonal(), floor)
         self._cholesky = Cholesky(L, self.jitter)
         self.logdet = 2 * float(np.log(L.diagonal()[L.diagonal() > 0]).sum())
         whitened = self._cholesky.solve_lower(B)
@@ -115,6 +115,8 @@ class TextbookFactor(Factor):
 
     def colour(self, z: Array, C: Array, scale: Array, symmetric: bool) -> Array:
         root = (
-            clipped_root(C, 1e-6, scale.max(initial=0)) if symmetric else climb(C, scale, 0.0)[0].T
+            clipped_root(C, 1e-6, scale.max(initial=0))
+            if symmetric
+            else jittered_cholesky(C, scale, 0.0)[0].T
         )
         return z @ root

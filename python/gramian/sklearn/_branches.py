@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.gaussian_process import kernels as theirs
 
-from .. import _checks
+from .. import _inputs
 from .._errors import NotPositiveDefiniteError
 from .._isa import core
 from .._kernels import Constant
@@ -51,7 +51,7 @@ class Branch(NamedTuple):
 def branch(kernel: Any, X: Any, are_vectors: bool) -> Branch:
     """The kernel itself is left as it is."""
     if are_vectors and (translation := translate(kernel, X.shape[1])):
-        return Branch(translation.size, partial(_computed, translation, _checks.floats(X, "X")))
+        return Branch(translation.size, partial(_computed, translation, _inputs.floats(X, "X")))
     parts = [branch(part, X, are_vectors) for part in operands(kernel)]
     if not parts:
         twin = clone(kernel)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _checks, _memory
+from .. import _inputs, _memory
 from .._errors import NotPositiveDefiniteError, warn
 from .._isa import core
 from .._kernels import Kernel
@@ -73,7 +73,7 @@ def engine_for(kernel: Any, X: Any, Q: Any = None) -> Engine:
     """The faster engine that can serve the training points and the queries."""
     numeric = isinstance(kernel, Kernel) or (_are_vectors(X) and (Q is None or _are_vectors(Q)))
     translation = translate(kernel, X.shape[1]) if numeric else None
-    return Compiled(translation, _checks.floats(X, "X")) if translation else Called(kernel, X)
+    return Compiled(translation, _inputs.floats(X, "X")) if translation else Called(kernel, X)
 
 
 def _are_vectors(X: Any) -> bool:
@@ -143,7 +143,7 @@ class Called(Engine):
             self._root = self._root or branch(self._kernel, self._X, _are_vectors(self._X))
             check_size(theta, self._root.size)
             filled = self._root.fill(theta, with_gradient)
-        K, eps = _checks.matrices(
+        K, eps = _inputs.matrices(
             filled.matrix if np.ndim(filled.matrix) else np.full((n, n), filled.matrix)
         )
         noise = noise + filled.white
@@ -189,7 +189,7 @@ class Called(Engine):
 
 
 def _filled(result: Any, name: str, *shape: int) -> Array:
-    array = _checks.floats(result, name)
+    array = _inputs.floats(result, name)
     if array.shape != shape:
         raise ValueError(f"{name} has shape {array.shape}, not {shape}")
     return array

@@ -12,9 +12,9 @@ from sklearn.metrics import r2_score
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
-from .. import _checks, _memory
+from .. import _inputs, _memory
+from .._blas_threads import one_blas_thread
 from .._errors import JitterWarning, NotPositiveDefiniteError, warn
-from .._fitting.threads import one_blas_thread
 from .._isa import core
 from .._kernels import Kernel
 from .._types import EPS, Array, ArrayLike
@@ -133,7 +133,7 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
         -------
         ndarray of shape (m, n_samples) or (m, t, n_samples)
         """
-        rng, count = check_random_state(random_state), _checks.integer(n_samples, "n_samples")
+        rng, count = check_random_state(random_state), _inputs.integer(n_samples, "n_samples")
         Q, engine, factor, alpha = self._query(X)
         (n, t), m = alpha.shape, len(Q)
         _memory.require(3 * m * t * count, "these draws")
@@ -204,12 +204,12 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
     def _validated(self, X: ArrayLike, y: ArrayLike = "no_validation", **options: Any) -> Any:
         """scikit-learn's checks, and ours for what it would let through."""
         vectors = self._on_vectors()
-        _checks.refuse_masked(X, "X")
-        _checks.refuse_masked(y, "y")
+        _inputs.refuse_masked(X, "X")
+        _inputs.refuse_masked(y, "y")
         dtype = "numeric" if vectors else None
         result = validate_data(self, X, y, ensure_2d=vectors, dtype=dtype, **options)
         if vectors:
-            _checks.floats(result[0] if isinstance(result, tuple) else result, "X")
+            _inputs.floats(result[0] if isinstance(result, tuple) else result, "X")
         return result
 
     def _keep_data(self, X: ArrayLike, y: ArrayLike) -> None:
@@ -221,7 +221,7 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
             self.__dict__.pop("feature_names_in_", None)
             if names:
                 self.feature_names_in_ = np.array(names, object)
-        values = _checks.floats(y, "y")
+        values = _inputs.floats(y, "y")
         t = y.shape[1] if y.ndim > 1 else 1
         if self.n_targets not in (None, t):
             raise ValueError(
@@ -240,10 +240,10 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
                 "alpha must be a scalar or an array with same number of entries as y, which has"
                 f" {n}; its shape is {alpha.shape}"
             )
-        return _checks.variances(alpha, "alpha", n)
+        return _inputs.variances(alpha, "alpha", n)
 
     def _targets(self) -> Array:
-        return _checks.floats(self.y_train_, "y").reshape(len(self.y_train_), -1)
+        return _inputs.floats(self.y_train_, "y").reshape(len(self.y_train_), -1)
 
     def _units(self) -> tuple[Array | float, Array]:
         """What `normalize_y` took from each target, and what it divided each by."""

@@ -11,8 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._errors import warn
 from .._kernels import Kernel
+from .._models.gp import GP
 from .._parameters import Entry, Param, is_free, value_of
-from .._prior import GP
 from .._types import Array
 from ._trees import Theta
 

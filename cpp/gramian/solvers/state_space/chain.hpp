@@ -9,7 +9,7 @@
 // task a group of kWidth chunks. What a chunk needs from the others is the state at its edges.
 #pragma once
 
-#include "gramian/kernels/state_form.hpp"
+#include "gramian/kernels/sde/state_form.hpp"
 
 namespace gramian::state_space {
 

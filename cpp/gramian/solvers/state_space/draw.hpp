@@ -1,7 +1,7 @@
 // Draws from the prior, step by step along the line.
 #pragma once
 
-#include "gramian/kernels/state_form.hpp"
+#include "gramian/kernels/sde/state_form.hpp"
 
 namespace gramian::state_space {
 

@@ -9,7 +9,7 @@ namespace gramian::state_space {
 
 Filter::Filter(Chain chain, ConstMatrix b, Index shared, double jitter_floor)
     : chain_(std::move(chain)), b_(b) {
-  climb({jitter_floor}, [&](double jitter) {
+  least_jitter({jitter_floor}, [&](double jitter) {
     chain_.jitter = jitter;
     sweep_ = std::make_unique<Sweep>(chain_, b, shared);
     finished_ = !chain_.quiet();
@@ -44,7 +44,7 @@ Breakdown Filter::judge() {
       reciprocals.data()[i] = std::sqrt(doubles(g.precisions[t])[lane]) / chain_.unit;
     });
   });
-  return find_luck(n, diagonal.data(), reciprocals.data(), 0, [&](double* b) {
+  return check_min_eigenvalue(n, diagonal.data(), reciprocals.data(), 0, [&](double* b) {
     const Matrix column(b, n, 1);
     solve(edges_of(column), column, column);
   });

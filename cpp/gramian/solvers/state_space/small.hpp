@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "gramian/kernels/leaf_forms.hpp"
+#include "gramian/kernels/sde/leaf_forms.hpp"
 #include "gramian/linalg/product.hpp"
 #include "gramian/runtime/lanes.hpp"
 

@@ -1,0 +1,108 @@
+#include "gramian/kernels/expression/leaves.hpp"
+
+#include <stdexcept>
+
+#include "gramian/kernels/formulas/feature_sums.hpp"
+#include "gramian/kernels/formulas/formulas.hpp"
+#include "gramian/kernels/formulas/matern.hpp"
+#include "gramian/kernels/formulas/oscillator.hpp"
+
+namespace gramian {
+namespace {
+
+class Linear final : public Node {
+ public:
+  explicit Linear(const Recipe& recipe) : Node(recipe.layout) {
+    for (const Index column : recipe.term.columns) columns_.push_back({column});
+  }
+
+  void forward(const Pairs& pairs, double*, bool, double* values) const override {
+    const auto add = [](Column, Vec a, Vec b, Vec sum) { return fma(a, b, sum); };
+    const Vec amplitude = amplitude_;
+    sum_over_features(pairs, 0, pairs.rows, columns_, add,
+                      [=](Index k, Vec sum) { (sum * amplitude).store(values + k); });
+  }
+
+  void reverse(const Pairs& pairs, double*, const double* weights,
+               Sensitivity sums) const override {
+    if (sums.by_coordinate == nullptr) return;
+    for (const Column& each : columns_) {
+      const Index column = each.feature;
+      add_row_sums(pairs.rows, amplitude_, sums.by_coordinate + column * kLanes, rows_of(weights),
+                   [&](Index r, Index v) { return pairs.left(r, column, v); });
+    }
+  }
+
+ private:
+  struct Column {
+    Index feature;
+  };
+  std::vector<Column> columns_;
+};
+
+// Looks up what the user's function gave for a large block of pairs.
+class Custom final : public Node {
+ public:
+  explicit Custom(Layout& layout) : Node(layout), table_(layout.tables++) {}
+
+  void forward(const Pairs& pairs, double*, bool, double* values) const override {
+    if (pairs.tables == nullptr)
+      throw std::invalid_argument("only gm.Dense() serves a Custom kernel");
+    const double* table = pairs.tables[table_] + pairs.table_offset;
+    for_vectors(pairs.rows, [&](Index k) {
+      (Vec::load(table + k / kLanes * pairs.table_step + k % kLanes) * amplitude_)
+          .store(values + k);
+    });
+  }
+
+  void reverse(const Pairs&, double*, const double*, Sensitivity) const override {}
+
+ private:
+  Index table_;
+};
+
+Metric::Scales scales(const Recipe& recipe, Index first, Index count) {
+  return {recipe.values + first, count, recipe.first + first};
+}
+
+// The parameters are the length scales, and then the formula's own if it is `shaped`.
+template <class Formula>
+NodePointer radial(const Recipe& recipe, Formula formula, bool shaped = false) {
+  const Index lengths = recipe.term.parameters - (shaped ? 1 : 0);
+  Metric metric(recipe.term.columns, scales(recipe, 0, lengths), recipe.layout);
+  return std::make_unique<Radial<Formula>>(std::move(formula), std::move(metric),
+                                           shaped ? recipe.first + lengths : -1, recipe.layout);
+}
+
+// The parameters are `lengths` length scales, and then the periods.
+template <class Formula>
+NodePointer circular(const Recipe& recipe, Formula formula, Index lengths) {
+  const Metric metric(recipe.term.columns, scales(recipe, 0, lengths),
+                      scales(recipe, lengths, recipe.term.parameters - lengths), recipe.layout);
+  return std::make_unique<Radial<Formula>>(formula, metric, -1, recipe.layout);
+}
+
+}  // namespace
+
+NodePointer make_leaf(const Recipe& recipe) {
+  namespace f = formulas;
+  const Term& term = recipe.term;
+  const std::string& kind = term.kind;
+  const auto last = [&] { return recipe.values[term.parameters - 1]; };
+  if (kind == "rbf") return radial(recipe, f::Rbf());
+  if (kind == "matern12") return radial(recipe, f::Matern12());
+  if (kind == "matern32") return radial(recipe, f::Matern32());
+  if (kind == "matern52") return radial(recipe, f::Matern52());
+  if (kind == "matern") return radial(recipe, f::Matern(term.constants));
+  if (kind == "rational_quadratic") return radial(recipe, f::RationalQuadratic{last()}, true);
+  if (kind == "spherical") return radial(recipe, f::Spherical());
+  if (kind == "periodic")
+    return circular(recipe, f::Rbf(), static_cast<Index>(term.constants.at(0)));
+  if (kind == "cosine") return circular(recipe, f::Cosine(), 0);
+  if (kind == "sho") return make_oscillator(recipe);
+  if (kind == "linear") return std::make_unique<Linear>(recipe);
+  if (kind == "custom") return std::make_unique<Custom>(recipe.layout);
+  throw std::invalid_argument("unknown kernel " + kind);
+}
+
+}  // namespace gramian

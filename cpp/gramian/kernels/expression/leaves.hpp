@@ -1,0 +1,10 @@
+// The kernels that expressions are built from.
+#pragma once
+
+#include "gramian/kernels/expression/node.hpp"
+
+namespace gramian {
+
+NodePointer make_leaf(const Recipe& recipe);
+
+}  // namespace gramian

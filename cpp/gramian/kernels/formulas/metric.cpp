@@ -1,0 +1,196 @@
+#include "gramian/kernels/formulas/metric.hpp"
+
+#include "gramian/kernels/formulas/circle.hpp"
+#include "gramian/kernels/formulas/feature_sums.hpp"
+
+namespace gramian {
+namespace {
+
+// Every formula has reached its limit here, and none overflows.
+constexpr double kFarthest = 1e300;
+
+// From this many columns, the distance costs more than the formula does.
+constexpr std::size_t kManyAxes = 48;
+constexpr std::size_t kRunLength = 32;
+constexpr Index kTriedRows = 2 * kLanes;
+
+// Within this factor of one, a scale can wait until after a sum without any risk of overflow.
+constexpr double kModerate = 1e30;
+
+constexpr Index kAxesAtOnce = kVectors > 2 ? 2 : 3;
+
+}  // namespace
+
+Metric::Metric(const std::vector<Index>& columns, Scales lengths, Layout& layout) {
+  for (std::size_t j = 0; j < columns.size(); ++j) {
+    add_axis(columns[j], lengths, static_cast<Index>(j));
+    if (columns.size() < kManyAxes) continue;
+    if (j % kRunLength == 0) runs_.emplace_back();
+    runs_.back().push_back({layout.features++});
+  }
+  if (!runs_.empty()) norm_ = layout.features++;
+}
+
+Metric::Metric(const std::vector<Index>& columns, Scales lengths, Scales periods, Layout& layout) {
+  for (Index j = 0; j < static_cast<Index>(columns.size()); ++j) {
+    const Index cosine = layout.features, own = periods.count > 1 ? j : 0;
+    layout.features += 2;
+    add_axis(cosine, lengths, j);
+    add_axis(cosine + 1, lengths, j);
+    circles_.push_back(
+        {columns[j], cosine, periods.values[own], axes_.back().scale, periods.first + own});
+  }
+}
+
+void Metric::add_axis(Index feature, Scales lengths, Index position) {
+  const Index own = lengths.count > 1 ? position : 0;
+  axes_.push_back(lengths.count == 0 ? Axis{feature, 1, -1}
+                                     : Axis{feature, 1 / lengths.values[own], lengths.first + own});
+  moderate_ = moderate_ && std::max(axes_.back().scale, 1 / axes_.back().scale) < kModerate;
+}
+
+void Metric::derive_features(double* panel) const {
+  for (const Circle& circle : circles_) {
+    wrap(panel + circle.column * kLanes, circle.period, panel + circle.cosine * kLanes);
+  }
+  for (Index lane = 0; lane < kLanes && !runs_.empty(); lane += kWidth) {
+    const Axis* axis = axes_.data();
+    Vec norm = 0.0;
+    for (const std::vector<Prescaled>& run : runs_) {
+      Vec sum = 0.0;
+      for (const Prescaled& each : run) {
+        const Vec scaled = Vec::load(panel + axis->feature * kLanes + lane) * axis->scale;
+        scaled.store(panel + each.feature * kLanes + lane);
+        sum = fma(scaled, scaled, sum);
+        ++axis;
+      }
+      norm = norm + sum;
+    }
+    norm.store(panel + norm_ * kLanes + lane);
+  }
+}
+
+void Metric::squared_distances(const Pairs& pairs, double* out) const {
+  // Pairs that share no panel wait on their loads, and not on arithmetic.
+  if (!runs_.empty() && pairs.shared_panel) return expand_square(pairs, out);
+  subtract_first(pairs, 0, pairs.rows, out);
+}
+
+// Right for any pair, however close to each other and far from the origin.
+void Metric::subtract_first(const Pairs& pairs, Index first, Index count, double* out) const {
+  const auto add = [](const Axis& axis, Vec a, Vec b, Vec sum) {
+    const Vec step = (a - b) * axis.scale;
+    return fma(step, step, sum);
+  };
+  sum_over_features(pairs, first, count, axes_, add,
+                    [out](Index k, Vec r2) { min(r2, kFarthest).store(out + k); });
+}
+
+// |a|^2 + |b|^2 - 2 a.b of scaled points takes one operation a column in place of three. It is kept
+// only where it cancels less than three bits, and summing in short runs wins most of those back.
+void Metric::expand_square(const Pairs& pairs, double* out) const {
+  const auto add = [](Prescaled, Vec a, Vec b, Vec sum) { return fma(a, b, sum); };
+  for (Index first = 0; first < pairs.rows; first += kTriedRows, out += kTriedRows * kLanes) {
+    const Index count = std::min(kTriedRows, pairs.rows - first);
+    alignas(64) double products[kTriedRows * kLanes];
+    for (const std::vector<Prescaled>& run : runs_) {
+      sum_over_features(pairs, first, count, run, add,
+                        [&, fresh = &run == runs_.data()](Index k, Vec sum) {
+                          fresh ? sum.store(products + k) : sum.add_to(products + k);
+                        });
+    }
+    Index missed = 0;
+    for (Index top = 0; top < count; top += kSummedRows) {
+      const Index rows = std::min(kSummedRows, count - top);
+      Mask cancels = Vec(0.0) < Vec(0.0);
+      for (Index r = top; r < top + rows; ++r) {
+        GRAMIAN_UNROLL
+        for (Index v = 0, k = r * kLanes; v < kVectors; ++v, k += kWidth) {
+          const Vec norms = pairs.left(first + r, norm_, v) + pairs.right(first + r, norm_, v);
+          const Vec r2 = fnma(2.0, Vec::load(products + k), norms);
+          cancels = cancels | less_or_nan(min(r2 * 8.0, kFarthest), norms);
+          r2.store(out + k);
+        }
+      }
+      if (!cancels.any()) continue;
+      subtract_first(pairs, first + top, rows, out + top * kLanes);
+      missed += rows;
+    }
+    // Rows that cross the diagonal always cancel. If more do, so will the rest.
+    if (missed <= kLanes) continue;
+    return subtract_first(pairs, first + count, pairs.rows - first - count, out + count * kLanes);
+  }
+}
+
+// The derivatives by the length scales or by the coordinates, Count axes at a time from `first`.
+template <Gather How, bool ByLength, Index Count>
+void Metric::pull_back_axes(const Pairs& pairs, const double* weights, std::size_t first,
+                            double* sums) const {
+  const auto add_axes = [&](const Axis* axes, auto moderate) {
+    Vec totals[Count][kVectors];
+    GRAMIAN_UNROLL
+    for (Index k = 0; k < Count * kVectors; ++k) totals[k / kVectors][k % kVectors] = 0.0;
+    for (Index r = 0; r < pairs.rows; ++r) {
+      GRAMIAN_UNROLL
+      for (Index k = 0; k < Count * kVectors; ++k) {
+        const Index j = k / kVectors, v = k % kVectors, feature = axes[j].feature;
+        const Vec weight = Vec::load(weights + r * kLanes + v * kWidth);
+        Vec step = pairs.left<How>(r, feature, v) - pairs.right<How>(r, feature, v);
+        if constexpr (!moderate) step = step * axes[j].scale;
+        totals[j][v] = fma(ByLength ? weight * step : weight, step, totals[j][v]);
+      }
+    }
+    GRAMIAN_UNROLL
+    for (Index k = 0; k < Count * kVectors; ++k) {
+      const Index j = k / kVectors, v = k % kVectors;
+      const double scale = axes[j].scale, each = moderate ? scale : 1;
+      (totals[j][v] * (-2 * each * (ByLength ? each : scale)))
+          .add_to(sums + (ByLength ? axes[j].parameter : axes[j].feature) * kLanes + v * kWidth);
+    }
+  };
+  for (; first + Count <= axes_.size(); first += Count) {
+    moderate_ ? add_axes(&axes_[first], std::true_type())
+              : add_axes(&axes_[first], std::false_type());
+  }
+  if constexpr (Count > 1) pull_back_axes<How, ByLength, Count - 1>(pairs, weights, first, sums);
+}
+
+// With t the difference of the two angles, r^2 = (2 - 2 cos t) / length^2.
+template <Gather How>
+void Metric::pull_back_circles(const Pairs& pairs, const double* weights, Sensitivity sums) const {
+  const auto weight = rows_of(weights);
+  for (const Circle& circle : circles_) {
+    const auto sine = [&](Index r, Index v) {
+      return fnma(pairs.left<How>(r, circle.cosine, v), pairs.right(r, circle.cosine + 1, v),
+                  pairs.left<How>(r, circle.cosine + 1, v) * pairs.right(r, circle.cosine, v));
+    };
+    const double frequency = 2 * kPi / circle.period, factor = -2 * circle.scale * circle.scale;
+    if (sums.by_parameter != nullptr) {
+      add_row_sums(
+          pairs.rows, factor, sums.by_parameter + circle.parameter * kLanes,
+          [&](Index r, Index v) { return weight(r, v) * sine(r, v); },
+          [&](Index r, Index v) {
+            return (pairs.left<How>(r, circle.column, v) - pairs.right(r, circle.column, v)) *
+                   frequency;
+          });
+    }
+    if (sums.by_coordinate != nullptr) {
+      add_row_sums(pairs.rows, factor * frequency, sums.by_coordinate + circle.column * kLanes,
+                   weight, sine);
+    }
+  }
+}
+
+void Metric::reverse(const Pairs& pairs, const double* weights, Sensitivity sums) const {
+  pairs.with_gather([&](auto how) {
+    if (sums.by_parameter != nullptr && axes_.front().parameter >= 0) {
+      pull_back_axes<how, true, kAxesAtOnce>(pairs, weights, 0, sums.by_parameter);
+    }
+    if (sums.by_coordinate != nullptr && circles_.empty()) {
+      pull_back_axes<how, false, kAxesAtOnce>(pairs, weights, 0, sums.by_coordinate);
+    }
+    pull_back_circles<how>(pairs, weights, sums);
+  });
+}
+
+}  // namespace gramian

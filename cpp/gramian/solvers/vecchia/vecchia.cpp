@@ -1,0 +1,229 @@
+#include "gramian/solvers/vecchia/vecchia.hpp"
+
+#include <atomic>
+#include <cmath>
+#include <numeric>
+
+#include "gramian/kernels/gram/gram.hpp"
+#include "gramian/linalg/jitter.hpp"
+#include "gramian/runtime/parallel.hpp"
+#include "gramian/solvers/vecchia/neighbors.hpp"
+
+namespace gramian::vecchia {
+namespace {
+
+// Sets in a task.
+Index grain(const Block& block) {
+  return kLanes * (1 + 16000 / (block.sets.cols * (block.sets.cols + 8)));
+}
+
+Index task_count(const Block& block) { return ceil_div(block.sets.rows, grain(block)); }
+
+// Calls body(conditionals, task, first, lanes) with each kLanes sets gathered, while it says true.
+template <class Body>
+void for_batches(const Block& block, const Body& body, bool for_pull_back = false) {
+  const auto size = static_cast<double>(block.sets.cols);
+  const double flops = size * size * (size + block.points.kernel().cost()) * block.sets.rows;
+  std::atomic<bool> going{true};
+  parallel_ranges(block.sets.rows, grain(block), flops, [&](Index begin, Index count) {
+    if (!going) return;
+    Conditionals sets(block, for_pull_back);
+    for (Index first = begin; going && first < begin + count; first += kLanes) {
+      sets.gather(first);
+      if (!body(sets, begin / grain(block), first, std::min(kLanes, begin + count - first))) {
+        going = false;
+      }
+    }
+  });
+}
+
+Conditionals::Lanes everywhere(double value) {
+  Conditionals::Lanes lanes;
+  lanes.fill(value);
+  return lanes;
+}
+
+void whiten_target(const Conditionals& sets, Index lane, Index target, ConstMatrix values,
+                   double* out) {
+  std::copy_n(values.at(target), values.cols, out);
+  sets.add_mean(lane, values, -1, out);
+  for (Index c = 0; c < values.cols; ++c) out[c] *= sets.precision_root(lane);
+}
+
+// Factors each set on the lowest rung from the floor that holds for its own neighbours.
+void factor_neighbors(Conditionals& sets, Index lanes, double jitter_floor) {
+  Conditionals::Lanes jitters = everywhere(jitter_floor);
+  std::array<bool, kLanes> held{};
+  least_jitter({jitter_floor}, [&](double jitter) {
+    for (Index lane = 0; lane < lanes; ++lane) {
+      if (!held[lane]) jitters[lane] = jitter;
+    }
+    sets.factor(jitters);
+    Breakdown any;
+    for (Index lane = 0; lane < lanes; ++lane) {
+      const Breakdown pivot = held[lane] ? Breakdown() : sets.breakdown(lane, false);
+      held[lane] = !pivot;
+      if (pivot) any = pivot;
+    }
+    return any;
+  });
+}
+
+// Sets out to the transpose of the combinations of the rows of a matrix, of which fill(j, panel)
+// writes the columns from j.
+void combine(const Combinations& each, double flops_an_entry, FunctionRef<void(Index, Panels)> fill,
+             Matrix out) {
+  const Index rows = each.points.size(), count = each.sets.rows, size = each.sets.cols;
+  const double flops = (flops_an_entry * rows + 4.0 * count * size) * out.rows;
+  parallel_ranges(out.rows, kLanes, flops, [&](Index j, Index width) {
+    const Scratch panel(rows * kLanes), sums(count * kLanes);
+    fill(j, Panels::packed(panel.data(), rows, width));
+    for (Index i = 0; i < count; ++i) {
+      const std::int32_t* set = each.sets.at(i);
+      const double* weights = each.weights.at(i);
+      std::fill_n(&sums[i * kLanes], kLanes, 0.0);
+      add_row_sums(
+          size, 1, &sums[i * kLanes], [&](Index k, Index) { return Vec(weights[k]); },
+          [&](Index k, Index v) { return Vec::load(&panel[set[k] * kLanes + v * kWidth]); });
+    }
+    copy(ConstMatrix(sums.data(), count, width, kLanes), out.middle_rows(j, width).transposed());
+  });
+}
+
+}  // namespace
+
+Whitening whiten(const Block& block, ConstMatrix values, double jitter_floor, Matrix out) {
+  std::vector<double> logdets;
+  const double rung = least_jitter({jitter_floor}, [&](double jitter) {
+    logdets.assign(task_count(block), 0.0);
+    std::atomic<Index> failed{kNobody};
+    for_batches(block, [&](Conditionals& sets, Index task, Index first, Index lanes) {
+      sets.factor(everywhere(jitter));
+      double logdet = 0;
+      for (Index lane = 0; lane < lanes; ++lane) {
+        if (const Breakdown pivot = sets.breakdown(lane, true)) return failed = *pivot, false;
+        whiten_target(sets, lane, sets.member(lane, block.sets.cols - 1), values,
+                      out.at(first + lane));
+        if (sets.precision_root(lane) > 0) logdet -= 2 * std::log(sets.precision_root(lane));
+      }
+      logdets[task] += logdet;
+      return true;
+    });
+    return failed == kNobody ? Breakdown() : Breakdown(failed);
+  });
+  return {rung, std::accumulate(logdets.begin(), logdets.end(), 0.0)};
+}
+
+// A set's term is its joint log density less its neighbours'. With u the row that whitens the
+// target and z = u^T values, the two gradients differ by u^T dK v alone, where
+// v = (the neighbours' solution against values z) + (z^T z - weight) u / 2.
+void gradient(const Block& block, ConstMatrix values, double weight, double jitter, double* out) {
+  const Index last = block.sets.cols - 1, count = block.points.kernel().parameter_count() + 1;
+  const Index step = padded_stride(count * kLanes);
+  std::vector<double> sums(task_count(block) * step);
+  for_batches(
+      block,
+      [&](Conditionals& sets, Index task, Index, Index lanes) {
+        sets.factor(everywhere(jitter));
+        const Scratch u((last + 1) * kLanes), v((last + 1) * kLanes), z(values.cols);
+        Conditionals::Lanes surprise{};
+        std::fill_n(v.data(), (last + 1) * kLanes, 0.0);
+        std::fill_n(&u[last * kLanes], kLanes, 0.0);
+        for (Index lane = 0; lane < lanes; ++lane) {
+          const auto along_z = [&](const double* row) {
+            return std::inner_product(row, row + values.cols, z.data(), 0.0);
+          };
+          whiten_target(sets, lane, sets.member(lane, last), values, z.data());
+          for (Index k = 0; k < last; ++k) {
+            v[k * kLanes + lane] = along_z(values.at(sets.member(lane, k)));
+          }
+          surprise[lane] = (along_z(z.data()) - weight) / 2;
+          u[last * kLanes + lane] = sets.precision_root(lane);
+        }
+        sets.solve(v.data(), last);
+        for_vectors(last + 1, [&](Index at) {
+          const Vec root = Vec::load(&u[last * kLanes + at % kLanes]);
+          const Vec own = at < last * kLanes ? -Vec::load(sets.weights() + at) * root : root;
+          own.store(&u[at]);
+          (own * Vec::load(&surprise[at % kLanes])).add_to(&v[at]);
+        });
+        sets.pull_back(u.data(), v.data(), jitter, &sums[task * step]);
+        return true;
+      },
+      true);
+  std::fill_n(out, count, 0.0);
+  for (Index task = 0; task < task_count(block); ++task) {
+    for (Index k = 0; k < count * kLanes; ++k) out[k / kLanes] += sums[task * step + k];
+  }
+}
+
+void krige(const Block& block, ConstMatrix values, double jitter_floor, Matrix means,
+           double* variances, Matrix weights) {
+  fill(means, 0);
+  for_batches(block, [&](Conditionals& sets, Index, Index first, Index lanes) {
+    factor_neighbors(sets, lanes, jitter_floor);
+    for (Index lane = 0; lane < lanes; ++lane) {
+      sets.add_mean(lane, values, 1, means.at(first + lane));
+      variances[first + lane] = std::max(sets.latent_variance(lane), 0.0);
+    }
+    if (weights.rows > 0) {
+      copy(ConstMatrix(sets.weights(), weights.cols, lanes, kLanes),
+           weights.middle_rows(first, lanes).transposed());
+    }
+    return true;
+  });
+}
+
+void slopes(const Block& block, ConstMatrix values, double jitter_floor, Matrix out) {
+  const Index last = block.sets.cols - 1, d = block.points.kernel().dimension(), c = values.cols;
+  for_batches(block, [&](Conditionals& sets, Index, Index first, Index lanes) {
+    factor_neighbors(sets, lanes, jitter_floor);
+    const Scratch v(last * kLanes), sums(d * kLanes);
+    for (Index column = 0; column <= c; ++column) {
+      for (Index at = 0; at < last * kLanes; ++at) {
+        v[at] = column < c ? values(sets.member(at % kLanes, at / kLanes), column)
+                           : -2 * sets.weights()[at];
+      }
+      if (column < c) sets.solve(v.data(), last);
+      sets.slopes(v.data(), sums.data());
+      copy(ConstMatrix(sums.data(), d, lanes, kLanes),
+           out.block(first, column * d, lanes, d).transposed());
+    }
+    return true;
+  });
+}
+
+void covariance(const Combinations& a, const Combinations& b, const Index* twins,
+                const double* noise, Matrix out) {
+  const GramView view(a.points, b.points);
+  const Buffer storage(b.points.size() * a.sets.rows);
+  const Matrix half(storage.data(), b.points.size(), a.sets.rows);
+  const auto with_noise = [&](Index j, Panels panel) {
+    view.block(0, j, panel);
+    for (Index k = 0; k < panel.cols; ++k) {
+      if (twins[j + k] != kNobody) panel(twins[j + k], k) += noise[j + k];
+    }
+  };
+  combine(a, view.kernel().cost(), with_noise, half);
+  combine(
+      b, 10, [&](Index j, Panels panel) { pack(half.middle_cols(j, panel.cols), panel.data); },
+      out);
+}
+
+void propagate(const Index* order, Strided<const Index> neighbors, ConstMatrix weights,
+               Matrix draws) {
+  const double flops = 8.0 * draws.rows * draws.cols * neighbors.cols;
+  parallel_ranges(draws.cols, 64, flops, [&](Index first, Index width) {
+    for (Index place = 0; place < draws.rows; ++place) {
+      if (place % 4096 == 0) checkpoint();
+      const Index i = order[place];
+      double* own = draws.at(i, first);
+      for (Index k = 0; k < neighbors.cols && neighbors(i, k) != kNobody; ++k) {
+        const double weight = weights(i, k), *earlier = draws.at(neighbors(i, k), first);
+        for (Index c = 0; c < width; ++c) own[c] += weight * earlier[c];
+      }
+    }
+  });
+}
+
+}  // namespace gramian::vecchia

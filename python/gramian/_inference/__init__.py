@@ -1,0 +1,1 @@
+"""Inference: from a model and its data to the evidence, its gradient and latent predictions."""

@@ -1,0 +1,163 @@
+"""Means: known ones, and trends whose coefficients are estimated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .. import _inputs
+from .._isa import core
+from .._matrices import product
+from .._types import Array, ArrayLike
+from .._value import Value
+
+
+class Trend(Value):
+    """A mean that is an unknown combination of known functions.
+
+    Parameters
+    ----------
+    basis : callable
+        ``basis(X)`` takes points of shape (n, d) and returns (n, p). Columns that depend on
+        earlier ones are dropped. For `predict_gradient`, it needs an attribute ``gradient``: a
+        function of X that returns (n, d, p).
+    """
+
+    basis: Callable[[Array], ArrayLike]
+
+    def __init__(self, basis: Callable[[Array], ArrayLike]) -> None:
+        if not callable(basis):
+            raise TypeError(f"basis must be callable as basis(X), not {basis!r:.60}")
+        vars(self)["basis"] = basis
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"basis": self.basis}
+
+
+Mean: TypeAlias = float | tuple[float, ...] | str | Trend | Callable[[Array], ArrayLike] | None
+
+
+def checked_mean(mean: Any) -> Mean:
+    """The `mean` argument of a model."""
+    if isinstance(mean, str):
+        if mean not in ("constant", "linear"):
+            raise ValueError(f"a mean given by name must be 'constant' or 'linear', not {mean!r}")
+        return mean
+    if mean is None or isinstance(mean, Trend) or callable(mean):
+        return mean  # type: ignore[no-any-return]
+    array = _inputs.floats(mean, "mean")
+    if array.ndim > 1:
+        raise ValueError(f"mean must be a number, or one for each target, not shape {array.shape}")
+    return tuple(array.tolist()) if array.ndim else float(array)
+
+
+def is_trend(mean: Mean) -> bool:
+    """Whether it has coefficients to estimate."""
+    return isinstance(mean, (str, Trend))
+
+
+def known_mean(mean: Mean, X: Array, targets: int | None) -> Array | float:
+    """The part of the mean that is given, in a shape that broadcasts to (n, targets)."""
+    if isinstance(mean, float):
+        return mean
+    if mean is None or isinstance(mean, str | Trend):
+        return 0.0
+    values = np.array([mean]) if isinstance(mean, tuple) else _columns_from(mean, X, "mean(X)")
+    if targets is not None and values.shape[1] not in (1, targets):
+        raise ValueError(f"the mean has {values.shape[1]} values a point, but y has {targets}")
+    return values
+
+
+def known_slopes(mean: Callable[[Array], ArrayLike], X: Array) -> Array:
+    """The derivative of a mean function, in a shape that broadcasts to (n, d, targets)."""
+    return _gradient_of(mean, X, "mean")
+
+
+def _columns_from(function: Callable[[Array], ArrayLike], X: Array, name: str) -> Array:
+    values = _inputs.floats(function(X.copy()), name)
+    if values.ndim == 0:
+        return np.full((len(X), 1), values)
+    if values.ndim > 2 or len(values) != len(X):
+        raise ValueError(
+            f"{name} must have a row for each of {len(X)} points, not shape {values.shape}"
+        )
+    return values[:, None] if values.ndim == 1 else values
+
+
+def _gradient_of(function: Any, X: Array, name: str) -> Array:
+    if not hasattr(function, "gradient"):
+        raise TypeError(
+            f"derivatives by the query point need those of the {name} function: give it an"
+            f" attribute, {name}.gradient(X), whose result has shape (n, d) or (n, d, columns)"
+        )
+    values = _inputs.floats(function.gradient(X.copy()), f"{name}.gradient(X)")
+    if values.shape[:2] != X.shape or values.ndim > 3:
+        raise ValueError(f"{name}.gradient(X) has shape {values.shape}, but X has {X.shape}")
+    return values if values.ndim == 3 else values[..., None]
+
+
+class Basis:
+    """A trend's functions, recombined to be orthonormal over the training points.
+
+    Raw columns of map coordinates or timestamps are nearly parallel to a constant one, so if there
+    is a constant they are centred first, which loses none of their digits.
+    """
+
+    #: (raw columns, p): takes coefficients of this basis to those of the user's.
+    to_raw: Array
+    _mix: Array
+
+    def __init__(self, trend: Mean, X: Array) -> None:
+        self._trend = trend
+        self.is_constant = trend == "constant"
+        if self.is_constant:
+            self._mix = self.to_raw = np.array([[len(X) ** -0.5]])
+            return
+        raw = self._raw(X)
+        low, high = raw.min(axis=0), raw.max(axis=0)
+        constants = np.flatnonzero((low == high) & (low != 0))
+        self._centre = np.zeros(raw.shape[1])
+        #: Takes coefficients of the centred columns to coefficients of the raw ones.
+        uncentre = np.eye(raw.shape[1])
+        if len(constants):
+            self._constant = first = constants[0]
+            self._centre[first + 1 :] = (low / 2 + high / 2)[first + 1 :]
+            self._centre /= low[first]
+            uncentre[first] -= self._centre
+        else:
+            self._constant = 0
+        self._mix = core.orthonormaliser(self._centred(raw), np.maximum(-low, high))
+        self.to_raw = uncentre @ self._mix
+
+    def _raw(self, X: Array) -> Array:
+        if isinstance(self._trend, Trend):
+            return _columns_from(self._trend.basis, X, "basis(X)")
+        return np.concatenate([np.ones((len(X), 1)), X], axis=1)
+
+    def _centred(self, raw: Array) -> Array:
+        return raw - raw[..., self._constant, None] * self._centre if raw.shape[-1] > 1 else raw
+
+    def __call__(self, X: Array) -> Array:
+        """The (n, p) values."""
+        return self._mix.repeat(len(X), axis=0) if self.is_constant else self.rows(X)
+
+    def rows(self, X: Array) -> Array:
+        """The same, or one row if they are all alike."""
+        if self.is_constant:
+            return self._mix
+        raw = self._raw(X)
+        if raw.shape[1] != len(self._mix):
+            raise ValueError(
+                f"basis(X) has {raw.shape[1]} columns, but had {len(self._mix)} before"
+            )
+        return product(self._centred(raw), self._mix)
+
+    def slopes(self, X: Array) -> Array:
+        """The (n, d, p) derivatives, or (1, d, p) if they are the same everywhere."""
+        if isinstance(self._trend, Trend):
+            raw = _gradient_of(self._trend.basis, X, "basis")
+        else:
+            raw = np.eye(X.shape[1], len(self._mix), k=1)[None]
+        return self._centred(raw) @ self._mix

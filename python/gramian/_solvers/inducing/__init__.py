@@ -1,0 +1,5 @@
+"""Titsias' variational approximation, by the values at some inducing points."""
+
+from .solver import Inducing
+
+__all__ = ["Inducing"]

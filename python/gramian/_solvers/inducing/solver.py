@@ -1,0 +1,137 @@
+"""The inducing-point solver, and how it chooses its points."""
+
+from __future__ import annotations
+
+import numbers
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ... import _inputs, _memory
+from ..._isa import core
+from ..._kernels import Kernel
+from ..._matrices import select_points
+from ..._types import Array, ArrayLike
+from ..base import Plan, Problem, Solver
+from ..distributed import Blocks, spans
+from .collapsed import BLOCK_ROWS, SQUARE_ARRAYS, CollapsedFactor, Rows
+
+_EXACT_ENTRIES = 2**25  # of the factor of a greedy choice among all rows, at most
+_SAMPLE = 16384  # rows that stand for the others beyond that
+_STRAYS = 4096  # rows that the sample's choice explains worst, and that join it
+_SPARES = 512
+_TRIAL = 1024  # points that must be enough, if as many as were allowed would not fit
+
+
+class Inducing(Solver):
+    """Titsias' variational approximation, for smooth kernels: O(n m²) time for m inducing points.
+
+    The likelihood is his collapsed lower bound on the dense model's, and needs a positive noise.
+    `Posterior.unexplained` says how much variance the points miss. Once that is at rounding level
+    no more are added, and the model equals the dense one.
+
+    Parameters
+    ----------
+    points : int or array_like of shape (m, d) or (m,)
+        The most points to choose among the data, greedily as in `select_points`, and again as a
+        fit moves the kernel. Or the points themselves, of which any that the others explain to
+        rounding are left out.
+    """
+
+    points: int | Array
+    _distributes = True
+
+    def __init__(self, points: int | ArrayLike = 512) -> None:
+        if isinstance(points, numbers.Number | np.bool_) or points is None:
+            vars(self).update(points=_inputs.integer(points, "points", least=1), _adapts=True)
+            return
+        if np.ndim(given := _inputs.floats(points, "points")) == 0 or given.size == 0:
+            raise ValueError(
+                f"points must be a count, or an array of one or more points, not {points!r}"
+            )
+        # Adding zero copies, and makes -0.0 and 0.0 one value for `_key`.
+        vars(self)["points"] = _inputs.frozen(_inputs.points(given, "points") + 0.0)
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"points": self.points}
+
+    def _key(self) -> tuple[Any, ...]:
+        points = self.points
+        return Inducing, points if isinstance(points, int) else (points.shape, points.tobytes())
+
+    def __repr__(self) -> str:
+        if isinstance(self.points, int):
+            return super().__repr__()
+        return f"Inducing(points=<array of shape {self.points.shape}>)"
+
+    def _plan(self, kernel: Kernel, problem: Problem) -> Plan:
+        X, y_var, B = problem[:3]
+        rows = [Rows(X[span], y_var[span], B[span]) for span in spans(len(X), BLOCK_ROWS)]
+        blocks = Blocks(rows, problem.client)
+        if len(X) == 0:
+            return partial(CollapsedFactor, self, problem, blocks, X)
+        if isinstance(self.points, int):
+            pool = _choose(kernel, X, blocks, min(self.points, len(X)))
+            return partial(CollapsedFactor, Inducing(pool), problem, blocks, pool)
+        if self.points.shape[1] != X.shape[1]:
+            raise ValueError(
+                f"the inducing points have {self.points.shape[1]} column(s), but X has {X.shape[1]}"
+            )
+        _require_room(kernel, self.points, len(self.points), len(self.points))
+        return partial(CollapsedFactor, self, problem, blocks, self.points)
+
+
+def _require_room(kernel: Kernel, X: Array, rows: int, count: int) -> None:
+    """Refuse at once a choice of `count` among `rows` rows of X that memory could not hold.
+
+    A smooth kernel stops far short of the count, so it is let through if a quick trial shows that.
+    """
+    try:
+        need = max(2 * rows, SQUARE_ARRAYS * count) * count
+        advice = "Allow fewer, or for a rough kernel use solver=gm.Vecchia()"
+        _memory.require(need, f"a model of {count} inducing points", advice)
+    except MemoryError:
+        if len(select_points(kernel, _spread(X, 2 * _TRIAL), _TRIAL).indices) == _TRIAL:
+            raise
+
+
+def _choose(kernel: Kernel, X: Array, blocks: Blocks[Rows], count: int) -> Array:
+    """Up to `count` rows of X, in memory that does not grow with their number.
+
+    If fewer are enough for this kernel, spare ones follow. A factor takes those only as it needs
+    them, so that a fit can shorten a length scale without being held back by the earlier choice.
+    """
+    sample = max(_SAMPLE, 4 * count)
+    sampled = len(X) > max(_EXACT_ENTRIES // count, 2 * sample)
+    _require_room(kernel, X, sample + _STRAYS if sampled else len(X), count)
+    if sampled:
+        X = _spread(X, sample)
+        first = X[select_points(kernel, X, count).indices]
+        strays = blocks.sum(_least_explained, kernel, first, combine=_worst)[1]
+        X = np.concatenate([X, strays])
+    chosen = select_points(kernel, X, count).indices
+    spares = min(count, max(_SPARES, 4 * len(chosen))) - len(chosen)
+    others = np.delete(np.arange(len(X)), chosen) if spares else chosen[:0]
+    return X.take(np.concatenate([chosen, _spread(others, spares)]), axis=0)
+
+
+def _spread(X: Any, count: int) -> Any:
+    """About `count` rows, at multiples of the golden ratio: a stride could fall in with a grid."""
+    if count >= len(X):
+        return X
+    places = np.arange(count) * ((5**0.5 - 1) / 2) % 1
+    return X[np.unique((places * len(X)).astype(np.intp))]
+
+
+def _least_explained(rows: Rows, kernel: Kernel, Z: Array) -> tuple[Array, Array]:
+    """The largest variances that exact values at Z leave in a block, and their points."""
+    z = core.Points(kernel._compiled(Z.shape[1]), Z)
+    known = core.dense_factor(core.Cholesky(), z, np.zeros(len(Z)), 0.0)
+    return _worst((core.dense_predict(known, z, rows.X, np.zeros((len(Z), 1)), True)[1], rows.X))
+
+
+def _worst(*parts: tuple[Array, Array]) -> tuple[Array, Array]:
+    residual, X = (np.concatenate(column) for column in zip(*parts, strict=True))
+    order = np.argsort(-residual, kind="stable")[:_STRAYS]
+    return residual[order], X[order]

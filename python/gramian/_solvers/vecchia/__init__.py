@@ -1,0 +1,5 @@
+"""Vecchia's approximation: each point depends on its nearest earlier neighbours alone."""
+
+from .solver import Vecchia
+
+__all__ = ["Vecchia"]

@@ -1,0 +1,115 @@
+"""Vecchia's blocks, and the functions of one block that run here or on a cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._isa import core
+from ..._kernels import Kernel
+from ..._types import Array
+from ..base import Problem
+from .neighbors import Indices
+
+
+class Sets(NamedTuple):
+    """Some targets and their neighbours. Rows past the problem's n stand for queries."""
+
+    members: Indices  # (r,): every row that is named
+    local: Indices  # (k, neighbours + 1): places in `members` or NOBODY; the target comes last
+
+    @classmethod
+    def of(cls, targets: Indices, *neighbors: Indices) -> Sets:
+        return cls(*core.renumber(np.column_stack([*neighbors, targets])))
+
+
+class Block(NamedTuple):
+    """Sets, with their members' rows. A query has no noise, and its row of B is zero."""
+
+    X: Array  # (r, d)
+    y_var: Array  # (r,)
+    B: Array  # (r, c)
+    observed: Any  # (r,) truth values, or True for all
+    sets: Indices
+
+    @classmethod
+    def of(cls, sets: Sets, problem: Problem, Q: Array | None = None) -> Block:
+        arrays = problem.X, problem.y_var, problem.B
+        if Q is None:
+            X, y_var, B = (array.take(sets.members, axis=0) for array in arrays)
+            return cls(X, y_var, B, True, sets.local)
+        observed = sets.members < len(problem.X)
+        X, y_var, B = (np.zeros((len(observed), *array.shape[1:])) for array in arrays)
+        for own, array in zip((X, y_var, B), arrays, strict=True):
+            own[observed] = array.take(sets.members[observed], axis=0)
+        X[~observed] = Q.take(sets.members[~observed] - len(problem.X), axis=0)
+        return cls(X, y_var, B, observed, sets.local)
+
+    def points(self, kernel: Kernel) -> core.Points:
+        return core.Points(kernel._compiled(self.X.shape[1]), self.X)
+
+    def inputs(self, kernel: Kernel, noise: float) -> tuple[core.Points, Array, Indices]:
+        """The first arguments of the core's functions."""
+        return self.points(kernel), self.y_var + noise * self.observed, self.sets
+
+
+class OnDemand(Sequence[Block]):
+    """Blocks that are gathered as they are used: together they would repeat most rows."""
+
+    def __init__(self, gather: Callable[[Any], Block], keys: Sequence[Any]) -> None:
+        self._gather, self._keys = gather, keys
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __getitem__(self, i: int) -> Block:  # type: ignore[override]
+        return self._gather(self._keys[i])
+
+
+class Sums(NamedTuple):
+    """Some blocks' share of a factor. It counts only if all of them took the same jitter."""
+
+    lowest: float
+    highest: float
+    logdet: float
+    squares: Array
+    cross: Array
+
+    def joined(self, other: Sums) -> Sums:
+        return Sums(
+            min(self.lowest, other.lowest),
+            max(self.highest, other.highest),
+            self.logdet + other.logdet,
+            self.squares + other.squares,
+            self.cross + other.cross,
+        )
+
+
+def likelihood(block: Block, kernel: Kernel, noise: float, floor: float, shared: int) -> Sums:
+    """The block's share of a factor, on the lowest rung from `floor` that holds in it."""
+    jitter, logdet, white = core.vecchia_whiten(*block.inputs(kernel, noise), block.B, floor)
+    return Sums(jitter, jitter, logdet, *core.inner_products(white, white, shared))
+
+
+def gradient(
+    block: Block, kernel: Kernel, noise: float, jitter: float, mix: Array, weight: float
+) -> Array:
+    """The block's share of `Factor.gradient`, for R = B mix."""
+    R = core.product(block.B, mix)
+    return core.vecchia_gradient(*block.inputs(kernel, noise), R, weight, jitter)
+
+
+def krige(
+    block: Block, kernel: Kernel, noise: float, jitter: float, part: Kernel | None, weights: bool
+) -> tuple[Array, Array, Array]:
+    """Each target's k*ᵀK⁻¹B and variance from its neighbours alone, and if asked their weights."""
+    summand = None if part is None else block.points(part)
+    return core.vecchia_krige(*block.inputs(kernel, noise), block.B, jitter, summand, weights)
+
+
+def slopes(block: Block, kernel: Kernel, noise: float, jitter: float) -> Array:
+    """(k, c + 1, d): the derivatives by each target of its k*ᵀK⁻¹B, and lastly of -k*ᵀK⁻¹k*."""
+    flat = core.vecchia_slopes(*block.inputs(kernel, noise), block.B, jitter)
+    return flat.reshape(len(flat), block.B.shape[1] + 1, block.X.shape[1])

@@ -1,0 +1,189 @@
+"""The search, on functions that are not likelihoods, and what runs around it."""
+
+import itertools
+import threading
+
+import numpy as np
+import pytest
+import threadpoolctl
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.optimize import lsq_linear, rosen, rosen_der
+from scipy.stats import lognorm
+
+import gramian as gm
+from gramian._blas_threads import one_blas_thread
+from gramian._fitting import progress, search
+from gramian._fitting.likelihood import source
+from gramian._inference.gaussian import Design
+from gramian._inference.observations import observe
+from gramian._isa import core
+from gramian.reference.solver import Textbook
+
+
+class Known:
+    """A function in the guise of a regression, whose parameters are the arguments' exponentials."""
+
+    misfit, degrees = np.zeros(1), 0
+
+    def __init__(self, value, gradient, curvature=None):
+        self.logdet = -2 * value
+        self.derivatives = lambda scales: (gradient, curvature)
+
+
+def climb(function, start, bound):
+    size = len(start)
+    box = np.full(size, float(bound))
+    space = core.Space(np.ones(size), range(size), np.array([-box, box, *np.zeros((3, size))]))
+    known = core.Source(lambda values: function(np.log(values)))
+    objective = core.Objective(space, known, None, False, 0.0, lambda count: None)
+    return search.Search(objective, -box, box).climb([search.Route(np.array([start]))], 1e-12)[0]
+
+
+@given(st.integers(0, 1000), st.integers(1, 8), st.booleans())
+def test_bounded_least_squares(seed, size, knows_curvature):
+    rng = np.random.default_rng(seed)
+    A, b = rng.standard_normal((12, size)), 4 * rng.standard_normal(12)
+
+    def function(x):
+        r = b - A @ x
+        return Known(-r @ r / 2, A.T @ r, A.T @ A if knows_curvature else None)
+
+    summit = climb(function, rng.uniform(-1, 1, size), 1)
+    assert summit.converged
+    assert_allclose(summit.x, lsq_linear(A, b, (-1, 1), method="bvls").x, atol=1e-4)
+
+
+@pytest.mark.parametrize("steps", [2, 60])
+def test_scipy_finishes_what_newton_does_not(monkeypatch, steps):
+    monkeypatch.setattr(search, "_NEWTON_STEPS", steps)
+    summit = climb(lambda x: Known(-rosen(x), -rosen_der(x)), [-1.2, 1], 5)
+    assert summit.converged
+    assert_allclose(summit.x, 1, atol=1e-4)
+
+
+def test_running_out_of_steps_is_reported(monkeypatch):
+    monkeypatch.setattr(search, "_NEWTON_STEPS", 0)
+    monkeypatch.setattr(search, "_SCIPY_STEPS", 1)
+    x = np.linspace(0, 6, 40)
+    report = gm.fit(x, np.sin(x) + 0.1 * np.cos(37 * x)).fit_report
+    assert not report.converged
+    assert "did not converge" in str(report)
+
+
+def test_it_steps_around_what_cannot_be_computed():
+    def function(x):
+        return Known(-((x[0] - 0.5) ** 2) * 9 if x[0] < 0.6 else -np.inf, 18 * (0.5 - x))
+
+    assert_allclose(climb(function, [-0.5], 5).x, 0.5, atol=1e-5)
+
+
+@pytest.mark.parametrize("restricted", [False, True])
+@pytest.mark.parametrize(("mean", "targets"), [(None, 1), ("constant", 1), ("linear", 3)])
+def test_the_core_regresses_as_the_mirror_does(mean, targets, restricted, rng):
+    kernel, x = 2 * gm.RBF([0.5, 1.0]) + gm.Linear(), rng.normal(0, 0.5, 4)
+    data = observe(rng.random((30, 2)), rng.standard_normal((30, targets)), rng.random(30) / 9)
+    box = np.full(4, 9.0)
+    space = core.Space(np.ones(4), range(4), np.array([-box, box, *np.zeros((3, 4))]))
+    found = []
+    for solver in gm.Dense(), Textbook():
+        own = source(solver, kernel, 1.0, Design(mean, data), 1e-10, restricted)
+        objective = core.Objective(space, own, None, targets > 1, 0.0, lambda count: None)
+        [(*_, curvature)] = objective.climb([(x[None], None)], 0.0, 0, False)
+        found.append([*objective.at(x, None, True), curvature, objective.scales(x)])
+    for ours, mirror in zip(*found, strict=True):
+        assert_allclose(ours, mirror, rtol=1e-6)
+
+
+def test_starts_that_are_climbed_at_once_end_as_on_one_thread(rng):
+    X, y, threads = rng.random((120, 3)), rng.random(120), gm.get_num_threads()
+    try:
+        fits = []
+        for count in 1, 3:
+            gm.set_num_threads(count)
+            fits.append(gm.fit(X, y + X[:, 0], restarts=3))
+    finally:
+        gm.set_num_threads(threads)
+    assert (fits[0].prior, fits[0].fit_report) == (fits[1].prior, fits[1].fit_report)
+
+
+@pytest.mark.parametrize(
+    "solver", [None, gm.Inducing(5)]
+)  # whose factors the core makes, and Python
+def test_an_error_within_a_climb_reaches_the_user(solver, rng, monkeypatch):
+    calls, prior = itertools.count(), lognorm(1)
+
+    def failing(value):
+        if next(calls) == 25:
+            raise KeyError("mine")
+        return lognorm.logpdf(value, 1)
+
+    monkeypatch.setattr(prior, "logpdf", failing)
+    with pytest.raises(KeyError, match="mine"):
+        gm.GP(gm.RBF(gm.Param(1, prior=prior)), solver=solver).fit(rng.random(20), rng.random(20))
+
+
+def test_an_error_within_a_factor_of_a_climb_reaches_the_user(rng):
+    calls = itertools.count()
+
+    def failing(A, B):
+        if next(calls) == 40:
+            raise KeyError("mine")
+        return np.exp(-np.abs(A - B.T))
+
+    with pytest.raises(KeyError, match="mine"):
+        gm.GP(gm.Custom(failing) + gm.RBF(), solver=gm.Inducing(5)).fit(*rng.random((2, 20)))
+
+
+def blas_threads():
+    return [
+        lib["num_threads"] for lib in threadpoolctl.threadpool_info() if lib["user_api"] == "blas"
+    ]
+
+
+def test_the_last_thread_lifts_the_limit_on_blas():
+    before, ours = blas_threads(), gm.get_num_threads()
+    entered, leave = threading.Event(), threading.Event()
+
+    def other():
+        with one_blas_thread():
+            entered.set()
+            leave.wait()
+
+    thread = threading.Thread(target=other)
+    with one_blas_thread():
+        thread.start()
+        entered.wait()
+    during = blas_threads(), gm.get_num_threads()
+    leave.set()
+    thread.join()
+    assert during == ([1] * len(before), ours)
+    assert blas_threads() == before
+
+
+@pytest.mark.parametrize(
+    ("asked", "terminal", "patience", "shown"),
+    [
+        (True, False, 99, True),
+        (False, True, 0, False),
+        (None, True, 0, True),
+        (None, True, 99, False),
+        (None, False, 0, False),
+    ],
+)
+def test_the_bar(monkeypatch, capsys, asked, terminal, patience, shown):
+    monkeypatch.setattr(progress, "PATIENCE", patience)
+    monkeypatch.setattr(progress, "_is_watched", lambda: terminal)
+    gm.fit([0, 1, 2, 3], [0, 1, 1.5, 1], progress=asked)
+    assert ("fitting" in capsys.readouterr().err) == shown
+
+
+def test_a_curvature_of_nan_ends_the_climb():
+    summit = climb(lambda x: Known(0.0, np.ones(2), np.full((2, 2), np.nan)), [0, 0], 1)
+    assert_allclose(summit.x, 0)
+
+
+def test_a_slope_of_nan_is_refused():
+    with pytest.raises(ValueError, match="overflows"):
+        climb(lambda x: Known(0.0, np.array([1.0, np.nan])), [0, 0], 1)

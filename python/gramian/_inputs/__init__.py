@@ -8,12 +8,15 @@ from .arrays import (
     matrices,
     number,
     points,
-    refuse_masked,
     representable,
     variances,
 )
+from .conversion import refuse_masked
+from .tables import Schema, check_aligned, read_points, read_targets
 
 __all__ = [
+    "Schema",
+    "check_aligned",
     "column_names",
     "floats",
     "frozen",
@@ -21,6 +24,8 @@ __all__ = [
     "matrices",
     "number",
     "points",
+    "read_points",
+    "read_targets",
     "refuse_masked",
     "representable",
     "variances",

@@ -1,4 +1,4 @@
-"""The Python edge: whatever users hold becomes a clean float64 array or a clear error."""
+"""Arguments that hold numbers alone: arrays, variances, matrices and scalars."""
 
 import math
 import numbers
@@ -8,30 +8,26 @@ import numpy as np
 
 from .._isa import core
 from .._types import EPS, Array, ArrayLike
-
-_FLOAT64 = np.dtype(np.float64)
-_UNMASKED = {list, tuple, float, int, np.ndarray, np.float64}
-_DATE_TYPES = {"date", "datetime", "time", "timedelta", "datetime64", "timedelta64", "Period"}
+from .conversion import at, convert, finite, first
+from .holders import UNLABELLED, Names, unpack
 
 
 def floats(value: ArrayLike, name: str) -> Array:
     """A finite, C-contiguous float64 array, which may share memory with `value`."""
     if core.is_clean(value):
         return value  # type: ignore[no-any-return]
-    array = _convert(value, name)[0]
-    if not core.is_clean(array):
-        index = _first(~np.isfinite(array))
-        raise ValueError(
-            f"{name} holds {'NaN' if np.isnan(array[index]) else 'infinity'}{_at(index)}"
-        )
-    return array
+    return finite(value, name)[0]
 
 
 def points(
     value: ArrayLike, name: str, d: int | None = None, other: str = "the model's data"
 ) -> Array:
     """Points as an (n, d) array. A `d` that is known comes from `other`."""
-    array: Array = value if core.is_clean(value) else floats(value, name)
+    return as_rows(floats(value, name), name, d, other)
+
+
+def as_rows(array: Array, name: str, d: int | None, other: str) -> Array:
+    """An array of points with shape (n, d). A `d` that is known comes from `other`."""
     if array.ndim == 2 and array.shape[1] == d:
         return array
     if array.ndim < 2:
@@ -52,9 +48,15 @@ def column_names(
     value: ArrayLike, name: str, expected: tuple[str, ...] | None = None
 ) -> tuple[str, ...] | None:
     """The names of a data frame's columns, which must be the `expected` ones if there are any."""
-    if not hasattr(value, "columns"):
+    if isinstance(value, UNLABELLED):
         return expected
-    found = tuple(map(str, value.columns))
+    return check_names(unpack(value, name)[1], name, expected)
+
+
+def check_names(found: Names, name: str, expected: Names) -> Names:
+    """The names of columns that were found, or else expected. They must agree if both are known."""
+    if found is None:
+        return expected
     if expected is not None and found != expected:
         pairs = zip((*found, None), (*expected, None), strict=False)
         index = next(i for i, (new, old) in enumerate(pairs) if new != old)
@@ -65,16 +67,19 @@ def column_names(
     return found
 
 
-def variances(value: ArrayLike, name: str, n: int) -> Array:
-    """One non-negative variance for each of n points, from one for all or one for each."""
+def variances(value: ArrayLike, name: str, n: int, t: int = 1) -> Array:
+    """Non-negative variances of n points: (n,), or (n, t) if each of t > 1 targets has its own."""
     array = floats(value, name)
-    if array.shape not in ((), (n,), (n, 1)):
+    shared = array.shape in ((), (n,), (n, 1))
+    if not shared and (t < 2 or array.shape not in ((n, t), (1, t))):
+        by_target = f", or have shape ({n}, {t}) or (1, {t})" if t > 1 else ""
         raise ValueError(
-            f"{name} must be one variance, or one for each of {n} points, not shape {array.shape}"
+            f"{name} must be one variance, or one for each of {n} points{by_target}, not shape"
+            f" {array.shape}"
         )
     if (array < 0).any():
-        raise ValueError(f"{name} holds a negative variance{_at(_first(array < 0))}")
-    return np.full(n, array.ravel())
+        raise ValueError(f"{name} holds a negative variance{at(first(array < 0))}")
+    return np.full(n, array.ravel()) if shared else np.full((n, t), array)
 
 
 def matrices(value: ArrayLike, stacked: bool = True) -> tuple[Array, float]:
@@ -84,7 +89,7 @@ def matrices(value: ArrayLike, stacked: bool = True) -> tuple[Array, float]:
     ):
         array, eps = value, EPS
     else:
-        array, held = _convert(value, "K")
+        array, _, _, held = convert(value, "K")
         eps = float(np.finfo(held).eps) if held.itemsize < 8 and held.kind == "f" else EPS
     if not stacked and array.ndim > 2:
         raise ValueError(f"K must be one matrix, with shape (n, n), not {array.shape}")
@@ -112,17 +117,6 @@ def integer(value: Any, name: str, least: int = 0, most: float = math.inf) -> in
     return int(value)
 
 
-def refuse_masked(value: ArrayLike, name: str) -> None:
-    """Refuse masked entries, whose hidden values a conversion would let through."""
-    listed = isinstance(value, (list, tuple))
-    if (set(map(type, value)) if listed else {type(value)}) <= _UNMASKED:
-        return
-    for position, item in enumerate(value if listed else [value]):
-        if isinstance(item, np.ndarray) and type(item) is not np.ndarray and np.ma.is_masked(item):
-            index = (position,) * listed + _first(np.ma.getmaskarray(item))
-            raise ValueError(f"{name} has a masked entry{_at(index)}. Drop or fill masked points")
-
-
 def representable(result: Array) -> Array:
     """A result, unless finite inputs have overflowed on the way to it."""
     if core.is_clean(result) or np.isfinite(result).all():
@@ -144,58 +138,3 @@ def _check_limits(value: float, name: str, least: float, most: float) -> None:
         raise ValueError(f"{name} must be at least {least:g}, not {value}")
     if value > most:
         raise ValueError(f"{name} must be at most {most:g}, not {value}")
-
-
-def _convert(value: ArrayLike, name: str) -> tuple[Array, np.dtype[Any]]:
-    if core.is_plain(value):
-        return value, _FLOAT64
-    refuse_masked(value, name)
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"{name} is not rectangular: its rows differ in length") from error
-    if array.dtype.kind not in "fiub":
-        _refuse_other_than_numbers(array, name)
-    if array.itemsize <= 8 and array.dtype.kind != "O" and array.flags.aligned:
-        return np.asarray(array, np.float64, "C"), array.dtype  # which cannot overflow
-    try:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return np.require(array, np.float64, ["C", "A"]), array.dtype
-    except OverflowError as error:
-        raise ValueError(f"{name} holds a number too large for float64") from error
-
-
-def _refuse_other_than_numbers(array: np.ndarray[Any, Any], name: str) -> None:
-    if array.dtype.kind == "c":
-        raise TypeError(f"{name} holds complex numbers{_at(_first(array.imag != 0))}")
-    kinds = set(map(type, array.flat)) if array.dtype.kind == "O" else {array.dtype.type}
-    bad = {kind for kind in kinds if not _is_number(kind)}
-    if not bad:
-        return
-    position, item = next(
-        ((i, item) for i, item in enumerate(array.flat) if type(item) in bad), (0, None)
-    )
-    where = _at(tuple(map(int, np.unravel_index(position, array.shape)))) if array.size else ""
-    kind = type(item) if type(item) in bad else bad.pop()
-    if any(base.__name__ in _DATE_TYPES for base in kind.__mro__):
-        raise TypeError(
-            f"{name} holds dates or durations{where}, whose unit is ambiguous. Convert them to"
-            " numbers first, such as days: (t - t0) / np.timedelta64(1, 'D')"
-        )
-    if item is None or kind.__name__ == "NAType":
-        raise ValueError(f"{name} holds a missing value{where}")
-    what = "text" if issubclass(kind, str | bytes) else f"a {kind.__name__}"
-    raise TypeError(f"{name} must hold real numbers, but holds {what}{where}: {item!r:.60}")
-
-
-def _is_number(kind: type) -> bool:
-    real = issubclass(kind, numbers.Real | np.bool_) or kind.__name__ == "Decimal"
-    return real and kind is not np.timedelta64
-
-
-def _first(mask: np.ndarray[Any, Any]) -> tuple[int, ...]:
-    return tuple(map(int, np.unravel_index(np.argmax(mask), mask.shape))) if mask.size else ()
-
-
-def _at(index: tuple[int, ...]) -> str:
-    return f" at index {index[0] if len(index) == 1 else index}" if index else ""

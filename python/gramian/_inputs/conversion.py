@@ -1,0 +1,156 @@
+"""Values of every kind become float64 here, or are refused with their place."""
+
+import datetime
+import numbers
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._isa import core
+from .._types import Array, ArrayLike
+from .dates import array_in_days, scalar_in_days
+from .holders import Names, Values, unpack
+
+#: "number", "date" or "duration" for each column, or None if all are numbers.
+Kinds: TypeAlias = tuple[str, ...] | None
+
+_UNMASKED = {list, tuple, float, int, np.ndarray, np.float64}
+
+
+def convert(
+    value: ArrayLike, name: str, dates: bool = False
+) -> tuple[Array, Names, Kinds, np.dtype[Any]]:
+    """A C-contiguous array, its columns' names and kinds, and the dtype that it was held in.
+
+    Dates and durations count in days if `dates` is set, and are refused otherwise.
+    """
+    refuse_masked(value, name)
+    held, names = unpack(value, name)
+    if isinstance(held, list):
+        array, kinds = _by_column(held, name, names, dates)
+    elif held.dtype.kind in "fiub":
+        return _float64(held, name), names, None, held.dtype
+    elif held.dtype.kind == "O" and held.ndim == 2 and held.size:
+        array, kinds = _by_column(list(held.T), name, names, dates)
+    else:
+        array, kind = _to_numbers(held, name, partial(at, names=names), dates)
+        kinds = (kind,) * (held.shape[1] if held.ndim == 2 else 1)
+    return array, names, None if set(kinds) <= {"number"} else kinds, array.dtype
+
+
+def finite(value: ArrayLike, name: str, dates: bool = False) -> tuple[Array, Names, Kinds]:
+    """As `convert`, and NaN and infinity are refused."""
+    array, names, kinds, _ = convert(value, name, dates)
+    if not core.is_clean(array):
+        index = first(~np.isfinite(array))
+        what = "NaN" if np.isnan(array[index]) else "infinity"
+        raise ValueError(f"{name} holds {what}{at(index, names)}")
+    return array, names, kinds
+
+
+def refuse_masked(value: ArrayLike, name: str) -> None:
+    """Refuse masked entries, whose hidden values a conversion would let through."""
+    listed = isinstance(value, (list, tuple))
+    if (set(map(type, value)) if listed else {type(value)}) <= _UNMASKED:
+        return
+    for position, item in enumerate(value if listed else [value]):
+        if isinstance(item, np.ndarray) and type(item) is not np.ndarray and np.ma.is_masked(item):
+            index = (position,) * listed + first(np.ma.getmaskarray(item))
+            raise ValueError(f"{name} has a masked entry{at(index)}. Drop or fill masked points")
+
+
+def first(mask: Values) -> tuple[int, ...]:
+    """The index of the first true entry."""
+    return tuple(map(int, np.unravel_index(np.argmax(mask), mask.shape))) if mask.size else ()
+
+
+def at(index: tuple[int, ...], names: Names = None) -> str:
+    """An entry's place, for a message."""
+    place = f" at index {index[0] if len(index) == 1 else index}" if index else ""
+    return f"{place}, in column {names[index[1]]!r}" if names and len(index) > 1 else place
+
+
+def _by_column(
+    columns: list[Values], name: str, names: Names, dates: bool
+) -> tuple[Array, tuple[str, ...]]:
+    def place(column: int, row: tuple[int, ...]) -> str:
+        return at((*row, column), names)
+
+    arrays, kinds = zip(
+        *(_to_numbers(values, name, partial(place, j), dates) for j, values in enumerate(columns)),
+        strict=True,
+    )
+    return np.column_stack(arrays), kinds
+
+
+def _to_numbers(
+    values: Values, name: str, place: Callable[[tuple[int, ...]], str], dates: bool
+) -> tuple[Array, str]:
+    """Values that are all of one kind as numbers, and that kind."""
+    if values.size == 0:
+        kind = _kind_of(values.dtype.type) if values.dtype.kind in "Mm" else "number"
+        return np.empty(values.shape), kind
+    if values.dtype.kind == "c":
+        raise TypeError(f"{name} holds complex numbers{place(first(values.imag != 0))}")
+    objects = values.dtype.kind == "O"
+    found = set(map(_kind_of, set(map(type, values.flat)) if objects else {values.dtype.type}))
+    if found == {"number"}:
+        return _float64(values, name), "number"
+    kind = found.pop()
+    if found or not dates or kind not in ("date", "duration"):
+        raise _refusal(values, name, place, dates)
+    if (missing := values != values).any():  # NaT
+        raise ValueError(f"{name} holds a missing value{place(first(missing))}")
+    flat = values.ravel()
+    days = [scalar_in_days(item, name) for item in flat] if objects else array_in_days(flat, name)
+    return np.reshape(days, values.shape), kind
+
+
+@lru_cache
+def _kind_of(scalar: type) -> str:
+    if scalar.__name__ in ("NoneType", "NAType", "NaTType"):
+        return "missing"
+    if issubclass(scalar, datetime.date | np.datetime64) or scalar.__name__ == "Period":
+        return "date"
+    if issubclass(scalar, datetime.timedelta | np.timedelta64):
+        return "duration"
+    if issubclass(scalar, numbers.Real | np.bool_) or scalar.__name__ == "Decimal":
+        return "number"
+    return "text" if issubclass(scalar, str | bytes) else "other"
+
+
+def _refusal(
+    values: Values, name: str, place: Callable[[tuple[int, ...]], str], dates: bool
+) -> Exception:
+    """The error for the first entry that cannot be read, or is not of the first entry's kind."""
+    expected = _kind_of(type(values.flat[0]))
+    if not dates or expected not in ("date", "duration"):
+        expected = "number"
+    index, item = next(
+        (index, item) for index, item in np.ndenumerate(values) if _kind_of(type(item)) != expected
+    )
+    kind, where = _kind_of(type(item)), place(index)
+    if kind == "missing" or (kind == "number" and item != item):
+        return ValueError(f"{name} holds a missing value{where}")
+    if kind in ("text", "other"):
+        what = "text" if kind == "text" else f"a {type(item).__name__}"
+        wanted = "real number" if expected == "number" else expected
+        return TypeError(f"{name} must hold {wanted}s, but holds {what}{where}: {item!r:.60}")
+    if dates:
+        return TypeError(f"{name} holds a {kind} among {expected}s{where}")
+    return TypeError(
+        f"{name} holds dates or durations{where}, but must hold numbers. Convert them to a unit of"
+        " your choice, such as days: (t - t0) / np.timedelta64(1, 'D')"
+    )
+
+
+def _float64(array: Values, name: str) -> Array:
+    if array.itemsize <= 8 and array.dtype.kind != "O" and array.flags.aligned:
+        return np.asarray(array, np.float64, "C")  # which cannot overflow
+    try:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.require(array, np.float64, ["C", "A"])
+    except OverflowError as error:
+        raise ValueError(f"{name} holds a number too large for float64") from error

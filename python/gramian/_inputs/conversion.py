@@ -3,7 +3,7 @@
 import datetime
 import numbers
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -108,7 +108,6 @@ def _to_numbers(
     return np.reshape(days, values.shape), kind
 
 
-@lru_cache
 def _kind_of(scalar: type) -> str:
     if scalar.__name__ in ("NoneType", "NAType", "NaTType"):
         return "missing"

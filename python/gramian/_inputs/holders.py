@@ -30,8 +30,9 @@ def unpack(value: ArrayLike, name: str) -> tuple["Values | list[Values]", Names]
     if nw.dependencies.is_pandas_dataframe(value):
         # Narwhals refuses repeated names, and takes several times as long over a small frame.
         names = tuple(map(str, value.columns.tolist()))
-        if all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in value.dtypes.array):
-            return value.to_numpy(), names
+        dtypes = set(value.dtypes.to_numpy())
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+            return value.to_numpy(np.result_type(bool, *dtypes)), names
         return _stacked([_pandas_column(column) for _, column in value.items()]), names
     if nw.dependencies.is_pandas_series(value) or nw.dependencies.is_pandas_index(value):
         return _pandas_column(value), None
@@ -40,9 +41,11 @@ def unpack(value: ArrayLike, name: str) -> tuple["Values | list[Values]", Names]
         return value.to_numpy(), None if labels is None else tuple(map(str, labels))
     if (arrow := nw.dependencies.get_pyarrow()) and isinstance(value, arrow.RecordBatch):
         value = arrow.table(value)
-    held = nw.from_native(value, pass_through=True, allow_series=True)
-    if isinstance(held, nw.Series) and held.implementation.is_polars() and held.dtype == nw.Struct:
-        return unpack(value.struct.unnest(), name)
+    elif nw.dependencies.is_polars_series(value):
+        if value.dtype != nw.dependencies.get_polars().Struct:
+            return value.to_numpy(), None
+        value = value.struct.unnest()
+    held = nw.from_native(value, pass_through=True)
     if isinstance(held, nw.LazyFrame):
         return unpack(held.collect().to_native(), name)
     if not isinstance(held, nw.DataFrame):

@@ -21,8 +21,9 @@ class Schema(NamedTuple):
     kinds: tuple[str, ...] | None  # "number", "date" or "duration"; None if all are numbers
 
 
-# Building a named tuple takes longer than checking a small array.
-_schema = lru_cache(Schema)
+@lru_cache  # since building a named tuple takes longer than checking a small array
+def _unlabelled(width: int) -> Schema:
+    return Schema(width, None, None)
 
 
 def read_points(
@@ -34,14 +35,18 @@ def read_points(
     which is then returned, with the names of these columns if it had none.
     """
     if core.is_clean(value):
-        if like and value.ndim == 2 and value.shape[1] == like.width and like.kinds is None:
-            return value, like
+        rows = value[:, None] if value.ndim == 1 else value
+        if rows.ndim == 2 and (width := rows.shape[1]):
+            if like is None:
+                return rows, _unlabelled(width)
+            if like.width == width and like.kinds is None:
+                return rows, like
         array, names, kinds = value, None, None
     else:
         array, names, kinds = finite(value, name, dates=True)
     if like is None:
         array = as_rows(array, name, None, other)
-        return array, _schema(array.shape[1], names, kinds)
+        return array, Schema(array.shape[1], names, kinds)
     if names is not None:
         check_names(names, name, like.names)
     array = as_rows(array, name, like.width, other)

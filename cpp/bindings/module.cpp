@@ -25,6 +25,10 @@ void bind_runtime(py::module_& module) {
     } catch (const NotPositiveDefinite& error) {
       py::set_error(py::module_::import("gramian._errors").attr("NotPositiveDefiniteError"),
                     error.what());
+    } catch (const std::bad_alloc&) {
+      py::set_error(PyExc_MemoryError,
+                    "the system refused gramian the working memory for this call. Use fewer points"
+                    " or queries at once, or raise the process's memory limit");
     }
   });
   module.attr("eigen_version") = EIGEN_VERSION_STRING;

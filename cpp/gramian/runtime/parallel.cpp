@@ -1,17 +1,13 @@
 #include "gramian/runtime/parallel.hpp"
 
-#include <Eigen/ThreadPool>
 #include <algorithm>
 #include <chrono>
 #include <exception>
 #include <memory>
-#include <thread>
-
-#ifndef _WIN32
-#include <pthread.h>
-#endif
+#include <utility>
 
 #include "gramian/runtime/float_mode.hpp"
+#include "gramian/runtime/pool.hpp"
 
 namespace gramian {
 namespace {
@@ -23,14 +19,10 @@ constexpr double kFlopsPerThread = 6e5;  // less than this is over before a work
 constexpr auto kPollEvery = std::chrono::milliseconds(50);
 // Waking a thread takes tens of microseconds, so a wait that may be shorter is spent spinning.
 constexpr auto kSpinFor = std::chrono::microseconds(70);
-constexpr auto kLingerFor = std::chrono::microseconds(200);
-// A spin that lasts this long was interrupted by another thread, which may be there for a while.
-constexpr auto kPutAside = std::chrono::microseconds(600);
-constexpr auto kCrowdedFor = std::chrono::milliseconds(100);
 
 struct Cancelled : std::exception {};
 
-struct Job {
+struct Job final : pool::Work {
   Job(ptrdiff_t total, FunctionRef<void(ptrdiff_t)> body) : count(total), task(body) {}
 
   const ptrdiff_t count;
@@ -40,6 +32,8 @@ struct Job {
   Progress finished;
   std::atomic<bool> failed{false};
   std::exception_ptr error;
+
+  void join() noexcept override;
 
   template <class F>
   void guard(const F& action) {
@@ -59,58 +53,20 @@ struct ThreadState {
 
 thread_local ThreadState state;
 
-// Never destroyed: its threads sleep through the end of the process, and do not survive a fork.
-struct Workers {
-  std::mutex mutex;
-  std::shared_ptr<Eigen::ThreadPool> pool;
-};
-
 std::atomic<int> thread_count{1};
-std::atomic<unsigned> jobs_posted{0};
-
-Workers* start_afresh_after_fork();
-Workers* workers = start_afresh_after_fork();
-
-Workers* start_afresh_after_fork() {
-#ifndef _WIN32
-  pthread_atfork(nullptr, nullptr, [] { workers = new Workers; });
-#endif
-  return new Workers;
-}
-
-std::shared_ptr<Eigen::ThreadPool> pool_of(int size) {
-  const std::lock_guard<std::mutex> lock(workers->mutex);
-  if (!workers->pool || workers->pool->NumThreads() < size) {
-    workers->pool = std::make_shared<Eigen::ThreadPool>(size, /*allow_spinning=*/false);
-  }
-  return workers->pool;
-}
 
 // A worker that arrives after the last task was claimed touches nothing but the job itself.
-void work_on(Job& job) {
-  state.job = &job;
-  for (ptrdiff_t i = job.next++; i < job.count; i = job.next++) {
-    job.guard([&] {
+void Job::join() noexcept {
+  const FloatMode mode(float_mode);
+  state.job = this;
+  for (ptrdiff_t i = next++; i < count; i = next++) {
+    guard([&] {
       checkpoint();
-      job.task(i);
+      task(i);
     });
-    job.finished.advance();
+    finished.advance();
   }
   state.job = nullptr;
-}
-
-// Keeps a worker awake in case another job follows at once, unless other threads want its core. It
-// then sleeps between jobs for a while: a thread that yields may wait a whole time slice, whereas
-// one that is woken goes first.
-void linger(unsigned seen) {
-  thread_local Clock::time_point crowded_until;
-  const auto start = Clock::now();
-  if (start < crowded_until) return;
-  auto now = start;
-  for (; jobs_posted.load() == seen && now < start + kLingerFor; now = Clock::now()) {
-    std::this_thread::yield();
-  }
-  if (now > start + kPutAside) crowded_until = now + kCrowdedFor;
 }
 
 }  // namespace
@@ -126,19 +82,9 @@ void parallel_for(ptrdiff_t count, double flops, FunctionRef<void(ptrdiff_t)> ta
     return;
   }
   const auto job = std::make_shared<Job>(count, task);
-  const auto pool = pool_of(threads - 1);
-  job->guard([&] {
-    const unsigned number = ++jobs_posted;
-    for (int helper = 2; helper <= threads && helper <= useful; ++helper) {
-      pool->Schedule([job, number, caller = &state] {
-        if (&state == caller) return;  // a full queue hands the task back
-        const FloatMode mode(job->float_mode);
-        work_on(*job);
-        linger(number);
-      });
-    }
-  });
-  work_on(*job);
+  pool::offer(job, static_cast<int>(std::min<double>(threads, useful)) - 1);
+  job->join();
+  pool::withdraw(*job);
   job->guard([&] { job->finished.wait_for(count); });
   if (job->failed.load()) {
     const Interruptible deaf(nullptr);  // tasks refer to the caller's stack, so they must end first

@@ -64,7 +64,7 @@ py::tuple slopes(const Points& x, const Array& q /* (m, d) */, const Array& shar
   const ConstMatrix each = own ? view(*own) : columns.middle_cols(0, 0);
   const Index m = queries.rows, d = queries.cols, c = columns.cols;
   require(columns.rows == x.size() && each.rows == x.size() && (!own || each.cols == m));
-  Array by_shared = new_array(3, std::array<py::ssize_t, 3>{m, d, c}.data());
+  Array by_shared({m, d, c});
   const Matrix out(by_shared.mutable_data(), m * d, c);
   const Result by_own(each.cols, d);
   compute([&] { weighted_slopes(x, queries, columns, each, out, by_own.matrix); });

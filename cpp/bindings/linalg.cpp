@@ -27,7 +27,12 @@ struct Symmetric {
   Stack stack;
 };
 
-Array shaped_like(const Array& array) { return new_array(array.ndim(), array.shape()); }
+// A new array with the first `axes` axes of another.
+Array shaped_like(const Array& array, py::ssize_t axes) {
+  return Array(py::array::ShapeContainer(array.shape(), array.shape() + axes));
+}
+
+Array shaped_like(const Array& array) { return shaped_like(array, array.ndim()); }
 
 py::tuple cholesky(const py::object& given /* (..., n, n) */, double epsilon, double max_jitter,
                    const std::optional<Array>& scale /* (n,) */) {
@@ -35,25 +40,11 @@ py::tuple cholesky(const py::object& given /* (..., n, n) */, double epsilon, do
   const Array& k = matrices.array;
   const Stack& stack = matrices.stack;
   require(!scale || scale->size() == stack.n);
-  Array factors = shaped_like(k), jitters = new_array(k.ndim() - 2, k.shape());
+  Array factors = shaped_like(k), jitters = shaped_like(k, k.ndim() - 2);
   double *l = factors.mutable_data(), *jitter = jitters.mutable_data();
   const double* scales = scale ? scale->data() : nullptr;
   compute([&] { cholesky_stack(stack, epsilon, max_jitter, scales, l, jitter); });
   return py::make_tuple(factors, jitters);
-}
-
-// The same with the defaults, for one small, plain matrix, whose checks in Python would take as
-// long as its arithmetic. None for anything else.
-py::object cholesky_if_small(py::handle given) {
-  constexpr Index kSmall = 256;
-  if (!is_plain(given)) return py::none();
-  const auto k = py::reinterpret_borrow<Array>(given);
-  if (k.ndim() != 2 || k.shape(0) != k.shape(1) || k.shape(0) > kSmall) return py::none();
-  const ConstMatrix matrix = view(k);
-  const Result l(matrix.rows, matrix.rows);
-  const double jitter =
-      compute([&] { return cholesky_one(matrix, kEpsilon, Ladder().ceiling, nullptr, l.matrix); });
-  return py::make_tuple(l.array, jitter);
 }
 
 Array coloured(const Array& z /* (k, n) */, const Array& c /* (n, n) */,
@@ -156,7 +147,6 @@ auto solver(Solve which) {
 
 void bind_linalg(py::module_& module) {
   module.def("cholesky", cholesky);
-  module.def("cholesky_if_small", cholesky_if_small);
   module.def("colour", coloured);
   module.def("solve", solve);
   module.def("sqrt_psd", root);

@@ -1,19 +1,31 @@
 // The entry point. GRAMIAN_MODULE names it after the instruction set that it is compiled for.
+#include <pybind11/gil_safe_call_once.h>
+
+#include <cstdint>
+#include <new>
+
 #include "bindings/support.hpp"
 #include "gramian/runtime/errors.hpp"
 
 namespace gramian::bindings {
 namespace {
 
+// Whether it is an ndarray itself, of aligned doubles in C order, that the core can read in place.
+bool is_plain(py::handle value) {
+  PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<py::object> ndarray;
+  ndarray.call_once_and_store_result([] { return py::module_::import("numpy").attr("ndarray"); });
+  if (!py::type::handle_of(value).is(ndarray.get_stored()) || !py::isinstance<Array>(value)) {
+    return false;
+  }
+  const auto array = py::reinterpret_borrow<py::array>(value);
+  return reinterpret_cast<std::uintptr_t>(array.data()) % alignof(double) == 0 || array.size() == 0;
+}
+
+// Whether it is plain, and finite too.
 bool is_clean(py::handle value) {
   if (!is_plain(value)) return false;
   const auto array = py::reinterpret_borrow<Array>(value);
   return all_finite(array.data(), array.size());
-}
-
-template <bool (*Predicate)(py::handle)>
-PyObject* answer(PyObject* /*module*/, PyObject* value) {
-  return PyBool_FromLong(Predicate(value) ? 1 : 0);
 }
 
 }  // namespace
@@ -34,11 +46,8 @@ void bind_runtime(py::module_& module) {
   module.attr("eigen_version") = EIGEN_VERSION_STRING;
   module.def("num_threads", num_threads);
   module.def("set_num_threads", set_num_threads);
-  // Python asks these of every array, and pybind11's dispatch would take longer than they do.
-  static PyMethodDef predicates[] = {{"is_plain", answer<is_plain>, METH_O, nullptr},
-                                     {"is_clean", answer<is_clean>, METH_O, nullptr},
-                                     {}};
-  if (PyModule_AddFunctions(module.ptr(), predicates) != 0) throw py::error_already_set();
+  module.def("is_plain", is_plain);
+  module.def("is_clean", is_clean);
 }
 
 }  // namespace gramian::bindings

@@ -39,9 +39,7 @@ double density(const Array& misfit /* (t,) */, const std::optional<Array>& scale
 // Returns the means (m, t). One row of `h` serves all queries.
 Array add(const Array& ordinary /* (p, t) */, const Array& correction /* (p, t) */,
           const Array& root /* (p, p) */, const Array& smoothed /* (m, t + p) */,
-          const Array& h /* (m, p) */, py::handle given_variances /* (m,) or None, changed */) {
-  require(given_variances.is_none() || is_plain(given_variances));
-  auto variances = given_variances.cast<std::optional<Array>>();
+          const Array& h /* (m, p) */, std::optional<Array> variances /* (m,), changed */) {
   const TrendEstimate estimate{view(ordinary), view(correction), view(root)};
   const ConstMatrix given = view(smoothed), rows = view(h);
   const Index m = given.rows, p = rows.cols, t = estimate.ordinary.cols;
@@ -61,7 +59,9 @@ void bind_trend(py::module_& module) {
   module.def("orthonormaliser", orthonormaliser);
   module.def("estimate_trend", estimate);
   module.def("log_density", density);
-  module.def("add_trend", add);
+  // The variances are changed in place, so a converted copy would not do.
+  module.def("add_trend", add, py::arg(), py::arg(), py::arg(), py::arg(), py::arg(),
+             py::arg().noconvert());
 }
 
 }  // namespace gramian::bindings

@@ -144,8 +144,6 @@ def cholesky(K: ArrayLike, max_jitter: float | None = None) -> Cholesky:
     NotPositiveDefiniteError
         If `max_jitter` is not enough.
     """
-    if max_jitter is None and (small := core.cholesky_if_small(K)):
-        return Cholesky(*small)
     array, eps = _inputs.matrices(K)
     _memory.require(array.size, "this Cholesky factor")
     L, jitter = core.cholesky(array, eps, jitter_ceiling(max_jitter, eps), None)

@@ -75,10 +75,7 @@ bool factor_plainly(const double* k, double* l) {
   return safe;
 }
 
-bool many_or_small(const Stack& stack) { return stack.n < 160 || count_of(stack) >= 16; }
-
-}  // namespace
-
+// Checks k and writes its factor l, with zeros above the diagonal. Returns the jitter.
 double cholesky_one(ConstMatrix k, double epsilon, double max_jitter, const double* scale,
                     Matrix l) {
   const auto plainly = [&](auto size) { return factor_plainly<size>(k.data, l.data); };
@@ -89,6 +86,10 @@ double cholesky_one(ConstMatrix k, double epsilon, double max_jitter, const doub
   zero_upper(l);
   return jitter;
 }
+
+bool many_or_small(const Stack& stack) { return stack.n < 160 || count_of(stack) >= 16; }
+
+}  // namespace
 
 void cholesky_stack(const Stack& stack, double epsilon, double max_jitter, const double* scale,
                     double* factors, double* jitters) {

@@ -20,10 +20,6 @@ struct Stack {
   }
 };
 
-// Checks k and writes its factor l, with zeros above the diagonal. Returns the jitter.
-double cholesky_one(ConstMatrix k, double epsilon, double max_jitter, const double* scale,
-                    Matrix l);
-
 // factors (..., n, n), jitters (...); `scale` is as in factor_jittered. An error names the first
 // matrix at fault.
 void cholesky_stack(const Stack& stack, double epsilon, double max_jitter, const double* scale,

@@ -1,8 +1,6 @@
 #include "gramian/solvers/inducing.hpp"
 
 #include "bindings/support.hpp"
-#include "gramian/kernels/gram/gram.hpp"
-#include "gramian/linalg/cholesky.hpp"
 
 // Factors cross as arrays, so that Python can send them to other processes.
 namespace gramian::bindings {
@@ -16,17 +14,6 @@ ConstMatrix square(const Points& z, const Array& array) {
 inducing::Rows rows_of(const Points& z, const Array& x, const Array& b, const Array& noise) {
   require(view(b).rows == view(x).rows && noise.size() == view(x).rows);
   return {points_view(z.kernel(), x), view(b), noise.data()};
-}
-
-Result zero_gradient(const Kernel& kernel) {
-  Result gradient(kernel.parameter_count());
-  fill(gradient.matrix, 0);
-  return gradient;
-}
-
-// attempt(jitter) returns the pivot at which it broke down, or None.
-double least_jitter_from(double floor, const py::function& attempt) {
-  return least_jitter({floor}, [&](double jitter) { return attempt(jitter).cast<Breakdown>(); });
 }
 
 py::tuple factor(const Points& z, double ridge) {
@@ -46,17 +33,6 @@ py::tuple factor_inner(const Array& triangle /* (m (m + 1) / 2,) */, Index m) {
   const Result s(m, m), inner(m, m);
   const bool held = compute([&] { return inducing::factor_inner(given, s.matrix, inner.matrix); });
   return py::make_tuple(s.array, inner.array, held);
-}
-
-Array solve_upper(const Array& l /* (m, m) */, const Array& b /* (m, c) */) {
-  const ConstMatrix root = view(l), given = view(b);
-  require(root.rows == root.cols && given.rows == root.rows);
-  const Result out(given.rows, given.cols);
-  compute([&] {
-    copy(given, out.matrix);
-    Cholesky(root).solve(out.matrix, Solve::kUpper);
-  });
-  return out.array;
 }
 
 // Returns s, p and the tally's four numbers.
@@ -88,27 +64,13 @@ py::tuple pull_back_rows(const Points& z, const Array& l /* (m, m) */, const Arr
   for (const ConstMatrix& each : {adjoint.u, adjoint.beta}) {
     require(each.rows == z.size() && each.cols == rows.b.cols);
   }
-  const Result gradient = zero_gradient(z.kernel()), squares(rows.x.rows), explained(rows.x.rows);
+  const Result gradient(z.kernel().parameter_count()), squares(rows.x.rows), explained(rows.x.rows);
+  fill(gradient.matrix, 0);
   compute([&] {
     inducing::pull_back_rows(z, root, rows, adjoint, gradient.data(), squares.data(),
                              explained.data());
   });
   return py::make_tuple(gradient.array, squares.array, explained.array);
-}
-
-Array pull_back_points(const Points& z, const Array& weights /* (m, m) */) {
-  const ConstMatrix given = square(z, weights);
-  const Result gradient = zero_gradient(z.kernel());
-  compute([&] { inducing::pull_back_points(z, given, gradient.data()); });
-  return gradient.array;
-}
-
-Array pull_back_diagonal(const Points& x, const Array& weights /* (n,) */) {
-  require(weights.size() == x.size());
-  const double* given = weights.data();
-  const Result gradient = zero_gradient(x.kernel());
-  compute([&] { diagonal_pull_back(x, given, gradient.data()); });
-  return gradient.array;
 }
 
 py::tuple predict(const Points& z, const Array& l /* (m, m) */, const Array& inner /* (m, m) */,
@@ -136,16 +98,11 @@ Array covariance(const Points& z, const Array& l /* (m, m) */, const Array& inne
 }  // namespace
 
 void bind_inducing(py::module_& module) {
-  module.def("least_jitter", least_jitter_from);
-  module.attr("smallest_eigenvalue") = kSmallestEigenvalue;
   module.def("inducing_factor", factor);
   module.def("inducing_are_independent", are_independent);
   module.def("inducing_factor_inner", factor_inner);
-  module.def("solve_upper", solve_upper);
   module.def("inducing_sums", sums);
   module.def("inducing_pull_back_rows", pull_back_rows);
-  module.def("inducing_pull_back_points", pull_back_points);
-  module.def("inducing_pull_back_diagonal", pull_back_diagonal);
   module.def("inducing_predict", predict);
   module.def("inducing_covariance", covariance);
 }

@@ -57,6 +57,26 @@ Array diagonal(const SharedKernel& kernel, const Array& x /* (n, d) */) {
   return out.array;
 }
 
+// The gradient of the sum of weights[i, j] k(x[i], x[j]), by the logarithm of each parameter.
+Array pull_back(const Points& x, const Array& weights /* (n, n) */) {
+  const ConstMatrix given = view(weights);
+  require(given.rows == x.size() && given.cols == x.size());
+  const Result gradient(x.kernel().parameter_count());
+  fill(gradient.matrix, 0);
+  compute([&] { gram_pull_back(x, given, gradient.data()); });
+  return gradient.array;
+}
+
+// The same for the sum of weights[i] k(x[i], x[i]).
+Array pull_back_diagonal(const Points& x, const Array& weights /* (n,) */) {
+  require(weights.size() == x.size());
+  const double* given = weights.data();
+  const Result gradient(x.kernel().parameter_count());
+  fill(gradient.matrix, 0);
+  compute([&] { diagonal_pull_back(x, given, gradient.data()); });
+  return gradient.array;
+}
+
 // Returns (m, d, c) and (m, d), or (0, d) without `own`.
 py::tuple slopes(const Points& x, const Array& q /* (m, d) */, const Array& shared /* (n, c) */,
                  const std::optional<Array>& own /* (n, m) */) {
@@ -113,6 +133,8 @@ void bind_kernels(py::module_& module) {
         const ConstMatrix rows = points_view(*kernel, x);
         return compute([&] { return Points(kernel, rows); });
       }))
+      .def("pull_back", pull_back)
+      .def("pull_back_diagonal", pull_back_diagonal)
       .def("slopes", slopes);
 }
 

@@ -58,8 +58,13 @@ Array coloured(const Array& z /* (k, n) */, const Array& c /* (n, n) */,
   return out.array;
 }
 
-Array solve(const Array& l /* (..., n, n) */, const Array& b /* (..., n, c) or (..., n) */,
-            bool lower_only) {
+// attempt(jitter) returns the pivot at which it broke down, or None.
+double least_jitter_from(double floor, const py::function& attempt) {
+  return least_jitter({floor}, [&](double jitter) { return attempt(jitter).cast<Breakdown>(); });
+}
+
+template <Solve Which>
+Array solve(const Array& l /* (..., n, n) */, const Array& b /* (..., n, c) or (..., n) */) {
   const Stack stack = stack_of(l);
   const bool flat = b.ndim() == l.ndim() - 1;
   require((flat || b.ndim() == l.ndim()) &&
@@ -67,7 +72,7 @@ Array solve(const Array& l /* (..., n, n) */, const Array& b /* (..., n, c) or (
   Array result = shaped_like(b);
   double* x = std::copy_n(b.data(), b.size(), result.mutable_data()) - b.size();
   const Index columns = flat ? 1 : b.shape(b.ndim() - 1);
-  compute([&] { solve_stack(stack, x, columns, lower_only); });
+  compute([&] { solve_stack(stack, x, columns, Which); });
   return result;
 }
 
@@ -148,7 +153,11 @@ auto solver(Solve which) {
 void bind_linalg(py::module_& module) {
   module.def("cholesky", cholesky);
   module.def("colour", coloured);
-  module.def("solve", solve);
+  module.def("least_jitter", least_jitter_from);
+  module.attr("smallest_eigenvalue") = kSmallestEigenvalue;
+  module.def("solve", solve<Solve::kBoth>);
+  module.def("solve_lower", solve<Solve::kLower>);
+  module.def("solve_upper", solve<Solve::kUpper>);
   module.def("sqrt_psd", root);
   module.def("symmetric", symmetric);
   module.def("product", product);

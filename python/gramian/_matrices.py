@@ -117,7 +117,7 @@ class Cholesky:
 
     @staticmethod
     def _solve_columns(L: Array, b: Array, lower_only: bool) -> Array:
-        solved = core.solve(L, b, lower_only)
+        solved = (core.solve_lower if lower_only else core.solve)(L, b)
         if not core.is_clean(solved):
             raise ValueError("the solution overflows float64: b is too large for this matrix")
         return solved

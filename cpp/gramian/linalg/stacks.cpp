@@ -5,7 +5,6 @@
 #include <mutex>
 #include <string>
 
-#include "gramian/linalg/cholesky.hpp"
 #include "gramian/linalg/corner.hpp"
 #include "gramian/linalg/symmetric.hpp"
 #include "gramian/runtime/errors.hpp"
@@ -108,12 +107,11 @@ void sqrt_stack(const Stack& stack, const RootOptions& options, double* roots) {
       [&](auto& eigen, Index i) { sqrt_psd(stack[i], options, eigen, {roots + i * n * n, n, n}); });
 }
 
-void solve_stack(const Stack& factors, double* b, Index columns, bool lower_only) {
+void solve_stack(const Stack& factors, double* b, Index columns, Solve which) {
   const Index n = factors.n;
   const double flops = 2.0 * n * n * (columns + 4) + 5000;
   for_each_matrix<bool>(factors, flops, count_of(factors) >= 16, [&](bool, Index i) {
-    Cholesky(factors[i])
-        .solve(Matrix(b + i * n * columns, n, columns), lower_only ? Solve::kLower : Solve::kBoth);
+    Cholesky(factors[i]).solve(Matrix(b + i * n * columns, n, columns), which);
   });
 }
 

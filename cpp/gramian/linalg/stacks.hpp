@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "gramian/linalg/cholesky.hpp"
 #include "gramian/linalg/root.hpp"
 
 namespace gramian {
@@ -28,6 +29,6 @@ void cholesky_stack(const Stack& stack, double epsilon, double max_jitter, const
 void sqrt_stack(const Stack& stack, const RootOptions& options, double* roots);
 
 // Solves each matrix of `factors` with its own b (n, columns), in place.
-void solve_stack(const Stack& factors, double* b, Index columns, bool lower_only);
+void solve_stack(const Stack& factors, double* b, Index columns, Solve which);
 
 }  // namespace gramian

@@ -88,17 +88,6 @@ void panel_dots(Panels a, Panels b, double* out) {
   for (Index j = 0; j < a.cols; j += kLanes) column_dots(a.panel(j), b.panel(j), out + j);
 }
 
-// Pulls back the packed weights of the columns j... of the view, and adds them to `gradient`.
-void pull_back_strip(const GramView& view, Index j, Panels weights, double* gradient) {
-  const Index count = view.kernel().parameter_count() * kLanes;
-  const Scratch lanes(count);
-  std::fill_n(lanes.data(), count, 0.0);
-  for (Index c = 0; c < weights.cols; c += kLanes) {
-    view.pull_back(0, weights.rows, j + c, weights.at(0, c), {lanes.data(), nullptr});
-  }
-  for (Index k = 0; k < count; ++k) gradient[k / kLanes] += lanes[k];
-}
-
 // (inner^-1 l^-1 k(z, q))^T, in `storage`.
 Matrix twice_whitened(const Points& z, ConstMatrix l, ConstMatrix inner, const Points& q,
                       Buffer& storage) {
@@ -237,22 +226,12 @@ void pull_back_rows(const Points& z, ConstMatrix l, Rows rows, Adjoint adjoint, 
       scale_columns(weights, precision);
       panel_dots(k, weights, explained + at);
       multiply(adjoint.beta, alpha, weights, Update::kAdd);
-      pull_back_strip(slab.view, j, weights, partial.data() + j / slab.strip_width() * count);
+      slab.view.pull_back_strip(j, weights, partial.data() + j / slab.strip_width() * count);
     });
     for (std::size_t k = 0; k < partial.size(); ++k)
       totals[share * count + k % count] += partial[k];
   });
   for (std::size_t k = 0; k < totals.size(); ++k) gradient[k % count] += totals[k];
-}
-
-void pull_back_points(const Points& z, ConstMatrix weights, double* gradient) {
-  const GramView view(z, z);
-  const Scratch packed(z.size() * kLanes);
-  for (Index j = 0; j < z.size(); j += kLanes) {
-    const ConstMatrix columns = weights.middle_cols(j, std::min(kLanes, z.size() - j));
-    pull_back_strip(view, j, pack(columns, packed.data()), gradient);
-    checkpoint();
-  }
 }
 
 void predict(const Points& z, ConstMatrix l, ConstMatrix inner, ConstMatrix q, ConstMatrix beta,

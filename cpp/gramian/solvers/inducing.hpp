@@ -52,9 +52,6 @@ struct Adjoint {
 void pull_back_rows(const Points& z, ConstMatrix l, Rows rows, Adjoint adjoint, double* gradient,
                     double* squares /* (n,) */, double* explained /* (n,) */);
 
-// Adds the share of k(z, z), given the derivative by it.
-void pull_back_points(const Points& z, ConstMatrix weights /* (m, m) */, double* gradient);
-
 // With v = l^-1 k(z, q[j]) and inner inner^T = I + s: means[j] = k(q[j], z) beta, and
 // variances[j] = k** - |v|^2 + |inner^-1 v|^2, in [0, k**].
 void predict(const Points& z, ConstMatrix l, ConstMatrix inner /* (m, m) */,

@@ -284,7 +284,7 @@ class Posterior(Process):
         C = self._spread.covariance(data.X, None)
         np.einsum("ii->i", C)[...] += factor.noise + data.y_var
         L = core.cholesky(C, EPS, 1e-6, np.maximum(factor.prior_variance(data.X), C.diagonal()))[0]
-        white = core.solve(L, (data.Y - self._centre.expected(data.X)) / np.sqrt(scales), True)
+        white = core.solve_lower(L, (data.Y - self._centre.expected(data.X)) / np.sqrt(scales))
         spreads = np.outer(L.diagonal(), np.sqrt(2 * np.pi * np.array(scales)))
         return -float((white**2 / 2 + np.log(spreads)).sum())
 

@@ -106,7 +106,7 @@ def _computed(translation: Translation, X: Array, theta: Array, _: bool) -> Fill
     kernel = translation.kernel._compiled(X.shape[1]).with_parameters(parameters)
 
     def pull_back(W: Array) -> Array:
-        gradient = core.inducing_pull_back_points(core.Points(kernel, X), W)
+        gradient = core.Points(kernel, X).pull_back(W)
         return translation.pull_back(values, gradient, W.trace())
 
     try:

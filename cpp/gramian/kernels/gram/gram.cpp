@@ -169,6 +169,16 @@ void GramView::pull_back(Index i, Index count, Index j, const double* weights,
   }
 }
 
+void GramView::pull_back_strip(Index j, Panels weights, double* gradient) const {
+  const Index count = kernel().parameter_count() * kLanes;
+  const Scratch lanes(count);
+  std::fill_n(lanes.data(), count, 0.0);
+  for (Index c = 0; c < weights.cols; c += kLanes) {
+    pull_back(0, weights.rows, j + c, weights.at(0, c), {lanes.data(), nullptr});
+  }
+  for (Index k = 0; k < count; ++k) gradient[k / kLanes] += lanes[k];
+}
+
 void gram(const Points& x, const Points& y, Matrix out) {
   if (out.rows < kLanes) {
     fill_rows(x, y, 0, out);
@@ -193,6 +203,16 @@ void gram_diagonal(const Points& x, double* out) {
   });
   if (!all_finite(out, x.size())) {
     throw std::invalid_argument("the kernel's variance overflows float64 at one of the points");
+  }
+}
+
+void gram_pull_back(const Points& x, ConstMatrix weights, double* gradient) {
+  const GramView view(x, x);
+  const Scratch packed(x.size() * kLanes);
+  for (Index j = 0; j < x.size(); j += kLanes) {
+    const ConstMatrix columns = weights.middle_cols(j, std::min(kLanes, x.size() - j));
+    view.pull_back_strip(j, pack(columns, packed.data()), gradient);
+    checkpoint();
   }
 }
 

@@ -26,6 +26,8 @@ class GramView {
   // For the panel at column j, adds the sum over `count` rows from i of weights (count, kLanes)
   // times derivatives.
   void pull_back(Index i, Index count, Index j, const double* weights, Sensitivity sums) const;
+  // The same for all rows of the packed columns from j, added to gradient (parameters,).
+  void pull_back_strip(Index j, Panels weights, double* gradient) const;
   // At most kBatch rows from i, in the panel at column j.
   Pairs down(Index i, Index rows, Index j) const;
 
@@ -47,8 +49,10 @@ void gram_lower(const Points& x, Index first, Matrix out);
 void gram_diagonal(const Points& x, double* out);
 // Throws std::invalid_argument, as gram_diagonal does, if a value of the kernel could overflow.
 void refuse_overflow(const Points& x);
-// Adds to `gradient` that of the sum of weights[i] k(x[i], x[i]), by the logarithm of each
+// Adds to `gradient` that of the sum of weights(i, j) k(x[i], x[j]), by the logarithm of each
 // parameter.
+void gram_pull_back(const Points& x, ConstMatrix weights, double* gradient);
+// The same for the sum of weights[i] k(x[i], x[i]).
 void diagonal_pull_back(const Points& x, const double* weights, double* gradient);
 
 // Pivoted Cholesky of k(x, x), which is never formed.

@@ -103,7 +103,7 @@ def _gradient(rows: Rows, model: Model, mixing: Array, weight: float, *adjoint: 
     )
     by_noise = (squares + (weight * (prior / noise - 1) - explained) / noise) / 2
     by_prior = model.jitter * by_noise - weight / 2 / noise
-    by_kernel = by_cross + core.inducing_pull_back_diagonal(model.prepared(rows.X), by_prior)
+    by_kernel = by_cross + model.prepared(rows.X).pull_back_diagonal(by_prior)
     return np.append(by_kernel, (1 + model.jitter) * by_noise.sum())
 
 
@@ -168,7 +168,7 @@ class CollapsedFactor(Factor):
         self._S, self._inner, self._prior = S, inner, sums.prior
         self.unexplained = sums.unexplained
         self.logdet = sums.logdet + 2 * math.fsum(map(math.log, inner.diagonal().tolist()))
-        whitened = core.solve(inner, sums.P, True)
+        whitened = core.solve_lower(inner, sums.P)
         values = self._values = core.solve_upper(inner, whitened)
         self._beta = core.solve_upper(L, values)
         squares, cross = core.inner_products(whitened, whitened, shared)
@@ -181,7 +181,7 @@ class CollapsedFactor(Factor):
     @cached_property
     def _shrinkage(self) -> Array:
         """L⁻ᵀA⁻¹S. Unlike I - A⁻¹, A⁻¹S is small where the pivots of L are, to its last digits."""
-        return core.solve_upper(self._model.L, core.solve(self._inner, self._S, False))
+        return core.solve_upper(self._model.L, core.solve(self._inner, self._S))
 
     def gradient(self, mix: Mix, weight: float) -> Array:
         model, S, L = self._model, self._S, self._model.L
@@ -201,7 +201,7 @@ class CollapsedFactor(Factor):
         if _CANCELLED * growth * (1 + S.trace() / (1 + len(self.problem.X))) > 1:
             adjoint = T, core.product(self._values, mixing), beta, True
         total = self._blocks.sum(_gradient, model, mixing, weight, *adjoint)
-        total[:-1] -= core.inducing_pull_back_points(model.prepared(model.Z), by_points) / 2
+        total[:-1] -= model.prepared(model.Z).pull_back(by_points) / 2
         return total / unit
 
     def predict(self, Q: Array, variance: bool, part: Kernel) -> tuple[Array, Array]:
@@ -229,7 +229,7 @@ class CollapsedFactor(Factor):
         return self._beta
 
     def variance_coefficients(self, Q: Array) -> Array:
-        whitened = core.solve(self._model.L, self.gram(self._model.Z, Q), True)
+        whitened = core.solve_lower(self._model.L, self.gram(self._model.Z, Q))
         return core.product(self._shrinkage, whitened)
 
     def draw(self, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
@@ -242,8 +242,8 @@ class CollapsedFactor(Factor):
         ridge = np.sqrt(self._ridge * self.prior_variance(model.Z))[:, None]
         at_points = ridge * rng.standard_normal((m, count))
         prior = core.product(rng.standard_normal((len(factor), count)).T, factor)
-        seen = core.product(S, core.solve(model.L, at_points + prior[:, :m].T, True)) + errors
-        beta = core.solve_upper(model.L, core.solve(self._inner, seen, False))
+        seen = core.product(S, core.solve_lower(model.L, at_points + prior[:, :m].T)) + errors
+        beta = core.solve_upper(model.L, core.solve(self._inner, seen))
         return prior[:, m:] - _predict(Q, model, self._inner, beta, False)[0].T
 
 

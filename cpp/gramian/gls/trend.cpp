@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "gramian/linalg/cholesky.hpp"
+#include "gramian/linalg/gram_schmidt.hpp"
 #include "gramian/linalg/product.hpp"
 #include "gramian/linalg/tile.hpp"
 #include "gramian/runtime/memory.hpp"
@@ -23,14 +24,11 @@ Index orthonormalise(ConstMatrix columns, const double* sizes, Matrix mix) {
     for (Index i = 0; i < n; ++i) row[i] = rows(j, i) / sizes[j];
     std::fill_n(recipe, p, 0.0);
     recipe[j] = 1 / sizes[j];
-    for (int pass = 0; pass < 2; ++pass) {
-      for (Index k = 0; k < kept; ++k) overlaps[k] = dot(rows.at(k), row, n);
-      subtract_product(rows.middle_rows(0, kept).transposed(), overlaps.data(), row);
-      subtract_product(mix.middle_rows(0, kept).transposed(), overlaps.data(), recipe);
-    }
+    const double length =
+        orthogonalise(rows.middle_rows(0, kept).transposed(), row, overlaps.data());
+    subtract_product(mix.middle_rows(0, kept).transposed(), overlaps.data(), recipe);
     double magnified = 0;
     for (Index k = 0; k < p; ++k) magnified += std::abs(recipe[k]) * sizes[k];
-    const double length = std::sqrt(dot(row, row, n));
     if (!(length > 2 * kEpsilon * std::sqrt(static_cast<double>(n)) * magnified)) continue;
     for (Index i = 0; i < n; ++i) row[i] /= length;
     for (Index k = 0; k < p; ++k) recipe[k] /= length;

@@ -156,24 +156,24 @@ double Cholesky::logdet() const {
   return 2 * total;
 }
 
-Triangle Cholesky::triangle(const Band& band, Index first) const {
-  const Index count = band.end() - first;
-  return {band.rows.block(first - band.first(), first, count, count), reciprocals_.data() + first};
-}
-
-void Cholesky::solve(Panels b, Solve which) const {
-  const Index top = size() - b.rows;
+// Block substitution with the rows and columns from `top`. part(first, count) gives those rows of
+// the right-hand side, counted from `top`, and subtract(a, x, y) does y -= a x on such parts.
+template <class Part, class Subtract>
+void Cholesky::substitute(Index top, Solve which, const Part& part,
+                          const Subtract& subtract) const {
   const auto step = [&](const Band& band, bool forward) {
     const Index first = std::max(top, band.first()), count = band.end() - first;
     if (count <= 0) return;
-    const ConstMatrix left = band.rows.block(first - band.first(), top, count, first - top);
-    const Panels before = b.middle_rows(0, first - top), own = b.middle_rows(first - top, count);
+    const ConstMatrix rows = band.rows.middle_rows(first - band.first(), count);
+    const ConstMatrix left = rows.middle_cols(top, first - top);
+    const Triangle triangle{rows.middle_cols(first, count), reciprocals_.data() + first};
+    const auto before = part(0, first - top), own = part(first - top, count);
     if (forward) {
-      if (first > top) multiply(left, before, own, Update::kSubtract);
-      solve_lower(triangle(band, first), own);
+      if (first > top) subtract(left, before, own);
+      solve_lower(triangle, own);
     } else {
-      solve_upper(triangle(band, first), own);
-      if (first > top) multiply(left.transposed(), own, before, Update::kSubtract);
+      solve_upper(triangle, own);
+      if (first > top) subtract(left.transposed(), own, before);
     }
   };
   if (which != Solve::kUpper) {
@@ -184,21 +184,14 @@ void Cholesky::solve(Panels b, Solve which) const {
   }
 }
 
+void Cholesky::solve(Panels b, Solve which) const {
+  substitute(
+      size() - b.rows, which, [&](Index first, Index count) { return b.middle_rows(first, count); },
+      [](ConstMatrix a, Panels x, Panels y) { multiply(a, x, y, Update::kSubtract); });
+}
+
 void Cholesky::solve(double* b, Solve which) const {
-  if (which != Solve::kUpper) {
-    for (const Band& band : bands_) {
-      const Index first = band.first();
-      if (first > 0) subtract_product(band.rows.middle_cols(0, first), b, b + first);
-      solve_lower(triangle(band, first), b + first);
-    }
-  }
-  if (which != Solve::kLower) {
-    for (auto band = bands_.rbegin(); band != bands_.rend(); ++band) {
-      const Index first = band->first();
-      solve_upper(triangle(*band, first), b + first);
-      if (first > 0) subtract_product(band->rows.middle_cols(0, first).transposed(), b + first, b);
-    }
-  }
+  substitute(0, which, [&](Index first, Index) { return b + first; }, subtract_product);
 }
 
 void Cholesky::solve(Matrix b, Solve which) const {

@@ -71,7 +71,8 @@ class Cholesky {
   Breakdown append(const Cholesky& head, Index n, FillRows fill, const double* noise, Ladder ladder,
                    Matrix rows);
   Matrix add_band(Index first, Index end);
-  Triangle triangle(const Band& band, Index first) const;
+  template <class Part, class Subtract>
+  void substitute(Index top, Solve which, const Part& part, const Subtract& subtract) const;
 
   std::vector<Band> bands_;
   std::vector<double> reciprocals_;

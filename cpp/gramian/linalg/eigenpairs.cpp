@@ -3,9 +3,9 @@
 #include <Eigen/Eigenvalues>
 #include <cmath>
 #include <stdexcept>
-#include <utility>
 #include <vector>
 
+#include "gramian/linalg/gram_schmidt.hpp"
 #include "gramian/linalg/product.hpp"
 #include "gramian/runtime/memory.hpp"
 #include "gramian/runtime/parallel.hpp"
@@ -13,30 +13,16 @@
 namespace gramian {
 namespace {
 
-// Gram-Schmidt, twice over, which leaves Q orthonormal to rounding: f = Q R with q (n, r) in
-// contiguous columns, and R^T in the lower triangle of `rt`. Unlike a reflection it never mixes
-// one row into another, so rows of very different sizes each keep their own accuracy.
-void orthonormalise(ConstMatrix f, Matrix q, Matrix rt) {
-  const Index n = f.rows;
-  const Scratch overlap(f.cols);
+// f = Q R, with q (n, r) in contiguous columns and R^T in the lower triangle of `rt`.
+void thin_qr(ConstMatrix f, Matrix q, Matrix rt) {
   fill(rt, 0);
   copy(f, q);
   for (Index j = 0; j < f.cols; ++j) {
     checkpoint();
     double* column = q.at(0, j);
-    const ConstMatrix done = q.middle_cols(0, j);
-    double length = std::sqrt(dot(column, column, n));
-    // A pass that shortens the column by less than half has left it orthogonal.
-    for (double before = 4 * length; j > 0 && length > 0 && 2 * length < before;) {
-      std::fill_n(overlap.data(), j, 0.0);
-      subtract_product(done.transposed(), column, overlap.data());
-      for (Index k = 0; k < j; ++k) rt(j, k) += overlap[k] = -overlap[k];
-      subtract_product(done, overlap.data(), column);
-      before = std::exchange(length, std::sqrt(dot(column, column, n)));
-    }
-    rt(j, j) = length;
-    const double reciprocal = length > 0 ? 1 / length : 0;
-    for (Index i = 0; i < n; ++i) column[i] *= reciprocal;
+    const double norm = rt(j, j) = orthogonalise(q.middle_cols(0, j), column, rt.at(j));
+    const double reciprocal = norm > 0 ? 1 / norm : 0;
+    for (Index i = 0; i < f.rows; ++i) column[i] *= reciprocal;
   }
 }
 
@@ -93,7 +79,7 @@ void Eigenpairs::of_outer_product(ConstMatrix f, double spread, double* values, 
   const Scratch tall(padded_stride(n) * r), small(3 * r * r);
   const Matrix q(tall.data(), n, r, 1, padded_stride(n));
   const Matrix rt(small.data(), r, r), reduced(rt.at(r), r, r), rotation(reduced.at(r), r, r);
-  orthonormalise(f, q, rt);
+  thin_qr(f, q, rt);
   multiply(rt.transposed(), rt, reduced, Update::kSet, 0);
   of_symmetric(reduced, spread, values, rotation);
   multiply(q, rotation, vectors, Update::kSet);

@@ -8,10 +8,6 @@ namespace gramian {
 struct Triangle {
   ConstMatrix entries;        // (n, n); nothing on or above the diagonal is read
   const double* reciprocals;  // (n,) of the diagonal; a zero gives a zero in the solution
-
-  Triangle block(Index first, Index size) const {
-    return {entries.block(first, first, size, size), reciprocals + first};
-  }
 };
 
 // b = L^-1 b and b = L^-T b for packed b of about kBreadth columns at most, on this thread.

@@ -37,6 +37,8 @@ struct Vec {
   Packet raw;
 
   Vec() = default;
+  // A template, so that it yields to the next where there is no vector unit and Packet is double.
+  template <class = void>
   GRAMIAN_INLINE Vec(Packet packet) : raw(packet) {}
   GRAMIAN_INLINE Vec(double value) : raw(Eigen::internal::pset1<Packet>(value)) {}
   static GRAMIAN_INLINE Vec load(const double* from) {

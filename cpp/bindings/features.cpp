@@ -5,19 +5,21 @@
 namespace gramian::bindings {
 namespace {
 
-// Returns (rows, m), or with `slopes` (rows, d m).
-Array waves(const Array& frequencies /* (groups w, d) */, const Array& weights /* (rows, 2 w) */,
-            Index shared, const Array& q /* (m, d) */, bool slopes) {
+// Returns (rows, m), or (rows, d m) for gradients.
+Array features(const Array& frequencies /* (groups w, d) */, const Array& weights /* (rows, 2 w) */,
+               Index rows_per_group, const Array& q /* (m, d) */, bool with_gradients) {
   const ConstMatrix cycles = view(frequencies), given = view(weights), queries = view(q);
-  require(shared > 0 && given.cols > 0 && cycles.cols == queries.cols &&
-          2 * cycles.rows == ceil_div(given.rows, shared) * given.cols);
-  const Result out(given.rows, queries.rows * (slopes ? queries.cols : 1));
-  compute([&] { sum_waves(cycles, given, shared, queries, slopes, out.matrix); });
+  require(rows_per_group > 0 && given.cols > 0 && cycles.cols == queries.cols &&
+          2 * cycles.rows == ceil_div(given.rows, rows_per_group) * given.cols);
+  const Result out(given.rows, queries.rows * (with_gradients ? queries.cols : 1));
+  compute([&] {
+    sum_fourier_features(cycles, given, rows_per_group, queries, with_gradients, out.matrix);
+  });
   return out.array;
 }
 
 }  // namespace
 
-void bind_features(py::module_& module) { module.def("sum_waves", waves); }
+void bind_features(py::module_& module) { module.def("sum_fourier_features", features); }
 
 }  // namespace gramian::bindings

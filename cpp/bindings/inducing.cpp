@@ -26,32 +26,33 @@ bool are_independent(const Points& z) {
   return compute([&] { return inducing::are_independent(z); });
 }
 
-// Returns S, the factor of I + S, and whether that held.
+// Returns S, the factor of I + S, and whether that succeeded.
 py::tuple factor_inner(const Array& triangle /* (m (m + 1) / 2,) */, Index m) {
   require(triangle.size() == m * (m + 1) / 2);
   const double* given = triangle.data();
   const Result s(m, m), inner(m, m);
-  const bool held = compute([&] { return inducing::factor_inner(given, s.matrix, inner.matrix); });
-  return py::make_tuple(s.array, inner.array, held);
+  const bool succeeded =
+      compute([&] { return inducing::factor_inner(given, s.matrix, inner.matrix); });
+  return py::make_tuple(s.array, inner.array, succeeded);
 }
 
-// Returns s, p and the tally's four numbers.
+// Returns s, p and the four trace terms.
 py::tuple sums(const Points& z, const Array& l /* (m, m) */, const Array& x /* (n, d) */,
                const Array& b /* (n, c) */, const Array& prior /* (n,) */,
-               const Array& noise /* (n,) */, const Array& resolved /* (n,) */, double share) {
+               const Array& noise /* (n,) */, const Array& resolved /* (n,) */, double weight) {
   const ConstMatrix root = square(z, l);
   const inducing::Rows rows = rows_of(z, x, b, resolved);
   const Index n = rows.x.rows;
   require(prior.size() == n && noise.size() == n);
   const double *variances = prior.data(), *given = noise.data();
   const Result s(z.size() * (z.size() + 1) / 2), p(z.size(), rows.b.cols);
-  const inducing::Tally tally = compute([&] {
+  const inducing::TraceTerms trace_terms = compute([&] {
     const Scratch explained(n);
     inducing::sums(z, root, rows, s.data(), p.matrix, explained.data());
-    return inducing::tally(n, variances, given, rows.noise, explained.data(), share);
+    return inducing::trace_terms(n, variances, given, rows.noise, explained.data(), weight);
   });
-  return py::make_tuple(s.array, p.array, tally.logdet, tally.prior, tally.unexplained,
-                        tally.unresolved);
+  return py::make_tuple(s.array, p.array, trace_terms.logdet, trace_terms.prior,
+                        trace_terms.unexplained, trace_terms.unresolved);
 }
 
 py::tuple pull_back_rows(const Points& z, const Array& l /* (m, m) */, const Array& x /* (n, d) */,
@@ -60,7 +61,7 @@ py::tuple pull_back_rows(const Points& z, const Array& l /* (m, m) */, const Arr
                          const Array& beta /* (m, c) */, bool whitened) {
   const ConstMatrix root = square(z, l);
   const inducing::Rows rows = rows_of(z, x, b, noise);
-  const inducing::Adjoint adjoint{square(z, t), view(u), view(beta), whitened};
+  const inducing::BoundAdjoint adjoint{square(z, t), view(u), view(beta), whitened};
   for (const ConstMatrix& each : {adjoint.u, adjoint.beta}) {
     require(each.rows == z.size() && each.cols == rows.b.cols);
   }

@@ -1,6 +1,6 @@
 #include "bindings/support.hpp"
 #include "gramian/kernels/gram/gram.hpp"
-#include "gramian/kernels/gram/slopes.hpp"
+#include "gramian/kernels/gram/input_gradients.hpp"
 
 namespace gramian::bindings {
 namespace {
@@ -77,24 +77,25 @@ Array pull_back_diagonal(const Points& x, const Array& weights /* (n,) */) {
   return gradient.array;
 }
 
-// Returns (m, d, c) and (m, d), or (0, d) without `own`.
-py::tuple slopes(const Points& x, const Array& q /* (m, d) */, const Array& shared /* (n, c) */,
-                 const std::optional<Array>& own /* (n, m) */) {
+// Returns (m, d, c) and (m, d), or (0, d) without `per_query`.
+py::tuple input_gradients(const Points& x, const Array& q /* (m, d) */,
+                          const Array& shared /* (n, c) */,
+                          const std::optional<Array>& per_query /* (n, m) */) {
   const ConstMatrix queries = points_view(x.kernel(), q), columns = view(shared);
-  const ConstMatrix each = own ? view(*own) : columns.middle_cols(0, 0);
+  const ConstMatrix each = per_query ? view(*per_query) : columns.middle_cols(0, 0);
   const Index m = queries.rows, d = queries.cols, c = columns.cols;
-  require(columns.rows == x.size() && each.rows == x.size() && (!own || each.cols == m));
+  require(columns.rows == x.size() && each.rows == x.size() && (!per_query || each.cols == m));
   Array by_shared({m, d, c});
   const Matrix out(by_shared.mutable_data(), m * d, c);
-  const Result by_own(each.cols, d);
-  compute([&] { weighted_slopes(x, queries, columns, each, out, by_own.matrix); });
-  return py::make_tuple(by_shared, by_own.array);
+  const Result by_per_query(each.cols, d);
+  compute([&] { weighted_input_gradients(x, queries, columns, each, out, by_per_query.matrix); });
+  return py::make_tuple(by_shared, by_per_query.array);
 }
 
-Array slopes_of_diagonal(const SharedKernel& kernel, const Array& q /* (m, d) */) {
+Array diagonal_gradients(const SharedKernel& kernel, const Array& q /* (m, d) */) {
   const ConstMatrix queries = points_view(*kernel, q);
   const Result out(queries.rows, queries.cols);
-  compute([&] { diagonal_slopes(Points(kernel, queries), out.matrix); });
+  compute([&] { diagonal_input_gradients(Points(kernel, queries), out.matrix); });
   return out.array;
 }
 
@@ -126,7 +127,7 @@ void bind_kernels(py::module_& module) {
            })
       .def("gram", gram_matrix)
       .def("diagonal", diagonal)
-      .def("diagonal_slopes", slopes_of_diagonal)
+      .def("diagonal_input_gradients", diagonal_gradients)
       .def("select", select);
   py::class_<Points>(module, "Points", py::module_local())
       .def(py::init([](const SharedKernel& kernel, const Array& x /* (n, d) */) {
@@ -135,7 +136,7 @@ void bind_kernels(py::module_& module) {
       }))
       .def("pull_back", pull_back)
       .def("pull_back_diagonal", pull_back_diagonal)
-      .def("slopes", slopes);
+      .def("input_gradients", input_gradients);
 }
 
 }  // namespace gramian::bindings

@@ -78,20 +78,20 @@ Array solve(const Array& l /* (..., n, n) */, const Array& b /* (..., n, c) or (
 
 Array root(const py::object& given /* (..., n, n) */, double epsilon, double rtol, double scale,
            const py::function& eigh) {
-  std::optional<std::pair<Array, Array>> kept;
-  const auto large = [&](ConstMatrix a) {
+  std::optional<std::pair<Array, Array>> last_result;
+  const auto lapack_eigenpairs = [&](ConstMatrix a) {
     const WithGil gil;
-    kept.reset();
-    kept = eigh(Array({a.rows, a.cols}, a.data, py::none())).cast<std::pair<Array, Array>>();
-    return std::pair(kept->first.mutable_data(),
-                     Matrix(kept->second.mutable_data(), a.rows, a.rows));
+    last_result.reset();
+    last_result = eigh(Array({a.rows, a.cols}, a.data, py::none())).cast<std::pair<Array, Array>>();
+    return std::pair(last_result->first.mutable_data(),
+                     Matrix(last_result->second.mutable_data(), a.rows, a.rows));
   };
   const Symmetric matrices(py::reinterpret_borrow<py::array>(given));
   const Array& k = matrices.array;
   const Stack& stack = matrices.stack;
   Array roots = shaped_like(k);
   double* out = roots.mutable_data();
-  compute([&] { sqrt_stack(stack, {epsilon, rtol, scale, large}, out); });
+  compute([&] { sqrt_stack(stack, {epsilon, rtol, scale, lapack_eigenpairs}, out); });
   return roots;
 }
 

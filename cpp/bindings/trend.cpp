@@ -9,10 +9,10 @@ namespace {
 Array orthonormaliser(const Array& columns /* (n, p) */, const Array& sizes /* (p,) */) {
   const ConstMatrix given = view(columns);
   require(sizes.size() == given.cols);
-  const Result mix(given.cols, given.cols);
+  const Result transform(given.cols, given.cols);
   const double* size = sizes.data();
-  const Index kept = compute([&] { return orthonormalise(given, size, mix.matrix); });
-  return to_array(mix.matrix.middle_rows(0, kept).transposed());
+  const Index kept = compute([&] { return orthonormalise(given, size, transform.matrix); });
+  return to_array(transform.matrix.middle_rows(0, kept).transposed());
 }
 
 // Returns the coefficients (p, t), their root (p, p), the misfit (t,) and log det G.

@@ -21,7 +21,7 @@ def slope(kernel, r):
     r = np.asarray(r, float)[:, None]
     return (
         core.Points(kernel._compiled(1), np.zeros((1, 1)))
-        .slopes(r, np.ones((1, 1)), None)[0]
+        .input_gradients(r, np.ones((1, 1)), None)[0]
         .ravel()
     )
 

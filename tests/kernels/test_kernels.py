@@ -77,14 +77,16 @@ def test_derivatives_by_coordinate(kernel, X, rng):
     points = core.Points(compiled, X)
     if has_custom(kernel):
         with pytest.raises(ValueError, match="Custom kernel has no derivative"):
-            points.slopes(Q, own, None)
+            points.input_gradients(Q, own, None)
         return
     expected = np.stack([mirror.query_derivative(kernel, X, Q, j) for j in range(3)], axis=2)
     for m, shared in product((2, 11), (own[:, :3], np.eye(71))):
-        found, by_own = points.slopes(Q[:m], shared, own[:, :m])
+        found, by_own = points.input_gradients(Q[:m], shared, own[:, :m])
         assert_close(found, np.einsum("ijd,ic->jdc", expected[:, :m], shared), 1e-12)
         assert_close(by_own, np.einsum("ij,ijd->jd", own, expected)[:m], 1e-12)
-    assert_close(compiled.diagonal_slopes(Q), 2 * np.einsum("iid->id", expected[:11]), 1e-12)
+    assert_close(
+        compiled.diagonal_input_gradients(Q), 2 * np.einsum("iid->id", expected[:11]), 1e-12
+    )
     for j, h in enumerate(1e-6 * np.eye(3)):
         change = gm.gram(kernel, Q + h, X[11:]) - gm.gram(kernel, Q - h, X[11:])
         assert_close(found[:, j, 11:], change / 2e-6, 1e-6)
@@ -98,7 +100,7 @@ def test_distant_points_stay_finite(kernel, X):
         K = gm.gram(kernel, scale * X)
         assert (np.abs(K) <= K[0, 0] * (1 + 1e-14)).all()
         assert np.isfinite(
-            core.Points(kernel._compiled(3), scale * X).slopes(scale * X, K, K)[1]
+            core.Points(kernel._compiled(3), scale * X).input_gradients(scale * X, K, K)[1]
         ).all()
 
 

@@ -46,7 +46,7 @@ def test_the_cores_waves(slopes, m, rng):
     terms = (weights[:, ::2] - 1j * weights[:, 1::2])[..., None] * np.exp(2j * np.pi * own @ Q.T)
     rates = 2j * np.pi * own if slopes else np.ones((12, 70, 1))
     expected = np.einsum("rwm,rwc->rcm", terms, rates).real.reshape(12, -1)
-    found = core.sum_waves(frequencies.reshape(-1, 2), weights, 5, Q, slopes)
+    found = core.sum_fourier_features(frequencies.reshape(-1, 2), weights, 5, Q, slopes)
     assert_allclose(found, expected, rtol=0, atol=1e-13 * np.abs(expected).max())
 
 

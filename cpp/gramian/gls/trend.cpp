@@ -11,27 +11,27 @@
 
 namespace gramian {
 
-Index orthonormalise(ConstMatrix columns, const double* sizes, Matrix mix) {
+Index orthonormalise(ConstMatrix columns, const double* sizes, Matrix transform) {
   const Index n = columns.rows, p = columns.cols;
-  const Scratch storage(p * n), overlaps(p);
+  const Scratch storage(p * n), projection(p);
   const Matrix rows(storage.data(), p, n);
   copy(columns.transposed(), rows);
   Index kept = 0;
   for (Index j = 0; j < p && kept < n; ++j) {
     if (sizes[j] == 0) continue;
     checkpoint();
-    double *row = rows.at(kept), *recipe = mix.at(kept);
+    double *row = rows.at(kept), *combination = transform.at(kept);
     for (Index i = 0; i < n; ++i) row[i] = rows(j, i) / sizes[j];
-    std::fill_n(recipe, p, 0.0);
-    recipe[j] = 1 / sizes[j];
-    const double length =
-        orthogonalise(rows.middle_rows(0, kept).transposed(), row, overlaps.data());
-    subtract_product(mix.middle_rows(0, kept).transposed(), overlaps.data(), recipe);
-    double magnified = 0;
-    for (Index k = 0; k < p; ++k) magnified += std::abs(recipe[k]) * sizes[k];
-    if (!(length > 2 * kEpsilon * std::sqrt(static_cast<double>(n)) * magnified)) continue;
-    for (Index i = 0; i < n; ++i) row[i] /= length;
-    for (Index k = 0; k < p; ++k) recipe[k] /= length;
+    std::fill_n(combination, p, 0.0);
+    combination[j] = 1 / sizes[j];
+    const double norm =
+        orthogonalise(rows.middle_rows(0, kept).transposed(), row, projection.data());
+    subtract_product(transform.middle_rows(0, kept).transposed(), projection.data(), combination);
+    double amplification = 0;
+    for (Index k = 0; k < p; ++k) amplification += std::abs(combination[k]) * sizes[k];
+    if (!(norm > 2 * kEpsilon * std::sqrt(static_cast<double>(n)) * amplification)) continue;
+    for (Index i = 0; i < n; ++i) row[i] /= norm;
+    for (Index k = 0; k < p; ++k) combination[k] /= norm;
     ++kept;
   }
   return kept;
@@ -80,20 +80,21 @@ void add_trend(const TrendEstimate& trend, ConstMatrix smoothed, ConstMatrix h, 
     const Index size = Panels::size(p, count);
     const Scratch storage(2 * size + Panels::size(t, count));
     const Panels basis = pack(h.middle_rows(first, count).transposed(), storage.data());
-    const Panels unexplained =
+    const Panels residual_basis =
         pack(smoothed.block(first, t, count, p).transposed(), basis.data + size);
     const Panels sums =
         pack(smoothed.block(first, 0, count, t).transposed(), basis.data + 2 * size);
-    for (Index k = 0; k < size; ++k) unexplained.data[k] = basis.data[k] - unexplained.data[k];
-    multiply(trend.correction.transposed(), unexplained, sums, Update::kAdd);
+    for (Index k = 0; k < size; ++k)
+      residual_basis.data[k] = basis.data[k] - residual_basis.data[k];
+    multiply(trend.correction.transposed(), residual_basis, sums, Update::kAdd);
     multiply(trend.ordinary.transposed(), basis, sums, Update::kAdd);
     unpack(sums, means.middle_rows(first, count).transposed());
     if (variances == nullptr) return;
-    const Panels spread = basis;  // which has served
-    double shares[kBreadth];
-    multiply(trend.root.transposed(), unexplained, spread, Update::kSet);
-    column_squares(spread, shares);
-    for (Index k = 0; k < count; ++k) variances[first + k] += shares[k];
+    const Panels whitened = basis;  // whose storage is free again
+    double added[kBreadth];
+    multiply(trend.root.transposed(), residual_basis, whitened, Update::kSet);
+    column_squares(whitened, added);
+    for (Index k = 0; k < count; ++k) variances[first + k] += added[k];
   });
 }
 

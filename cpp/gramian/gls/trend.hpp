@@ -1,14 +1,15 @@
-// The arithmetic of a regression that is the same whichever solver factors K. H is a trend's basis.
+// Generalised least squares for a trend with the basis H, and universal kriging with it, whichever
+// solver factors K (Rasmussen and Williams, 2006, section 2.7).
 #pragma once
 
 #include "gramian/linalg/views.hpp"
 
 namespace gramian {
 
-// Gram-Schmidt from left to right. Writes to the rows of mix (p, p) the combinations of the columns
-// (n, p) that are orthonormal, and returns their number. A column is dropped if all that is new in
-// it could be the rounding of entries of these sizes (p,).
-Index orthonormalise(ConstMatrix columns, const double* sizes, Matrix mix);
+// Gram-Schmidt from left to right. Writes to the rows of transform (p, p) the combinations of the
+// columns (n, p) that are orthonormal, and returns their number. A column is dropped if its
+// residual could be the rounding of entries of these sizes (p,).
+Index orthonormalise(ConstMatrix columns, const double* sizes, Matrix transform);
 
 // Generalised least squares for t targets y, from g (p, p) = H^T K^-1 H and cross (t, p) =
 // y^T K^-1 H. Writes the coefficients (p, t) and their `root`, which is triangular and so has no
@@ -28,7 +29,7 @@ struct TrendEstimate {
 };
 
 // From smoothed (m, t + p) = k*^T K^-1 [y, H] and the basis h (m, p) at the queries, writes the
-// means (m, t), and adds the trend's share to the variances (m,) unless they are null.
+// means (m, t), and adds the trend's uncertainty to the variances (m,) unless they are null.
 void add_trend(const TrendEstimate& trend, ConstMatrix smoothed, ConstMatrix h, Matrix means,
                double* variances);
 

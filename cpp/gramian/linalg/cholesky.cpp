@@ -12,12 +12,13 @@
 namespace gramian {
 namespace {
 
+// Whether flushing subnormal numbers to zero loses nothing on the scale of these variances.
 bool far_from_subnormal(const double* diagonal, Index n) {
   return std::all_of(diagonal, diagonal + n,
                      [](double entry) { return entry == 0 || (entry > 1e-200 && entry < 1e200); });
 }
 
-bool is_zero_cross(ConstMatrix a, Index i) {
+bool is_zero_row_and_column(ConstMatrix a, Index i) {
   for (Index j = 0; j < a.rows; ++j) {
     if (a(std::max(i, j), std::min(i, j)) != 0) return false;
   }
@@ -28,7 +29,7 @@ bool is_zero_cross(ConstMatrix a, Index i) {
 Breakdown factor_nonzero_rows(Matrix a, const double* diagonal, double* reciprocals) {
   for (Index i = 0; i < a.rows; ++i) {
     if (diagonal[i] != 0) continue;
-    if (!is_zero_cross(a, i)) return i;
+    if (!is_zero_row_and_column(a, i)) return i;
     a(i, i) = 1;
   }
   const Breakdown pivot = llt(a, reciprocals);
@@ -72,7 +73,7 @@ void colour(ConstMatrix z, ConstMatrix c, const double* scale, Matrix out) {
   }
 }
 
-Cholesky::Cholesky(ConstMatrix l) : bands_{{nullptr, l}}, reciprocals_(l.rows) {
+Cholesky::Cholesky(ConstMatrix l) : block_rows_{{nullptr, l}}, reciprocals_(l.rows) {
   can_flush_ = true;
   for (Index i = 0; i < l.rows; ++i) {
     const double squared_pivot = l(i, i) * l(i, i);
@@ -81,11 +82,11 @@ Cholesky::Cholesky(ConstMatrix l) : bands_{{nullptr, l}}, reciprocals_(l.rows) {
   }
 }
 
-Matrix Cholesky::add_band(Index first, Index end) {
+Matrix Cholesky::add_block_row(Index first, Index end) {
   const Index stride = padded_stride(end);
   auto storage = std::make_shared<Buffer>((end - first) * stride);
   const Matrix rows(storage->data(), end - first, end, stride);
-  bands_.push_back({std::move(storage), rows});
+  block_rows_.push_back({std::move(storage), rows});
   return rows;
 }
 
@@ -93,17 +94,19 @@ Cholesky Cholesky::extended(Index n, FillRows fill, const double* noise, Ladder 
   const Index old = size();
   if (n == old) return *this;
   if (old > 0) {
-    // Bands at least halve in height, so there are few, and a row is seldom copied.
+    // Block rows at least halve in height, so there are few, and a row is seldom copied: the
+    // logarithmic method of Bentley and Saxe (1980).
     Cholesky grown = *this;
     Index first = old;
-    while (!grown.bands_.empty() && grown.bands_.back().rows.rows < 2 * (n - first)) {
-      first = grown.bands_.back().first();
-      grown.bands_.pop_back();
+    while (!grown.block_rows_.empty() && grown.block_rows_.back().rows.rows < 2 * (n - first)) {
+      first = grown.block_rows_.back().first();
+      grown.block_rows_.pop_back();
     }
-    const Matrix rows = grown.add_band(first, n);
-    for (const Band& band : bands_) {
-      if (band.first() < first) continue;
-      copy(band.rows, rows.block(band.first() - first, 0, band.rows.rows, band.end()));
+    const Matrix rows = grown.add_block_row(first, n);
+    for (const BlockRow& block_row : block_rows_) {
+      if (block_row.first() < first) continue;
+      copy(block_row.rows,
+           rows.block(block_row.first() - first, 0, block_row.rows.rows, block_row.end()));
     }
     if (!grown.append(*this, n, fill, noise, ladder, rows.middle_rows(old - first, n - old))) {
       return grown;
@@ -111,7 +114,7 @@ Cholesky Cholesky::extended(Index n, FillRows fill, const double* noise, Ladder 
     ladder.floor = std::max(ladder.floor, jitter_);
   }
   Cholesky fresh;
-  const Matrix rows = fresh.add_band(0, n);
+  const Matrix rows = fresh.add_block_row(0, n);
   least_jitter(ladder, [&](double jitter) {
     fresh.jitter_ = jitter;
     return fresh.append(Cholesky(), n, fill, noise, ladder, rows);
@@ -119,26 +122,28 @@ Cholesky Cholesky::extended(Index n, FillRows fill, const double* noise, Ladder 
   return fresh;
 }
 
-// Computes `rows`, the part of the last band that follows the rows of `head`.
+// Computes `rows`, the part of the last block row that follows the rows of `head`.
 Breakdown Cholesky::append(const Cholesky& head, Index n, FillRows fill, const double* noise,
                            Ladder ladder, Matrix rows) {
   const Index old = head.size(), m = n - old;
   reciprocals_.resize(n);
   diagonal_.resize(n);
   fill(old, rows);
-  const Matrix left = rows.middle_cols(0, old), corner = rows.middle_cols(old, m);
+  const Matrix left = rows.middle_cols(0, old), diagonal_block = rows.middle_cols(old, m);
   for (Index i = 0; i < m; ++i) {
-    diagonal_[old + i] = corner(i, i) = (corner(i, i) + noise[old + i]) * (1 + jitter_);
-    if (std::isfinite(corner(i, i))) continue;
+    diagonal_[old + i] = diagonal_block(i, i) =
+        (diagonal_block(i, i) + noise[old + i]) * (1 + jitter_);
+    if (std::isfinite(diagonal_block(i, i))) continue;
     throw std::invalid_argument(message("the kernel's variance overflows at point ", old + i));
   }
   can_flush_ = far_from_subnormal(diagonal_.data(), n);
   const auto mode = FloatMode::flushing(can_flush_);
   if (old > 0) {
     head.solve(left.transposed(), Solve::kLower);
-    multiply(left, left.transposed(), corner, Update::kSubtract, 0);
+    multiply(left, left.transposed(), diagonal_block, Update::kSubtract, 0);
   }
-  if (const Breakdown pivot = factor_nonzero_rows(corner, &diagonal_[old], &reciprocals_[old])) {
+  if (const Breakdown pivot =
+          factor_nonzero_rows(diagonal_block, &diagonal_[old], &reciprocals_[old])) {
     return old + *pivot;
   }
   double noise_share = 1;
@@ -161,10 +166,10 @@ double Cholesky::logdet() const {
 template <class Part, class Subtract>
 void Cholesky::substitute(Index top, Solve which, const Part& part,
                           const Subtract& subtract) const {
-  const auto step = [&](const Band& band, bool forward) {
-    const Index first = std::max(top, band.first()), count = band.end() - first;
+  const auto step = [&](const BlockRow& block_row, bool forward) {
+    const Index first = std::max(top, block_row.first()), count = block_row.end() - first;
     if (count <= 0) return;
-    const ConstMatrix rows = band.rows.middle_rows(first - band.first(), count);
+    const ConstMatrix rows = block_row.rows.middle_rows(first - block_row.first(), count);
     const ConstMatrix left = rows.middle_cols(top, first - top);
     const Triangle triangle{rows.middle_cols(first, count), reciprocals_.data() + first};
     const auto before = part(0, first - top), own = part(first - top, count);
@@ -177,10 +182,11 @@ void Cholesky::substitute(Index top, Solve which, const Part& part,
     }
   };
   if (which != Solve::kUpper) {
-    for (const Band& band : bands_) step(band, true);
+    for (const BlockRow& block_row : block_rows_) step(block_row, true);
   }
   if (which != Solve::kLower) {
-    for (auto band = bands_.rbegin(); band != bands_.rend(); ++band) step(*band, false);
+    for (auto block_row = block_rows_.rbegin(); block_row != block_rows_.rend(); ++block_row)
+      step(*block_row, false);
   }
 }
 
@@ -196,7 +202,8 @@ void Cholesky::solve(double* b, Solve which) const {
 
 void Cholesky::solve(Matrix b, Solve which) const {
   const Index n = size();
-  if (b.cols <= 2) {
+  constexpr Index kMostSolvedAsVectors = 2;  // a panel would be mostly padding
+  if (b.cols <= kMostSolvedAsVectors) {
     const Scratch vector(n);
     for (Index j = 0; j < b.cols; ++j) {
       for (Index i = 0; i < n; ++i) vector[i] = b(i, j);
@@ -213,9 +220,10 @@ void Cholesky::solve(Matrix b, Solve which) const {
   });
 }
 
-// A block wastes work on the zeros of its own corner, so it is kept narrow beside n.
+// A block wastes work on the zeros of its own diagonal block, so it is kept narrow beside n.
 Index Cholesky::inverse_width() const {
-  return std::min(kBreadth, round_up(size() / 24 + 1, kLanes));
+  constexpr Index kFewestBlocks = 24;
+  return std::min(kBreadth, round_up(size() / kFewestBlocks + 1, kLanes));
 }
 
 void Cholesky::for_inverse_blocks(Solve which, FunctionRef<void(Index, Panels)> use) const {
@@ -232,8 +240,8 @@ void Cholesky::for_inverse_blocks(Solve which, FunctionRef<void(Index, Panels)> 
 }
 
 void Cholesky::copy_to(Matrix l) const {
-  for (const Band& band : bands_) {
-    copy(band.rows, l.block(band.first(), 0, band.rows.rows, band.end()));
+  for (const BlockRow& block_row : block_rows_) {
+    copy(block_row.rows, l.block(block_row.first(), 0, block_row.rows.rows, block_row.end()));
   }
   zero_upper(l);
 }

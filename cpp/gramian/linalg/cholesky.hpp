@@ -1,4 +1,4 @@
-// A Cholesky factor that can be solved with, inverted by blocks, and grown.
+// A Cholesky factor that can be solved with, inverted by blocks, and extended by bordering.
 #pragma once
 
 #include <memory>
@@ -21,12 +21,12 @@ using FillLower = FunctionRef<void(Matrix)>;
 double factor_jittered(FillLower fill, Ladder ladder, const double* scale, Matrix l,
                        double* reciprocals);
 
-// out (k, n) = z (k, n) L^T, for that factor of the symmetric c.
+// The colouring transform: out (k, n) = z (k, n) L^T, for that factor of the symmetric c.
 void colour(ConstMatrix z, ConstMatrix c, const double* scale, Matrix out);
 
 enum class Solve { kLower, kUpper, kBoth };
 
-// Immutable. L is held as bands of rows, which an extended factor shares with its parent.
+// Immutable. L is held as block rows, which an extended factor shares with its parent.
 class Cholesky {
  public:
   // Writes the rows [first, first + rows.rows) of K, up to the diagonal, without their noise.
@@ -61,7 +61,7 @@ class Cholesky {
   void copy_to(Matrix l) const;
 
  private:
-  struct Band {
+  struct BlockRow {
     std::shared_ptr<Buffer> storage;
     ConstMatrix rows;  // (count, end()), up to the diagonal
     Index first() const { return rows.cols - rows.rows; }
@@ -70,11 +70,11 @@ class Cholesky {
 
   Breakdown append(const Cholesky& head, Index n, FillRows fill, const double* noise, Ladder ladder,
                    Matrix rows);
-  Matrix add_band(Index first, Index end);
+  Matrix add_block_row(Index first, Index end);
   template <class Part, class Subtract>
   void substitute(Index top, Solve which, const Part& part, const Subtract& subtract) const;
 
-  std::vector<Band> bands_;
+  std::vector<BlockRow> block_rows_;
   std::vector<double> reciprocals_;
   std::vector<double> diagonal_;  // of K, with noise and jitter
   double jitter_ = 0;

@@ -31,7 +31,7 @@ void thin_qr(ConstMatrix f, Matrix q, Matrix rt) {
 struct Eigenpairs::Solver {
   Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> eigen;
   Eigen::MatrixXd q;
-  Eigen::VectorXd diagonal, beside, reflections, work;
+  Eigen::VectorXd diagonal, subdiagonal, householder, work;
   std::vector<Index> order;
 };
 
@@ -39,11 +39,12 @@ Eigenpairs::Eigenpairs() : solver_(new Solver) {}
 Eigenpairs::~Eigenpairs() = default;
 
 // Small variables are resolved beside large ones if the diagonal descends, and if the matrix is
-// stretched until they are not small beside one, against which Eigen tests for convergence.
-void Eigenpairs::of_symmetric(ConstMatrix a, double spread, double* values, Matrix vectors) {
+// scaled up until they are not small beside one, against which Eigen tests for convergence.
+void Eigenpairs::of_symmetric(ConstMatrix a, double variance_ratio, double* values,
+                              Matrix vectors) {
   const Index n = a.rows;
   if (n == 0) return;
-  auto& [eigen, q, diagonal, beside, reflections, work, order] = *solver_;
+  auto& [eigen, q, diagonal, subdiagonal, householder, work, order] = *solver_;
   order.resize(n);
   for (Index i = 0; i < n; ++i) order[i] = i;
   std::sort(order.begin(), order.end(),
@@ -55,34 +56,36 @@ void Eigenpairs::of_symmetric(ConstMatrix a, double spread, double* values, Matr
     }
   }
   const double largest = std::max(q.cwiseAbs().maxCoeff(), 1e-300);
-  const double stretch = std::clamp(spread * 1e-4, 1.0, 1e60);
-  q = q / largest * stretch;
-  diagonal.resize(n), work.resize(n), beside.resize(n - 1), reflections.resize(n - 1);
-  Eigen::internal::tridiagonalization_inplace(q, diagonal, beside, reflections, work, true);
-  eigen.computeFromTridiagonal(diagonal, beside);
-  // Stretching makes that test stricter, and now and then too strict to be met.
-  if (eigen.info() != Eigen::Success && stretch > 1) return of_symmetric(a, 1, values, vectors);
+  const double scaling = std::clamp(variance_ratio * 1e-4, 1.0, 1e60);
+  q = q / largest * scaling;
+  diagonal.resize(n), work.resize(n), subdiagonal.resize(n - 1), householder.resize(n - 1);
+  Eigen::internal::tridiagonalization_inplace(q, diagonal, subdiagonal, householder, work, true);
+  eigen.computeFromTridiagonal(diagonal, subdiagonal);
+  // Scaling up makes that test stricter, and now and then too strict to be met.
+  if (eigen.info() != Eigen::Success && scaling > 1) return of_symmetric(a, 1, values, vectors);
   if (eigen.info() != Eigen::Success) throw std::runtime_error("the eigensolver did not converge");
   const Scratch storage(n * n);
   const Matrix sorted(storage.data(), n, n);
   multiply(ConstMatrix(q.data(), n, n, 1, n), {eigen.eigenvectors().data(), n, n, 1, n}, sorted,
            Update::kSet);
   for (Index i = 0; i < n; ++i) {
-    values[i] = eigen.eigenvalues()[i] / stretch * largest;
+    values[i] = eigen.eigenvalues()[i] / scaling * largest;
     std::copy_n(sorted.at(i), n, vectors.at(order[i]));
   }
 }
 
-// F F^T = Q (R R^T) Q^T.
-void Eigenpairs::of_outer_product(ConstMatrix f, double spread, double* values, Matrix vectors) {
+// With F = Q R, F F^T = Q (R R^T) Q^T.
+void Eigenpairs::of_outer_product(ConstMatrix f, double variance_ratio, double* values,
+                                  Matrix vectors) {
   const Index n = f.rows, r = f.cols;
   const Scratch tall(padded_stride(n) * r), small(3 * r * r);
   const Matrix q(tall.data(), n, r, 1, padded_stride(n));
-  const Matrix rt(small.data(), r, r), reduced(rt.at(r), r, r), rotation(reduced.at(r), r, r);
+  const Matrix rt(small.data(), r, r), reduced(rt.at(r), r, r),
+      reduced_vectors(reduced.at(r), r, r);
   thin_qr(f, q, rt);
   multiply(rt.transposed(), rt, reduced, Update::kSet, 0);
-  of_symmetric(reduced, spread, values, rotation);
-  multiply(q, rotation, vectors, Update::kSet);
+  of_symmetric(reduced, variance_ratio, values, reduced_vectors);
+  multiply(q, reduced_vectors, vectors, Update::kSet);
 }
 
 }  // namespace gramian

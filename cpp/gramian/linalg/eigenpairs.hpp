@@ -1,4 +1,4 @@
-// Symmetric eigenproblems, by Eigen's solver.
+// Symmetric eigenproblems, by Eigen's Householder tridiagonalisation and implicit QR iteration.
 #pragma once
 
 #include <memory>
@@ -14,12 +14,12 @@ class Eigenpairs {
   ~Eigenpairs();
 
   // Reads the lower triangle of a (n, n), and writes the eigenvalues (n,) and, as the columns of
-  // `vectors` (n, n), their eigenvectors. `spread` is the ratio of the largest variable's variance
-  // to the smallest's.
-  void of_symmetric(ConstMatrix a, double spread, double* values, Matrix vectors);
+  // `vectors` (n, n), their eigenvectors. `variance_ratio` is the ratio of the largest variable's
+  // variance to the smallest's.
+  void of_symmetric(ConstMatrix a, double variance_ratio, double* values, Matrix vectors);
 
   // The r eigenpairs of F F^T that f (n, r) can make non-zero: values (r,), vectors (n, r).
-  void of_outer_product(ConstMatrix f, double spread, double* values, Matrix vectors);
+  void of_outer_product(ConstMatrix f, double variance_ratio, double* values, Matrix vectors);
 
  private:
   struct Solver;

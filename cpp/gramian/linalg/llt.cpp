@@ -1,6 +1,6 @@
 #include "gramian/linalg/llt.hpp"
 
-#include "gramian/linalg/corner.hpp"
+#include "gramian/linalg/llt_unrolled.hpp"
 #include "gramian/linalg/product.hpp"
 #include "gramian/linalg/tile.hpp"
 #include "gramian/linalg/triangular.hpp"
@@ -11,8 +11,8 @@
 namespace gramian {
 namespace {
 
-constexpr Index kSerialUpTo = 160;
-constexpr Index kLongestLead = 32;  // bands; about as many threads can work without waiting
+// In block rows; about as many threads can work without waiting.
+constexpr Index kLongestLookahead = 32;
 
 // Rows of U = L^T that are found at once: as many as fit a tile and divide a panel.
 constexpr Index kStep = kTileRows >= 8 ? 8 : kTileRows >= 4 ? 4 : 2;
@@ -24,33 +24,36 @@ GRAMIAN_FLATTEN Breakdown factor_step(Panels u, Index top, Index i, double* reci
   const ConstMatrix left(u.at(top, own) + lane, kStep, i - top, 1, kLanes);
   double* diagonal = u.at(i, own);
   const Tile<kStep> tile(left, u.at(top, own), kLanes);
-  alignas(64) double rest[kStep * kLanes];
+  alignas(64) double schur[kStep * kLanes];
   GRAMIAN_UNROLL
   for (Index k = 0; k < kStep * kLanes; k += kWidth) {
     const Vec entries = Vec::load(diagonal + k) - tile.sums[k / kLanes][k % kLanes / kWidth];
     entries.store(diagonal + k);
-    entries.store(rest + k);
+    entries.store(schur + k);
   }
-  const Matrix corner(rest + lane, kStep, kStep, 1, kLanes);
-  if (const Breakdown pivot = factor_corner<kStep>(corner, reciprocals + i)) return i + *pivot;
-  solve_tile<kStep>(left.middle_cols(0, 0), corner, reciprocals + i, 1, diagonal, kLanes);
-  // That rounds the corner differently, and what is kept must be what the rest was solved with.
+  const Matrix diagonal_block(schur + lane, kStep, kStep, 1, kLanes);
+  if (const Breakdown pivot = llt_unrolled<kStep>(diagonal_block, reciprocals + i))
+    return i + *pivot;
+  solve_tile<kStep>(left.middle_cols(0, 0), diagonal_block, reciprocals + i, 1, diagonal, kLanes);
+  // That rounds the diagonal block differently, and what is kept must be what the rest was solved
+  // with.
   GRAMIAN_UNROLL
   for (Index k = 0; k < kStep * kStep; ++k) {
     const Index r = k / kStep, c = k % kStep;
-    if (c <= r) diagonal[c * kLanes + lane + r] = corner(r, c);
+    if (c <= r) diagonal[c * kLanes + lane + r] = diagonal_block(r, c);
   }
   for (Index j = own + kLanes; j < u.cols; j += kLanes) {
-    solve_tile<kStep>(left, corner, reciprocals + i, 1, u.at(top, j), kLanes);
+    solve_tile<kStep>(left, diagonal_block, reciprocals + i, 1, u.at(top, j), kLanes);
   }
   return {};
 }
 
-// On a packed copy, which an identity brings to whole panels. That goes first, where it is free.
+// Left-looking, on a packed copy that an identity pads to whole panels. The padding goes first,
+// where it costs nothing.
 Breakdown factor_serial(Matrix a, double* reciprocals) {
   const Index n = a.rows, size = round_up(n, kLanes), pad = size - n, top = pad / kStep * kStep;
-  if (n <= kCorner) {
-    return with_constant_size(n, [&](auto rows) { return factor_corner<rows>(a, reciprocals); });
+  if (n <= kLargestUnrolled) {
+    return with_constant_size(n, [&](auto rows) { return llt_unrolled<rows>(a, reciprocals); });
   }
   const Scratch storage(size * (size + 2));
   const Panels u{storage.data(), size, size, kLanes, (size + 1) * kLanes};
@@ -74,23 +77,35 @@ Breakdown factor_serial(Matrix a, double* reciprocals) {
   return {};
 }
 
-// By bands of rows, each on one thread, which follows those above it as they finish. An
+// A block row's height grows with n: higher ones reuse the cache better, but lengthen the critical
+// path.
+Index block_row_height(Index n) {
+  constexpr Index kMediumFrom = 1200, kLargeFrom = 2400;
+  return n < kMediumFrom  ? round_up(kBreadth / 4, kLanes)
+         : n < kLargeFrom ? kBreadth / 2
+                          : kBreadth;
+}
+
+// Up-looking, by block rows, each on one thread, which follows those above it as they finish. An
 // entry is written once, so little has to move between the cores' caches.
 Breakdown factor_pipelined(Matrix a, double* reciprocals) {
-  const Index n = a.rows, width = n < 1200 ? round_up(24, kLanes) : n < 2400 ? 48 : kBreadth;
-  const Index odd = (n - 1) % width + 1;
-  const auto start = [&](Index band) { return band == 0 ? 0 : odd + (band - 1) * width; };
+  const Index n = a.rows, height = block_row_height(n);
+  const Index first_height = (n - 1) % height + 1;
+  const auto start = [&](Index block_row) {
+    return block_row == 0 ? 0 : first_height + (block_row - 1) * height;
+  };
   Breakdown failed;
   Progress finished;
-  parallel_for(ceil_div(n, width), 1.0 * n * n * n / 3, [&](Index band) {
-    const Index first = start(band), rows = start(band + 1) - first;
-    const Matrix left = a.block(first, 0, rows, first), corner = a.block(first, first, rows, rows);
+  parallel_for(ceil_div(n, height), 1.0 * n * n * n / 3, [&](Index block_row) {
+    const Index first = start(block_row), rows = start(block_row + 1) - first;
+    const Matrix left = a.block(first, 0, rows, first),
+                 diagonal_block = a.block(first, first, rows, rows);
     const Scratch buffer(Panels::size(first, rows));
     const Panels packed = pack(left.transposed(), buffer.data());
-    // Each step takes half of the bands that remain: the first are long finished, and the last,
-    // on which the next band waits, leaves little to do.
-    for (Index done = 0, next = 0; done < band; done = next) {
-      next = band - std::min((band - done) / 2, kLongestLead);
+    // Each step takes half of the block rows that remain: the first are long finished, and the
+    // last, on which the next block row waits, leaves little to do.
+    for (Index done = 0, next = 0; done < block_row; done = next) {
+      next = block_row - std::min((block_row - done) / 2, kLongestLookahead);
       finished.wait_for(next);
       if (finished.abandoned()) return;
       const Index i = start(done), count = start(next) - i;
@@ -100,9 +115,9 @@ Breakdown factor_pipelined(Matrix a, double* reciprocals) {
         multiply(a.block(i, 0, count, i), packed.middle_rows(0, i), own, Update::kSubtract);
       solve_lower({a.block(i, i, count, count), reciprocals + i}, own);
       unpack(own, part.transposed());
-      multiply(part, own, Panels::over(corner), Update::kSubtract, 0);
+      multiply(part, own, Panels::over(diagonal_block), Update::kSubtract, 0);
     }
-    if (const Breakdown pivot = factor_serial(corner, reciprocals + first)) {
+    if (const Breakdown pivot = factor_serial(diagonal_block, reciprocals + first)) {
       failed = first + *pivot;
       finished.abandon();
     } else {
@@ -116,7 +131,8 @@ Breakdown factor_pipelined(Matrix a, double* reciprocals) {
 
 Breakdown llt(Matrix a, double* reciprocals) {
   if (a.rows == 0) return {};
-  return a.rows <= kSerialUpTo ? factor_serial(a, reciprocals) : factor_pipelined(a, reciprocals);
+  return a.rows <= kLargestSerial ? factor_serial(a, reciprocals)
+                                  : factor_pipelined(a, reciprocals);
 }
 
 }  // namespace gramian

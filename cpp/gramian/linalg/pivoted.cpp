@@ -8,18 +8,21 @@
 namespace gramian {
 namespace {
 
-constexpr Index kRange = 512;
+constexpr Index kRowsPerTask = 512;
 constexpr Index kFirstCapacity = 48;
 // An exponential decay that is to reach rounding level has passed this share well before halfway.
-constexpr double kShareAtHalfway = 1e-3;
+constexpr double kMaxResidualAtHalfway = 1e-3;
 // Once it is below a half, it also loses more than this while the rank doubles. Noise does not.
-constexpr double kLeastFall = 0.2;
+constexpr double kMinDecrease = 0.2;
 
-// A run of pivots is found on a shortlist of one row in kShortlisted. It pays once the factor has
-// kRunsFromRank columns and kRunsFromSize entries, and if it is at least kShortestRun long.
-constexpr Index kShortlisted = 12;
-constexpr Index kRunsFromRank = 64, kRunsFromSize = Index{1} << 20;
-constexpr Index kShortestRun = 6, kLongestRun = 48;
+// A block of pivots is found among candidates, one row in kRowsPerCandidate. It pays once the
+// factor has kBlocksFromRank columns and kBlocksFromSize entries, and if it has at least
+// kSmallestBlock pivots.
+constexpr Index kRowsPerCandidate = 12;
+constexpr Index kBlocksFromRank = 64, kBlocksFromSize = Index{1} << 20;
+constexpr Index kSmallestBlock = 6, kLargestBlock = 48;
+
+constexpr double kTieBreak = 1e-3;
 
 using Column = FunctionRef<void(Index, double*)>;
 
@@ -33,21 +36,22 @@ struct Candidate {
 };
 
 // What is left of the diagonal of some rows, and which of them is the next pivot.
-struct Remainder {
+struct ResidualDiagonal {
   std::vector<double> residual, weight;
-  std::vector<double> enough;   // the residual at which a row is finished
-  std::vector<Candidate> best;  // of each range
+  std::vector<double> converged_at;  // the residual at which a row is finished
+  std::vector<Candidate> best;       // of each range
 
-  explicit Remainder(Index n) : residual(n), weight(n, 1.0), enough(n), best(ceil_div(n, kRange)) {}
+  explicit ResidualDiagonal(Index n)
+      : residual(n), weight(n, 1.0), converged_at(n), best(ceil_div(n, kRowsPerTask)) {}
   Index size() const { return static_cast<Index>(residual.size()); }
 
   void search(Index first, Index count) {
     Candidate found;
     for (Index i = first; i < first + count; ++i) {
       const double score = residual[i] * weight[i];
-      if (score > found.score && residual[i] > enough[i]) found = {i, score};
+      if (score > found.score && residual[i] > converged_at[i]) found = {i, score};
     }
-    best[first / kRange] = found;
+    best[first / kRowsPerTask] = found;
   }
 
   Candidate next() const {
@@ -61,14 +65,14 @@ struct Remainder {
   // Finishes the last pivots.rows columns of f, given its rows at their pivots.
   void eliminate(Matrix f, ConstMatrix pivots) {
     const double flops = (8.0 * f.cols + 30) * f.rows * pivots.rows;
-    parallel_ranges(f.rows, kRange, flops, [&](Index first, Index count) {
+    parallel_ranges(f.rows, kRowsPerTask, flops, [&](Index first, Index count) {
       double* left = residual.data();
       for (Index t = 0, c = f.cols - pivots.rows; t < pivots.rows; ++t, ++c) {
-        double* fresh = f.at(0, c);
-        subtract_product(f.block(first, 0, count, c), pivots.at(t), fresh + first);
+        double* added = f.at(0, c);
+        subtract_product(f.block(first, 0, count, c), pivots.at(t), added + first);
         const double reciprocal = 1 / pivots(t, c);
         for (Index i = first; i < first + count; ++i) {
-          const double entry = fresh[i] *= reciprocal;
+          const double entry = added[i] *= reciprocal;
           left[i] = std::max(left[i] - entry * entry, 0.0);
         }
       }
@@ -85,33 +89,37 @@ struct Remainder {
   }
 };
 
-// The best rows, in their own order, and in `bar` the best of all the others.
-std::vector<Index> shortlist(const Remainder& all, Candidate& bar) {
-  std::vector<Candidate> open;
-  open.reserve(all.size());
+// The best rows, in their own order, and in `best_excluded` the best of all the others.
+std::vector<Index> candidate_rows(const ResidualDiagonal& all, Candidate& best_excluded) {
+  std::vector<Candidate> unfinished;
+  unfinished.reserve(all.size());
   for (Index i = 0; i < all.size(); ++i) {
-    if (all.residual[i] > all.enough[i]) open.push_back({i, all.residual[i] * all.weight[i]});
+    if (all.residual[i] > all.converged_at[i])
+      unfinished.push_back({i, all.residual[i] * all.weight[i]});
   }
-  if (const Index count = all.size() / kShortlisted + 1; count < static_cast<Index>(open.size())) {
-    std::nth_element(open.begin(), open.begin() + count, open.end(),
+  if (const Index count = all.size() / kRowsPerCandidate + 1;
+      count < static_cast<Index>(unfinished.size())) {
+    std::nth_element(unfinished.begin(), unfinished.begin() + count, unfinished.end(),
                      [](const Candidate& a, const Candidate& b) { return a.beats(b); });
-    bar = open[count];
-    open.resize(count);
+    best_excluded = unfinished[count];
+    unfinished.resize(count);
   }
   std::vector<Index> rows;
-  rows.reserve(open.size());
-  for (const Candidate& candidate : open) rows.push_back(candidate.index);
+  rows.reserve(unfinished.size());
+  for (const Candidate& candidate : unfinished) rows.push_back(candidate.index);
   std::sort(rows.begin(), rows.end());
   return rows;
 }
 
 // One pivot at a time reads the whole factor for each. But residuals only fall, so for as long as
-// the best of a shortlist beats what the other rows had at the start, it is the best of all, and
-// they can catch up afterwards in one matrix product. Adds up to pivots.rows columns to f, in the
-// space that follows it, and writes their pivots to `indices` and those rows of f to `pivots`.
-void take_run(Remainder& all, Matrix f, Column column, Matrix pivots, std::vector<Index>& indices) {
-  Candidate bar;
-  const std::vector<Index> rows = shortlist(all, bar);
+// the best of the candidates beats what the other rows had at the start, it is the best of all, and
+// they can be updated afterwards in one matrix product: a blocked form of Minoux's (1978) lazy
+// greedy algorithm. Adds up to pivots.rows columns to f, in the space that follows it, and writes
+// their pivots to `indices` and those rows of f to `pivots`.
+void take_block(ResidualDiagonal& all, Matrix f, Column column, Matrix pivots,
+                std::vector<Index>& indices) {
+  Candidate best_excluded;
+  const std::vector<Index> rows = candidate_rows(all, best_excluded);
   const Index size = static_cast<Index>(rows.size()), r = f.cols;
   const Scratch storage(padded_stride(size) * (r + pivots.rows));
   const Matrix part(storage.data(), size, r + pivots.rows, 1, padded_stride(size));
@@ -119,25 +127,26 @@ void take_run(Remainder& all, Matrix f, Column column, Matrix pivots, std::vecto
     for (Index i = 0; i < size; ++i) to[i] = from[rows[i]];
   };
   parallel_for(r, 100.0 * size * r, [&](Index c) { gather(f.at(0, c), part.at(0, c)); });
-  Remainder few(size);
-  gather(all.residual.data(), few.residual.data());
-  gather(all.weight.data(), few.weight.data());
-  gather(all.enough.data(), few.enough.data());
-  parallel_ranges(size, kRange, 0, [&](Index first, Index count) { few.search(first, count); });
+  ResidualDiagonal candidates(size);
+  gather(all.residual.data(), candidates.residual.data());
+  gather(all.weight.data(), candidates.weight.data());
+  gather(all.converged_at.data(), candidates.converged_at.data());
+  parallel_ranges(size, kRowsPerTask, 0,
+                  [&](Index first, Index count) { candidates.search(first, count); });
 
   Index taken = 0;
   for (; taken < pivots.rows; ++taken) {
-    const Candidate next = few.next();
-    if (next.index < 0 || bar.beats({rows[next.index], next.score})) break;
+    const Candidate next = candidates.next();
+    if (next.index < 0 || best_excluded.beats({rows[next.index], next.score})) break;
     const Index pivot = indices.emplace_back(rows[next.index]), c = r + taken;
     column(pivot, f.at(0, c));
     gather(f.at(0, c), part.at(0, c));
-    few.take(next.index, part.middle_cols(0, c + 1), pivots.at(taken));
+    candidates.take(next.index, part.middle_cols(0, c + 1), pivots.at(taken));
     all.residual[pivot] = 0;
   }
-  const Matrix fresh = f.middle_cols(r, taken);
-  multiply(pivots.block(0, 0, taken, r), f.transposed(), fresh.transposed(), Update::kSubtract);
-  all.eliminate(fresh, pivots.block(0, r, taken, taken));
+  const Matrix added = f.middle_cols(r, taken);
+  multiply(pivots.block(0, 0, taken, r), f.transposed(), added.transposed(), Update::kSubtract);
+  all.eliminate(added, pivots.block(0, r, taken, taken));
 }
 
 // Makes room for `columns` in all, of which the first r are kept.
@@ -154,38 +163,38 @@ void reserve(Buffer& storage, Index stride, Index r, Index columns, Index max_ra
 Pivoted pivoted_cholesky(const std::vector<double>& diagonal, Column column, PivotRule rule) {
   const auto n = static_cast<Index>(diagonal.size());
   const Index stride = padded_stride(n);
-  Remainder all(n);
+  ResidualDiagonal all(n);
   for (Index i = 0; i < n; ++i) {
     all.residual[i] = std::max(diagonal[i], 0.0);
-    all.enough[i] = rule.tolerance * diagonal[i];
-    // The slight slope settles the ties of a symmetric grid, which rounding would otherwise
-    // settle differently on each machine, and with them the draws that a seed gives.
-    const double preference = 1 - 1e-3 * static_cast<double>(i) / static_cast<double>(n);
+    all.converged_at[i] = rule.tolerance * diagonal[i];
+    // A slight preference for early rows breaks the ties of a symmetric grid, which rounding would
+    // otherwise break differently on each machine, and with them the draws that a seed gives.
+    const double preference = 1 - kTieBreak * static_cast<double>(i) / static_cast<double>(n);
     if (rule.seek_low_rank && diagonal[i] > 0) all.weight[i] = preference / diagonal[i];
   }
-  parallel_ranges(n, kRange, 10.0 * n, [&](Index first, Index count) { all.search(first, count); });
+  parallel_ranges(n, kRowsPerTask, 10.0 * n,
+                  [&](Index first, Index count) { all.search(first, count); });
 
   Pivoted result;
   std::vector<Index>& indices = result.indices;
   std::vector<double> pivot_rows;
-  const bool may_give_up = rule.seek_low_rank && rule.max_rank < n && rule.max_rank / 2 > 16;
-  const Index halfway = may_give_up ? rule.max_rank / 2 : -1;
-  Index next_run = std::max(kRunsFromRank, kRunsFromSize / (n + 1));
-  Index marked =
-      std::max<Index>(8, rule.max_rank / 16);  // the rank at which progress was last judged
-  double marked_score = 1;
+  const bool may_stop_early = rule.seek_low_rank && rule.max_rank < n && rule.max_rank / 2 > 16;
+  const Index halfway = may_stop_early ? rule.max_rank / 2 : -1;
+  Index next_block = std::max(kBlocksFromRank, kBlocksFromSize / (n + 1));
+  Index checked_rank = std::max<Index>(8, rule.max_rank / 16);  // at which decay was last checked
+  double checked_score = 1;
   for (Index r = 0;;) {
     const Candidate next = all.next();
     result.finished = next.index < 0;
     if (result.finished || r == rule.max_rank) break;
-    if (r == halfway && next.score > kShareAtHalfway) break;
-    if (may_give_up && r >= 2 * marked) {
-      if (marked_score < 0.5 && next.score > (1 - kLeastFall) * marked_score) break;
-      marked = r, marked_score = next.score;
+    if (r == halfway && next.score > kMaxResidualAtHalfway) break;
+    if (may_stop_early && r >= 2 * checked_rank) {
+      if (checked_score < 0.5 && next.score > (1 - kMinDecrease) * checked_score) break;
+      checked_rank = r, checked_score = next.score;
     }
     checkpoint();
     const Index room = (r < halfway ? halfway : rule.max_rank) - r;
-    const Index most = r < next_run ? 1 : std::min(kLongestRun, room);
+    const Index most = r < next_block ? 1 : std::min(kLargestBlock, room);
     reserve(result.storage, stride, r, r + most, rule.max_rank);
     pivot_rows.resize(most * (r + most));
     const Matrix f(result.storage.data(), n, r, 1, stride);
@@ -194,14 +203,14 @@ Pivoted pivoted_cholesky(const std::vector<double>& diagonal, Column column, Piv
       column(indices.emplace_back(next.index), f.at(0, r));
       all.take(next.index, f.middle_cols(0, r + 1), pivots.data);
     } else {
-      take_run(all, f, column, pivots, indices);
+      take_block(all, f, column, pivots, indices);
     }
     const auto rank = static_cast<Index>(indices.size());
     for (Index c = r; c < rank; ++c) {
       for (Index k = 0; k < c; ++k) f(indices[k], c) = 0;
       f(indices[c], c) = pivots(c - r, c);
     }
-    if (most > 1 && rank - r < kShortestRun) next_run = rank + rank / 4;
+    if (most > 1 && rank - r < kSmallestBlock) next_block = rank + rank / 4;
     r = rank;
   }
   result.residual = std::move(all.residual);

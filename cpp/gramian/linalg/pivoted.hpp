@@ -1,4 +1,5 @@
-// Pivoted Cholesky: K = F F^T + residual, from a few columns of K.
+// Partial Cholesky with diagonal pivoting (Harbrecht, Peters and Schneider, 2012):
+// K = F F^T + residual, from a few columns of K.
 #pragma once
 
 #include <vector>

@@ -42,7 +42,7 @@ void update_tile(const ConstMatrix& a, const double* b, Index b_step, const Matr
   }
 }
 
-// Asks for the columns [first, last) of a sliver that will be needed next.
+// Prefetches the columns [first, last) of a sliver that will be needed next.
 void prefetch_columns(const ConstMatrix& next, Index first, Index last) {
   if (std::abs(next.col_step) == 1) {
     for (Index r = 0; r < next.rows; ++r) {
@@ -53,19 +53,20 @@ void prefetch_columns(const ConstMatrix& next, Index first, Index last) {
   }
 }
 
-void multiply_shallow(ConstMatrix a, Panels b, Panels c, Update update, Index diagonal) {
+// multiply(), for a depth of at most kDepth.
+void macro_kernel(ConstMatrix a, Panels b, Panels c, Update update, Index diagonal) {
   alignas(64) double buffer[kTileRows * kDepth];
   const Index panels = ceil_div(c.cols, kLanes);
-  const Index share = ceil_div(a.cols, panels);
+  const Index prefetched = ceil_div(a.cols, panels);
   for (Index i = 0; i < c.rows; i += kTileRows) {
     const Index rows = std::min(kTileRows, c.rows - i);
     const Index wanted = std::min(c.cols, i + rows + diagonal);
     if (wanted <= 0) continue;
     ConstMatrix sliver = a.middle_rows(i, rows);
-    if (panels > 2) sliver = compact(sliver, buffer);
+    if (panels > 2) sliver = pack_if_strided(sliver, buffer);
     const ConstMatrix next = a.middle_rows(i + rows, std::min(kTileRows, c.rows - i - rows));
-    for (Index j = 0, k = 0; j < wanted; j += kLanes, k += share) {
-      if (panels > 2 && next.rows > 0) prefetch_columns(next, k, std::min(a.cols, k + share));
+    for (Index j = 0, k = 0; j < wanted; j += kLanes, k += prefetched) {
+      if (panels > 2 && next.rows > 0) prefetch_columns(next, k, std::min(a.cols, k + prefetched));
       const Matrix target = c.panel(j).middle_rows(i, rows);
       (rows <= 2 ? update_tile<2> : update_tile<kTileRows>)(sliver, b.at(0, j), b.row_step, target,
                                                             update);
@@ -74,6 +75,13 @@ void multiply_shallow(ConstMatrix a, Panels b, Panels c, Update update, Index di
 }
 
 Update after_first(Update update) { return update == Update::kSet ? Update::kAdd : update; }
+
+// Each task packs its own strip of b, so rows are split only as far as threads need.
+Index task_height(Index rows, Index strips) {
+  constexpr Index kManyStrips = 16, kEnoughTasks = 8;
+  if (strips >= kManyStrips) return 8 * kDepth;
+  return rows * strips >= kEnoughTasks * 2 * kDepth ? 2 * kDepth : kBreadth;
+}
 
 constexpr Index kRowsAtOnce = 4;
 
@@ -124,7 +132,7 @@ void multiply(ConstMatrix a, Panels b, Panels c, Update update, Index diagonal) 
   Index k = 0;
   do {
     const Index depth = std::min(kDepth, a.cols - k);
-    multiply_shallow(a.middle_cols(k, depth), b.middle_rows(k, depth), c, update, diagonal);
+    macro_kernel(a.middle_cols(k, depth), b.middle_rows(k, depth), c, update, diagonal);
     update = after_first(update);
     k += depth;
   } while (k < a.cols);
@@ -132,21 +140,20 @@ void multiply(ConstMatrix a, Panels b, Panels c, Update update, Index diagonal) 
 
 void multiply(ConstMatrix a, ConstMatrix b, Matrix c, Update update, Index diagonal) {
   const Index strips = ceil_div(c.cols, kBreadth);
-  // Each task packs its own strip of b, so rows are split only as far as threads need.
-  const Index height = strips >= 16 ? 1920 : c.rows * strips >= 3840 ? 480 : 96;
-  const Index bands = ceil_div(c.rows, height);
-  parallel_for(strips * bands, 2.0 * c.rows * c.cols * (a.cols + 4), [&](Index task) {
-    const Index j = task / bands * kBreadth, width = std::min(kBreadth, c.cols - j);
-    const Index i = task % bands * height, rows = std::min(height, c.rows - i);
+  const Index height = task_height(c.rows, strips);
+  const Index row_blocks = ceil_div(c.rows, height);
+  parallel_for(strips * row_blocks, 2.0 * c.rows * c.cols * (a.cols + 4), [&](Index task) {
+    const Index j = task / row_blocks * kBreadth, width = std::min(kBreadth, c.cols - j);
+    const Index i = task % row_blocks * height, rows = std::min(height, c.rows - i);
     if (j >= i + rows + diagonal) return;
     const Scratch packed(Panels::size(std::min(kDepth, a.cols), width));
     Index k = 0;
     do {
       const Index depth = std::min(kDepth, a.cols - k);
       if (k > 0) checkpoint();
-      multiply_shallow(a.block(i, k, rows, depth), pack(b.block(k, j, depth, width), packed.data()),
-                       Panels::over(c.block(i, j, rows, width)),
-                       k == 0 ? update : after_first(update), diagonal + i - j);
+      macro_kernel(a.block(i, k, rows, depth), pack(b.block(k, j, depth, width), packed.data()),
+                   Panels::over(c.block(i, j, rows, width)), k == 0 ? update : after_first(update),
+                   diagonal + i - j);
       k += depth;
     } while (k < a.cols);
   });

@@ -7,7 +7,7 @@
 
 namespace gramian {
 
-// How a product P meets its destination C.
+// C = P, C += P or C -= P, for a product P.
 enum class Update { kSet, kAdd, kSubtract };
 
 // As `diagonal`, asks for every entry.

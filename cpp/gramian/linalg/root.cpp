@@ -4,7 +4,7 @@
 #include <iomanip>
 #include <limits>
 
-#include "gramian/linalg/graded.hpp"
+#include "gramian/linalg/jacobi.hpp"
 #include "gramian/linalg/pivoted.hpp"
 #include "gramian/linalg/product.hpp"
 #include "gramian/linalg/symmetric.hpp"
@@ -27,7 +27,7 @@ double largest_magnitude(const double* values, Index count, const RootOptions& o
   return largest;
 }
 
-double diagonal_spread(ConstMatrix a) {
+double diagonal_ratio(ConstMatrix a) {
   double least = std::numeric_limits<double>::max(), largest = 0;
   for (Index i = 0; i < a.rows; ++i) {
     if (a(i, i) > 0) least = std::min(least, a(i, i)), largest = std::max(largest, a(i, i));
@@ -46,7 +46,7 @@ void refuse_negative(const double* values, Index count, const RootOptions& optio
 }
 
 // root = V sqrt(max(values, 0)) V^T. Overwrites its other arguments.
-void rebuild(double* values, Matrix vectors, Matrix root) {
+void root_from_eigenpairs(double* values, Matrix vectors, Matrix root) {
   for (Index j = 0; j < vectors.cols; ++j)
     values[j] = std::sqrt(std::sqrt(std::max(values[j], 0.0)));
   for (Index i = 0; i < vectors.rows; ++i) {
@@ -67,11 +67,11 @@ double residual_norm(ConstMatrix lower, const std::vector<double>& diagonal, dou
   parallel_ranges(n, 64, 4.0 * n * n, [&](Index first, Index count) {
     for (Index i = first; i < first + count; ++i) {
       const double* row = lower.at(i);
-      const double limit = tolerance * scale[i], shrink = 1 / unit;
+      const double limit = tolerance * scale[i], reciprocal = 1 / unit;
       Vec sum = 0.0, excess = 0.0;
       const auto add = [&](Vec entries, Vec scales) {
         excess = max(excess, fnma(scales, limit, abs(entries)));
-        sum = fma(entries * shrink, entries * shrink, sum);
+        sum = fma(entries * reciprocal, entries * reciprocal, sum);
       };
       Index j = 0;
       for (; j + kWidth <= i + 1; j += kWidth) add(Vec::load(row + j), Vec::load(&scale[j]));
@@ -91,8 +91,8 @@ enum class Attempt { kDone, kUntouched, kOverwritten };
 
 // Replaces the lower triangle in `a` by its root if `max_rank` columns reproduce it to rounding.
 // decompose(f, values, vectors) writes the eigenpairs of F F^T, or returns false.
-Attempt root_from_columns(Matrix a, Index max_rank, const RootOptions& options,
-                          FunctionRef<bool(Matrix, double*, Matrix)> decompose) {
+Attempt low_rank_root(Matrix a, Index max_rank, const RootOptions& options,
+                      FunctionRef<bool(Matrix, double*, Matrix)> decompose) {
   const Index n = a.rows;
   std::vector<double> diagonal(n);
   for (Index i = 0; i < n; ++i) diagonal[i] = a(i, i);
@@ -118,19 +118,19 @@ Attempt root_from_columns(Matrix a, Index max_rank, const RootOptions& options,
   if (norm > options.rtol * largest_magnitude(values.data(), f.cols, options)) {
     return Attempt::kOverwritten;
   }
-  rebuild(values.data(), vectors, a);
+  root_from_eigenpairs(values.data(), vectors, a);
   return Attempt::kDone;
 }
 
 // The root, with errors that are small beside the largest eigenvalue.
-void quick_root(ConstMatrix k, double spread, const RootOptions& options, Eigenpairs& eigenpairs,
-                Matrix root) {
+void normwise_root(ConstMatrix k, double variance_ratio, const RootOptions& options,
+                   Eigenpairs& eigenpairs, Matrix root) {
   const Index n = k.rows;
   read_symmetric(k, options.epsilon, root);
   if (n >= kSeekLowRankFrom) {
     const Attempt attempt =
-        root_from_columns(root, n / 3, options, [&](Matrix f, double* values, Matrix vectors) {
-          eigenpairs.of_outer_product(f, spread, values, vectors);
+        low_rank_root(root, n / 3, options, [&](Matrix f, double* values, Matrix vectors) {
+          eigenpairs.of_outer_product(f, variance_ratio, values, vectors);
           return true;
         });
     if (attempt == Attempt::kDone) return;
@@ -138,23 +138,23 @@ void quick_root(ConstMatrix k, double spread, const RootOptions& options, Eigenp
   }
   const auto finish = [&](double* values, Matrix vectors) {
     refuse_negative(values, n, options);
-    rebuild(values, vectors, root);
+    root_from_eigenpairs(values, vectors, root);
   };
   if (n <= kLargestSmallEigenproblem) {
     const Scratch storage(n + n * n);
     const Matrix vectors(storage.data() + n, n, n);
-    eigenpairs.of_symmetric(root, spread, storage.data(), vectors);
+    eigenpairs.of_symmetric(root, variance_ratio, storage.data(), vectors);
     finish(storage.data(), vectors);
   } else {
     mirror_lower(root);
-    const auto [values, vectors] = options.large(root);
+    const auto [values, vectors] = options.lapack_eigenpairs(root);
     finish(values, vectors);
   }
 }
 
 // Whether the square of the root has lost half its digits on the scale of some variables, as seen
-// in its product with one irregular vector.
-bool swamps_a_variable(ConstMatrix k, ConstMatrix root, double epsilon) {
+// in its product with one irregular vector (Freivalds' check).
+bool loses_small_variables(ConstMatrix k, ConstMatrix root, double epsilon) {
   const Index n = k.rows;
   const Scratch probe(n), image(n);
   for (Index i = 0; i < n; ++i) {
@@ -171,18 +171,20 @@ bool swamps_a_variable(ConstMatrix k, ConstMatrix root, double epsilon) {
 }  // namespace
 
 void sqrt_psd(ConstMatrix k, const RootOptions& options, Eigenpairs& eigenpairs, Matrix root) {
-  const double spread = diagonal_spread(k);
-  quick_root(k, spread, options, eigenpairs, root);
+  const double variance_ratio = diagonal_ratio(k);
+  normwise_root(k, variance_ratio, options, eigenpairs, root);
   // A matrix that comes with a scale has no accuracy below the rounding of that scale.
-  if (spread < kGradedFrom || options.scale > 0 || !swamps_a_variable(k, root, options.epsilon))
+  if (variance_ratio < kGradedFrom || options.scale > 0 ||
+      !loses_small_variables(k, root, options.epsilon))
     return;
   const Scratch storage(k.rows * k.rows);
-  const Matrix careful(storage.data(), k.rows, k.rows);
-  read_symmetric(k, options.epsilon, careful);
-  const auto graded = [](Matrix f, double* values, Matrix vectors) {
-    return graded_eigenpairs(f, values, vectors);
+  const Matrix componentwise(storage.data(), k.rows, k.rows);
+  read_symmetric(k, options.epsilon, componentwise);
+  const auto jacobi = [](Matrix f, double* values, Matrix vectors) {
+    return jacobi_eigenpairs(f, values, vectors);
   };
-  if (root_from_columns(careful, k.rows, options, graded) == Attempt::kDone) copy(careful, root);
+  if (low_rank_root(componentwise, k.rows, options, jacobi) == Attempt::kDone)
+    copy(componentwise, root);
 }
 
 }  // namespace gramian

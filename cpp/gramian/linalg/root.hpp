@@ -8,7 +8,7 @@
 
 namespace gramian {
 
-// Above this size a matrix of full rank takes its eigenpairs from `RootOptions::large`.
+// Above this size a matrix of full rank takes its eigenpairs from `lapack_eigenpairs`.
 constexpr Index kLargestSmallEigenproblem = 128;
 
 struct RootOptions {
@@ -17,7 +17,7 @@ struct RootOptions {
   double scale;
   // Returns the eigenvalues and vectors of a matrix, in memory that may be overwritten and that
   // lasts until its next call. Only ever called on the thread that called sqrt_psd.
-  std::function<std::pair<double*, Matrix>(ConstMatrix)> large;
+  std::function<std::pair<double*, Matrix>(ConstMatrix)> lapack_eigenpairs;
 };
 
 // root (n, n) = the root of k (n, n), which is checked. The layouts are as in read_symmetric.

@@ -5,13 +5,17 @@
 #include <mutex>
 #include <string>
 
-#include "gramian/linalg/corner.hpp"
+#include "gramian/linalg/llt_unrolled.hpp"
 #include "gramian/linalg/symmetric.hpp"
 #include "gramian/runtime/errors.hpp"
 #include "gramian/runtime/parallel.hpp"
 
 namespace gramian {
 namespace {
+
+constexpr double kFlopsPerTask = 5e5;
+// Threads take whole matrices if there are this many, or if they are too small to be shared.
+constexpr Index kManyMatrices = 16;
 
 Index count_of(const Stack& stack) {
   Index count = 1;
@@ -32,19 +36,20 @@ std::string label(const Stack& stack, Index flat) {
 template <class Workspace, class Body>
 void for_each_matrix(const Stack& stack, double flops_each, bool across, const Body& body) {
   const Index count = count_of(stack);
-  std::atomic<Index> first_fault{count};
-  std::exception_ptr fault;
+  std::atomic<Index> first_failure{count};
+  std::exception_ptr failure;
   std::mutex mutex;
   const auto record = [&](Index i, const auto& error) {
     const std::lock_guard<std::mutex> lock(mutex);
-    if (i > first_fault) return;
-    first_fault = i;
-    fault = std::make_exception_ptr(std::decay_t<decltype(error)>(label(stack, i) + error.what()));
+    if (i > first_failure) return;
+    first_failure = i;
+    failure =
+        std::make_exception_ptr(std::decay_t<decltype(error)>(label(stack, i) + error.what()));
   };
-  const auto grain = static_cast<Index>(1 + 5e5 / flops_each);
+  const auto grain = static_cast<Index>(1 + kFlopsPerTask / flops_each);
   parallel_ranges(count, grain, across ? flops_each * count : 0, [&](Index first, Index size) {
     Workspace workspace{};
-    for (Index i = first; i < first + size && i < first_fault; ++i) {
+    for (Index i = first; i < first + size && i < first_failure; ++i) {
       try {
         body(workspace, i);
       } catch (const NotPositiveDefinite& error) {
@@ -55,30 +60,29 @@ void for_each_matrix(const Stack& stack, double flops_each, bool across, const B
     }
     if (!across) checkpoint();
   });
-  if (fault) std::rethrow_exception(fault);
+  if (failure) std::rethrow_exception(failure);
 }
 
 // For a tiny matrix the ladder costs several times the arithmetic. This factors one that has no
 // need of it, being exactly symmetric with safe pivots, and otherwise returns false.
 template <Index N>
-bool factor_plainly(const double* k, double* l) {
-  double gaps = 0, reciprocals[N];
+bool factor_if_well_conditioned(const double* k, double* l) {
+  double asymmetry = 0, reciprocals[N];
   for (Index i = 0; i < N; ++i) {
     for (Index j = 0; j < N; ++j) {
-      if (j <= i) gaps += std::abs(k[i * N + j] - k[j * N + i]);
+      if (j <= i) asymmetry += std::abs(k[i * N + j] - k[j * N + i]);
       l[i * N + j] = j <= i ? k[i * N + j] : 0;
     }
   }
-  bool safe = gaps == 0 && !factor_corner<N>({l, N, N}, reciprocals);
+  bool safe = asymmetry == 0 && !llt_unrolled<N>({l, N, N}, reciprocals);
   for (Index i = 0; i < N * N; i += N + 1) safe = safe && l[i] * l[i] > kSafePivot * k[i];
   return safe;
 }
 
 // Checks k and writes its factor l, with zeros above the diagonal. Returns the jitter.
-double cholesky_one(ConstMatrix k, double epsilon, double max_jitter, const double* scale,
-                    Matrix l) {
-  const auto plainly = [&](auto size) { return factor_plainly<size>(k.data, l.data); };
-  if (k.rows > 0 && k.rows <= kCorner && with_constant_size(k.rows, plainly)) return 0;
+double factor_one(ConstMatrix k, double epsilon, double max_jitter, const double* scale, Matrix l) {
+  const auto unrolled = [&](auto size) { return factor_if_well_conditioned<size>(k.data, l.data); };
+  if (k.rows > 0 && k.rows <= kLargestUnrolled && with_constant_size(k.rows, unrolled)) return 0;
   const Scratch reciprocals(k.rows);
   const double jitter = factor_jittered([&](Matrix lower) { read_symmetric(k, epsilon, lower); },
                                         {0, max_jitter}, scale, l, reciprocals.data());
@@ -86,7 +90,9 @@ double cholesky_one(ConstMatrix k, double epsilon, double max_jitter, const doub
   return jitter;
 }
 
-bool many_or_small(const Stack& stack) { return stack.n < 160 || count_of(stack) >= 16; }
+bool many_or_small(const Stack& stack) {
+  return stack.n < kLargestSerial || count_of(stack) >= kManyMatrices;
+}
 
 }  // namespace
 
@@ -95,7 +101,7 @@ void cholesky_stack(const Stack& stack, double epsilon, double max_jitter, const
   const Index n = stack.n;
   const double flops = (0.4 * n + 40) * n * n + 500;
   for_each_matrix<bool>(stack, flops, many_or_small(stack), [&](bool, Index i) {
-    jitters[i] = cholesky_one(stack[i], epsilon, max_jitter, scale, {factors + i * n * n, n, n});
+    jitters[i] = factor_one(stack[i], epsilon, max_jitter, scale, {factors + i * n * n, n, n});
   });
 }
 
@@ -110,7 +116,7 @@ void sqrt_stack(const Stack& stack, const RootOptions& options, double* roots) {
 void solve_stack(const Stack& factors, double* b, Index columns, Solve which) {
   const Index n = factors.n;
   const double flops = 2.0 * n * n * (columns + 4) + 5000;
-  for_each_matrix<bool>(factors, flops, count_of(factors) >= 16, [&](bool, Index i) {
+  for_each_matrix<bool>(factors, flops, count_of(factors) >= kManyMatrices, [&](bool, Index i) {
     Cholesky(factors[i]).solve(Matrix(b + i * n * columns, n, columns), which);
   });
 }

@@ -11,15 +11,16 @@
 namespace gramian {
 namespace {
 
-// A band is read in blocks, so that both it and its mirror image come in runs of several lines.
-constexpr Index kBand = 32, kBlock = 64;
+// A strip of rows is read in blocks, so that both it and its transpose come in runs of several
+// lines.
+constexpr Index kStrip = 32, kBlock = 64;
 
 class SymmetryCheck {
  public:
   SymmetryCheck(ConstMatrix k, double epsilon) : k_(k), epsilon_(epsilon) {}
 
-  // Copies the rows [first, end) up to the diagonal. Returns whether they equal their mirror image.
-  bool copy_band(Index first, Index end, Matrix lower) const {
+  // Copies the rows [first, end) up to the diagonal. Returns whether they equal the same columns.
+  bool copy_strip(Index first, Index end, Matrix lower) const {
     const Index whole = first + (end - first) / kWidth * kWidth;
     Vec differences = 0.0;
     for (Index left = 0; left < whole; left += kBlock) {
@@ -49,21 +50,21 @@ class SymmetryCheck {
     return total == 0;
   }
 
-  // For a band that is not exactly symmetric, or not finite.
-  bool band_is_tolerable(Index first, Index end) const {
+  // For a strip that is not exactly symmetric, or not finite.
+  bool strip_is_tolerable(Index first, Index end) const {
     const Scratch scale(end);
-    const double share = tolerance();
+    const double rtol = tolerance();
     for (Index i = 0; i < end; ++i) scale[i] = std::sqrt(std::abs(k_(i, i)));
     for (Index j = 0; j < end; ++j) {
       for (Index i = std::max(first, j); i < end; ++i) {
-        if (!tolerable(i, j, scale[i] * scale[j], share)) return false;
+        if (!tolerable(i, j, scale[i] * scale[j], rtol)) return false;
       }
     }
     return true;
   }
 
   [[noreturn]] void throw_first_fault() const {
-    const double share = tolerance();
+    const double rtol = tolerance();
     for (Index i = 0; i < k_.rows; ++i) {
       for (Index j = 0; j < k_.rows; ++j) {
         if (std::isfinite(k_(i, j))) continue;
@@ -74,7 +75,7 @@ class SymmetryCheck {
     for (Index i = 0; i < k_.rows; ++i) {
       for (Index j = i; j < k_.rows; ++j) {
         const double scale = std::sqrt(std::abs(k_(i, i))) * std::sqrt(std::abs(k_(j, j)));
-        if (tolerable(j, i, scale, share)) continue;
+        if (tolerable(j, i, scale, rtol)) continue;
         throw std::invalid_argument(message(
             std::setprecision(16), "K is not symmetric: K[", i, ", ", j, "] = ", k_(i, j),
             " but K[", j, ", ", i, "] = ", k_(j, i), ". If that is expected, pass (K + K.T) / 2"));
@@ -90,9 +91,9 @@ class SymmetryCheck {
                     std::cbrt(epsilon_ * epsilon_));
   }
 
-  bool tolerable(Index i, Index j, double scale, double share) const {
+  bool tolerable(Index i, Index j, double scale, double rtol) const {
     const double gap = std::abs(k_(i, j) - k_(j, i));
-    return std::isfinite(gap) && gap <= share * std::max(scale, std::abs(k_(i, j)));
+    return std::isfinite(gap) && gap <= rtol * std::max(scale, std::abs(k_(i, j)));
   }
 
   ConstMatrix k_;
@@ -103,11 +104,12 @@ class SymmetryCheck {
 
 void read_symmetric(ConstMatrix k, double epsilon, Matrix lower) {
   const SymmetryCheck check(k.col_step == 1 ? k : k.transposed(), epsilon);
-  const Index n = k.rows, bands = ceil_div(n, kBand);
+  const Index n = k.rows, strips = ceil_div(n, kStrip);
   std::atomic<bool> faulty{false};
-  parallel_for(bands, 12.0 * n * n, [&](Index task) {
-    const Index first = (bands - 1 - task) * kBand, end = std::min(n, first + kBand);
-    if (!check.copy_band(first, end, lower) && !check.band_is_tolerable(first, end)) faulty = true;
+  parallel_for(strips, 12.0 * n * n, [&](Index task) {
+    const Index first = (strips - 1 - task) * kStrip, end = std::min(n, first + kStrip);
+    if (!check.copy_strip(first, end, lower) && !check.strip_is_tolerable(first, end))
+      faulty = true;
   });
   if (faulty) SymmetryCheck(k, epsilon).throw_first_fault();
 }

@@ -1,4 +1,5 @@
-// The register-blocked inner loop that products, solves and factorisations share.
+// The register-blocked micro-kernel that products, solves and factorisations share. The blocking,
+// and the words panel and sliver, follow Goto and van de Geijn (2008).
 #pragma once
 
 #include <cstdlib>
@@ -15,8 +16,8 @@ constexpr Index kTileRows = std::min<Index>(8, 24 / kVectors);
 constexpr Index kTileRows = 12 / kVectors;
 #endif
 
-// A packed block of kDepth x kBreadth stays in the second-level cache, and a sliver of
-// kTileRows x kDepth in the first. Both are multiples of kTileRows and of kLanes.
+// The cache blocking. A packed block of kDepth x kBreadth stays in the second-level cache, and a
+// sliver of kTileRows x kDepth in the first. Both are multiples of kTileRows and of kLanes.
 constexpr Index kDepth = 240;
 constexpr Index kBreadth = 96;
 
@@ -51,11 +52,11 @@ struct Tile {
   }
 };
 
-// Finishes the rows of one panel that follow the `left.cols` rows already solved at b. The
-// reciprocals of the corner's diagonal are read in the given direction. With GRAMIAN_INLINE, GCC
+// Forward substitution for the rows of one panel that follow the `left.cols` rows already solved at
+// b. The reciprocals of the diagonal are read in the given direction. With GRAMIAN_INLINE, GCC
 // would keep the sums in memory.
 template <Index Rows>
-static void solve_tile(const ConstMatrix& left, const ConstMatrix& corner,
+static void solve_tile(const ConstMatrix& left, const ConstMatrix& diagonal_block,
                        const double* reciprocals, Index direction, double* b, Index b_step) {
   Tile<Rows> tile(left, b, b_step);
   b += left.cols * b_step;
@@ -68,7 +69,7 @@ static void solve_tile(const ConstMatrix& left, const ConstMatrix& corner,
       double* target = b + r * b_step + v * kWidth;
       Vec rest = Vec::load(target) - tile.sums[r][v];
       GRAMIAN_UNROLL
-      for (Index c = 0; c < r; ++c) rest = fnma(corner(r, c), tile.sums[c][v], rest);
+      for (Index c = 0; c < r; ++c) rest = fnma(diagonal_block(r, c), tile.sums[c][v], rest);
       tile.sums[r][v] = rest * reciprocal;
       tile.sums[r][v].store(target);
     }
@@ -77,7 +78,7 @@ static void solve_tile(const ConstMatrix& left, const ConstMatrix& corner,
 
 // A sliver whose columns are far apart would take a cache line for each few entries, so it is
 // gathered into `buffer` (kTileRows x kDepth) first.
-inline ConstMatrix compact(ConstMatrix sliver, double* buffer) {
+inline ConstMatrix pack_if_strided(ConstMatrix sliver, double* buffer) {
   if (std::abs(sliver.row_step) != 1 || std::abs(sliver.col_step) <= kLanes ||
       sliver.rows < kTileRows) {
     return sliver;

@@ -1,6 +1,6 @@
 #include "gramian/linalg/triangular.hpp"
 
-#include "gramian/linalg/corner.hpp"
+#include "gramian/linalg/llt_unrolled.hpp"
 #include "gramian/linalg/product.hpp"
 #include "gramian/linalg/tile.hpp"
 #include "gramian/runtime/parallel.hpp"
@@ -16,7 +16,7 @@ void substitute(ConstMatrix l, const double* reciprocals, Index direction, Panel
     for (Index i = k; i < end; i += kTileRows) {
       const Index rows = std::min(kTileRows, end - i);
       ConstMatrix left = l.block(i, k, rows, i - k);
-      if (b.cols > 2 * kLanes) left = compact(left, buffer);
+      if (b.cols > 2 * kLanes) left = pack_if_strided(left, buffer);
       for (Index j = 0; j < b.cols; j += kLanes) {
         solve_tile<kTileRows>(left, l.block(i, i, rows, rows), reciprocals + i * direction,
                               direction, b.at(k, j), b.row_step);
@@ -50,7 +50,7 @@ void solve_upper(const Triangle& lower, Panels b) {
   const Index n = l.rows;
   if (n == 0) return;
   substitute({l.at(n - 1, n - 1), n, n, -l.col_step, -l.row_step}, lower.reciprocals + n - 1, -1,
-             b.upside_down());
+             b.rows_reversed());
 }
 
 void solve_lower(const Triangle& lower, double* b) {
@@ -58,8 +58,8 @@ void solve_lower(const Triangle& lower, double* b) {
   for (Index k = 0; k < l.rows; k += kVectorBlock) {
     const Index end = std::min(l.rows, k + kVectorBlock);
     if (k > 0) subtract_threaded(l.block(k, 0, end - k, k), b, b + k);
-    for (Index i = k; i < end; i += kCorner) {
-      const Index stop = std::min(end, i + kCorner);
+    for (Index i = k; i < end; i += kLargestUnrolled) {
+      const Index stop = std::min(end, i + kLargestUnrolled);
       subtract_product(l.block(i, k, stop - i, i - k), b + k, b + i);
       with_constant_size(stop - i, [&](auto constant) {
         constexpr Index size = decltype(constant)::value;
@@ -84,7 +84,7 @@ void solve_upper(const Triangle& lower, double* b) {
   for (Index end = l.rows, k = 0; end > 0; end = k) {
     k = (end - 1) / kVectorBlock * kVectorBlock;
     for (Index stop = end, i = 0; stop > k; stop = i) {
-      i = (stop - 1) / kCorner * kCorner;
+      i = (stop - 1) / kLargestUnrolled * kLargestUnrolled;
       for (Index r = stop - 1; r >= i; --r) {
         const double solved = b[r] *= lower.reciprocals[r];
         for (Index c = i; c < r; ++c) b[c] -= l.at(r)[c] * solved;

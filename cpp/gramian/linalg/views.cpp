@@ -25,7 +25,7 @@ GRAMIAN_INLINE void copy_rows(ConstMatrix from, Matrix to) {
 }
 
 // The rows of `from` and the columns of `to` are contiguous.
-void copy_across(ConstMatrix from, Matrix to) {
+void copy_transposing(ConstMatrix from, Matrix to) {
   const Index rows = from.rows / kWidth * kWidth, cols = from.cols / kWidth * kWidth;
   for (Index i = 0; i < rows; i += kWidth) {
     for (Index j = 0; j < cols; j += kWidth) {
@@ -64,7 +64,7 @@ void copy(ConstMatrix from, Matrix to) {
   if (from.col_step == 1 && to.col_step == 1) {
     copy_rows(from, to);
   } else if (from.col_step == 1 && to.row_step == 1) {
-    copy_across(from, to);
+    copy_transposing(from, to);
   } else {
     copy_scalars(from, to);
   }

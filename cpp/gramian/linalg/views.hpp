@@ -58,7 +58,7 @@ struct Panels {
   Panels middle_cols(Index j, Index width) const {
     return {at(0, j), rows, width, row_step, panel_step};
   }
-  Panels upside_down() const { return {at(rows - 1, 0), rows, cols, -row_step, panel_step}; }
+  Panels rows_reversed() const { return {at(rows - 1, 0), rows, cols, -row_step, panel_step}; }
 };
 
 bool all_finite(const double* values, Index count);

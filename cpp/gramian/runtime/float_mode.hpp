@@ -18,8 +18,9 @@ class FloatMode {
   FloatMode(const FloatMode&) = delete;
   FloatMode& operator=(const FloatMode&) = delete;
 
-  // Treats subnormal numbers as zero if `safe`. Short length scales fill a factor with them, and
-  // x86 processors can take a hundred times longer over each; others need no such help.
+  // Sets flush-to-zero and denormals-are-zero if `safe`. Short length scales fill a factor with
+  // subnormal numbers, and x86 processors can take a hundred times longer over each; others need no
+  // such help.
   static FloatMode flushing(bool safe) { return FloatMode(current() | (safe ? kFlush : 0U)); }
 
 #if defined(__x86_64__) || defined(_M_X64)

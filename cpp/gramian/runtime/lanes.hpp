@@ -1,4 +1,4 @@
-// Arrays of vectors whose lanes hold unrelated problems.
+// Arrays of SIMD vectors, for batches in which each lane holds a problem of its own.
 #pragma once
 
 #include "gramian/runtime/memory.hpp"

@@ -13,9 +13,9 @@ namespace {
 
 constexpr Index kHugePagesFrom = Index{1} << 19;  // doubles
 #ifdef __SANITIZE_ADDRESS__
-constexpr Index kLargestKept = 0;  // a reused buffer would hide an overrun
+constexpr Index kLargestCached = 0;  // a reused buffer would hide an overrun
 #else
-constexpr Index kLargestKept = Index{1} << 21;  // doubles in a block that is held on to
+constexpr Index kLargestCached = Index{1} << 21;  // doubles in a block that is kept for reuse
 #endif
 
 double* align(double* address, std::uintptr_t bytes) {
@@ -24,25 +24,26 @@ double* align(double* address, std::uintptr_t bytes) {
   return address + skipped;
 }
 
-// Shelf s holds spare blocks of kSmallestKept << s doubles. Smaller ones malloc keeps by itself.
-constexpr Index kSmallestKept = Index{1} << 14;
-constexpr int kShelves = 8, kNoShelf = -1;
-static_assert(kLargestKept < kSmallestKept << kShelves);
-std::atomic<double*> shelves[kShelves][2];
+// The free list of size class s holds spare blocks of kSmallestCached << s doubles. Smaller ones
+// malloc keeps by itself.
+constexpr Index kSmallestCached = Index{1} << 14;
+constexpr int kSizeClasses = 8, kUncached = -1;
+static_assert(kLargestCached < kSmallestCached << kSizeClasses);
+std::atomic<double*> free_lists[kSizeClasses][2];
 
-int shelf_for(Index count) {
-  if (2 * count <= kSmallestKept || count > kLargestKept) return kNoShelf;
-  int shelf = 0;
-  while (kSmallestKept << shelf < count) ++shelf;
-  return shelf;
+int size_class_of(Index count) {
+  if (2 * count <= kSmallestCached || count > kLargestCached) return kUncached;
+  int size_class = 0;
+  while (kSmallestCached << size_class < count) ++size_class;
+  return size_class;
 }
 
-double* obtain(Index count, int shelf) {
-  if (shelf == kNoShelf) return new double[count + 8];
-  for (auto& place : shelves[shelf]) {
-    if (double* spare = place.exchange(nullptr)) return spare;
+double* obtain(Index count, int size_class) {
+  if (size_class == kUncached) return new double[count + 8];
+  for (auto& slot : free_lists[size_class]) {
+    if (double* spare = slot.exchange(nullptr)) return spare;
   }
-  return new double[(kSmallestKept << shelf) + 8];
+  return new double[(kSmallestCached << size_class) + 8];
 }
 
 struct ScratchStack {
@@ -55,15 +56,16 @@ thread_local ScratchStack stack;
 }  // namespace
 
 void Buffer::Release::operator()(double* block) const {
-  if (shelf != kNoShelf) {
-    for (auto& place : shelves[shelf]) block = block != nullptr ? place.exchange(block) : nullptr;
+  if (size_class != kUncached) {
+    for (auto& slot : free_lists[size_class])
+      block = block != nullptr ? slot.exchange(block) : nullptr;
   }
   delete[] block;
 }
 
 Buffer::Buffer(Index count) : size_(count) {
-  const int shelf = shelf_for(count);
-  storage_ = {obtain(count, shelf), Release{shelf}};
+  const int size_class = size_class_of(count);
+  storage_ = {obtain(count, size_class), Release{size_class}};
   data_ = align(storage_.get(), 64);
 #ifdef MADV_HUGEPAGE
   if (count >= kHugePagesFrom) {
@@ -88,7 +90,7 @@ Scratch::Scratch(Index count) {
 Scratch::~Scratch() {
   ScratchStack& own = stack;
   Buffer& level = own.levels[--own.depth];
-  if (level.size() > kLargestKept) level = Buffer();
+  if (level.size() > kLargestCached) level = Buffer();
 }
 
 }  // namespace gramian

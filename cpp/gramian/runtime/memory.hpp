@@ -8,7 +8,7 @@
 namespace gramian {
 
 // Uninitialised doubles on a cache-line boundary, in huge pages when there are many. A few
-// blocks of middling size are kept for reuse, since mapping a fresh page costs as much as a pass
+// blocks of medium size are kept for reuse, since mapping a fresh page costs as much as a pass
 // of kernel values over it.
 class Buffer {
  public:
@@ -19,7 +19,7 @@ class Buffer {
 
  private:
   struct Release {
-    int shelf;
+    int size_class;
     void operator()(double* block) const;
   };
 
@@ -43,7 +43,8 @@ class Scratch {
   double* data_;
 };
 
-// A row length of at least `columns` that keeps rows aligned and out of each other's cache sets.
+// A leading dimension of at least `columns` that keeps rows aligned and out of each other's cache
+// sets.
 constexpr Index padded_stride(Index columns) { return (ceil_div(columns, kLanes) | 1) * kLanes; }
 
 }  // namespace gramian

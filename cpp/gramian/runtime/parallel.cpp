@@ -87,7 +87,8 @@ void parallel_for(ptrdiff_t count, double flops, FunctionRef<void(ptrdiff_t)> ta
   pool::withdraw(*job);
   job->guard([&] { job->finished.wait_for(count); });
   if (job->failed.load()) {
-    const Interruptible deaf(nullptr);  // tasks refer to the caller's stack, so they must end first
+    // Tasks refer to the caller's stack, so they must end first.
+    const Interruptible uninterruptible(nullptr);
     job->finished.wait_for(count);
   }
   // The exception may hold Python objects, so no worker may be left with the last reference.

@@ -26,8 +26,8 @@ void parallel_ranges(std::ptrdiff_t total, std::ptrdiff_t grain, double flops,
 // tasks; a task or a serial loop that can last more than a tenth of a second calls it too.
 void checkpoint();
 
-// A count of finished steps. A task of a parallel_for may wait on steps that earlier tasks take,
-// since those have started.
+// An event count of finished steps. A task of a parallel_for may wait on steps that earlier tasks
+// take, since those have started.
 class Progress {
  public:
   void advance();

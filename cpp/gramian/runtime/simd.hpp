@@ -83,14 +83,15 @@ GRAMIAN_INLINE Vec sqrt(Vec a) { return Eigen::internal::psqrt(a.raw); }
 GRAMIAN_INLINE Vec floor(Vec a) { return Eigen::internal::pfloor(a.raw); }
 GRAMIAN_INLINE Vec rint(Vec a) { return Eigen::internal::print(a.raw); }
 
-// exp(a) as power * exp(rest), where the power is one of two and |rest| <= log(2) / 2.
-struct Reduced {
+// Cody and Waite's range reduction: exp(a) = power * exp(rest), where `power` is a power of two and
+// |rest| <= log(2) / 2.
+struct RangeReduced {
   Vec power, rest;
 };
 
 // Below exp(-708.8) the power is zero: a subnormal number can take a hundred times longer to make
 // and to use.
-GRAMIAN_INLINE Reduced reduce(Vec a) {
+GRAMIAN_INLINE RangeReduced reduce_range(Vec a) {
   namespace eigen = Eigen::internal;
   using Bits = eigen::unpacket_traits<Packet>::integer_packet;
   // Adding this rounds to a whole number, and leaves the exponent of 2^n in the lowest bits.
@@ -103,8 +104,8 @@ GRAMIAN_INLINE Reduced reduce(Vec a) {
 }
 
 // Within an ulp. Eigen's own divides and branches, and takes half as long again.
-GRAMIAN_INLINE Vec exp(Reduced a) {
-  // Chebyshev's fit to (exp(r) - 1 - r) / r^2, from the constant term up.
+GRAMIAN_INLINE Vec exp(RangeReduced a) {
+  // A Chebyshev approximation of (exp(r) - 1 - r) / r^2, from the constant term up.
   constexpr double c[] = {0.5000000000000001,     0.16666666666666669,    0.04166666666662413,
                           0.008333333333330062,   0.0013888888917213717,  0.00019841269863053618,
                           2.4801521295954376e-05, 2.7557268459997064e-06, 2.7620088445409746e-07,
@@ -115,7 +116,7 @@ GRAMIAN_INLINE Vec exp(Reduced a) {
   for (int k = 6; k >= 0; k -= 2) tail = fma(tail, r2, fma(r, c[k + 1], c[k]));
   return (fma(tail, r2, r) + 1.0) * a.power;
 }
-GRAMIAN_INLINE Vec exp(Vec a) { return exp(reduce(a)); }
+GRAMIAN_INLINE Vec exp(Vec a) { return exp(reduce_range(a)); }
 GRAMIAN_INLINE Vec log(Vec a) { return Eigen::internal::plog(a.raw); }
 
 // Loads by columns the kWidth x kWidth block whose row i begins at row(i).

@@ -13,7 +13,10 @@ namespace gramian::inducing {
 namespace {
 
 // Rows that are prepared together, and that a Custom function is asked for at once.
-constexpr Index kSlab = 8 * kDepth;
+constexpr Index kChunkRows = 8 * kDepth;
+
+// A residual variance that rounding takes below zero by this share of the noise has swamped it.
+constexpr double kMaxRoundingInNoise = 0.1;
 
 FloatMode flushing_for(ConstMatrix l) {
   bool safe = true;
@@ -21,33 +24,33 @@ FloatMode flushing_for(ConstMatrix l) {
   return FloatMode::flushing(safe);
 }
 
-// Few points leave too little work in a slab to share out, so each thread then takes its own rows.
-struct Shares {
-  Shares(const Points& z, Index rows)
+// Few points leave too little work in a chunk to share out, so each thread then takes its own rows.
+struct RowPartition {
+  RowPartition(const Points& z, Index rows)
       : total(rows),
-        apart(z.size() <= kDepth && z.kernel().functions().empty() && rows > 2 * kDepth),
-        slab(apart ? kDepth : kSlab),
-        size(apart ? kDepth * std::min<Index>(4, 1 + rows / (8 * kDepth)) : rows + 1),
+        by_rows(z.size() <= kDepth && z.kernel().functions().empty() && rows > 2 * kDepth),
+        chunk(by_rows ? kDepth : kChunkRows),
+        size(by_rows ? kDepth * std::min<Index>(4, 1 + rows / (8 * kDepth)) : rows + 1),
         count(std::max<Index>(1, ceil_div(rows, size))),
         flops((z.kernel().cost() + 2.0 * z.size()) * z.size() * rows) {}
 
-  // Calls use(share, first, rows) for each slab.
-  void for_slabs(FunctionRef<void(Index, Index, Index)> use) const {
+  // Calls use(part, first, rows) for each chunk.
+  void for_chunks(FunctionRef<void(Index, Index, Index)> use) const {
     parallel_ranges(total, size, flops, [&](Index begin, Index rows) {
-      for (Index first = begin; first < begin + rows; first += slab)
-        use(begin / size, first, std::min(slab, begin + rows - first));
+      for (Index first = begin; first < begin + rows; first += chunk)
+        use(begin / size, first, std::min(chunk, begin + rows - first));
     });
   }
 
   Index total;
-  bool apart;
-  Index slab, size, count;
+  bool by_rows;
+  Index chunk, size, count;
   double flops;
 };
 
 // Some rows of x, and their covariances with z.
-struct Slab {
-  Slab(const Points& z, ConstMatrix root, ConstMatrix x)
+struct RowChunk {
+  RowChunk(const Points& z, ConstMatrix root, ConstMatrix x)
       : l(root), m(z.size()), points(z.shared_kernel(), x), view(z, points) {}
 
   Index size() const { return points.size(); }
@@ -109,7 +112,7 @@ Breakdown factor(const Points& z, double ridge, Matrix l) {
 }
 
 bool are_independent(const Points& z) {
-  constexpr double kLeastShare = 1e-6;
+  constexpr double kMinRelativeVariance = 1e-6;
   const Index m = z.size();
   const Scratch storage(m * padded_stride(m)), prior(m), precisions(m);
   const Matrix l(storage.data(), m, m, padded_stride(m));
@@ -117,7 +120,7 @@ bool are_independent(const Points& z) {
   if (factor(z, 0, l)) return false;
   dense::inverse_diagonal(Cholesky(l), precisions.data());
   for (Index i = 0; i < m; ++i) {
-    if (!(kLeastShare * prior[i] * precisions[i] < 1)) return false;
+    if (!(kMinRelativeVariance * prior[i] * precisions[i] < 1)) return false;
   }
   return true;
 }
@@ -141,17 +144,17 @@ void sums(const Points& z, ConstMatrix l, Rows rows, double* triangle, Matrix p,
           double* explained) {
   const Index m = z.size(), c = rows.b.cols, width = padded_stride(m + c);
   const Cholesky root(l);
-  const Shares shares(z, rows.x.rows);
-  const Scratch partial(shares.count * m * width);
-  const auto sums_of = [&](Index share) {
-    return Matrix(partial.data() + share * m * width, m, width);
+  const RowPartition partition(z, rows.x.rows);
+  const Scratch partial(partition.count * m * width);
+  const auto sums_of = [&](Index part) {
+    return Matrix(partial.data() + part * m * width, m, width);
   };
   if (rows.x.rows == 0) fill(sums_of(0), 0);
-  shares.for_slabs([&](Index share, Index first, Index count) {
-    const Slab slab(z, l, rows.x.middle_rows(first, count));
+  partition.for_chunks([&](Index part, Index first, Index count) {
+    const RowChunk chunk(z, l, rows.x.middle_rows(first, count));
     const Scratch storage((m + c) * padded_stride(count));
     const Matrix v(storage.data(), m, count, padded_stride(count)), b = v.middle_rows(m, c);
-    slab.for_strips([&](Index j, Panels k) {
+    chunk.for_strips([&](Index j, Panels k) {
       root.solve(k, Solve::kLower);
       column_squares(k, explained + first + j);
       double scale[kBreadth] = {};
@@ -163,14 +166,14 @@ void sums(const Points& z, ConstMatrix l, Rows rows, double* triangle, Matrix p,
       unpack(k, v.middle_cols(j, k.cols));
     });
     const auto mode = flushing_for(l);
-    const Update how = first == share * shares.size ? Update::kSet : Update::kAdd;
-    multiply(v, v.transposed(), sums_of(share).middle_cols(0, m), how, 0);
-    multiply(v, b.transposed(), sums_of(share).middle_cols(width - c, c), how);
+    const Update how = first == part * partition.size ? Update::kSet : Update::kAdd;
+    multiply(v, v.transposed(), sums_of(part).middle_cols(0, m), how, 0);
+    multiply(v, b.transposed(), sums_of(part).middle_cols(width - c, c), how);
   });
   for (Index i = 0; i < m; ++i) {
     double* total = sums_of(0).at(i);
-    for (Index share = 1; share < shares.count; ++share) {
-      const double* own = sums_of(share).at(i);
+    for (Index part = 1; part < partition.count; ++part) {
+      const double* own = sums_of(part).at(i);
       for (Index j = 0; j <= i; ++j) total[j] += own[j];
       for (Index j = width - c; j < width; ++j) total[j] += own[j];
     }
@@ -179,33 +182,34 @@ void sums(const Points& z, ConstMatrix l, Rows rows, double* triangle, Matrix p,
   }
 }
 
-Tally tally(Index n, const double* prior, const double* noise, const double* resolved,
-            const double* explained, double share) {
+TraceTerms trace_terms(Index n, const double* prior, const double* noise, const double* resolved,
+                       const double* explained, double weight) {
   using Values = Eigen::Map<const Eigen::ArrayXd>;
-  Tally total;
+  TraceTerms total;
   for (Index first = 0; first < n; first += kDepth) {  // short sums lose fewer digits
     const auto part = [&](const double* all) {
       return Values(all + first, std::min(kDepth, n - first));
     };
     const auto left = part(prior) - part(explained);
     total.logdet += (part(resolved).log() + left / part(resolved)).sum();
-    total.prior += (part(prior) * share).sum();
-    total.unexplained += (left.max(0.0) * share).sum();
-    total.unresolved += (part(noise) < part(resolved) || left < -0.1 * part(noise)).count();
+    total.prior += (part(prior) * weight).sum();
+    total.unexplained += (left.max(0.0) * weight).sum();
+    total.unresolved +=
+        (part(noise) < part(resolved) || left < -kMaxRoundingInNoise * part(noise)).count();
   }
   return total;
 }
 
-void pull_back_rows(const Points& z, ConstMatrix l, Rows rows, Adjoint adjoint, double* gradient,
-                    double* squares, double* explained) {
+void pull_back_rows(const Points& z, ConstMatrix l, Rows rows, BoundAdjoint adjoint,
+                    double* gradient, double* squares, double* explained) {
   const Index m = z.size(), c = rows.b.cols, count = z.kernel().parameter_count();
   const Cholesky root(l);
-  const Shares shares(z, rows.x.rows);
-  std::vector<double> totals(shares.count * count);
-  shares.for_slabs([&](Index share, Index first, Index length) {
-    const Slab slab(z, l, rows.x.middle_rows(first, length));
-    std::vector<double> partial(ceil_div(slab.size(), slab.strip_width()) * count);
-    slab.for_strips([&](Index j, Panels k) {
+  const RowPartition partition(z, rows.x.rows);
+  std::vector<double> totals(partition.count * count);
+  partition.for_chunks([&](Index part, Index first, Index length) {
+    const RowChunk chunk(z, l, rows.x.middle_rows(first, length));
+    std::vector<double> partial(ceil_div(chunk.size(), chunk.strip_width()) * count);
+    chunk.for_strips([&](Index j, Panels k) {
       const Index at = first + j, size = Panels::size(m, k.cols);
       const Scratch first_space(size), second_space(size), small(Panels::size(c, k.cols));
       const Panels v = adjoint.whitened ? Panels::packed(first_space.data(), m, k.cols) : k;
@@ -226,10 +230,9 @@ void pull_back_rows(const Points& z, ConstMatrix l, Rows rows, Adjoint adjoint, 
       scale_columns(weights, precision);
       panel_dots(k, weights, explained + at);
       multiply(adjoint.beta, alpha, weights, Update::kAdd);
-      slab.view.pull_back_strip(j, weights, partial.data() + j / slab.strip_width() * count);
+      chunk.view.pull_back_strip(j, weights, partial.data() + j / chunk.strip_width() * count);
     });
-    for (std::size_t k = 0; k < partial.size(); ++k)
-      totals[share * count + k % count] += partial[k];
+    for (std::size_t k = 0; k < partial.size(); ++k) totals[part * count + k % count] += partial[k];
   });
   for (std::size_t k = 0; k < totals.size(); ++k) gradient[k % count] += totals[k];
 }

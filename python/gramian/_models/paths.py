@@ -100,7 +100,7 @@ class _Term:
         """(count, monomials, 1 or d, m)."""
         assert self._frequencies is not None
         k = len(self._monomials)
-        sums = core.sum_waves(self._frequencies, self._weights, k * _SHARED, Q, slopes)
+        sums = core.sum_fourier_features(self._frequencies, self._weights, k * _SHARED, Q, slopes)
         return sums.reshape(len(sums) // k, k, Q.shape[1] if slopes else 1, len(Q))
 
     def _factors(self, Q: Array, slopes: bool) -> Array:

@@ -197,7 +197,7 @@ class Factor(ABC):
 
         `shared` is (n, c), and `own` (n, m).
         """
-        return self._points.slopes(Q, shared, own)
+        return self._points.input_gradients(Q, shared, own)
 
     @cached_property
     def _points(self) -> core.Points:
@@ -207,7 +207,7 @@ class Factor(ABC):
 
     def prior_slopes(self, Q: Array) -> Array:
         """(m, d): the derivative of k** by each query."""
-        return self.kernel._compiled(Q.shape[1]).diagonal_slopes(Q)
+        return self.kernel._compiled(Q.shape[1]).diagonal_input_gradients(Q)
 
     def colour(self, z: Array, C: Array, scale: Array, symmetric: bool) -> Array:
         """z M or z Lᵀ, for a covariance C whose rounding is judged by the variances `scale`."""

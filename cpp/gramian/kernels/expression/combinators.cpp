@@ -5,7 +5,7 @@ namespace {
 
 class Combination : public Node {
  public:
-  Combination(std::vector<NodePointer> children, Layout& layout)
+  Combination(std::vector<NodePointer> children, KernelLayout& layout)
       : Node(layout), children_(std::move(children)), weights_slot_(layout.claim_slot()) {}
 
   void derive_features(double* panel) const override {
@@ -14,7 +14,7 @@ class Combination : public Node {
 
  protected:
   // Where the weights of a child are formed, starting from this node's times its amplitude.
-  double* amplified(const Pairs& pairs, double* tape, const double* weights) const {
+  double* scaled_weights(const Pairs& pairs, double* tape, const double* weights) const {
     double* result = tape + weights_slot_;
     const Vec amplitude = amplitude_;
     for_vectors(pairs.rows,
@@ -49,7 +49,7 @@ class Sum final : public Combination {
 
   void reverse(const Pairs& pairs, double* tape, const double* weights,
                Sensitivity sums) const override {
-    if (amplitude_ != 1) weights = amplified(pairs, tape, weights);
+    if (amplitude_ != 1) weights = scaled_weights(pairs, tape, weights);
     for (const NodePointer& child : children_) child->pull_back(pairs, tape, weights, sums);
   }
 };
@@ -68,7 +68,7 @@ class Product final : public Combination {
   void reverse(const Pairs& pairs, double* tape, const double* weights,
                Sensitivity sums) const override {
     for (const NodePointer& child : children_) {
-      double* own = amplified(pairs, tape, weights);
+      double* own = scaled_weights(pairs, tape, weights);
       for (const NodePointer& other : children_) {
         if (other != child) multiply_by(other->values(tape), pairs.rows, own);
       }
@@ -79,7 +79,7 @@ class Product final : public Combination {
 
 class Power final : public Combination {
  public:
-  Power(std::vector<NodePointer> base, Index exponent, Layout& layout)
+  Power(std::vector<NodePointer> base, Index exponent, KernelLayout& layout)
       : Combination(std::move(base), layout), exponent_(exponent) {}
 
   void forward(const Pairs& pairs, double* tape, bool keep, double* values) const override {
@@ -91,11 +91,12 @@ class Power final : public Combination {
 
   void reverse(const Pairs& pairs, double* tape, const double* weights,
                Sensitivity sums) const override {
-    double* own = amplified(pairs, tape, weights);
+    double* own = scaled_weights(pairs, tape, weights);
     const double* base = children_[0]->values(tape);
     for_vectors(pairs.rows, [&](Index k) {
-      const Vec slope = raise(Vec::load(base + k), exponent_ - 1) * static_cast<double>(exponent_);
-      (Vec::load(own + k) * slope).store(own + k);
+      const Vec derivative =
+          raise(Vec::load(base + k), exponent_ - 1) * static_cast<double>(exponent_);
+      (Vec::load(own + k) * derivative).store(own + k);
     });
     children_[0]->pull_back(pairs, tape, own, sums);
   }
@@ -114,16 +115,16 @@ class Power final : public Combination {
 
 }  // namespace
 
-NodePointer make_sum(std::vector<NodePointer> terms, Layout& layout) {
+NodePointer make_sum(std::vector<NodePointer> terms, KernelLayout& layout) {
   return std::make_unique<Sum>(std::move(terms), layout);
 }
 
-NodePointer make_product(std::vector<NodePointer> factors, Layout& layout) {
+NodePointer make_product(std::vector<NodePointer> factors, KernelLayout& layout) {
   if (factors.size() == 1) return std::move(factors[0]);
   return std::make_unique<Product>(std::move(factors), layout);
 }
 
-NodePointer make_power(NodePointer base, Index exponent, Layout& layout) {
+NodePointer make_power(NodePointer base, Index exponent, KernelLayout& layout) {
   std::vector<NodePointer> children;
   children.push_back(std::move(base));
   return std::make_unique<Power>(std::move(children), exponent, layout);

@@ -5,9 +5,9 @@
 
 namespace gramian {
 
-NodePointer make_sum(std::vector<NodePointer> terms, Layout& layout);
+NodePointer make_sum(std::vector<NodePointer> terms, KernelLayout& layout);
 // Of no factors, the constant one.
-NodePointer make_product(std::vector<NodePointer> factors, Layout& layout);
-NodePointer make_power(NodePointer base, Index exponent, Layout& layout);
+NodePointer make_product(std::vector<NodePointer> factors, KernelLayout& layout);
+NodePointer make_power(NodePointer base, Index exponent, KernelLayout& layout);
 
 }  // namespace gramian

@@ -5,6 +5,12 @@
 #include "gramian/runtime/parallel.hpp"
 
 namespace gramian {
+namespace {
+
+// For Kernel::cost(), which only decides whether a job is worth threads.
+constexpr double kNodeCost = 5, kLeafCost = 50, kColumnCost = 4;
+
+}  // namespace
 
 Kernel::Kernel(std::vector<Term> structure, std::vector<double> parameters, Index dimension,
                std::vector<CustomFunction> functions)
@@ -38,7 +44,7 @@ NodePointer Kernel::build(std::size_t& term, Index& parameter) {
       children.push_back(build(term, parameter));
     }
   }
-  cost_ += 5;
+  cost_ += kNodeCost;
   if (own.kind == "sum") return make_sum(std::move(children), layout_);
   if (own.kind == "power") {
     return make_power(std::move(children.at(0)), static_cast<Index>(own.constants.at(0)), layout_);
@@ -48,7 +54,7 @@ NodePointer Kernel::build(std::size_t& term, Index& parameter) {
     for (const Index amplitude : amplitudes) node->scale_by(parameters_.at(amplitude), amplitude);
     return node;
   }
-  cost_ += 50 + 4 * static_cast<double>(own.columns.size());
+  cost_ += kLeafCost + kColumnCost * static_cast<double>(own.columns.size());
   return make_leaf({own, parameters_.data() + first, first, layout_});
 }
 

@@ -29,7 +29,7 @@ class Kernel {
   Index features() const { return layout_.features; }
   // Doubles of working space that the calls below need.
   Index tape_size() const { return layout_.tape; }
-  // The rough price of one value, in flops of a matrix product.
+  // The approximate cost of one value, in flops of a matrix product.
   double cost() const { return cost_; }
 
   void derive_features(double* panel) const { root_->derive_features(panel); }
@@ -58,7 +58,7 @@ class Kernel {
   std::vector<double> parameters_;
   std::vector<CustomFunction> functions_;
   Index dimension_;
-  Layout layout_;
+  KernelLayout layout_;
   double cost_ = 0;
   NodePointer root_;
 };

@@ -12,8 +12,8 @@ namespace {
 
 class Linear final : public Node {
  public:
-  explicit Linear(const Recipe& recipe) : Node(recipe.layout) {
-    for (const Index column : recipe.term.columns) columns_.push_back({column});
+  explicit Linear(const LeafSpec& spec) : Node(spec.layout) {
+    for (const Index column : spec.term.columns) columns_.push_back({column});
   }
 
   void forward(const Pairs& pairs, double*, bool, double* values) const override {
@@ -43,7 +43,7 @@ class Linear final : public Node {
 // Looks up what the user's function gave for a large block of pairs.
 class Custom final : public Node {
  public:
-  explicit Custom(Layout& layout) : Node(layout), table_(layout.tables++) {}
+  explicit Custom(KernelLayout& layout) : Node(layout), table_(layout.tables++) {}
 
   void forward(const Pairs& pairs, double*, bool, double* values) const override {
     if (pairs.tables == nullptr)
@@ -61,47 +61,46 @@ class Custom final : public Node {
   Index table_;
 };
 
-Metric::Scales scales(const Recipe& recipe, Index first, Index count) {
-  return {recipe.values + first, count, recipe.first + first};
+Metric::Scales scales(const LeafSpec& spec, Index first, Index count) {
+  return {spec.values + first, count, spec.first + first};
 }
 
-// The parameters are the length scales, and then the formula's own if it is `shaped`.
+// The parameters are the length scales, and then the formula's own if it has a shape.
 template <class Formula>
-NodePointer radial(const Recipe& recipe, Formula formula, bool shaped = false) {
-  const Index lengths = recipe.term.parameters - (shaped ? 1 : 0);
-  Metric metric(recipe.term.columns, scales(recipe, 0, lengths), recipe.layout);
+NodePointer radial(const LeafSpec& spec, Formula formula, bool has_shape = false) {
+  const Index lengths = spec.term.parameters - (has_shape ? 1 : 0);
+  Metric metric(spec.term.columns, scales(spec, 0, lengths), spec.layout);
   return std::make_unique<Radial<Formula>>(std::move(formula), std::move(metric),
-                                           shaped ? recipe.first + lengths : -1, recipe.layout);
+                                           has_shape ? spec.first + lengths : -1, spec.layout);
 }
 
 // The parameters are `lengths` length scales, and then the periods.
 template <class Formula>
-NodePointer circular(const Recipe& recipe, Formula formula, Index lengths) {
-  const Metric metric(recipe.term.columns, scales(recipe, 0, lengths),
-                      scales(recipe, lengths, recipe.term.parameters - lengths), recipe.layout);
-  return std::make_unique<Radial<Formula>>(formula, metric, -1, recipe.layout);
+NodePointer periodic(const LeafSpec& spec, Formula formula, Index lengths) {
+  const Metric metric(spec.term.columns, scales(spec, 0, lengths),
+                      scales(spec, lengths, spec.term.parameters - lengths), spec.layout);
+  return std::make_unique<Radial<Formula>>(formula, metric, -1, spec.layout);
 }
 
 }  // namespace
 
-NodePointer make_leaf(const Recipe& recipe) {
+NodePointer make_leaf(const LeafSpec& spec) {
   namespace f = formulas;
-  const Term& term = recipe.term;
+  const Term& term = spec.term;
   const std::string& kind = term.kind;
-  const auto last = [&] { return recipe.values[term.parameters - 1]; };
-  if (kind == "rbf") return radial(recipe, f::Rbf());
-  if (kind == "matern12") return radial(recipe, f::Matern12());
-  if (kind == "matern32") return radial(recipe, f::Matern32());
-  if (kind == "matern52") return radial(recipe, f::Matern52());
-  if (kind == "matern") return radial(recipe, f::Matern(term.constants));
-  if (kind == "rational_quadratic") return radial(recipe, f::RationalQuadratic{last()}, true);
-  if (kind == "spherical") return radial(recipe, f::Spherical());
-  if (kind == "periodic")
-    return circular(recipe, f::Rbf(), static_cast<Index>(term.constants.at(0)));
-  if (kind == "cosine") return circular(recipe, f::Cosine(), 0);
-  if (kind == "sho") return make_oscillator(recipe);
-  if (kind == "linear") return std::make_unique<Linear>(recipe);
-  if (kind == "custom") return std::make_unique<Custom>(recipe.layout);
+  const auto last = [&] { return spec.values[term.parameters - 1]; };
+  if (kind == "rbf") return radial(spec, f::Rbf());
+  if (kind == "matern12") return radial(spec, f::Matern12());
+  if (kind == "matern32") return radial(spec, f::Matern32());
+  if (kind == "matern52") return radial(spec, f::Matern52());
+  if (kind == "matern") return radial(spec, f::Matern(term.constants));
+  if (kind == "rational_quadratic") return radial(spec, f::RationalQuadratic{last()}, true);
+  if (kind == "spherical") return radial(spec, f::Spherical());
+  if (kind == "periodic") return periodic(spec, f::Rbf(), static_cast<Index>(term.constants.at(0)));
+  if (kind == "cosine") return periodic(spec, f::Cosine(), 0);
+  if (kind == "sho") return make_oscillator(spec);
+  if (kind == "linear") return std::make_unique<Linear>(spec);
+  if (kind == "custom") return std::make_unique<Custom>(spec.layout);
   throw std::invalid_argument("unknown kernel " + kind);
 }
 

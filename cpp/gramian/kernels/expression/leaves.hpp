@@ -5,6 +5,6 @@
 
 namespace gramian {
 
-NodePointer make_leaf(const Recipe& recipe);
+NodePointer make_leaf(const LeafSpec& spec);
 
 }  // namespace gramian

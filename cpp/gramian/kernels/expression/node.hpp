@@ -1,4 +1,6 @@
-// A node of a compiled kernel expression: a leaf's formula, or a way to combine others.
+// A node of a compiled kernel expression: a leaf's formula, or a way to combine others. Derivatives
+// are taken in reverse mode: forward() records a tape, and pull_back() is the vector-Jacobian
+// product.
 #pragma once
 
 #include <memory>
@@ -19,28 +21,28 @@ struct Term {
 };
 
 // Doubles between the slots of a tape, which holds the nodes' intermediate results.
-constexpr Index kSlot = kBatch * kLanes + kLanes;
+constexpr Index kSlotSize = kBatch * kLanes + kLanes;
 
-// What nodes claim as a kernel is built.
-struct Layout {
+// The storage that nodes reserve as a kernel is built.
+struct KernelLayout {
   Index features;  // of a point: its coordinates, then whatever nodes derive from them
   Index tape = 0;
   Index tables = 0;
 
-  Index claim_slot() { return (tape += kSlot) - kSlot; }
+  Index claim_slot() { return (tape += kSlotSize) - kSlotSize; }
 };
 
-// A term with its share of the parameter vector.
-struct Recipe {
+// A leaf's term, with its part of the parameter vector.
+struct LeafSpec {
   const Term& term;
   const double* values;
   Index first;  // the position of values[0] in the whole vector
-  Layout& layout;
+  KernelLayout& layout;
 };
 
 class Node {
  public:
-  explicit Node(Layout& layout) : slot_(layout.claim_slot()) {}
+  explicit Node(KernelLayout& layout) : slot_(layout.claim_slot()) {}
   virtual ~Node() = default;
 
   // Writes the features that this node claimed, for a panel of points.

@@ -13,7 +13,7 @@ constexpr Index kBatch = 512 / kLanes;
 // Queries that are too few to fill the lanes, and are better taken one by one.
 constexpr Index kFewQueries = 3;
 
-// What an inner loop may take for granted about its pairs.
+// The memory access pattern of the pairs, for which inner loops are specialised.
 enum class Gather { kZipped, kSharedPanel, kOwnPanels };
 
 // `rows` x kLanes pairs. Points are held in panels: feature f of the point in lane l is at

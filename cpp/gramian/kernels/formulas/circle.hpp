@@ -7,8 +7,9 @@
 
 namespace gramian {
 
-// The cosine and sine of 2 pi turns, from the Taylor series of a quarter of the angle.
-GRAMIAN_INLINE void on_circle(Vec turns, Vec& cosine, Vec& sine) {
+// The cosine and sine of 2 pi turns, from the Taylor series of a quarter of the angle and two
+// double-angle steps.
+GRAMIAN_INLINE void sincos_turns(Vec turns, Vec& cosine, Vec& sine) {
   const Vec part = select(abs(turns) < 0x1p52, turns - rint(turns), 0.0);
   const Vec angle = part * (kPi / 2), square = angle * angle;
   double even[9] = {1}, odd[9] = {1};
@@ -26,10 +27,10 @@ GRAMIAN_INLINE void on_circle(Vec turns, Vec& cosine, Vec& sine) {
   cosine = fnma(half_sine + half_sine, half_sine, 1.0);
 }
 
-// Places kLanes coordinates on a circle that they round once a period: out (2, kLanes) holds the
-// cosines and the sines. The remainder is exact, so a point a billion periods away is placed as
-// well as any other, and the phases of any three points are consistent with each other.
-inline void wrap(const double* coordinates, double period, double* out) {
+// Places kLanes coordinates on the unit circle, at one turn a period (MacKay, 1998). The remainder
+// is exact, so a point a billion periods away is placed as well as any other, and the phases of any
+// three points are consistent. out (2, kLanes) holds the cosines and the sines.
+inline void embed_on_circle(const double* coordinates, double period, double* out) {
   for (Index lane = 0; lane < kLanes; ++lane) {
     const double turns = std::fmod(coordinates[lane], period) / period;
     out[lane] = std::cos(2 * kPi * turns);

@@ -5,8 +5,8 @@
 
 namespace gramian::formulas {
 
-// The table holds -log k as polynomials over unit steps of u = log r^2 + shift. Below its start,
-// 1 - k is a power of r^2; at its end, k has underflowed.
+// The table holds -log k as piecewise polynomials over unit steps of u = log r^2 + shift. Below its
+// start, 1 - k is a power of r^2; at its end, k has underflowed.
 class Matern {
  public:
   // The constants are the shift, that power, and kTerms coefficients for each step, highest first.
@@ -25,7 +25,7 @@ class Matern {
 
     double steps[kWidth];
     step.store(steps);
-    Vec height = 0.0, rate = 0.0;
+    Vec minus_log_k = 0.0, derivative = 0.0;
     GRAMIAN_UNROLL
     for (Index first = 0; first < kTerms; first += kWidth) {
       Vec terms[kWidth];
@@ -34,24 +34,25 @@ class Matern {
           terms);
       GRAMIAN_UNROLL
       for (Index i = 0; i < kWidth; ++i) {
-        rate = fma(rate, x, height);
-        height = fma(height, x, terms[i]);
+        derivative = fma(derivative, x, minus_log_k);
+        minus_log_k = fma(minus_log_k, x, terms[i]);
       }
     }
-    Vec value = exp(-height), fall = value * rate;  // -dk/du
+    Vec value = exp(-minus_log_k), minus_dk_du = value * derivative;
     if (const Mask below = u < 0.0; below.any()) {
-      const Vec share = exp(min(u, 0.0) * power_);
-      value = select(below, fma(Vec(1.0) - value, Vec(1.0) - share, value), value);
-      fall = fall * share;
+      const Vec power_law = exp(min(u, 0.0) * power_);
+      value = select(below, fma(Vec(1.0) - value, Vec(1.0) - power_law, value), value);
+      minus_dk_du = minus_dk_du * power_law;
     }
-    const Mask apart = Vec(0.0) < r2;
-    return {select(apart, value, 1.0), select(apart, -fall / max(r2, kNearest), 0.0)};
+    const Mask distinct = Vec(0.0) < r2;
+    return {select(distinct, value, 1.0),
+            select(distinct, -minus_dk_du / max(r2, kMinSquaredDistance), 0.0)};
   }
 
  private:
   static constexpr Index kTerms = 16;
-  // A rough kernel's slope grows as 1 / r^2, and must leave room for its weight.
-  static constexpr double kNearest = 1e-280;
+  // A rough kernel's derivative grows as 1 / r^2, and must leave room for its weight.
+  static constexpr double kMinSquaredDistance = 1e-280;
 
   double shift_, power_;
   const double* table_;

@@ -7,31 +7,33 @@ namespace gramian {
 namespace {
 
 // Every formula has reached its limit here, and none overflows.
-constexpr double kFarthest = 1e300;
+constexpr double kMaxSquaredDistance = 1e300;
 
 // From this many columns, the distance costs more than the formula does.
-constexpr std::size_t kManyAxes = 48;
+constexpr std::size_t kExpandSquareFrom = 48;
+constexpr double kMaxCancellation = 8;  // three bits
 constexpr std::size_t kRunLength = 32;
-constexpr Index kTriedRows = 2 * kLanes;
+constexpr Index kExpandedRows = 2 * kLanes;
 
 // Within this factor of one, a scale can wait until after a sum without any risk of overflow.
-constexpr double kModerate = 1e30;
+constexpr double kModerateScale = 1e30;
 
 constexpr Index kAxesAtOnce = kVectors > 2 ? 2 : 3;
 
 }  // namespace
 
-Metric::Metric(const std::vector<Index>& columns, Scales lengths, Layout& layout) {
+Metric::Metric(const std::vector<Index>& columns, Scales lengths, KernelLayout& layout) {
   for (std::size_t j = 0; j < columns.size(); ++j) {
     add_axis(columns[j], lengths, static_cast<Index>(j));
-    if (columns.size() < kManyAxes) continue;
+    if (columns.size() < kExpandSquareFrom) continue;
     if (j % kRunLength == 0) runs_.emplace_back();
     runs_.back().push_back({layout.features++});
   }
   if (!runs_.empty()) norm_ = layout.features++;
 }
 
-Metric::Metric(const std::vector<Index>& columns, Scales lengths, Scales periods, Layout& layout) {
+Metric::Metric(const std::vector<Index>& columns, Scales lengths, Scales periods,
+               KernelLayout& layout) {
   for (Index j = 0; j < static_cast<Index>(columns.size()); ++j) {
     const Index cosine = layout.features, own = periods.count > 1 ? j : 0;
     layout.features += 2;
@@ -46,12 +48,12 @@ void Metric::add_axis(Index feature, Scales lengths, Index position) {
   const Index own = lengths.count > 1 ? position : 0;
   axes_.push_back(lengths.count == 0 ? Axis{feature, 1, -1}
                                      : Axis{feature, 1 / lengths.values[own], lengths.first + own});
-  moderate_ = moderate_ && std::max(axes_.back().scale, 1 / axes_.back().scale) < kModerate;
+  moderate_ = moderate_ && std::max(axes_.back().scale, 1 / axes_.back().scale) < kModerateScale;
 }
 
 void Metric::derive_features(double* panel) const {
   for (const Circle& circle : circles_) {
-    wrap(panel + circle.column * kLanes, circle.period, panel + circle.cosine * kLanes);
+    embed_on_circle(panel + circle.column * kLanes, circle.period, panel + circle.cosine * kLanes);
   }
   for (Index lane = 0; lane < kLanes && !runs_.empty(); lane += kWidth) {
     const Axis* axis = axes_.data();
@@ -72,27 +74,28 @@ void Metric::derive_features(double* panel) const {
 
 void Metric::squared_distances(const Pairs& pairs, double* out) const {
   // Pairs that share no panel wait on their loads, and not on arithmetic.
-  if (!runs_.empty() && pairs.shared_panel) return expand_square(pairs, out);
-  subtract_first(pairs, 0, pairs.rows, out);
+  if (!runs_.empty() && pairs.shared_panel) return from_inner_products(pairs, out);
+  from_differences(pairs, 0, pairs.rows, out);
 }
 
 // Right for any pair, however close to each other and far from the origin.
-void Metric::subtract_first(const Pairs& pairs, Index first, Index count, double* out) const {
+void Metric::from_differences(const Pairs& pairs, Index first, Index count, double* out) const {
   const auto add = [](const Axis& axis, Vec a, Vec b, Vec sum) {
     const Vec step = (a - b) * axis.scale;
     return fma(step, step, sum);
   };
   sum_over_features(pairs, first, count, axes_, add,
-                    [out](Index k, Vec r2) { min(r2, kFarthest).store(out + k); });
+                    [out](Index k, Vec r2) { min(r2, kMaxSquaredDistance).store(out + k); });
 }
 
 // |a|^2 + |b|^2 - 2 a.b of scaled points takes one operation a column in place of three. It is kept
-// only where it cancels less than three bits, and summing in short runs wins most of those back.
-void Metric::expand_square(const Pairs& pairs, double* out) const {
+// only where it cancels less than three bits, and blocked summation, in short runs, wins most of
+// those back.
+void Metric::from_inner_products(const Pairs& pairs, double* out) const {
   const auto add = [](Prescaled, Vec a, Vec b, Vec sum) { return fma(a, b, sum); };
-  for (Index first = 0; first < pairs.rows; first += kTriedRows, out += kTriedRows * kLanes) {
-    const Index count = std::min(kTriedRows, pairs.rows - first);
-    alignas(64) double products[kTriedRows * kLanes];
+  for (Index first = 0; first < pairs.rows; first += kExpandedRows, out += kExpandedRows * kLanes) {
+    const Index count = std::min(kExpandedRows, pairs.rows - first);
+    alignas(64) double products[kExpandedRows * kLanes];
     for (const std::vector<Prescaled>& run : runs_) {
       sum_over_features(pairs, first, count, run, add,
                         [&, fresh = &run == runs_.data()](Index k, Vec sum) {
@@ -108,17 +111,17 @@ void Metric::expand_square(const Pairs& pairs, double* out) const {
         for (Index v = 0, k = r * kLanes; v < kVectors; ++v, k += kWidth) {
           const Vec norms = pairs.left(first + r, norm_, v) + pairs.right(first + r, norm_, v);
           const Vec r2 = fnma(2.0, Vec::load(products + k), norms);
-          cancels = cancels | less_or_nan(min(r2 * 8.0, kFarthest), norms);
+          cancels = cancels | less_or_nan(min(r2 * kMaxCancellation, kMaxSquaredDistance), norms);
           r2.store(out + k);
         }
       }
       if (!cancels.any()) continue;
-      subtract_first(pairs, first + top, rows, out + top * kLanes);
+      from_differences(pairs, first + top, rows, out + top * kLanes);
       missed += rows;
     }
     // Rows that cross the diagonal always cancel. If more do, so will the rest.
     if (missed <= kLanes) continue;
-    return subtract_first(pairs, first + count, pairs.rows - first - count, out + count * kLanes);
+    return from_differences(pairs, first + count, pairs.rows - first - count, out + count * kLanes);
   }
 }
 

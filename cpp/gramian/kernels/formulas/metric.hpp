@@ -17,10 +17,10 @@ class Metric {
   };
 
   // The Euclidean distance after dividing each difference by its length scale.
-  Metric(const std::vector<Index>& columns, Scales lengths, Layout& layout);
+  Metric(const std::vector<Index>& columns, Scales lengths, KernelLayout& layout);
   // The same after wrapping each coordinate around the unit circle once a period, so that
   // r^2 = sum of 4 sin^2(pi difference / period) / length^2, with no sine to take for each pair.
-  Metric(const std::vector<Index>& columns, Scales lengths, Scales periods, Layout& layout);
+  Metric(const std::vector<Index>& columns, Scales lengths, Scales periods, KernelLayout& layout);
 
   void derive_features(double* panel) const;
   void squared_distances(const Pairs& pairs, double* out) const;
@@ -44,8 +44,8 @@ class Metric {
   };
 
   void add_axis(Index feature, Scales lengths, Index position);
-  void subtract_first(const Pairs& pairs, Index first, Index count, double* out) const;
-  void expand_square(const Pairs& pairs, double* out) const;
+  void from_differences(const Pairs& pairs, Index first, Index count, double* out) const;
+  void from_inner_products(const Pairs& pairs, double* out) const;
   template <Gather How, bool ByLength, Index Count>
   void pull_back_axes(const Pairs& pairs, const double* weights, std::size_t first,
                       double* sums) const;

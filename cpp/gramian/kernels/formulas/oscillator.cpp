@@ -9,22 +9,23 @@ namespace {
 
 class Oscillator final : public Node {
  public:
-  explicit Oscillator(const Recipe& recipe)
-      : Node(recipe.layout),
-        column_(recipe.term.columns.at(0)),
-        parameter_(recipe.first),
-        cosine_(recipe.layout.features),
-        period_slot_(recipe.layout.claim_slot()),
-        quality_slot_(recipe.layout.claim_slot()),
-        coordinate_slot_(recipe.layout.claim_slot()),
-        period_(recipe.values[0]),
-        damping_(recipe.values[1]) {
-    if (damping_.rings()) recipe.layout.features += 2;
+  explicit Oscillator(const LeafSpec& spec)
+      : Node(spec.layout),
+        column_(spec.term.columns.at(0)),
+        parameter_(spec.first),
+        cosine_(spec.layout.features),
+        period_slot_(spec.layout.claim_slot()),
+        quality_slot_(spec.layout.claim_slot()),
+        coordinate_slot_(spec.layout.claim_slot()),
+        period_(spec.values[0]),
+        damping_(spec.values[1]) {
+    if (damping_.underdamped()) spec.layout.features += 2;
   }
 
   void derive_features(double* panel) const override {
-    if (!damping_.rings()) return;
-    wrap(panel + column_ * kLanes, damping_.cycle(period_), panel + cosine_ * kLanes);
+    if (!damping_.underdamped()) return;
+    embed_on_circle(panel + column_ * kLanes, damping_.damped_period(period_),
+                    panel + cosine_ * kLanes);
   }
 
   void forward(const Pairs& pairs, double* tape, bool keep, double* values) const override {
@@ -71,6 +72,6 @@ class Oscillator final : public Node {
 
 }  // namespace
 
-NodePointer make_oscillator(const Recipe& recipe) { return std::make_unique<Oscillator>(recipe); }
+NodePointer make_oscillator(const LeafSpec& spec) { return std::make_unique<Oscillator>(spec); }
 
 }  // namespace gramian

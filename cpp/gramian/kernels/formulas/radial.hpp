@@ -5,10 +5,10 @@
 
 namespace gramian {
 
-// What a formula gives for r^2. The compiler drops the derivatives where they go unused.
+// A kernel's radial profile at r^2. The compiler drops the derivatives where they go unused.
 struct Profile {
   Vec value;
-  Vec slope;           // by r^2; any finite number at r = 0
+  Vec by_r2;           // the derivative; any finite number at r = 0
   Vec by_shape = 0.0;  // by the logarithm of the formula's own parameter, if it has one
 };
 
@@ -18,12 +18,12 @@ template <class Formula>
 class Radial final : public Node {
  public:
   // `shape` is the position of the formula's own parameter, or -1.
-  Radial(Formula formula, Metric metric, Index shape, Layout& layout)
+  Radial(Formula formula, Metric metric, Index shape, KernelLayout& layout)
       : Node(layout),
         formula_(std::move(formula)),
         metric_(std::move(metric)),
         shape_(shape),
-        slope_slot_(layout.claim_slot()),
+        by_r2_slot_(layout.claim_slot()),
         shape_slot_(shape >= 0 ? layout.claim_slot() : 0) {}
 
   void derive_features(double* panel) const override { metric_.derive_features(panel); }
@@ -36,11 +36,11 @@ class Radial final : public Node {
         (profile.value * amplitude).store(values + k);
       });
     }
-    double* slopes = tape + slope_slot_;
+    double* by_r2 = tape + by_r2_slot_;
     double* by_shape = shape_ >= 0 ? tape + shape_slot_ : nullptr;
     for_profiles(pairs.rows, values, [&](Index k, const Profile& profile) {
       (profile.value * amplitude).store(values + k);
-      profile.slope.store(slopes + k);
+      profile.by_r2.store(by_r2 + k);
       if (by_shape != nullptr) profile.by_shape.store(by_shape + k);
     });
   }
@@ -52,10 +52,10 @@ class Radial final : public Node {
                    rows_of(tape + shape_slot_));
     }
     alignas(64) double weighted[kBatch * kLanes];
-    const double* slopes = tape + slope_slot_;
+    const double* by_r2 = tape + by_r2_slot_;
     const Vec amplitude = amplitude_;
     for_vectors(pairs.rows, [&](Index k) {
-      (Vec::load(weights + k) * amplitude * Vec::load(slopes + k)).store(weighted + k);
+      (Vec::load(weights + k) * amplitude * Vec::load(by_r2 + k)).store(weighted + k);
     });
     metric_.reverse(pairs, weighted, sums);
   }
@@ -69,11 +69,11 @@ class Radial final : public Node {
       for_vectors(rows, [&](Index k) { use(k, formula(Vec::load(r2 + k))); });
     } else {
       Vec exponents[kBatch * kVectors];
-      Reduced decays[kBatch * kVectors];
+      RangeReduced decays[kBatch * kVectors];
       const Index count = rows * kVectors;
       for (Index i = 0; i < count; ++i) {
         exponents[i] = formula.exponent(Vec::load(r2 + i * kWidth));
-        decays[i] = reduce(-exponents[i]);
+        decays[i] = reduce_range(-exponents[i]);
       }
       for (Index i = 0; i < count; ++i) {
         use(i * kWidth, formula(Vec::load(r2 + i * kWidth), exponents[i], exp(decays[i])));
@@ -83,7 +83,7 @@ class Radial final : public Node {
 
   Formula formula_;
   Metric metric_;
-  Index shape_, slope_slot_, shape_slot_;
+  Index shape_, by_r2_slot_, shape_slot_;
 };
 
 }  // namespace gramian

@@ -7,8 +7,8 @@
 namespace gramian {
 namespace {
 
-constexpr Index kTile = 256;  // the edge of a task
-constexpr Index kBlock = 64;  // and of what is written at once, in runs of several cache lines
+constexpr Index kTaskEdge = 256;  // the edge of a task
+constexpr Index kBlockEdge = 64;  // and of what is written at once, in runs of several cache lines
 constexpr Index kRowRange = 2048;
 constexpr Index kDiagonalBlock = 256;  // a Custom function gives its whole square for the diagonal
 
@@ -24,22 +24,23 @@ enum class Part { kWhole, kLower, kMirrored };
 // out = the rows of k(x, y) from `first`.
 void fill_tiles(const Points& x, const Points& y, Index first, Part part, Matrix out) {
   const GramView view(x, y, first, out.rows);
-  const Index edge = std::max(out.rows, out.cols) > 2 * kTile ? kTile : kBlock;
-  const Index down = ceil_div(out.rows, edge), across = ceil_div(out.cols, edge);
+  const Index edge = std::max(out.rows, out.cols) > 2 * kTaskEdge ? kTaskEdge : kBlockEdge;
+  const Index tile_rows = ceil_div(out.rows, edge), tile_cols = ceil_div(out.cols, edge);
   const double flops = x.kernel().cost() * out.rows * out.cols / (part == Part::kWhole ? 1 : 2);
-  parallel_for(down * across, flops, [&](Index task) {
+  parallel_for(tile_rows * tile_cols, flops, [&](Index task) {
     // Threads that start far apart do not fault on the same fresh pages.
-    const Index top = first + (down - 1 - task % down) * edge, left = task / down * edge;
+    const Index top = first + (tile_rows - 1 - task % tile_rows) * edge,
+                left = task / tile_rows * edge;
     const Index bottom = std::min(first + out.rows, top + edge);
-    const Scratch values(kBlock * kBlock);
-    for (Index i = top; i < bottom; i += kBlock) {
-      const Index end = std::min(bottom, i + kBlock), right = std::min(out.cols, left + edge);
+    const Scratch values(kBlockEdge * kBlockEdge);
+    for (Index i = top; i < bottom; i += kBlockEdge) {
+      const Index end = std::min(bottom, i + kBlockEdge), right = std::min(out.cols, left + edge);
       for (Index j = left, width = 0; j < right; j += width) {
         // Across the diagonal each panel starts at a row of its own.
-        const bool below = part == Part::kWhole || j + kBlock <= i;
+        const bool below = part == Part::kWhole || j + kBlockEdge <= i;
         const Index start = below ? i : std::max(i, j);
         if (start >= end) break;
-        width = std::min(below ? kBlock : kLanes, right - j);
+        width = std::min(below ? kBlockEdge : kLanes, right - j);
         const Panels block = Panels::packed(values.data(), end - start, width);
         view.block(start, j, block);
         unpack(block, out.block(start - first, j, block.rows, width));
@@ -66,14 +67,13 @@ void fill_rows(const Points& x, const Points& y, Index first, Matrix out) {
   });
 }
 
-// Calls use(first, count, pairs, tape), perhaps threaded, for each block of the diagonal of k(x,
-// x).
+// Calls use(first, count, pairs, tape), perhaps threaded, for each block of the diagonal.
 void for_diagonal(const Points& x, FunctionRef<void(Index, Index, const Pairs&, double*)> use) {
   const Kernel& kernel = x.kernel();
   const auto tables = static_cast<Index>(kernel.functions().size());
   const double flops = tables > 0 ? 0 : kernel.cost() * x.size();
   parallel_ranges(x.size(), kDiagonalBlock, flops, [&](Index first, Index count) {
-    Pairs pairs = with_themselves(x, first, count);
+    Pairs pairs = diagonal_pairs(x, first, count);
     std::vector<double> diagonals(tables * kDiagonalBlock);
     std::vector<const double*> starts;
     for (const CustomFunction& function : kernel.functions()) {
@@ -93,7 +93,7 @@ void for_diagonal(const Points& x, FunctionRef<void(Index, Index, const Pairs&, 
 
 }  // namespace
 
-Pairs with_themselves(const Points& x, Index first, Index count) {
+Pairs diagonal_pairs(const Points& x, Index first, Index count) {
   Pairs pairs;
   pairs.rows = ceil_div(count, kLanes);
   pairs.zipped = true;
@@ -117,7 +117,7 @@ GramView::GramView(const Points& x, const Points& y, Index first, Index count)
   }
 }
 
-Pairs GramView::down(Index i, Index rows, Index j) const {
+Pairs GramView::panel_pairs(Index i, Index rows, Index j) const {
   Pairs pairs;
   pairs.rows = rows;
   pairs.shared_panel = true;
@@ -136,7 +136,7 @@ void GramView::block(Index i, Index j, Panels out) const {
   const Scratch tape(kernel().tape_size());
   for (Index r = 0; r < out.rows; r += kBatch) {
     for (Index c = 0; c < out.cols; c += kLanes) {
-      kernel().evaluate(down(i + r, std::min(kBatch, out.rows - r), j + c), tape.data(),
+      kernel().evaluate(panel_pairs(i + r, std::min(kBatch, out.rows - r), j + c), tape.data(),
                         out.at(r, c));
     }
   }
@@ -147,7 +147,7 @@ void GramView::row(Index i, Index j, Index count, double* out) const {
   alignas(64) double values[kBatch * kLanes];
   for (Index c = 0; c < count; c += kBatch * kLanes) {
     const Index size = std::min(kBatch * kLanes, count - c);
-    Pairs pairs = down(i, 1, j + c);
+    Pairs pairs = panel_pairs(i, 1, j + c);
     pairs.rows = ceil_div(size, kLanes);
     pairs.table_step = kLanes;
     pairs.shared_panel = false;
@@ -164,7 +164,7 @@ void GramView::pull_back(Index i, Index count, Index j, const double* weights,
                          Sensitivity sums) const {
   const Scratch tape(kernel().tape_size());
   for (Index r = 0; r < count; r += kBatch) {
-    kernel().pull_back(down(i + r, std::min(kBatch, count - r), j), tape.data(),
+    kernel().pull_back(panel_pairs(i + r, std::min(kBatch, count - r), j), tape.data(),
                        weights + r * kLanes, sums);
   }
 }

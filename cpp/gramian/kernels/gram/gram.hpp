@@ -7,7 +7,7 @@
 namespace gramian {
 
 // The diagonal of k(x, x): row r pairs the panel at first + r kLanes with itself.
-Pairs with_themselves(const Points& x, Index first, Index count);
+Pairs diagonal_pairs(const Points& x, Index first, Index count);
 
 // The matrix k(x, y), or its rows [first, first + count), whose parts any thread may ask for.
 // Make it on the calling thread: that is where the functions of Custom leaves run, once, for all
@@ -29,7 +29,7 @@ class GramView {
   // The same for all rows of the packed columns from j, added to gradient (parameters,).
   void pull_back_strip(Index j, Panels weights, double* gradient) const;
   // At most kBatch rows from i, in the panel at column j.
-  Pairs down(Index i, Index rows, Index j) const;
+  Pairs panel_pairs(Index i, Index rows, Index j) const;
 
  private:
   const Points& x_;

@@ -42,8 +42,8 @@ Vec by_remainders(const Vec& from, const Vec& to, double cycle) {
   return Vec::load(turns);
 }
 
-// The cosine and sine of 2 pi (to - from) / cycle. Whole cycles are taken out with no rounding, so
-// a gap of a billion of them is as good as any other.
+// The cosine and sine of 2 pi (to - from) / cycle. Whole cycles are taken out with no rounding
+// (Dekker's exact product), so a gap of a billion of them is as good as any other.
 GRAMIAN_INLINE Damping::Phase phase(const Vec& from, const Vec& to, double cycle) {
   constexpr double kManyTurns = 16;
   const Vec gap = to - from, all = gap / cycle;
@@ -57,14 +57,14 @@ GRAMIAN_INLINE Damping::Phase phase(const Vec& from, const Vec& to, double cycle
       turns = select(left, by_remainders(from, to, cycle), turns);
   }
   Damping::Phase result;
-  on_circle(turns, result.cosine, result.sine);
+  sincos_turns(turns, result.cosine, result.sine);
   return result;
 }
 
 // Each formula measures a gap in its own time, t = rate * gap, and has the generator F in that
 // time. Its first parameter divides the rate.
 
-// Matern N - 1/2. All eigenvalues of F are -1, so the series of exp((F + I) t) ends.
+// Matern N - 1/2. All eigenvalues of F are -1, so F + I is nilpotent: its exponential series ends.
 template <int N>
 struct Matern {
   static constexpr int kSize = N;
@@ -83,12 +83,12 @@ struct Matern {
   }
 
   GRAMIAN_INLINE Square<N, Vec> operator()(Vec time, const Vec&, const Vec&) const {
-    constexpr double kForgotten = 200;  // stops short of subnormal numbers
-    const Vec t = min(time, kForgotten), decay = select(t < kForgotten, exp(-t), 0.0);
+    constexpr double kDecayedFrom = 200;  // stops short of subnormal numbers
+    const Vec t = min(time, kDecayedFrom), decay = select(t < kDecayedFrom, exp(-t), 0.0);
     Square<N, Vec> a;
     for_entries<N>([&](int i, int j) {
-      const Vec slope = N > 2 ? fma(t, half_square[i][j], nilpotent[i][j]) : nilpotent[i][j];
-      a[i][j] = N > 1 ? fma(t, slope, i == j ? 1.0 : 0.0) * decay : decay;
+      const Vec derivative = N > 2 ? fma(t, half_square[i][j], nilpotent[i][j]) : nilpotent[i][j];
+      a[i][j] = N > 1 ? fma(t, derivative, i == j ? 1.0 : 0.0) * decay : decay;
     });
     return a;
   }
@@ -110,19 +110,19 @@ struct Cosine {
 struct Oscillator {
   static constexpr int kSize = 2;
   Damping damping;
-  double cycle, rate;
+  double damped_period, rate;
   Square<2> generator;
 
   explicit Oscillator(const double* values)
       : damping(values[1]),
-        cycle(damping.cycle(values[0])),
+        damped_period(damping.damped_period(values[0])),
         rate(2 * kPi / values[0]),
         generator{{{0, 1}, {-1, -2 * damping.ratio()}}} {}
 
   Damping::Motion motion(Vec t, const Vec& from, const Vec& to) const {
-    Damping::Motion m = damping.motion(t, [&] { return phase(from, to, cycle); });
-    const Mask forgotten = abs(m.c) + abs(m.s) < 1e-87;  // stops short of subnormal numbers
-    for (Vec* each : {&m.c, &m.s, &m.by_quality}) *each = select(forgotten, 0.0, *each);
+    Damping::Motion m = damping.motion(t, [&] { return phase(from, to, damped_period); });
+    const Mask decayed = abs(m.c) + abs(m.s) < 1e-87;  // stops short of subnormal numbers
+    for (Vec* each : {&m.c, &m.s, &m.by_quality}) *each = select(decayed, 0.0, *each);
     return m;
   }
 
@@ -143,7 +143,7 @@ class Form final : public LeafForm {
   static constexpr int N = Formula::kSize;
   // Over a short gap I - A A^T is all rounding, and its Taylor series serves instead.
   static constexpr int kTerms = 10;
-  static constexpr double kShort = 1.0 / 16;
+  static constexpr double kSeriesBelow = 1.0 / 16;
 
  public:
   explicit Form(const double* values)
@@ -172,14 +172,14 @@ class Form final : public LeafForm {
     if (q.data == nullptr) return;
     for (Index t = 0; t < gaps.count; ++t) {
       const Vec x =
-          std::is_same_v<Formula, Cosine> ? 0.0 : min(elapsed(gaps, t) * stiffness_, kShort);
+          std::is_same_v<Formula, Cosine> ? 0.0 : min(elapsed(gaps, t) * stiffness_, kSeriesBelow);
       Square<N, Vec> step;
       for_entries<N>([&](int i, int j) { step[i][j] = a(t, i, j); });
       for_entries<N>([&](int i, int j) {
         if (j > i) return;
-        Vec gained = i == j ? 1.0 : 0.0;
-        for (int k = 0; k < N; ++k) gained = fnma(step[i][k], step[j][k], gained);
-        q(t, i, j) = q(t, j, i) = select(x < kShort, series(x, i, j), gained);
+        Vec process_noise = i == j ? 1.0 : 0.0;
+        for (int k = 0; k < N; ++k) process_noise = fnma(step[i][k], step[j][k], process_noise);
+        q(t, i, j) = q(t, j, i) = select(x < kSeriesBelow, series(x, i, j), process_noise);
       });
     }
   }
@@ -190,14 +190,14 @@ class Form final : public LeafForm {
       const Vec time = elapsed(gaps, t);
       if constexpr (std::is_same_v<Formula, Oscillator>) {
         if (which == 1) {
-          const Square<N, Vec> slope = formula_.by_quality(time, gaps.from[t], gaps.to[t]);
-          for_entries<N>([&](int i, int j) { out(t, i, j) = slope[i][j]; });
+          const Square<N, Vec> derivative = formula_.by_quality(time, gaps.from[t], gaps.to[t]);
+          for_entries<N>([&](int i, int j) { out(t, i, j) = derivative[i][j]; });
           continue;
         }
       }
-      const Square<N, Vec> slope =
+      const Square<N, Vec> derivative =
           product<N>(formula_.generator, formula_(time, gaps.from[t], gaps.to[t]));
-      for_entries<N>([&](int i, int j) { out(t, i, j) = slope[i][j] * -time; });
+      for_entries<N>([&](int i, int j) { out(t, i, j) = derivative[i][j] * -time; });
     }
   }
 
@@ -206,7 +206,7 @@ class Form final : public LeafForm {
     return min((gaps.to[t] - gaps.from[t]) * formula_.rate, 1e308);
   }
 
-  // Odd and even powers are summed apart, which halves the wait.
+  // Odd and even powers are summed apart, which halves the latency.
   GRAMIAN_INLINE Vec series(Vec x, int i, int j) const {
     const Vec square = x * x;
     Vec odd = series_[kTerms - 2][i][j], even = series_[kTerms - 1][i][j];

@@ -1,8 +1,8 @@
-// The state-space forms of single kernels on a line.
+// The state-space forms of single kernels on a line (Hartikainen and Sarkka, 2010).
 //
 // A state x obeys dx = F x dt + white noise, in coordinates in which its stationary covariance is
 // the identity, and the process is its first entry. Over a gap it is multiplied by A = exp(F gap),
-// and gains the covariance Q = I - A A^T.
+// and gains the process noise Q = I - A A^T.
 #pragma once
 
 #include "gramian/kernels/expression/node.hpp"

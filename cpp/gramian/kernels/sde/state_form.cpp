@@ -10,7 +10,7 @@ namespace {
 using Block = StateForm::Block;
 using Blocks = std::vector<Block>;  // empty for a kernel without a form
 
-constexpr std::size_t kMostFactors = 64;  // in one block, amplitudes included
+constexpr std::size_t kMaxFactors = 64;  // in one block, amplitudes included
 
 Index state_size(const Blocks& blocks) {
   Index size = 0;
@@ -23,7 +23,7 @@ void append(std::vector<T>& to, const std::vector<T>& more) {
   to.insert(to.end(), more.begin(), more.end());
 }
 
-Blocks multiplied(const Blocks& left, const Blocks& right) {
+Blocks kronecker_products(const Blocks& left, const Blocks& right) {
   Blocks products;
   if (state_size(left) * state_size(right) > StateForm::kLargestState) return {};
   for (const Block& first : left) {
@@ -33,7 +33,7 @@ Blocks multiplied(const Blocks& left, const Blocks& right) {
       append(block.amplitudes, second.amplitudes);
       block.variance *= second.variance;
       block.size *= second.size;
-      if (block.leaves.size() + block.amplitudes.size() > kMostFactors) return {};
+      if (block.leaves.size() + block.amplitudes.size() > kMaxFactors) return {};
     }
   }
   return products;
@@ -53,7 +53,7 @@ struct Reader {
       Blocks next = read();
       if (next.empty()) return {};
       if (own.kind == "product") {
-        all = multiplied(all, next);
+        all = kronecker_products(all, next);
         continue;
       }
       for (Block& block : next) block.summand = outermost ? child : 0;
@@ -63,7 +63,7 @@ struct Reader {
     if (own.kind != "power") return all;
     const Blocks base = all;
     const auto exponent = static_cast<Index>(own.constants.at(0));
-    for (Index k = 1; k < exponent && !all.empty(); ++k) all = multiplied(all, base);
+    for (Index k = 1; k < exponent && !all.empty(); ++k) all = kronecker_products(all, base);
     return all;
   }
 
@@ -81,7 +81,7 @@ struct Reader {
 // Replaces each entry (i, j) of the leading `size` rows and columns by a square of `inner` rows,
 // whose entry (u, v) is combine(old entry, t, i == j, u, v). Going backwards, it needs no copy.
 template <class Combine>
-void expand(Squares x, Index count, Index size, Index inner, const Combine& combine) {
+void kronecker_in_place(Squares x, Index count, Index size, Index inner, const Combine& combine) {
   for (Index t = 0; t < count; ++t) {
     for (Index i = size - 1; i >= 0; --i) {
       for (Index j = size - 1; j >= 0; --j) {
@@ -117,13 +117,14 @@ void evaluate(const Block& block, Gaps gaps, Squares a, Squares q,
     const Vecs first(gaps.count * inner * inner), second(gaps.count * inner * inner);
     const Squares a2{first.data(), inner}, q2{q.data != nullptr ? second.data() : nullptr, inner};
     write(block.leaves[k], a2, q2);
-    expand(a, gaps.count, size, inner,
-           [&](Vec old, Index t, bool, Index u, Index v) { return old * a2(t, u, v); });
+    kronecker_in_place(a, gaps.count, size, inner,
+                       [&](Vec old, Index t, bool, Index u, Index v) { return old * a2(t, u, v); });
     // I - (I - Q1) x (I - Q2), as Q1 x I + (I - Q1) x Q2, in which nothing cancels.
     if (q.data != nullptr) {
-      expand(q, gaps.count, size, inner, [&](Vec old, Index t, bool diagonal, Index u, Index v) {
-        return fma(Vec(diagonal ? 1.0 : 0.0) - old, q2(t, u, v), u == v ? old : Vec(0.0));
-      });
+      kronecker_in_place(
+          q, gaps.count, size, inner, [&](Vec old, Index t, bool diagonal, Index u, Index v) {
+            return fma(Vec(diagonal ? 1.0 : 0.0) - old, q2(t, u, v), u == v ? old : Vec(0.0));
+          });
     }
     size *= inner;
   }
@@ -149,7 +150,7 @@ std::optional<StateForm> StateForm::of(const Kernel& kernel) {
 
 Squares StateForm::part(Vec* matrices, std::size_t block) const {
   if (matrices == nullptr) return {};
-  const Tile& tile = tiles_[std::min(block, tiles_.size() - 1)];
+  const StoredBlock& tile = tiles_[std::min(block, tiles_.size() - 1)];
   const Index corner = (blocks_[block].first - tile.first) * (tile.size + 1);
   return {matrices + tile.offset + corner, tile.size, entries()};
 }
@@ -167,10 +168,10 @@ void StateForm::drift(const double* h, double* smooth, double* rough) const {
     Index stride = block.size;
     for (const Leaf& leaf : block.leaves) {
       const Index own = leaf.form->size();
-      const double slope = h[block.first] * leaf.form->drift();
+      const double drift = h[block.first] * leaf.form->drift();
       stride /= own;
-      smooth[block.first + (own > 1 ? stride : 0)] += slope;
-      if (own == 1) rough[block.first] -= 2 * slope;
+      smooth[block.first + (own > 1 ? stride : 0)] += drift;
+      if (own == 1) rough[block.first] -= 2 * drift;
     }
   }
 }
@@ -188,15 +189,16 @@ void StateForm::pull_back(Gaps gaps, Vec* weights, double* gradient) const {
   for (std::size_t b = 0; b < blocks_.size(); ++b) {
     const Block& block = blocks_[b];
     const Vecs storage(gaps.count * block.size * block.size);
-    const Squares slopes{storage.data(), block.size}, own = part(weights, b);
+    const Squares derivatives{storage.data(), block.size}, own = part(weights, b);
     for (const Leaf& leaf : block.leaves) {
       for (Index which = 0; which < leaf.parameters; ++which) {
-        evaluate(block, gaps, slopes, {}, &leaf, which);
+        evaluate(block, gaps, derivatives, {}, &leaf, which);
         Vec total = 0.0;
         for (Index t = 0; t < gaps.count; ++t) {
           Vec sum = 0.0;
           for (Index i = 0; i < block.size; ++i) {
-            for (Index j = 0; j < block.size; ++j) sum = fma(own(t, i, j), slopes(t, i, j), sum);
+            for (Index j = 0; j < block.size; ++j)
+              sum = fma(own(t, i, j), derivatives(t, i, j), sum);
           }
           total = total + sum;
         }

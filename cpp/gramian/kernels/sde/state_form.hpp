@@ -29,7 +29,7 @@ class StateForm {
   };
   // A and Q are stored as the squares on their diagonal, one after another and row by row. Each
   // block is one such tile, but a state of up to kLargestDense numbers is one as a whole.
-  struct Tile {
+  struct StoredBlock {
     Index first, size, offset;
   };
   static constexpr Index kLargestDense = 4;
@@ -38,7 +38,7 @@ class StateForm {
   static std::optional<StateForm> of(const Kernel& kernel);
 
   const std::vector<Block>& blocks() const { return blocks_; }
-  const std::vector<Tile>& tiles() const { return tiles_; }
+  const std::vector<StoredBlock>& tiles() const { return tiles_; }
   Index size() const { return blocks_.back().first + blocks_.back().size; }
   Index column() const { return column_; }
   Index parameter_count() const { return parameter_count_; }
@@ -58,7 +58,7 @@ class StateForm {
 
  private:
   std::vector<Block> blocks_;
-  std::vector<Tile> tiles_;
+  std::vector<StoredBlock> tiles_;
   Index column_ = 0, parameter_count_ = 0;
 };
 

@@ -87,7 +87,7 @@ struct Blocked : Many {
   template <Index>
   using Local = Vecs;
   const double* h;
-  const StateForm::Tile *first_tile, *last_tile;
+  const StateForm::StoredBlock *first_tile, *last_tile;
 
   explicit Blocked(const Chain& chain)
       : Many{chain.d},
@@ -97,11 +97,12 @@ struct Blocked : Many {
 
   template <class Body>
   GRAMIAN_INLINE void heads(const Body& body) const {
-    for (const StateForm::Tile* tile = first_tile; tile <= last_tile; ++tile) body(tile->first);
+    for (const StateForm::StoredBlock* tile = first_tile; tile <= last_tile; ++tile)
+      body(tile->first);
   }
   template <class Body>
   GRAMIAN_INLINE void tiles(const Body& body) const {
-    for (const StateForm::Tile* tile = first_tile; tile <= last_tile; ++tile) {
+    for (const StateForm::StoredBlock* tile = first_tile; tile <= last_tile; ++tile) {
       with_size(tile->size, [&](const auto& loops) { body(loops, tile->first, tile->offset); });
     }
   }

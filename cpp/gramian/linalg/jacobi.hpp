@@ -1,4 +1,4 @@
-// Eigenpairs that are accurate for each variable on its own scale, however the scales differ.
+// Eigenpairs of a graded matrix, accurate for each variable on its own scale.
 #pragma once
 
 #include "gramian/linalg/views.hpp"
@@ -7,6 +7,6 @@ namespace gramian {
 
 // As Eigenpairs::of_outer_product, and many times slower. Overwrites f (n, r), whose columns are
 // contiguous. Returns false if it does not converge, as among subnormal numbers.
-bool graded_eigenpairs(Matrix f, double* values, Matrix vectors);
+bool jacobi_eigenpairs(Matrix f, double* values, Matrix vectors);
 
 }  // namespace gramian

@@ -1,4 +1,4 @@
-#include "gramian/kernels/gram/slopes.hpp"
+#include "gramian/kernels/gram/input_gradients.hpp"
 
 #include <numeric>
 #include <stdexcept>
@@ -20,9 +20,9 @@ void refuse_custom(const Kernel& kernel) {
 }
 
 // Sums by coordinate, (d, kLanes), for each of several columns of weights.
-class Sums {
+class GradientSums {
  public:
-  Sums(const Kernel& kernel, Index columns)
+  GradientSums(const Kernel& kernel, Index columns)
       : kernel_(kernel),
         step_(kernel.dimension() * kLanes),
         tape_(kernel.tape_size()),
@@ -54,11 +54,11 @@ class Sums {
   Scratch tape_, sums_;
 };
 
-// One query fills every lane, and meets a whole panel of x in each row.
-void one_query(const Points& x, const Points& q, ConstMatrix shared, ConstMatrix own,
-               Matrix by_shared, Matrix by_own) {
+// One query fills every lane, and is paired with a whole panel of x in each row.
+void one_query(const Points& x, const Points& q, ConstMatrix shared, ConstMatrix per_query,
+               Matrix by_shared, Matrix by_per_query) {
   const Index n = x.size(), c = shared.cols;
-  Sums sums(x.kernel(), c + own.cols);
+  GradientSums sums(x.kernel(), c + per_query.cols);
   Pairs pairs;
   pairs.zipped = true;
   for (Index i = 0; i < n; i += kBatch * kLanes) {
@@ -68,31 +68,31 @@ void one_query(const Points& x, const Points& q, ConstMatrix shared, ConstMatrix
       pairs.a[r] = x.point(i + r * kLanes);
       pairs.b[r] = q.point(0);
     }
-    sums.add(pairs, 0, c + own.cols, [&](Index column, double* weights) {
-      const ConstMatrix given = column < c ? shared.middle_cols(column, 1) : own;
+    sums.add(pairs, 0, c + per_query.cols, [&](Index column, double* weights) {
+      const ConstMatrix given = column < c ? shared.middle_cols(column, 1) : per_query;
       for (Index k = 0; k < count; ++k) weights[k] = given(i + k, 0);
       std::fill(weights + count, weights + pairs.rows * kLanes, 0.0);
     });
   }
-  for (Index column = 0; column < c + own.cols; ++column) {
+  for (Index column = 0; column < c + per_query.cols; ++column) {
     for (Index j = 0; j < by_shared.rows; ++j) {
       const double* lanes = sums.of(column) + j * kLanes;
-      (column < c ? by_shared(j, column) : by_own(0, j)) =
+      (column < c ? by_shared(j, column) : by_per_query(0, j)) =
           std::accumulate(lanes, lanes + kLanes, 0.0);
     }
   }
 }
 
-// The panel of queries at j meets one point of x in each row. Results begin at that query.
+// The panel of queries at j is paired with one point of x in each row. Results begin at that query.
 void one_panel(const Points& x, const GramView& view, Index j, Index count, ConstMatrix shared,
-               ConstMatrix own, Matrix by_shared, Matrix by_own) {
+               ConstMatrix per_query, Matrix by_shared, Matrix by_per_query) {
   const Index n = x.size(), d = x.kernel().dimension(), c = shared.cols;
-  const Index summed = c <= kFewColumns ? c : 0, end = c + (own.cols > 0 ? 1 : 0);
-  Sums sums(x.kernel(), end);
+  const Index summed = c <= kFewColumns ? c : 0, end = c + (per_query.cols > 0 ? 1 : 0);
+  GradientSums sums(x.kernel(), end);
   for (Index i = 0; i < n; i += kBatch) {
     const Index rows = std::min(kBatch, n - i);
-    sums.add(view.down(i, rows, j), c - summed, end, [&](Index column, double* weights) {
-      if (column == c) return void(pack(own.block(i, j, rows, count), weights));
+    sums.add(view.panel_pairs(i, rows, j), c - summed, end, [&](Index column, double* weights) {
+      if (column == c) return void(pack(per_query.block(i, j, rows, count), weights));
       for (Index r = 0; r < rows; ++r)
         std::fill_n(weights + r * kLanes, kLanes, shared(i + r, column));
     });
@@ -100,9 +100,9 @@ void one_panel(const Points& x, const GramView& view, Index j, Index count, Cons
   const Index height = std::clamp<Index>(kFormedAtOnce / d, 1, kBatch);
   for (Index i = 0; i < n && summed < c; i += height) {
     const Index rows = std::min(height, n - i);
-    Sums formed(x.kernel(), rows);
+    GradientSums formed(x.kernel(), rows);
     for (Index r = 0; r < rows; ++r) {
-      formed.add(view.down(i + r, 1, j), r, r + 1,
+      formed.add(view.panel_pairs(i + r, 1, j), r, r + 1,
                  [](Index, double* ones) { std::fill_n(ones, kLanes, 1.0); });
     }
     multiply(shared.middle_rows(i, rows).transposed(),
@@ -113,40 +113,43 @@ void one_panel(const Points& x, const GramView& view, Index j, Index count, Cons
     copy(sums.lanes(column, count),
          {by_shared.at(0, column), count, d, d * by_shared.row_step, by_shared.row_step});
   }
-  if (end > c) copy(sums.lanes(c, count), by_own.middle_rows(0, count));
+  if (end > c) copy(sums.lanes(c, count), by_per_query.middle_rows(0, count));
 }
 
 }  // namespace
 
-void weighted_slopes(const Points& x, ConstMatrix q, ConstMatrix shared, ConstMatrix own,
-                     Matrix by_shared, Matrix by_own) {
+void weighted_input_gradients(const Points& x, ConstMatrix q, ConstMatrix shared,
+                              ConstMatrix per_query, Matrix by_shared, Matrix by_per_query) {
   refuse_custom(x.kernel());
   const Index m = q.rows, d = q.cols;
   const double flops = (x.kernel().cost() + (3.0 * d + 10) * (shared.cols + 1)) * x.size() * m;
-  const auto from = [&](Index j) { return by_own.middle_rows(own.cols > 0 ? j : 0, 0); };
+  const auto from = [&](Index j) {
+    return by_per_query.middle_rows(per_query.cols > 0 ? j : 0, 0);
+  };
   if (m <= kFewQueries) {
     return parallel_for(m, flops, [&](Index j) {
       one_query(x, Points(x.shared_kernel(), q.middle_rows(j, 1)), shared,
-                own.cols > 0 ? own.middle_cols(j, 1) : own, by_shared.middle_rows(j * d, d),
-                from(j));
+                per_query.cols > 0 ? per_query.middle_cols(j, 1) : per_query,
+                by_shared.middle_rows(j * d, d), from(j));
     });
   }
   const Points queries(x.shared_kernel(), q);
   const GramView view(x, queries);
   parallel_ranges(m, kLanes, flops, [&](Index j, Index count) {
-    one_panel(x, view, j, count, shared, own, by_shared.middle_rows(j * d, count * d), from(j));
+    one_panel(x, view, j, count, shared, per_query, by_shared.middle_rows(j * d, count * d),
+              from(j));
   });
 }
 
 // By symmetry, twice the derivative by one of the two arguments.
-void diagonal_slopes(const Points& q, Matrix out) {
+void diagonal_input_gradients(const Points& q, Matrix out) {
   refuse_custom(q.kernel());
   parallel_ranges(q.size(), 32 * kLanes, 10 * q.kernel().cost() * q.size(),
                   [&](Index first, Index size) {
                     for (Index j = first; j < first + size; j += kLanes) {
                       const Index count = std::min(kLanes, q.size() - j);
-                      Sums sums(q.kernel(), 1);
-                      sums.add(with_themselves(q, j, count), 0, 1,
+                      GradientSums sums(q.kernel(), 1);
+                      sums.add(diagonal_pairs(q, j, count), 0, 1,
                                [](Index, double* twos) { std::fill_n(twos, kLanes, 2.0); });
                       copy(sums.lanes(0, count), out.middle_rows(j, count));
                     }

@@ -63,11 +63,6 @@ Array gradient_weights(const Cholesky& factor, const Array& alpha /* (n, t) */) 
   return out.array;
 }
 
-Cholesky cholesky_view(const Array& l /* (n, n) */) {
-  require(view(l).rows == view(l).cols);
-  return Cholesky(view(l));
-}
-
 }  // namespace
 
 void bind_estimator(py::module_& module) {
@@ -75,8 +70,6 @@ void bind_estimator(py::module_& module) {
   module.def("estimator_solve_filled", solve_filled);
   module.def("estimator_predict_filled", predict_filled);
   module.def("estimator_gradient_weights", gradient_weights);
-  // A converted copy would not outlive the call, so the array must be usable as it is.
-  module.def("cholesky_view", cholesky_view, py::arg().noconvert(), py::keep_alive<0, 1>());
 }
 
 }  // namespace gramian::bindings

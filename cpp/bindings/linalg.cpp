@@ -135,6 +135,11 @@ py::tuple inner_products(const Array& a /* (n, c) */, const Array& b /* (n, c) *
   return py::make_tuple(diagonal.array, columns.array);
 }
 
+Cholesky view_of_factor(const Array& l /* (n, n) */) {
+  require(view(l).rows == view(l).cols);
+  return Cholesky(view(l));
+}
+
 auto solver(Solve which) {
   return [which](const Cholesky& factor, const Array& b /* (n, c) */) {
     const ConstMatrix given = view(b);
@@ -164,6 +169,8 @@ void bind_linalg(py::module_& module) {
   module.def("inner_products", inner_products);
   py::class_<Cholesky>(module, "Cholesky", py::module_local())
       .def(py::init<>())
+      // A view. A converted copy would not outlive the call, so the array must be usable as it is.
+      .def(py::init(&view_of_factor), py::arg().noconvert(), py::keep_alive<1, 2>())
       .def_property_readonly("jitter", &Cholesky::jitter)
       .def("logdet", &Cholesky::logdet)
       .def("solve", solver(Solve::kBoth))

@@ -298,7 +298,7 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
         if not hasattr(self, "X_train_"):
             engine = engine_for(self._given_kernel(), Q[:0], Q)
             return Q, engine, core.Cholesky(), np.empty((0, self.n_targets or 1))
-        factor = core.cholesky_view(np.ascontiguousarray(self.L_, dtype=float))
+        factor = core.Cholesky(np.ascontiguousarray(self.L_, dtype=float))
         alpha = self.alpha_.reshape(len(self.alpha_), -1)
         return Q, engine_for(self.kernel_, self.X_train_, Q), factor, alpha
 

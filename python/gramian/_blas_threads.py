@@ -9,26 +9,21 @@ from typing import Any
 
 import threadpoolctl
 
-_lock = threading.Lock()
-_limit = ExitStack()
-_users = 0
+_limiting = threading.Lock()
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The limit holds for the whole process, so the last of several threads lifts it."""
-    global _users
-    with _lock:
-        if _users == 0:
-            _limit.enter_context(_libraries(len(sys.modules)).limit(limits=1))
-        _users += 1
-    try:
+    """Limit BLAS to one thread, unless another caller is doing so already.
+
+    The thread that sets the limit lifts it: threadpoolctl ignores any other from version 3.8. And
+    a second caller sets none, since it would take the first's limit for the one to restore.
+    """
+    with ExitStack() as stack:
+        if _limiting.acquire(blocking=False):
+            stack.callback(_limiting.release)
+            stack.enter_context(_libraries(len(sys.modules)).limit(limits=1))
         yield
-    finally:
-        with _lock:
-            _users -= 1
-            if _users == 0:
-                _limit.close()
 
 
 @lru_cache(maxsize=1)

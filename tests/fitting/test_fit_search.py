@@ -1,11 +1,9 @@
 """The search, on functions that are not likelihoods, and what runs around it."""
 
 import itertools
-import threading
 
 import numpy as np
 import pytest
-import threadpoolctl
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -13,7 +11,6 @@ from scipy.optimize import lsq_linear, rosen, rosen_der
 from scipy.stats import lognorm
 
 import gramian as gm
-from gramian._blas_threads import one_blas_thread
 from gramian._fitting import progress, search
 from gramian._fitting.likelihood import source
 from gramian._inference.gaussian import Design
@@ -134,32 +131,6 @@ def test_an_error_within_a_factor_of_a_climb_reaches_the_user(rng):
 
     with pytest.raises(KeyError, match="mine"):
         gm.GP(gm.Custom(failing) + gm.RBF(), solver=gm.Inducing(5)).fit(*rng.random((2, 20)))
-
-
-def blas_threads():
-    return [
-        lib["num_threads"] for lib in threadpoolctl.threadpool_info() if lib["user_api"] == "blas"
-    ]
-
-
-def test_the_last_thread_lifts_the_limit_on_blas():
-    before, ours = blas_threads(), gm.get_num_threads()
-    entered, leave = threading.Event(), threading.Event()
-
-    def other():
-        with one_blas_thread():
-            entered.set()
-            leave.wait()
-
-    thread = threading.Thread(target=other)
-    with one_blas_thread():
-        thread.start()
-        entered.wait()
-    during = blas_threads(), gm.get_num_threads()
-    leave.set()
-    thread.join()
-    assert during == ([1] * len(before), ours)
-    assert blas_threads() == before
 
 
 @pytest.mark.parametrize(

@@ -1,21 +1,19 @@
 """Refuses work that cannot fit in memory, before the system kills the process for it."""
 
-from __future__ import annotations
-
 import math
 import sys
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+import warnings
+from contextlib import suppress
 
-if TYPE_CHECKING:
-    from pathlib import Path
+from . import _cgroups
 
-_WORTH_ASKING = 2**25  # numbers; reading the limits takes a fraction of a millisecond
+#: Fewer float64 numbers are taken to fit, since reading the limits takes most of a millisecond.
+CHECKED_FROM = 2**25
 
 
 def require(numbers: float, purpose: str, advice: str = "") -> None:
     """Raise MemoryError unless there is room for this many more float64 numbers."""
-    if numbers > _WORTH_ASKING and 8 * numbers > (free := available()):
+    if numbers > CHECKED_FROM and 8 * numbers > (free := available()):
         raise MemoryError(
             f"{purpose} needs {8 * numbers / 1e9:.3g} GB, and {free / 1e9:.3g} GB is available."
             f" {advice}".rstrip()
@@ -25,47 +23,37 @@ def require(numbers: float, purpose: str, advice: str = "") -> None:
 def available() -> float:
     """Bytes that the machine, the container and the process's own limits all allow.
 
-    Only Linux grants memory that it does not have, so elsewhere the allocation itself fails.
+    A limit that cannot be read is unknown, and refuses nothing.
     """
-    return (
-        max(0, min(_linux_headrooms(), default=math.inf)) if sys.platform == "linux" else math.inf
-    )
+    import psutil  # not at the top, where it would make importing gramian half as slow again
+
+    least = _cgroups.memory_headroom()
+    for headroom in _machine_headroom, _rlimit_headroom:
+        with suppress(OSError, LookupError, ValueError, RuntimeError, psutil.Error):
+            least = min(least, headroom())
+    return max(0, least)
 
 
-def _fields(path: Path) -> dict[str, int]:
-    rows = (line.split() for line in path.read_text().splitlines()) if path.exists() else ()
-    return {row[0]: int(row[1]) for row in rows if len(row) > 1 and row[1].isdigit()}
+def _machine_headroom() -> float:
+    import psutil
+
+    with warnings.catch_warnings():  # psutil warns of missing statistics that are not used here
+        warnings.filterwarnings("ignore", ".* memory stats couldn't be determined")
+        ram, swap = psutil.virtual_memory(), psutil.swap_memory()
+    if sys.platform == "darwin":  # which compresses or swaps out all that is not wired, on demand
+        return ram.total - ram.wired + swap.free
+    return ram.available + swap.free if ram.available else math.inf  # psutil's 0 is "unknown"
 
 
-def _linux_headrooms() -> Iterator[float]:
-    import resource
-    from pathlib import Path
+def _rlimit_headroom() -> float:
+    """What `ulimit -v` and `ulimit -d` leave, which only Linux enforces."""
+    least = math.inf
+    if sys.platform == "linux":
+        import psutil
 
-    machine, process = _fields(Path("/proc/meminfo")), _fields(Path("/proc/self/status"))
-    if not machine:
-        return
-    yield 1024 * (machine["MemAvailable:"] + machine["SwapFree:"])
-    for kind, used in (resource.RLIMIT_AS, "VmSize:"), (resource.RLIMIT_DATA, "VmData:"):
-        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-            yield limit - 1024 * process[used]
-    yield from cgroup_headrooms(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))
-
-
-def cgroup_headrooms(membership: Path, mount: Path) -> Iterator[float]:
-    """What each enclosing control group has left, counting cached files as free."""
-    for line in membership.read_text().splitlines() if membership.exists() else ():
-        _, controllers, name = line.split(":", 2)
-        if not controllers:
-            root, files = mount, ("memory.max", "memory.current")
-        elif "memory" in controllers.split(","):
-            root, files = mount / "memory", ("memory.limit_in_bytes", "memory.usage_in_bytes")
-        else:
-            continue
-        parts = name.strip("/").split("/")
-        for folder in {root.joinpath(*parts[:depth]) for depth in range(len(parts) + 1)}:
-            limit, usage = (folder / file for file in files)
-            if limit.exists() and (text := limit.read_text().strip()).isdigit():
-                stat = _fields(folder / "memory.stat")
-                kinds = ("active_file", "inactive_file")
-                cached = sum(stat.get(f"total_{kind}", stat.get(kind, 0)) for kind in kinds)
-                yield int(text) - int(usage.read_text()) + cached
+        process = psutil.Process()
+        used = process.memory_info()
+        for kind, size in (psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                least = min(least, limit - size)
+    return least

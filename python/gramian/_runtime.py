@@ -1,10 +1,12 @@
 """The size of the thread pool, and a report of what is running."""
 
+import math
 import os
 
 import numpy as np
 import threadpoolctl
 
+from . import _cgroups
 from ._inputs.arrays import integer
 from ._isa import AVAILABLE, ISA, core
 from ._version import __version__
@@ -18,8 +20,8 @@ def set_num_threads(n: int) -> None:
     Parameters
     ----------
     n : int
-        From 1 to 1024. The default is the number of CPUs that the process may run on, or
-        ``OMP_NUM_THREADS`` if that is less.
+        From 1 to 1024. The default is the number of CPUs that the process may run on, or its
+        container's CPU quota or ``OMP_NUM_THREADS`` if one of those is less.
     """
     core.set_num_threads(integer(n, "n", least=1, most=MAX_THREADS))
 
@@ -31,7 +33,6 @@ def get_num_threads() -> int:
 
 def show_config() -> None:
     """Print the versions, the instruction set and the number of threads in use."""
-
     print(f"gramian {__version__}")
     print(f"instruction set: {ISA} (available: {', '.join(AVAILABLE)})")
     print(f"threads: {get_num_threads()}")
@@ -42,7 +43,8 @@ def show_config() -> None:
 def _default_threads() -> int:
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    return min(cpus, int(asked) if asked.isdecimal() and int(asked) > 0 else cpus, MAX_THREADS)
+    wanted = int(asked) if asked.isdecimal() and int(asked) > 0 else MAX_THREADS
+    return math.ceil(min(cpus, _cgroups.cpu_quota(), wanted, MAX_THREADS))
 
 
 class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
@@ -59,7 +61,6 @@ class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
         core.set_num_threads(min(max(num_threads, 1), MAX_THREADS))
 
     def get_version(self) -> str:
-
         return __version__
 
 

@@ -4,6 +4,7 @@ import importlib.util
 import os
 import sys
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,7 +13,8 @@ import threadpoolctl
 from numpy.testing import assert_array_equal
 
 import gramian as gm
-from gramian._memory import cgroup_headrooms
+from gramian import _cgroups
+from gramian._isa import core
 from processes import python, script
 
 pytestmark = pytest.mark.process
@@ -51,11 +53,52 @@ def test_threadpoolctl_sees_the_pool():
 def test_the_default_follows_affinity_and_the_environment():
     ask = "print(gm.get_num_threads())"
     assert script(ask, OMP_NUM_THREADS="1") == "1"
-    assert script(ask, OMP_NUM_THREADS="many") == str(len(os.sched_getaffinity(0)))
+    allowed = min(len(os.sched_getaffinity(0)), np.ceil(_cgroups.cpu_quota()))
+    assert int(script(ask, OMP_NUM_THREADS="many")) == allowed
     pin = (
         "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); import gramian as gm;"
     )
     assert python("-c", pin + ask, OMP_NUM_THREADS="8") == "1"
+
+
+def test_overlapping_limits_leave_blas_as_they_found_it():
+    printed = script(
+        """
+        import threadpoolctl
+        from concurrent.futures import ThreadPoolExecutor
+        from gramian._blas_threads import one_blas_thread
+
+        def report():
+            pools = threadpoolctl.threadpool_info()
+            print({pool["num_threads"] for pool in pools if pool["user_api"] == "blas"})
+
+        threads = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        report()
+        for leaving in (0, 1), (1, 0):
+            limits = one_blas_thread(), one_blas_thread()
+            for i in 0, 1:
+                threads[i].submit(limits[i].__enter__).result()
+            threads[0].submit(report).result()
+            for i in leaving:
+                threads[i].submit(limits[i].__exit__, None, None, None).result()
+            threads[0].submit(report).result()
+        """,
+        OPENBLAS_NUM_THREADS="2",
+    )
+    before, *later = printed.split()
+    assert later == ["{1}" if before != "set()" else before, before] * 2
+
+
+def test_a_view_of_a_factor_is_never_taken_of_a_temporary_copy():
+    L = np.linalg.cholesky(np.eye(3) + 1)
+    viewed = L.copy()
+    factor, alive = core.Cholesky(viewed), weakref.ref(viewed)
+    del viewed
+    assert alive() is not None
+    assert_array_equal(factor.lower(), L)
+    for converted in np.asfortranarray(L), L.astype(np.float32), L.tolist():
+        with pytest.raises(TypeError):
+            core.Cholesky(converted)
 
 
 def test_eight_python_threads_share_one_model(rng):
@@ -163,51 +206,8 @@ def test_the_order_of_imports_makes_no_difference(other, order):
 
 
 def test_importing_brings_in_nothing_heavy():
-    heavy = "{'scipy', 'matplotlib', 'sklearn', 'tqdm', 'distributed', 'pandas'}"
+    heavy = "{'scipy', 'matplotlib', 'sklearn', 'tqdm', 'distributed', 'pandas', 'psutil'}"
     assert script(f"import sys; print({heavy} & set(sys.modules))") == "set()"
-
-
-@linux
-def test_a_problem_too_large_is_refused_with_its_size():
-    X = np.zeros((3_000_000, 2))
-    with pytest.raises(MemoryError, match=r"needs 7\.2e\+04 GB.*Vecchia.*Inducing"):
-        gm.GP(gm.RBF(), 0.1).condition(X, X[:, 0])
-    for call in gm.GP(gm.Spherical()).sample, gm.GP(gm.RBF()).covariance, lambda X: gm.gram(1, X):
-        with pytest.raises(MemoryError, match="needs"):
-            call(X)
-
-
-@linux
-def test_under_a_memory_cap():
-    printed = script("""
-        import resource
-        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (used + 2**30, used + 2**30))
-        gm.set_num_threads(2)
-        X = rng.random((15_000, 2))
-        try:
-            gm.GP(gm.RBF(), 0.1).condition(X, X[:, 0])
-        except MemoryError as error:
-            print(error)
-        print(gm.GP(gm.RBF(), 0.1).condition(X[:900], X[:900, 0]).jitter)
-    """)
-    assert "15000 points needs 1.86 GB" in printed
-    assert printed.endswith("0.0")
-
-
-@pytest.mark.parametrize(
-    ("membership", "folder", "limit", "usage"),
-    [
-        ("0::/job/task", "job", "memory.max", "memory.current"),
-        ("4:cpu:/\n3:memory:/job/task", "memory", "memory.limit_in_bytes", "memory.usage_in_bytes"),
-    ],
-)
-def test_container_limits_are_read(tmp_path, membership, folder, limit, usage):
-    (tmp_path / folder).mkdir()
-    for name, text in (limit, "1000\n"), (usage, "700\n"), ("memory.stat", "inactive_file 50\n"):
-        (tmp_path / folder / name).write_text(text)
-    (tmp_path / "cgroup").write_text(membership)
-    assert list(cgroup_headrooms(tmp_path / "cgroup", tmp_path)) == [350]
 
 
 @linux

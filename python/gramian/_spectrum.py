@@ -6,7 +6,7 @@ kernel, and as a power of it for an infinitely smooth one. Few, clustered or rep
 either curve towards the other, so each class is named only on its own evidence, never because the
 other fits worse. The tolerances are empirical: they lie short of the nearest look-alikes among
 RBF, periodic, rational quadratic, spherical and Matérn (nu <= 10.5) matrices in one to three
-dimensions.
+dimensions. benchmarks/tuning/spectrum_decay.py scores them.
 """
 
 from __future__ import annotations
@@ -26,26 +26,31 @@ Decay = Literal["exponential", "power", "undetermined"]
 # In units of eps * largest eigenvalue. The clipping threshold bounds the rounding error, whereas
 # this is just above its usual size, which leaves up to two more decades of the decay to look at.
 _RESOLUTION = 20.0
-# A spectrum that drops to rounding level from this many resolutions up has run out of points.
-_CLIFF = 400.0
+# A spectrum that drops to rounding level from this many resolutions up is cut short by n.
+_TRUNCATED_ABOVE = 400.0
 # Beyond this condition number a solve keeps under six digits.
 _ILL_CONDITIONED = 1e10
 
+# Eigenvalues are counted at this many levels, which end this far above the last one's depth.
+_LEVELS, _LEVEL_MARGIN = 24, 2.5
+
 _POWER_MIN_COUNT = 20
 _POWER_SPANS = (5, 8)  # the ratio of a window's last index to its first
-_POWER_MAX_BEND = 0.0065  # root mean square misfit in log(index), over log(span) squared
+_POWER_MAX_MISFIT = 0.0065  # root mean square misfit in log(index), over log(span) squared
 # A smooth kernel with detail on every scale, such as a rational quadratic, mimics exponents up to
 # this. Its last eigenvalues then steepen more, or less, than a rough kernel's on random points.
 _SHALLOW_EXPONENT = 1.7
-_ROUGH_STEEPENING = (2.0, 3.0)
+_ROUGH_TAIL_SLOPE_RATIO = (2.0, 3.0)
 
 # A very smooth Matérn kernel has the spectrum of RBF for the first ten decades or so.
 _EXPONENTIAL_MIN_DEPTH = 27.0
+_EXPONENTIAL_START = 4.0  # the depth from which the growth is fitted
 
 # A geometric decay adds as many eigenvalues with each unit of depth; a power law, ever more.
 _GEOMETRIC_MIN_COUNT = 16
+_GEOMETRIC_DEPTHS = 22  # the range of depths that is fitted, up from the last
 _GEOMETRIC_MAX_SHARE = 0.3  # of the distinct points
-_GEOMETRIC_GAIN = (0.6, 1.03)  # of the deeper half of the levels, over that of the shallower
+_GEOMETRIC_SLOPE_RATIO = (0.6, 1.03)  # of the deeper half of the levels, over that of the shallower
 _GEOMETRIC_MAX_MISFIT = 0.0018  # of a parabola to the count, as a share of its range
 
 
@@ -235,9 +240,9 @@ def _classify(values: Array, eps: float) -> tuple[Decay, float | None]:
     depth = np.log(signal[0] / signal)
 
     # The last eigenvalues describe the gaps between the points more than they do the kernel.
-    distinct = len(signal) if signal[-1] > _CLIFF * resolution else n
+    distinct = len(signal) if signal[-1] > _TRUNCATED_ABOVE * resolution else n
     exponent = _power_exponent(depth[: distinct // 2])
-    if exponent is not None and (exponent > _SHALLOW_EXPONENT or _ends_rough(depth, exponent)):
+    if exponent is not None and (exponent > _SHALLOW_EXPONENT or _has_rough_tail(depth, exponent)):
         return "power", exponent
     if depth[-1] >= _EXPONENTIAL_MIN_DEPTH and (
         _is_exponential(depth, distinct) or _is_geometric(depth, distinct)
@@ -258,27 +263,27 @@ def _power_exponent(depth: Array) -> float | None:
         slope, offset = np.polyfit(x, y, 1, w=index**-0.5)  # every octave weighs the same
         misfit = math.sqrt(np.average((slope * x + offset - y) ** 2, weights=1 / index))
         # A kernel's eigenvalues have a finite sum, so a slope under 1 is not their decay yet.
-        if slope > 1 and misfit < _POWER_MAX_BEND * slope * math.log(span) ** 2:
+        if slope > 1 and misfit < _POWER_MAX_MISFIT * slope * math.log(span) ** 2:
             return float(slope)
     return None
 
 
-def _ends_rough(depth: Array, exponent: float) -> bool:
+def _has_rough_tail(depth: Array, exponent: float) -> bool:
     """Tell whether the slope over the last quarter is that of a rough kernel with this exponent."""
     first, last = int(0.75 * len(depth)), int(0.95 * len(depth))
     slope = (depth[last] - depth[first]) / math.log((last + 1) / (first + 1))
-    return bool(_ROUGH_STEEPENING[0] < slope / exponent < _ROUGH_STEEPENING[1])
+    return bool(_ROUGH_TAIL_SLOPE_RATIO[0] < slope / exponent < _ROUGH_TAIL_SLOPE_RATIO[1])
 
 
-def _counts(depth: Array, start: float) -> tuple[Array, Array]:
+def _effective_dimensions(depth: Array, start: float) -> tuple[Array, Array]:
     """Return levels from this depth to near the last, and how many eigenvalues lie above each."""
-    # Count as the effective degrees of freedom do, sum(value / (value + level)), which smooths
+    # The count is the effective dimension, sum(value / (value + level)), which smooths
     # the steps that equal eigenvalues make.
-    levels = np.linspace(start, depth[-1] - 2.5, 24)
+    levels = np.linspace(start, depth[-1] - _LEVEL_MARGIN, _LEVELS)
     return levels, (1 / (1 + np.exp(depth - levels[:, None]))).sum(axis=1)
 
 
-def _slopes(x: Array, y: Array) -> tuple[float, float]:
+def _half_slopes(x: Array, y: Array) -> tuple[float, float]:
     """Return the slope over the first half of the points, and over the second."""
     half = len(x) // 2
     return np.polyfit(x[:half], y[:half], 1)[0], np.polyfit(x[half:], y[half:], 1)[0]
@@ -292,16 +297,16 @@ def _is_geometric(depth: Array, distinct: int) -> bool:
     """Tell whether the count grows no faster than the depth, over the deepest decades."""
     if not _GEOMETRIC_MIN_COUNT <= len(depth) < _GEOMETRIC_MAX_SHARE * distinct:
         return False
-    levels, counts = _counts(depth, depth[-1] - 22)
-    shallow, deep = _slopes(levels, counts)
-    steady = _GEOMETRIC_GAIN[0] * shallow < deep < _GEOMETRIC_GAIN[1] * shallow
+    levels, counts = _effective_dimensions(depth, depth[-1] - _GEOMETRIC_DEPTHS)
+    shallow, deep = _half_slopes(levels, counts)
+    steady = _GEOMETRIC_SLOPE_RATIO[0] * shallow < deep < _GEOMETRIC_SLOPE_RATIO[1] * shallow
     return bool(steady and _misfit(levels, counts, 2) < _GEOMETRIC_MAX_MISFIT * np.ptp(counts))
 
 
 def _is_exponential(depth: Array, distinct: int) -> bool:
     """Tell whether the count grows as a steady power of the depth, down to rounding level."""
-    x, y = np.log(_counts(depth, 4.0))
-    rate, deep_rate = _slopes(x, y)
+    x, y = np.log(_effective_dimensions(depth, _EXPONENTIAL_START))
+    rate, deep_rate = _half_slopes(x, y)
     rise, misfit = deep_rate - rate, _misfit(x, y, 3)
     # Running out of points imitates a fast decay: the fewer to spare, the closer the fit must be.
     spare = 1 - len(depth) / distinct

@@ -3,6 +3,7 @@
 //
 // Every step multiplies F from the right by an orthogonal matrix. That leaves F F^T as it is, and
 // never mixes one row into another. Once the columns are orthogonal, they are the eigenvectors.
+// Eigen's JacobiSVD is two-sided, and accurate only beside the largest singular value.
 #include "gramian/linalg/jacobi.hpp"
 
 #include <cmath>

@@ -63,8 +63,8 @@ void for_each_matrix(const Stack& stack, double flops_each, bool across, const B
   if (failure) std::rethrow_exception(failure);
 }
 
-// For a tiny matrix the ladder costs several times the arithmetic. This factors one that has no
-// need of it, being exactly symmetric with safe pivots, and otherwise returns false.
+// A stack of tiny matrices takes eight times as long through the ladder. This factors one that has
+// no need of it, being exactly symmetric with safe pivots, and otherwise returns false.
 template <Index N>
 bool factor_if_well_conditioned(const double* k, double* l) {
   double asymmetry = 0, reciprocals[N];

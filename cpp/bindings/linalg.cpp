@@ -47,8 +47,8 @@ py::tuple cholesky(const py::object& given /* (..., n, n) */, double epsilon, do
   return py::make_tuple(factors, jitters);
 }
 
-Array coloured(const Array& z /* (k, n) */, const Array& c /* (n, n) */,
-               const Array& scale /* (n,) */) {
+Array colouring_transform(const Array& z /* (k, n) */, const Array& c /* (n, n) */,
+                          const Array& scale /* (n,) */) {
   const ConstMatrix white = view(z), covariance = view(c);
   const Index n = white.cols;
   require(covariance.rows == n && covariance.cols == n && scale.size() == n);
@@ -157,7 +157,7 @@ auto solver(Solve which) {
 
 void bind_linalg(py::module_& module) {
   module.def("cholesky", cholesky);
-  module.def("colour", coloured);
+  module.def("colour", colouring_transform);
   module.def("least_jitter", least_jitter_from);
   module.attr("smallest_eigenvalue") = kSmallestEigenvalue;
   module.def("solve", solve<Solve::kBoth>);

@@ -37,9 +37,10 @@ double density(const Array& misfit /* (t,) */, const std::optional<Array>& scale
 }
 
 // Returns the means (m, t). One row of `h` serves all queries.
-Array add(const Array& ordinary /* (p, t) */, const Array& correction /* (p, t) */,
-          const Array& root /* (p, p) */, const Array& smoothed /* (m, t + p) */,
-          const Array& h /* (m, p) */, std::optional<Array> variances /* (m,), changed */) {
+Array predict_with_trend(const Array& ordinary /* (p, t) */, const Array& correction /* (p, t) */,
+                         const Array& root /* (p, p) */, const Array& smoothed /* (m, t + p) */,
+                         const Array& h /* (m, p) */,
+                         std::optional<Array> variances /* (m,), changed */) {
   const TrendEstimate estimate{view(ordinary), view(correction), view(root)};
   const ConstMatrix given = view(smoothed), rows = view(h);
   const Index m = given.rows, p = rows.cols, t = estimate.ordinary.cols;
@@ -60,7 +61,7 @@ void bind_trend(py::module_& module) {
   module.def("estimate_trend", estimate);
   module.def("log_density", density);
   // The variances are changed in place, so a converted copy would not do.
-  module.def("add_trend", add, py::arg(), py::arg(), py::arg(), py::arg(), py::arg(),
+  module.def("add_trend", predict_with_trend, py::arg(), py::arg(), py::arg(), py::arg(), py::arg(),
              py::arg().noconvert());
 }
 

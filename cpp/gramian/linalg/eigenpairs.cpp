@@ -13,6 +13,8 @@
 namespace gramian {
 namespace {
 
+constexpr double kSmallestScaledVariance = 1e-4, kMaxScaling = 1e60;
+
 // f = Q R, with q (n, r) in contiguous columns and R^T in the lower triangle of `rt`.
 void thin_qr(ConstMatrix f, Matrix q, Matrix rt) {
   fill(rt, 0);
@@ -56,7 +58,7 @@ void Eigenpairs::of_symmetric(ConstMatrix a, double variance_ratio, double* valu
     }
   }
   const double largest = std::max(q.cwiseAbs().maxCoeff(), 1e-300);
-  const double scaling = std::clamp(variance_ratio * 1e-4, 1.0, 1e60);
+  const double scaling = std::clamp(variance_ratio * kSmallestScaledVariance, 1.0, kMaxScaling);
   q = q / largest * scaling;
   diagonal.resize(n), work.resize(n), subdiagonal.resize(n - 1), householder.resize(n - 1);
   Eigen::internal::tridiagonalization_inplace(q, diagonal, subdiagonal, householder, work, true);

@@ -10,9 +10,12 @@ namespace {
 
 constexpr Index kRowsPerTask = 512;
 constexpr Index kFirstCapacity = 48;
-// An exponential decay that is to reach rounding level has passed this share well before halfway.
+// The search for a low rank may stop early, from this rank on, if the residual decays too slowly.
+constexpr Index kEarliestStop = 16;
+// An exponential decay that will reach rounding level is below this well before half of max_rank.
 constexpr double kMaxResidualAtHalfway = 1e-3;
-// Once it is below a half, it also loses more than this while the rank doubles. Noise does not.
+// Once it is below a half, it also falls by more than this share while the rank doubles. Noise does
+// not.
 constexpr double kMinDecrease = 0.2;
 
 // A block of pivots is found among candidates, one row in kRowsPerCandidate. It pays once the
@@ -178,10 +181,11 @@ Pivoted pivoted_cholesky(const std::vector<double>& diagonal, Column column, Piv
   Pivoted result;
   std::vector<Index>& indices = result.indices;
   std::vector<double> pivot_rows;
-  const bool may_stop_early = rule.seek_low_rank && rule.max_rank < n && rule.max_rank / 2 > 16;
+  const bool may_stop_early =
+      rule.seek_low_rank && rule.max_rank < n && rule.max_rank / 2 > kEarliestStop;
   const Index halfway = may_stop_early ? rule.max_rank / 2 : -1;
   Index next_block = std::max(kBlocksFromRank, kBlocksFromSize / (n + 1));
-  Index checked_rank = std::max<Index>(8, rule.max_rank / 16);  // at which decay was last checked
+  Index checked_rank = std::max(kEarliestStop / 2, rule.max_rank / 16);  // when decay was checked
   double checked_score = 1;
   for (Index r = 0;;) {
     const Candidate next = all.next();

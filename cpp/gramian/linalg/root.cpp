@@ -14,7 +14,8 @@
 namespace gramian {
 namespace {
 
-constexpr Index kSeekLowRankFrom = 24;
+// A low rank is sought from this size, and up to one column for so many rows.
+constexpr Index kSeekLowRankFrom = 24, kRowsPerLowRankColumn = 3;
 // Below this ratio between variances, rounding on the scale of the largest harms none of them.
 constexpr double kGradedFrom = 1e5;
 
@@ -128,8 +129,8 @@ void normwise_root(ConstMatrix k, double variance_ratio, const RootOptions& opti
   const Index n = k.rows;
   read_symmetric(k, options.epsilon, root);
   if (n >= kSeekLowRankFrom) {
-    const Attempt attempt =
-        low_rank_root(root, n / 3, options, [&](Matrix f, double* values, Matrix vectors) {
+    const Attempt attempt = low_rank_root(
+        root, n / kRowsPerLowRankColumn, options, [&](Matrix f, double* values, Matrix vectors) {
           eigenpairs.of_outer_product(f, variance_ratio, values, vectors);
           return true;
         });

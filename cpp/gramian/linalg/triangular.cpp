@@ -33,7 +33,8 @@ constexpr Index kVectorBlock = 256;
 
 // Memory bounds a matrix-vector product, so an entry counts for more than its two flops.
 void subtract_threaded(ConstMatrix a, const double* x, double* y) {
-  const Index grain = a.col_step == 1 ? 32 : 256;
+  constexpr Index kContiguousRowsPerTask = 32;
+  const Index grain = a.col_step == 1 ? kContiguousRowsPerTask : kVectorBlock;
   parallel_ranges(a.rows, grain, 12.0 * a.rows * a.cols,
                   [&](Index i, Index rows) { subtract_product(a.middle_rows(i, rows), x, y + i); });
 }

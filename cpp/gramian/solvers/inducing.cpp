@@ -18,6 +18,7 @@ constexpr Index kChunkRows = 8 * kDepth;
 // A residual variance that rounding takes below zero by this share of the noise has swamped it.
 constexpr double kMaxRoundingInNoise = 0.1;
 
+// Flushes subnormal numbers to zero if that loses nothing on the scale of this factor.
 FloatMode flushing_for(ConstMatrix l) {
   bool safe = true;
   for (Index i = 0; i < l.rows; ++i) safe = safe && l(i, i) > 1e-70 && l(i, i) < 1e70;
@@ -243,7 +244,7 @@ void predict(const Points& z, ConstMatrix l, ConstMatrix inner, ConstMatrix q, C
   dense::predict(root, z, q, beta, means, variances, {nullptr, 0, 0}, &inner_root);
 }
 
-// What exact values at z would leave, and then what the data leave unknown of those values.
+// The covariance given exact values at z, plus that due to the posterior of those values.
 void covariance(const Points& z, ConstMatrix l, ConstMatrix inner, const Points& q,
                 const Points& q2, Matrix out) {
   const bool same = &q == &q2;

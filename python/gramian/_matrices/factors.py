@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,16 +43,16 @@ class Cholesky:
         b : array_like, shape (n,) or (..., n, c)
             As in `numpy.linalg.solve`, it is broadcast against a stack.
         """
-        return self._solved(b, lower_only=False)
+        return self._broadcast(core.solve, b)
 
     def solve_lower(self, b: ArrayLike) -> Array:
         """Return L⁻¹ b, for b as in `solve`."""
-        return self._solved(b, lower_only=True)
+        return self._broadcast(core.solve_lower, b)
 
-    def _solved(self, b: ArrayLike, lower_only: bool) -> Array:
+    def _broadcast(self, solve: Callable[[Array, Array], Array], b: ArrayLike) -> Array:
         given, L = _inputs.floats(b, "b"), self.L
         if L.ndim == 2 and 0 < given.ndim < 3 and len(given) == len(L):
-            return self._solve_columns(L, given, lower_only)
+            return _finite(solve(L, given))
         columns = given[:, None] if given.ndim == 1 else given
         try:
             stack = np.broadcast_shapes(L.shape[:-2], columns.shape[:-2])
@@ -64,17 +65,16 @@ class Cholesky:
         if L.ndim == 2:  # one factor for all: solve for every column at once
             wide = np.moveaxis(columns, -2, 0)
             flat = wide.reshape(len(L), math.prod(wide.shape[1:]))
-            return np.moveaxis(self._solve_columns(L, flat, lower_only).reshape(wide.shape), 0, -2)
+            return np.moveaxis(_finite(solve(L, flat)).reshape(wide.shape), 0, -2)
         L, columns = (np.broadcast_to(a, stack + a.shape[-2:]) for a in (L, columns))
-        solved = self._solve_columns(L, columns, lower_only)
+        solved = _finite(solve(L, columns))
         return solved[..., 0] if given.ndim == 1 else solved
 
-    @staticmethod
-    def _solve_columns(L: Array, b: Array, lower_only: bool) -> Array:
-        solved = (core.solve_lower if lower_only else core.solve)(L, b)
-        if not core.is_clean(solved):
-            raise ValueError("the solution overflows float64: b is too large for this matrix")
-        return solved
+
+def _finite(solution: Array) -> Array:
+    if not core.is_clean(solution):
+        raise ValueError("the solution overflows float64: b is too large for this matrix")
+    return solution
 
 
 def cholesky(K: ArrayLike, max_jitter: float | None = None) -> Cholesky:

@@ -16,7 +16,7 @@ import psutil
 from distributed import Client, LocalCluster
 
 import gramian as gm
-from gramian._solvers import Problem
+from gramian._solvers import Noise
 from gramian._solvers.distributed import MOST_BLOCKS, Blocks, Connection
 
 WORKERS, ROWS, REPEATS, EMPTY_BLOCKS = 2, 131_072, 3, 512
@@ -45,9 +45,9 @@ def measure(work, repeats=1):
     return min(seconds), float(np.median(moved))
 
 
-def step(plan, kernel):
-    factor = plan(kernel, 0.1, 0.0)
-    return np.append(factor.gradient(lambda M: M, 1), [factor.logdet, *factor.squares])
+def step(plan, kernel, noise, B):
+    factor = plan.factor(kernel, noise, B)
+    return np.append(factor.gradient(lambda M: M, 1), [factor.logdet, *factor.quad_diag])
 
 
 def messages(work):
@@ -71,15 +71,15 @@ def seconds_for_each_task(client):
 
 def report(client, solver, kernel, d, task_seconds):
     X = np.random.default_rng(0).random((ROWS, d))
-    problem = Problem(X, np.zeros(ROWS), np.sin(9 * X[:, :1]), 0)
+    data = Noise(0.1, np.zeros(ROWS)), np.sin(9 * X[:, :1])
     start = time.perf_counter()
-    local = partial(step, solver._plan(kernel, problem), kernel)
+    local = partial(step, solver.plan(kernel, X), kernel, *data)
     choosing = time.perf_counter() - start
     answer, sizes = messages(local)
     here = measure(local, 2)[0]
     with Connection(client) as lent:
         before = traffic()
-        remote = partial(step, solver._plan(kernel, problem._replace(client=lent)), kernel)
+        remote = partial(step, solver.plan(kernel, X, lent), kernel, *data)
         equal = np.array_equal(remote(), answer)
         first = traffic() - before
         there, moved = measure(remote, REPEATS)

@@ -52,6 +52,14 @@ Array gradient(const Cholesky& factor, const Points& x, const Array& alpha /* (n
   return out.array;
 }
 
+Array derivative_products(const Cholesky& factor, const Points& x, const Array& v /* (n,) */) {
+  require(v.size() == x.size());
+  const Result out(x.size(), x.kernel().parameter_count() + 1);
+  const double* vector = v.data();
+  compute([&] { dense::derivative_products(factor, x, vector, out.matrix); });
+  return out.array;
+}
+
 Array inverse_diagonal(const Cholesky& factor) {
   const Result out(factor.size());
   compute([&] { dense::inverse_diagonal(factor, out.data()); });
@@ -66,6 +74,7 @@ void bind_dense(py::module_& module) {
   module.def("dense_explain", explain);
   module.def("dense_covariance", covariance);
   module.def("dense_gradient", gradient);
+  module.def("dense_derivative_products", derivative_products);
   module.def("dense_inverse_diagonal", inverse_diagonal);
 }
 

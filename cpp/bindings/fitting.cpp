@@ -1,15 +1,12 @@
 #include <atomic>
 
 #include "bindings/support.hpp"
-#include "gramian/fitting/objective.hpp"
+#include "gramian/fitting/multistart.hpp"
 
 namespace gramian::bindings {
 namespace {
 
 using namespace fitting;
-
-// Up to this many points, threads do better with a start each than by sharing each evaluation.
-constexpr Index kFewPoints = 400;
 
 Vector to_vector(const Array& array) {
   return Eigen::Map<const Vector>(array.data(), array.size());
@@ -29,129 +26,127 @@ Array from_vector(const Vector& vector) {
 
 Array from_columns(Columns& columns) { return to_array(view_of(columns).transposed()); }
 
-py::tuple from_summit(Summit& summit) {
-  return py::make_tuple(from_vector(summit.x), summit.value, summit.converged,
-                        from_columns(summit.curvature));
-}
-
 // One that Python computes. It is made with the GIL, and then lives within compute().
-class CalledRegression final : public Regression {
+class CalledLikelihood final : public Likelihood {
  public:
-  explicit CalledRegression(py::object own) : own_(std::move(own)) {
-    misfit = to_vector(Array(own_.attr("misfit")));
-    degrees = own_.attr("degrees").cast<double>();
-    logdet = own_.attr("logdet").cast<double>();
+  explicit CalledLikelihood(const py::object& own) : derivatives_(own.attr("derivatives")) {
+    constant = own.attr("constant").cast<double>();
+    misfit = to_vector(Array(own.attr("misfit")));
+    degrees = own.attr("degrees").cast<double>();
   }
-  ~CalledRegression() override {
+  ~CalledLikelihood() override {
     const WithGil gil;
-    Py_DECREF(own_.release().ptr());
+    Py_DECREF(derivatives_.release().ptr());
   }
 
   Derivatives derivatives(const Vector& scales) const override {
     const WithGil gil;
-    const py::tuple found = own_.attr("derivatives")(from_vector(scales));
+    const py::tuple found = derivatives_(from_vector(scales));
     return {to_vector(found[0].cast<Array>()), to_columns(found[1].cast<std::optional<Array>>())};
   }
 
  private:
-  py::object own_;
+  py::object derivatives_;
 };
 
-// The data of an objective. Python makes and destroys it, so the GIL is held for its copies.
-struct Source {
-  Regress regress;
-  double flops;  // of one evaluation, if several may run at once; otherwise zero
-};
-
-Source called_source(py::function given) {
-  const auto regress = [function = std::move(given)](const Vector& values) -> RegressionPointer {
+// Python makes and destroys a LikelihoodFunction, so the GIL is held for the copies that it keeps.
+LikelihoodFunction called_function(py::function given) {
+  return {[function = std::move(given)](const Vector& values) -> LikelihoodPointer {
     const WithGil gil;
-    py::object found = function(from_vector(values));
-    return found.is_none() ? nullptr : std::make_unique<CalledRegression>(std::move(found));
-  };
-  return {regress, 0};
+    const py::object found = function(from_vector(values));
+    return found.is_none() ? nullptr : std::make_unique<CalledLikelihood>(found);
+  }};
 }
 
-Source dense_source(const SharedKernel& kernel, const Array& x /* (n, d) */,
-                    const Array& y_var /* (n,) */, const Array& b /* (n, c) */, Index trends,
-                    double floor, bool restricted) {
+LikelihoodFunction dense_function(const SharedKernel& kernel, const Array& x /* (n, d) */,
+                                  const Array& y_var /* (n,) */, const Array& b /* (n, c) */,
+                                  Index n_basis, double min_jitter, bool restricted) {
   const DenseProblem problem{
-      kernel, points_view(*kernel, x), y_var.data(), view(b), trends, floor, restricted};
+      kernel, points_view(*kernel, x), y_var.data(), view(b), n_basis, min_jitter, restricted};
   const Index n = problem.x.rows;
-  require(y_var.size() == n && problem.b.rows == n && trends < problem.b.cols);
-  const auto regress = [problem, kept = std::array{x, y_var, b}](const Vector& values) {
+  require(y_var.size() == n && problem.b.rows == n && n_basis < problem.b.cols);
+  const auto at = [problem, kept = std::array{x, y_var, b}](const Vector& values) {
     require(values.size() == problem.kernel->parameter_count() + 1);
-    return regress_densely(problem, values);
+    return dense_likelihood(problem, values);
   };
-  const bool at_once = n <= kFewPoints && kernel->functions().empty();
-  return {regress, at_once ? (kernel->cost() + n) * n * n : 0};
+  return {at, concurrent_flops(problem)};
 }
 
-Space make_space(const Array& values, std::vector<Index> free, const Array& rows /* (5, free) */) {
+// The rows are low, high, scale_direction, centre and precision.
+SearchSpace make_space(const Array& values,
+                       const std::vector<std::tuple<Index, Index, double, bool>>& links,
+                       const Array& rows /* (5, free) */) {
   const Columns each = to_columns(rows);
-  require(each.cols() == 5 && each.rows() == static_cast<Index>(free.size()));
-  return {to_vector(values), std::move(free), each.col(0), each.col(1),
-          each.col(2),       each.col(3),     each.col(4)};
+  require(each.cols() == 5);
+  SearchSpace space{to_vector(values), {},          each.col(0), each.col(1),
+                    each.col(2),       each.col(3), each.col(4)};
+  for (const auto& [position, source, factor, is_real] : links) {
+    require(position < values.size() && source < each.rows());
+    space.links.push_back({position, source, factor, is_real});
+  }
+  return space;
 }
 
 // An objective that tells Python of its evaluations, whenever the calling thread makes one.
 class CountedObjective {
  public:
-  CountedObjective(const Space& space, const Source& source, std::optional<py::function> priors,
-                   bool separate, double tether, py::function count)
-      : objective_{space, nullptr, nullptr, separate, tether},
-        flops_(priors ? 0 : source.flops),
+  CountedObjective(const SearchSpace& space, const LikelihoodFunction& likelihood,
+                   std::optional<py::function> priors, bool separate_scales,
+                   double proximal_precision, py::function count)
+      : objective_{space, likelihood, nullptr, separate_scales, proximal_precision},
         count_(std::move(count)) {
-    objective_.regress = [this, regress = source.regress](const Vector& values) {
+    objective_.likelihood.at = [this, own = likelihood.at](const Vector& values) {
       ++unreported_;
       if (released_state != nullptr) {
         const WithGil gil;
         report();
       }
-      return regress(values);
+      return own(values);
     };
     if (!priors) return;
     objective_.priors = [function = std::move(*priors)](const Vector& x) {
       const WithGil gil;
-      const auto [value, slope, bend] =
+      const auto [value, gradient, hessian_diag] =
           function(from_vector(x)).cast<std::tuple<double, Array, Array>>();
-      return Penalty{value, to_vector(slope), to_vector(bend)};
+      return LogPrior{value, to_vector(gradient), to_vector(hessian_diag)};
     };
   }
 
-  py::tuple at(const Array& x, const std::optional<Array>& anchor, bool with_gradient) {
-    const Vector where = to_vector(x), centre = anchor ? to_vector(*anchor) : Vector();
+  py::tuple at(const Array& x, const std::optional<Array>& proximal_centre, bool with_gradient) {
+    const Vector where = to_vector(x);
+    const Vector centre = proximal_centre ? to_vector(*proximal_centre) : Vector();
     Vector gradient = Vector::Zero(where.size());
     const double value = compute([&] {
-      const PointPointer point = objective_.at(where, centre);
-      if (with_gradient && std::isfinite(point->value)) gradient = point->derivatives().gradient;
-      return point->value;
+      const IteratePointer found = objective_.at(where, centre);
+      if (with_gradient && std::isfinite(found->value)) gradient = found->derivatives().gradient;
+      return found->value;
     });
     return py::make_tuple(value, from_vector(gradient));
   }
 
-  py::tuple improved(const Array& starts /* (k, free) */) {
+  py::tuple profiled(const Array& starts /* (k, free) */) {
     Columns x = to_columns(starts);
-    const Result values(x.cols());
-    for_each(x.cols(), 1, [&](Index j) {
-      const PointPointer point = objective_.improved(x.col(j), {});
-      x.col(j) = point->x, values.data()[j] = point->value;
-    });
-    return py::make_tuple(from_columns(x), values.array);
+    const Vector values = compute([&] { return profile_each(objective_, x); });
+    report();
+    return py::make_tuple(from_columns(x), from_vector(values));
   }
 
-  py::list climb(const std::vector<std::pair<Array, std::optional<Array>>>& given, double tolerance,
-                 Index steps, bool finishes) {
-    std::vector<Columns> starts, curvatures;
+  py::list maximize(const std::vector<std::pair<Array, std::optional<Array>>>& given,
+                    double tolerance, Index max_steps, bool tries_bounds) {
+    std::vector<Start> starts;
+    starts.reserve(given.size());
     for (const auto& [rows, curvature] : given) {
-      starts.push_back(to_columns(rows)), curvatures.push_back(to_columns(curvature));
+      starts.push_back({to_columns(rows), to_columns(curvature)});
     }
-    std::vector<Summit> summits(given.size());
-    for_each(static_cast<Index>(given.size()), 100, [&](Index j) {
-      summits[j] = objective_.climb(starts[j], curvatures[j], {tolerance, steps, finishes});
-    });
+    const Stopping stopping{tolerance, max_steps, tries_bounds};
+    std::vector<Optimum> optima =
+        compute([&] { return maximize_each(objective_, starts, stopping); });
+    report();
     py::list found;
-    for (Summit& summit : summits) found.append(from_summit(summit));
+    for (Optimum& each : optima) {
+      found.append(py::make_tuple(from_vector(each.x), each.value, each.converged,
+                                  from_columns(each.curvature)));
+    }
     return found;
   }
 
@@ -163,13 +158,7 @@ class CountedObjective {
  private:
   void report() { count_(unreported_.exchange(0)); }
 
-  void for_each(Index count, double evaluations, FunctionRef<void(Index)> task) {
-    compute([&] { parallel_for(count, flops_ * evaluations * count, task); });
-    report();
-  }
-
   Objective objective_;
-  double flops_;
   py::function count_;
   std::atomic<Index> unreported_{0};
 };
@@ -177,16 +166,21 @@ class CountedObjective {
 }  // namespace
 
 void bind_fitting(py::module_& module) {
-  py::class_<Space>(module, "Space", py::module_local()).def(py::init(&make_space));
-  py::class_<Source>(module, "Source", py::module_local())
-      .def(py::init(&called_source))
-      .def(py::init(&dense_source));
+  py::class_<SearchSpace>(module, "SearchSpace", py::module_local())
+      .def(py::init(&make_space))
+      .def("values_at", [](const SearchSpace& space, const Array& x) {
+        require(x.size() == space.low.size());
+        return from_vector(space.values_at(to_vector(x)));
+      });
+  py::class_<LikelihoodFunction>(module, "LikelihoodFunction", py::module_local())
+      .def(py::init(&called_function))
+      .def(py::init(&dense_function));
   py::class_<CountedObjective>(module, "Objective", py::module_local())
-      .def(py::init<const Space&, const Source&, std::optional<py::function>, bool, double,
-                    py::function>())
+      .def(py::init<const SearchSpace&, const LikelihoodFunction&, std::optional<py::function>,
+                    bool, double, py::function>())
       .def("at", &CountedObjective::at)
-      .def("improved", &CountedObjective::improved)
-      .def("climb", &CountedObjective::climb)
+      .def("profiled", &CountedObjective::profiled)
+      .def("maximize", &CountedObjective::maximize)
       .def("scales", &CountedObjective::scales);
 }
 

@@ -3,8 +3,9 @@
 import importlib
 from types import ModuleType
 
+from . import _description
 from ._default import fit
-from ._errors import JitterWarning, NotPositiveDefiniteError
+from ._errors import JitterWarning, ModelWarning, NotPositiveDefiniteError
 from ._fitting.report import FitReport
 from ._inference.means import Trend
 from ._kernels import (
@@ -52,6 +53,7 @@ __all__ = [
     "Kernel",
     "Linear",
     "Matern",
+    "ModelWarning",
     "NotPositiveDefiniteError",
     "Param",
     "Periodic",
@@ -82,6 +84,8 @@ __all__ = [
     "spectrum",
     "sqrt_psd",
 ]
+
+_description.IMPORTED_ON_USE["Textbook"] = f"{__name__}.reference"
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -115,12 +115,15 @@ def inducing_covariance(z: Points, L: Array, inner: Array, q: Points, q2: Points
 
 # Fitting
 
-class Space:
-    def __init__(self, values: Array, free: Sequence[int], rows: Array, /) -> None: ...
+class SearchSpace:
+    def __init__(
+        self, values: Array, links: Sequence[tuple[int, int, float, bool]], rows: Array, /
+    ) -> None: ...
+    def values_at(self, x: Array, /) -> Array: ...
 
-class Source:
+class LikelihoodFunction:
     @overload
-    def __init__(self, regress: Callable[[Array], Any], /) -> None: ...
+    def __init__(self, evaluate: Callable[[Array], Any], /) -> None: ...
     @overload
     def __init__(
         self,
@@ -128,8 +131,8 @@ class Source:
         X: Array,
         y_var: Array,
         B: Array,
-        trends: int,
-        floor: float,
+        n_basis: int,
+        min_jitter: float,
         restricted: bool,
         /,
     ) -> None: ...
@@ -137,22 +140,24 @@ class Source:
 class Objective:
     def __init__(
         self,
-        space: Space,
-        source: Source,
+        space: SearchSpace,
+        likelihood: LikelihoodFunction,
         priors: Callable[[Array], tuple[float, Array, Array]] | None,
-        separate: bool,
-        tether: float,
+        separate_scales: bool,
+        proximal_precision: float,
         count: Callable[[int], None],
         /,
     ) -> None: ...
-    def at(self, x: Array, anchor: Array | None, with_gradient: bool, /) -> tuple[float, Array]: ...
-    def improved(self, starts: Array, /) -> tuple[Array, Array]: ...
-    def climb(
+    def at(
+        self, x: Array, proximal_centre: Array | None, with_gradient: bool, /
+    ) -> tuple[float, Array]: ...
+    def profiled(self, starts: Array, /) -> tuple[Array, Array]: ...
+    def maximize(
         self,
-        routes: Sequence[tuple[Array, Array | None]],
+        starts: Sequence[tuple[Array, Array | None]],
         tolerance: float,
-        steps: int,
-        finishes: bool,
+        max_steps: int,
+        tries_bounds: bool,
         /,
     ) -> list[tuple[Array, float, bool, Array]]: ...
     def scales(self, x: Array, /) -> Array: ...
@@ -188,6 +193,7 @@ def dense_explain(
 ) -> tuple[Array, Array, Array]: ...
 def dense_covariance(factor: Cholesky, x: Points, q: Points, q2: Points, /) -> Array: ...
 def dense_gradient(factor: Cholesky, x: Points, alpha: Array, weight: float, /) -> Array: ...
+def dense_derivative_products(factor: Cholesky, x: Points, v: Array, /) -> Array: ...
 def dense_inverse_diagonal(factor: Cholesky, /) -> Array: ...
 
 # Trends

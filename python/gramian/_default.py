@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ._fitting.fit import Settings
 from ._inference.observations import observe, required
 from ._kernels import Matern
-from ._models.gp import GP
+from ._kernels.data_scales import DataScales
+from ._models.gp import GP, fitted
 from ._models.posterior import Posterior
 from ._parameters import LARGEST, SMALLEST
 from ._solvers import Solver
@@ -29,7 +31,7 @@ def fit(
     y_var: ArrayLike | None = None,
     solver: Solver | None = None,
     client: Any = None,
-) -> Posterior:
+) -> Posterior[GP]:
     """Fit a model that suits most data, in whatever units they come.
 
     It is a Matérn 5/2 kernel with a length scale for each column, a constant trend and noise. Each
@@ -48,15 +50,11 @@ def fit(
     -------
     Posterior
     """
-    from ._fitting.columns import Columns
-    from ._fitting.fit import fit_model
-
     data = observe(X, required(y), y_var)
     n, d = data.X.shape
     with np.errstate(all="ignore"):
-        columns = Columns(data.X) if n else None
-        medians = 2 * math.sqrt(d) * np.exp(columns.deviation) if columns else np.ones(d)
-    model = GP(Matern(medians.clip(SMALLEST, LARGEST), nu=2.5), solver=solver)
-    return fit_model(
-        model, data, objective, restarts, rng, progress, client, columns, _LENGTH_DEVIATION
-    )
+        scales = DataScales(data.X) if n else None
+        medians = 2 * math.sqrt(d) * np.exp(scales.deviation) if scales else np.ones(d)
+    prior = GP(Matern(medians.clip(SMALLEST, LARGEST), nu=2.5), solver=solver)
+    settings = Settings(objective, restarts, rng, progress, scales, _LENGTH_DEVIATION)
+    return fitted(prior, data, settings, client)

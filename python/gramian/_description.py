@@ -1,36 +1,71 @@
-"""Descriptions: kernels and models as plain data, which is what they pickle and save as.
+"""Descriptions: kernels, models and results as plain data, which is what they pickle and save as.
 
 An object is a dict of its "type" and its arguments, and a sequence is a list. Numbers, text, None,
 arrays and users' functions stand for themselves. Pickles name `restore`, so it keeps its name, its
 place and its signature for good.
 
-A description may come from a file that anyone wrote. It can name only gramian's own immutable
-classes and SciPy's distributions, and each class checks its arguments as it does a user's.
+A description may come from a file that anyone wrote. It can name only gramian's own classes and
+SciPy's distributions, and each model checks its arguments as it does a user's.
 """
 
-from functools import cache
+import importlib
 from typing import Any
 
 import numpy as np
 
-from ._value import Immutable
-
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 #: Room for the deepest kernel, at two levels a combination, inside a posterior.
 MAX_NESTING = 100
 
 _DISTRIBUTION = "scipy.stats"
 
+#: The module of each class that the package does not import until it is asked for.
+IMPORTED_ON_USE: dict[str, str] = {}
+
+_CLASSES: dict[str, type["Described"]] = {}
+
+
+class Described:
+    """The base of everything that has a description. Gramian's subclasses are found by name.
+
+    One that no description may name, such as a base, is declared with ``abstract=True``.
+    """
+
+    __slots__ = ()
+
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        super().__init_subclass__()
+        if not abstract and cls.__module__.startswith(f"{__package__}."):
+            _CLASSES[cls.__name__] = cls
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore, (describe(self), FORMAT_VERSION)
+
+    def _arguments(self) -> dict[str, Any]:
+        """The keyword arguments from which `_from_arguments` builds this again."""
+        raise NotImplementedError
+
+    @classmethod
+    def _from_arguments(cls, **arguments: Any) -> Any:
+        return cls(**arguments)
+
+
+def class_named(name: str) -> Any:
+    """Gramian's described class of this name, or None."""
+    if name in IMPORTED_ON_USE:
+        importlib.import_module(IMPORTED_ON_USE[name])
+    return _CLASSES.get(name)
+
 
 def describe(value: Any) -> Any:
     """The plain form of a kernel, a model, or any of their arguments."""
-    if isinstance(value, Immutable):
+    if isinstance(value, Described):
         name = type(value).__name__
-        if _class_named(name) is not type(value):
+        if class_named(name) is not type(value):
             raise TypeError(f"{name} is not one of gramian's own classes, so it cannot be stored")
         return {"type": name, **{key: describe(item) for key, item in value._arguments().items()}}
-    if type(value) in (tuple, list):
+    if isinstance(value, tuple | list) and not callable(value):
         return [describe(item) for item in value]
     if isinstance(value, np.generic):
         return value.item()
@@ -67,7 +102,7 @@ def _build(value: Any, place: str, depth: int) -> Any:
     if type(value) is not dict:
         return value
     name = value.get("type")
-    kind = _class_named(name) if isinstance(name, str) else None
+    kind = class_named(name) if isinstance(name, str) else None
     if kind is None and name != _DISTRIBUTION:
         raise ValueError(
             f"{place} has the type {name!r:.60}, which this release of gramian does not know"
@@ -82,28 +117,6 @@ def _build(value: Any, place: str, depth: int) -> Any:
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else f"{error!s:.300}"
         raise ValueError(f"{place} is not a valid {name}: {cause}") from error
-
-
-def _class_named(name: str) -> type[Immutable] | None:
-    if name == "Textbook":  # apart from the others, since the mirror brings in SciPy
-        from .reference import Textbook
-
-        return Textbook
-    return _public_classes().get(name)
-
-
-@cache
-def _public_classes() -> dict[str, type[Immutable]]:
-    """The immutable classes that gramian exports, without the bases that describe nothing."""
-    import gramian
-
-    return {
-        name: kind
-        for name, kind in vars(gramian).items()
-        if isinstance(kind, type)
-        and issubclass(kind, Immutable)
-        and kind._arguments is not Immutable._arguments
-    }
 
 
 def _distribution(name: str, args: tuple[Any, ...], keywords: tuple[tuple[str, Any], ...]) -> Any:

@@ -1,4 +1,4 @@
-"""The public exception and warning."""
+"""The public exception and warnings."""
 
 import os
 import sys
@@ -14,7 +14,13 @@ class NotPositiveDefiniteError(LinAlgError):
 
 
 class JitterWarning(RuntimeWarning):
-    """The jitter that a model needed is not small beside its noise."""
+    """A model has too little noise: for float64 to resolve, or for its data."""
+
+    __module__ = "gramian"
+
+
+class ModelWarning(UserWarning):
+    """A model cannot hold its data as it stands. The message names the remedy."""
 
     __module__ = "gramian"
 

@@ -20,6 +20,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ._types import EPS, Array, ArrayLike
+from ._value import Record
 
 Decay = Literal["exponential", "power", "undetermined"]
 
@@ -76,7 +77,7 @@ _EXPONENTIAL_GROWTH = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Spectrum:
+class Spectrum(Record):
     """The eigenvalues of a symmetric matrix. Prints as a diagnosis that ends in advice.
 
     Attributes

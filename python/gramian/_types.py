@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 Array: TypeAlias = "np.ndarray[Any, np.dtype[np.float64]]"
+Indices: TypeAlias = "np.ndarray[Any, np.dtype[np.signedinteger[Any]]]"
 #: Anything that holds numbers: an array, a list, a data frame.
 ArrayLike: TypeAlias = Any
 #: Whatever `numpy.random.default_rng` takes.

@@ -1,9 +1,21 @@
-"""The base of everything that is immutable and pickles as its description."""
+"""The bases of gramian's described objects: results, immutable models, and values."""
 
+from dataclasses import fields
 from typing import Any, NoReturn
 
+from ._description import Described
 
-class Immutable:
+
+class Record(Described, abstract=True):
+    """A dataclass that is described by its fields."""
+
+    __slots__ = ()
+
+    def _arguments(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+
+
+class Immutable(Described, abstract=True):
     """Refuses assignment; subclasses fill `__dict__` directly."""
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
@@ -15,21 +27,8 @@ class Immutable:
     def __deepcopy__(self, memo: dict[int, object]) -> Any:
         return self
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from ._description import FORMAT_VERSION, describe, restore
 
-        return restore, (describe(self), FORMAT_VERSION)
-
-    def _arguments(self) -> dict[str, Any]:
-        """The keyword arguments from which `_from_arguments` builds this again."""
-        raise NotImplementedError
-
-    @classmethod
-    def _from_arguments(cls, **arguments: Any) -> Any:
-        return cls(**arguments)
-
-
-class Value(Immutable):
+class Value(Immutable, abstract=True):
     """Compares, hashes and prints by its arguments. Those that are None are not printed."""
 
     def _key(self) -> tuple[Any, ...]:

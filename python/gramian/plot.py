@@ -178,7 +178,7 @@ def explain(
     if Q is None and model.X.shape[1] > 1:
         raise ValueError("Q is needed unless the points lie on a line: pass the queries to explain")
     points, names = _queries(model, Q, None)
-    given, m = points if Q is None else model._queries(Q), len(points)
+    given, m = points if Q is None else model._at(Q)[0], len(points)
     row = m // 2 if query is None else _inputs.integer(query, "query", -m, m - 1) % m
     along_line = points.shape[1] == 1 and m > _MOST_BARS
     found = model.explain(points if along_line else given)
@@ -211,11 +211,10 @@ def _queries(model: Process, Q: ArrayLike | None, most: int | None) -> tuple[Arr
     """Checked points of at most so many columns, in order if on a line; and the columns' names."""
     if not isinstance(model, Process):
         raise TypeError(f"model must be a GP or a Posterior, not a {type(model).__name__}")
-    data = model._data
     if Q is not None:
-        points = model._queries(Q)
-    elif data is not None and len(data.X):
-        points = data.X
+        points = model._at(Q)[0]
+    elif isinstance(model, Posterior) and _count(model):
+        points = model.X
     else:
         raise ValueError("Q is needed for a model without data: pass the points at which to plot")
     m, d = points.shape
@@ -228,13 +227,13 @@ def _queries(model: Process, Q: ArrayLike | None, most: int | None) -> tuple[Arr
         margin = np.where(high > low, high - low, np.where(low == 0, 10, np.abs(low))) / 10
         lines = np.linspace(low - margin, high + margin, 400 if d == 1 else 80).T
         points = np.stack(np.meshgrid(*lines), axis=-1).reshape(-1, d)
-    names = _inputs.column_names(Q, "Q", data.columns if data else None)
+    names = _inputs.column_names(Q, "Q", model._schema and model._schema.names)
     default = ["x"] if d == 1 else [f"column {j}" for j in range(d)]
     return np.sort(points, axis=0) if d == 1 else points, list(names or default)
 
 
 def _count(model: Process) -> int:
-    return 0 if model._data is None else len(model._data.X)
+    return len(model.X) if isinstance(model, Posterior) else 0
 
 
 def _of_target(values: Array, ndim: int, target: int) -> Array:

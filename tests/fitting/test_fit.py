@@ -12,6 +12,7 @@ from scipy import optimize, stats
 
 import gramian as gm
 from catalogue import each_kernel
+from internals import chosen_solver
 
 
 def wave(n=50, noise=0.1, seed=0):
@@ -219,7 +220,8 @@ def test_each_target_gets_its_own_scale():
     p, q = alone.predict([3.3, 11]), together.predict([3.3, 11])
     assert_allclose(q.mean, np.c_[p.mean, 1e6 * p.mean, [2, 2]], rtol=1e-3)
     assert_allclose(q.std, np.c_[p.std, 1e6 * p.std, [0, 0]], rtol=1e-3, atol=1e-7)
-    assert together.prior.fit(x, np.c_[y, 2 * y], y_var=0.01).prior.scales is None
+    scales = together.prior.fit(x, np.c_[y, 2 * y], y_var=[[0.001, 0.004]]).prior.scales
+    assert_allclose(scales, [0.5, 2], rtol=1e-3)
 
 
 @pytest.mark.parametrize("noise", [1e-3, 1e-5])
@@ -255,7 +257,7 @@ def test_solvers_reach_their_own_summit_and_condition_on_it(solver):
     post = gm.GP(gm.Matern(nu=2.5), solver=solver).fit(x, y)
     assert post.prior.solver == solver
     assert_array_equal(post.predict_mean(x[:9]), post.prior.condition(x, y).predict_mean(x[:9]))
-    chosen = gm.GP(post.prior.kernel, post.prior.noise, "constant", post._centre.factor.solver)
+    chosen = gm.GP(post.prior.kernel, post.prior.noise, "constant", chosen_solver(post))
     assert left_to_gain(chosen, lambda gp: gp.log_likelihood(x, y)) < 0.05
 
 

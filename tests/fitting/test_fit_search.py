@@ -11,31 +11,29 @@ from scipy.optimize import lsq_linear, rosen, rosen_der
 from scipy.stats import lognorm
 
 import gramian as gm
-from gramian._fitting import progress, search
-from gramian._fitting.likelihood import source
-from gramian._inference.gaussian import Design
+from gramian._fitting import optimizer, progress
+from gramian._fitting.likelihood import Evaluation, Likelihood
+from gramian._fitting.space import SearchSpace
+from gramian._fitting.targets import Targets
+from gramian._inference.model import Model
 from gramian._inference.observations import observe
 from gramian._isa import core
+from gramian._kernels.data_scales import DataScales
 from gramian.reference.solver import Textbook
 
 
-class Known:
-    """A function in the guise of a regression, whose parameters are the arguments' exponentials."""
-
-    misfit, degrees = np.zeros(1), 0
-
-    def __init__(self, value, gradient, curvature=None):
-        self.logdet = -2 * value
-        self.derivatives = lambda scales: (gradient, curvature)
+def known(value, gradient, curvature=None):
+    return Evaluation(value, lambda scales: (gradient, curvature))
 
 
-def climb(function, start, bound):
+def maximize(function, start, bound):
     size = len(start)
-    box = np.full(size, float(bound))
-    space = core.Space(np.ones(size), range(size), np.array([-box, box, *np.zeros((3, size))]))
-    known = core.Source(lambda values: function(np.log(values)))
-    objective = core.Objective(space, known, None, False, 0.0, lambda count: None)
-    return search.Search(objective, -box, box).climb([search.Route(np.array([start]))], 1e-12)[0]
+    box, links = np.full(size, float(bound)), [(i, i, 1.0, True) for i in range(size)]
+    space = core.SearchSpace(np.ones(size), links, np.array([-box, box, *np.zeros((3, size))]))
+    own = core.LikelihoodFunction(function)
+    objective = core.Objective(space, own, None, False, 0.0, lambda count: None)
+    starts = [optimizer.Start(np.array([start]))]
+    return optimizer.Optimizer(objective, -box, box).maximize(starts, 1e-12)[0]
 
 
 @given(st.integers(0, 1000), st.integers(1, 8), st.booleans())
@@ -45,24 +43,24 @@ def test_bounded_least_squares(seed, size, knows_curvature):
 
     def function(x):
         r = b - A @ x
-        return Known(-r @ r / 2, A.T @ r, A.T @ A if knows_curvature else None)
+        return known(-r @ r / 2, A.T @ r, A.T @ A if knows_curvature else None)
 
-    summit = climb(function, rng.uniform(-1, 1, size), 1)
-    assert summit.converged
-    assert_allclose(summit.x, lsq_linear(A, b, (-1, 1), method="bvls").x, atol=1e-4)
+    optimum = maximize(function, rng.uniform(-1, 1, size), 1)
+    assert optimum.converged
+    assert_allclose(optimum.x, lsq_linear(A, b, (-1, 1), method="bvls").x, atol=1e-4)
 
 
 @pytest.mark.parametrize("steps", [2, 60])
 def test_scipy_finishes_what_newton_does_not(monkeypatch, steps):
-    monkeypatch.setattr(search, "_NEWTON_STEPS", steps)
-    summit = climb(lambda x: Known(-rosen(x), -rosen_der(x)), [-1.2, 1], 5)
-    assert summit.converged
-    assert_allclose(summit.x, 1, atol=1e-4)
+    monkeypatch.setattr(optimizer, "_NEWTON_STEPS", steps)
+    optimum = maximize(lambda x: known(-rosen(x), -rosen_der(x)), [-1.2, 1], 5)
+    assert optimum.converged
+    assert_allclose(optimum.x, 1, atol=1e-4)
 
 
 def test_running_out_of_steps_is_reported(monkeypatch):
-    monkeypatch.setattr(search, "_NEWTON_STEPS", 0)
-    monkeypatch.setattr(search, "_SCIPY_STEPS", 1)
+    monkeypatch.setattr(optimizer, "_NEWTON_STEPS", 0)
+    monkeypatch.setattr(optimizer, "_SCIPY_STEPS", 1)
     x = np.linspace(0, 6, 40)
     report = gm.fit(x, np.sin(x) + 0.1 * np.cos(37 * x)).fit_report
     assert not report.converged
@@ -71,29 +69,30 @@ def test_running_out_of_steps_is_reported(monkeypatch):
 
 def test_it_steps_around_what_cannot_be_computed():
     def function(x):
-        return Known(-((x[0] - 0.5) ** 2) * 9 if x[0] < 0.6 else -np.inf, 18 * (0.5 - x))
+        return known(-((x[0] - 0.5) ** 2) * 9 if x[0] < 0.6 else -np.inf, 18 * (0.5 - x))
 
-    assert_allclose(climb(function, [-0.5], 5).x, 0.5, atol=1e-5)
+    assert_allclose(maximize(function, [-0.5], 5).x, 0.5, atol=1e-5)
 
 
 @pytest.mark.parametrize("restricted", [False, True])
 @pytest.mark.parametrize(("mean", "targets"), [(None, 1), ("constant", 1), ("linear", 3)])
 def test_the_core_regresses_as_the_mirror_does(mean, targets, restricted, rng):
-    kernel, x = 2 * gm.RBF([0.5, 1.0]) + gm.Linear(), rng.normal(0, 0.5, 4)
+    kernel, x = 2 * gm.RBF([0.5, 1.0]) + gm.Fixed(1) * gm.Linear(), rng.normal(0, 0.5, 4)
     data = observe(rng.random((30, 2)), rng.standard_normal((30, targets)), rng.random(30) / 9)
-    box = np.full(4, 9.0)
-    space = core.Space(np.ones(4), range(4), np.array([-box, box, *np.zeros((3, 4))]))
+    space = SearchSpace(Model(kernel), Targets(mean, data.target(0)), DataScales(data.X), np.inf)
     found = []
     for solver in gm.Dense(), Textbook():
-        own = source(solver, kernel, 1.0, Design(mean, data), 1e-10, restricted)
-        objective = core.Objective(space, own, None, targets > 1, 0.0, lambda count: None)
-        [(*_, curvature)] = objective.climb([(x[None], None)], 0.0, 0, False)
+        own = Likelihood(space, mean, data, solver.plan(kernel, data.X)).function(1e-10, restricted)
+        objective = core.Objective(
+            space.compiled(), own, None, targets > 1, 0.0, lambda count: None
+        )
+        [(*_, curvature)] = objective.maximize([(x[None], None)], 0.0, 0, False)
         found.append([*objective.at(x, None, True), curvature, objective.scales(x)])
     for ours, mirror in zip(*found, strict=True):
         assert_allclose(ours, mirror, rtol=1e-6)
 
 
-def test_starts_that_are_climbed_at_once_end_as_on_one_thread(rng):
+def test_starts_that_are_maximised_at_once_end_as_on_one_thread(rng):
     X, y, threads = rng.random((120, 3)), rng.random(120), gm.get_num_threads()
     try:
         fits = []
@@ -108,7 +107,7 @@ def test_starts_that_are_climbed_at_once_end_as_on_one_thread(rng):
 @pytest.mark.parametrize(
     "solver", [None, gm.Inducing(5)]
 )  # whose factors the core makes, and Python
-def test_an_error_within_a_climb_reaches_the_user(solver, rng, monkeypatch):
+def test_an_error_within_a_search_reaches_the_user(solver, rng, monkeypatch):
     calls, prior = itertools.count(), lognorm(1)
 
     def failing(value):
@@ -121,7 +120,7 @@ def test_an_error_within_a_climb_reaches_the_user(solver, rng, monkeypatch):
         gm.GP(gm.RBF(gm.Param(1, prior=prior)), solver=solver).fit(rng.random(20), rng.random(20))
 
 
-def test_an_error_within_a_factor_of_a_climb_reaches_the_user(rng):
+def test_an_error_within_a_factor_of_a_search_reaches_the_user(rng):
     calls = itertools.count()
 
     def failing(A, B):
@@ -150,11 +149,11 @@ def test_the_bar(monkeypatch, capsys, asked, terminal, patience, shown):
     assert ("fitting" in capsys.readouterr().err) == shown
 
 
-def test_a_curvature_of_nan_ends_the_climb():
-    summit = climb(lambda x: Known(0.0, np.ones(2), np.full((2, 2), np.nan)), [0, 0], 1)
-    assert_allclose(summit.x, 0)
+def test_a_curvature_of_nan_ends_the_search():
+    optimum = maximize(lambda x: known(0.0, np.ones(2), np.full((2, 2), np.nan)), [0, 0], 1)
+    assert_allclose(optimum.x, 0)
 
 
 def test_a_slope_of_nan_is_refused():
     with pytest.raises(ValueError, match="overflows"):
-        climb(lambda x: Known(0.0, np.array([1.0, np.nan])), [0, 0], 1)
+        maximize(lambda x: known(0.0, np.array([1.0, np.nan])), [0, 0], 1)

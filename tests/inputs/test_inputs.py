@@ -1,6 +1,5 @@
 """Data as users hold it: the same result as a clean array, or an error that names the cause."""
 
-import datetime
 import decimal
 
 import numpy as np
@@ -24,7 +23,7 @@ def unaligned(a):
 
 
 def frame(a):
-    return pd.DataFrame(a) if a.ndim == 2 else pd.Series(a, index=np.arange(len(a))[::-1])
+    return pd.DataFrame(a) if a.ndim == 2 else pd.Series(a, index=100 - np.arange(len(a)))
 
 
 FORMS = {
@@ -67,11 +66,6 @@ def test_every_form_gives_the_result_of_its_float64_copy(form):
         (pd.array([1, None], dtype="Int64"), "at index 1"),
         (["1.5", "2"], "holds text at index 0"),
         (pd.DataFrame({"a": [1], "b": ["x"]}), r"holds text at index \(0, 1\)"),
-        (np.array([1, 2], "m8[s]"), "dates or durations.*timedelta64"),
-        (pd.date_range("2020", periods=2), "dates or durations"),
-        (pd.date_range("2020", periods=2, tz="UTC"), "dates or durations"),
-        ([datetime.date(2020, 1, 1)], "dates or durations"),
-        (pd.DataFrame({"a": [1], "t": pd.to_datetime(["2020"])}), r"durations at index \(0, 1\)"),
         ([[1, 2], [3]], "rows differ in length"),
         (np.zeros((2, 2, 2)), r"shape \(n, d\)"),
         ([10**400], "too large"),
@@ -86,6 +80,7 @@ def test_bad_points_are_named(points, message):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
+        (lambda: GP.condition(X, Y.astype("m8[s]")), "y holds dates or durations"),
         (lambda: GP.condition(X, Y[:5]), r"X has 8 points, so y must have shape \(8,\)"),
         (lambda: GP.condition(X, Y, y_var=-Y), "y_var holds a negative variance at index 1"),
         (lambda: GP.condition(X, Y, y_var=Y[:2]), "y_var must be one variance"),

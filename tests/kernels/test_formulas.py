@@ -20,7 +20,7 @@ def slope(kernel, r):
     """dk/dr, from the core's reverse pass."""
     r = np.asarray(r, float)[:, None]
     return (
-        core.Points(kernel._compiled(1), np.zeros((1, 1)))
+        core.Points(kernel.compiled(1), np.zeros((1, 1)))
         .input_gradients(r, np.ones((1, 1)), None)[0]
         .ravel()
     )

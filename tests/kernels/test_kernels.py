@@ -36,7 +36,7 @@ def assert_close(found, expected, tolerance):
 def test_the_catalogue_has_every_kernel():
     public = {kind for kind in vars(gm).values() if isinstance(kind, type)}
     leaves = {kind for kind in public if issubclass(kind, gm._kernels.Leaf)}
-    assert {type(leaf) for kernel in KERNELS.values() for leaf in kernel._leaves()} == leaves
+    assert {type(leaf) for kernel in KERNELS.values() for leaf in kernel.leaves()} == leaves
 
 
 @each_kernel
@@ -52,7 +52,7 @@ def test_symmetric_and_semidefinite(kernel, X):
 def test_the_mirror_however_pairs_are_gathered(kernel, X):
     K = gm.reference.gram(kernel, X)
     assert_close(gm.gram(kernel, X), K, 1e-13)  # as good as the mirror's Bessel functions are
-    assert_close(kernel._compiled(3).diagonal(X), K.diagonal(), 1e-15)
+    assert_close(kernel.compiled(3).diagonal(X), K.diagonal(), 1e-15)
     for rows, columns in (1, 71), (71, 3), (19, 40):
         assert_close(gm.gram(kernel, X[:rows], X[:columns]), K[:rows, :columns], 1e-13)
     assert gm.gram(kernel, X[:0], X).shape == (0, 71)
@@ -73,7 +73,7 @@ def test_derivatives_by_parameter(kernel, X):
 
 @each_kernel
 def test_derivatives_by_coordinate(kernel, X, rng):
-    compiled, Q, own = kernel._compiled(3), X[:11], rng.standard_normal((71, 11))
+    compiled, Q, own = kernel.compiled(3), X[:11], rng.standard_normal((71, 11))
     points = core.Points(compiled, X)
     if has_custom(kernel):
         with pytest.raises(ValueError, match="Custom kernel has no derivative"):
@@ -100,7 +100,7 @@ def test_distant_points_stay_finite(kernel, X):
         K = gm.gram(kernel, scale * X)
         assert (np.abs(K) <= K[0, 0] * (1 + 1e-14)).all()
         assert np.isfinite(
-            core.Points(kernel._compiled(3), scale * X).input_gradients(scale * X, K, K)[1]
+            core.Points(kernel.compiled(3), scale * X).input_gradients(scale * X, K, K)[1]
         ).all()
 
 
@@ -230,7 +230,7 @@ def test_a_kernel_keeps_its_own_numbers():
         ("RBF(dims=[])", ValueError, "at least one column"),
         ("RBF(dims=-1)", ValueError, "dims must be at least 0"),
         ("RBF(dims=0.5)", TypeError, "dims must be an integer"),
-        ("RBF(dims=[0, 'a'])", TypeError, "dims must be an integer, not 'a'"),
+        ("RBF(dims=[0, 0.5])", TypeError, "dims must be an integer, not 0.5"),
         ("RBF(dims=[True, False])", TypeError, "dims must be an integer"),
         ("Matern(nu=0)", ValueError, "nu must be positive"),
         ("Matern(nu=float('nan'))", ValueError, "nu holds NaN"),

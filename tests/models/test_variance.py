@@ -1,6 +1,7 @@
 """The geometry of the variance, as properties that hold for every kernel."""
 
 import numpy as np
+import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -42,6 +43,7 @@ def test_the_residual_is_a_distance_in_feature_space(problem):
     assert_allclose(e.residual / e.prior, squared / e.prior, atol=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore:the data are far too rough")
 @given(problems())
 def test_the_variance_ignores_y(problem):
     gp, X, Q = problem

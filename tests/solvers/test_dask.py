@@ -15,6 +15,7 @@ from gramian._solvers import distributed as blocks
 from gramian._solvers.distributed import Blocks, Connection, spans
 from gramian._solvers.inducing import solver as inducing
 from gramian._solvers.vecchia import solver as vecchia
+from internals import regression_of
 
 distributed = pytest.importorskip("distributed")
 
@@ -140,10 +141,10 @@ def test_a_model_keeps_nothing_of_the_client(cluster, client, data, solver):
     lent.close()
     with pytest.raises(ValueError, match="closed"):
         post.predict(data[0], client=lent)
-    assert post._centre.design.problem.client.client is None
+    assert regression_of(post).factor.plan._client.client is None
     local = post.prior.condition(*data)
     assert pickle.dumps(post) == pickle.dumps(local)
-    assert_array_equal(post._centre.gradient(), local._centre.gradient())
+    assert_array_equal(regression_of(post).gradient(), regression_of(local).gradient())
 
 
 def test_an_error_in_a_block_reaches_the_caller(client, data):

@@ -13,7 +13,9 @@ from scipy.stats import multivariate_normal
 
 import gramian as gm
 from catalogue import each_kernel
+from gramian._solvers import Noise
 from gramian._solvers.inducing import solver as inducing
+from internals import regress, regression_of
 
 KERNEL = 1.4 * gm.RBF([0.3, 0.5]) + 0.3 * gm.Matern(0.6, nu=2.5)
 
@@ -88,14 +90,12 @@ def test_gradient_is_that_of_the_bound(kernel):
 def test_gradient_includes_the_jitter():
     X, y = sample(90)
     gp = gm.GP(KERNEL, 0.3, solver=gm.Inducing(X[:12]))
-    data = gp.condition(X, y)._data
     shifts = 1e-5 * np.eye(len(gp.theta))
     ends = [
-        [gp.with_theta(gp.theta + s)._regress(data, 1e-3).log_likelihood() for s in side]
+        [regress(gp.with_theta(gp.theta + s), X, y, 1e-3).log_likelihood() for s in side]
         for side in (shifts, -shifts)
     ]
-    gradient = gp._regress(data, 1e-3).gradient()
-    gradient[-1] *= gp.noise
+    gradient = regress(gp, X, y, 1e-3).gradient()
     assert_allclose(gradient, np.subtract(*ends) / 2e-5, rtol=1e-6)
 
 
@@ -146,7 +146,7 @@ def test_a_tiny_noise_does_not_cancel_away():
         H, b = mpmath.matrix(np.c_[x**0, x].tolist()), mpmath.matrix(y.tolist())
         p = H.T * b
         misfit = ((b.T * b)[0] - (p.T * (H.T * H + noise * mpmath.eye(2)) ** -1 * p)[0]) / noise
-    assert_allclose(post._centre.misfit, float(misfit), rtol=1e-8)
+    assert_allclose(regression_of(post).misfit, float(misfit), rtol=1e-8)
 
 
 @pytest.mark.parametrize("gap", [0, 1e-12, 1e-8, 1e-7, 2e-7, 1e-6, 1e-4, 1e-2])
@@ -227,8 +227,9 @@ def test_choice_among_many_rows_finds_strays_in_little_memory(monkeypatch):
 
 def test_a_plan_has_spare_points_for_a_shorter_length_scale():
     X, y = sample(400, 1)
-    problem = gm.GP(gm.RBF(), 0.1).condition(X, y)._centre.design.problem
-    factor = gm.Inducing(200)._plan(gm.RBF(2.0), problem)(gm.RBF(0.1), 0.1, 0.0)
+    X = X.reshape(-1, 1)
+    plan = gm.Inducing(200).plan(gm.RBF(2.0), X)
+    factor = plan.factor(gm.RBF(0.1), Noise(0.1, np.zeros(400)), y[:, None])
     assert factor.unexplained < 1e-12
 
 
@@ -271,7 +272,12 @@ def test_draws_at_very_many_queries_have_the_covariance(m):
     post = gm.GP(gm.RBF(0.2), 0.1, "constant", gm.Inducing(m)).condition(X, y)
     assert np.isfinite(post.sample(np.linspace(-0.5, 1.5, 100_000), rng=0)).all()
     Q, count = np.linspace(-0.5, 1.5, 400), 3000
-    assert post._centre.factor.draw(Q[:, None], count, np.random.default_rng(0)) is not None
+    assert (
+        post.prior.solver.draw(
+            regression_of(post).factor, Q[:, None], count, np.random.default_rng(0)
+        )
+        is not None
+    )
     draws = (post.sample(Q, count, rng=0) - post.predict_mean(Q))[:, ::57]
     white = gm.cholesky(post.covariance(Q[::57])).solve_lower(draws.T)
     assert np.abs(white @ white.T / count - np.eye(len(white))).max() < 5 / np.sqrt(count)

@@ -10,6 +10,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gramian as gm
+from gramian._solvers import Noise
+from internals import regression_of
 
 N, M = 60, 7  # points and queries
 
@@ -40,6 +42,7 @@ MODELS = {
     "y_var": {"y_var": True},
     "targets": {"mean": "constant", "targets": 2},
     "scales": {"targets": 2, "scales": (0.5, 3.0)},
+    "scales and y_var": {"mean": "constant", "targets": 2, "scales": (0.5, 3.0), "y_var": True},
 }
 
 
@@ -140,8 +143,28 @@ def test_draws_have_the_dense_mean_and_covariance(case, mean):
 @each_solver
 def test_restricted_gradient_agrees_with_dense(case):
     settings = (Setting(s, case.columns, "linear") for s in (case.solver, gm.Dense()))
-    found, wanted = (s.post._centre.gradient(restricted=True) for s in settings)
+    found, wanted = (regression_of(s.post).gradient(restricted=True) for s in settings)
     assert_allclose(found, wanted, rtol=case.tolerance, atol=case.tolerance)
+
+
+@each_solver
+def test_the_gradient_by_each_points_noise(case):
+    s = Setting(case.solver, case.columns, y_var=True)
+    found = regression_of(s.post).factor.noise_gradient(lambda M: M, 1)
+    for i, step in zip([0, 17, N - 1], 1e-6 * np.eye(N)[[0, 17, -1]], strict=True):
+        up, down = (s.gp.log_likelihood(s.X, s.y, y_var=s.y_var + h) for h in (step, -step))
+        assert_allclose(found[i], (up - down) / 2e-6, rtol=1e-5)
+
+
+@each_solver
+def test_one_plan_serves_other_noises_and_columns(case):
+    s = Setting(case.solver, case.columns, y_var=True)
+    plan = case.solver.plan(KERNEL, s.X)
+    for noise, y in (Noise(0.1, s.y_var), s.y), (Noise(0.0, s.y_var[::-1] + 0.1), s.y**2):
+        factor = plan.factor(KERNEL, noise, y[:, None])
+        K = gm.gram(KERNEL, s.X) + np.diag(noise.common + noise.known)
+        assert_allclose(factor.logdet, np.linalg.slogdet(K)[1], rtol=case.tolerance)
+        assert_allclose(factor.quad_diag, y @ np.linalg.solve(K, y), rtol=case.tolerance)
 
 
 @each_solver

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gramian as gm
-from gramian._inference.observations import observe
 from gramian._isa import core
 from gramian._solvers import state_space
+from internals import chosen_solver, regress
 
 EPS = np.finfo(float).eps
 
@@ -45,7 +45,7 @@ def both(kernel, noise, mean=None):
 
 
 def chosen(post):
-    return type(post._centre.factor.solver)
+    return type(chosen_solver(post))
 
 
 def assert_agree(ours, dense, Q, tolerance):
@@ -81,11 +81,10 @@ def test_agrees_with_dense_on_an_untidy_series(kernel, rng):
 @pytest.mark.parametrize(("noise", "floor"), [(0.05, 0.0), (0.05, 1e-5), (1e-7, 0.0)])
 def test_gradient_agrees_with_dense(kernel, noise, floor, rng):
     t = rng.uniform(0, 30, 200).round(2)
-    data = observe(t, np.sin(t) + 0.1 * rng.standard_normal(200), None)
+    y = np.sin(t) + 0.1 * rng.standard_normal(200)
     found, wanted = (
-        gp._regress(data, floor).gradient(restricted=True) for gp in both(kernel, noise, "linear")
+        regress(gp, t, y, floor).gradient(restricted=True) for gp in both(kernel, noise, "linear")
     )
-    found[-1], wanted[-1] = noise * found[-1], noise * wanted[-1]
     assert_allclose(found, wanted, rtol=0, atol=2000 * EPS / noise * np.abs(wanted).max())
 
 

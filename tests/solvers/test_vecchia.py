@@ -13,7 +13,6 @@ from scipy.spatial.distance import cdist
 import gramian as gm
 from catalogue import KERNELS, has_custom, squared_exponential
 from gramian._isa import core
-from gramian._solvers import Problem
 from gramian._solvers.vecchia import solver as vecchia
 from gramian._solvers.vecchia.neighbors import column_weights
 
@@ -269,12 +268,9 @@ def test_later_data_are_conditioned_on_the_earlier_and_pickle_so(rng):
 
 
 def test_a_plan_is_made_again_only_if_its_choices_change(rng):
-    X, y = field(rng, 100)
-    solver, problem = gm.Vecchia(5), Problem(X, np.zeros(100), y[:, None], 0)
-    plan = solver._plan(gm.RBF([1, 2]), problem)
-    assert solver._plan(gm.RBF([3, 6]), problem) is plan
-    assert solver._plan(gm.RBF([2, 1]), problem) is not plan
-    assert solver._plan(gm.RBF([1, 2]), problem._replace(B=-problem.B)) is not plan
+    plan = gm.Vecchia(5).plan(gm.RBF([1, 2]), field(rng, 100)[0])
+    assert plan.renewed(gm.RBF([3, 6])) is plan
+    assert plan.renewed(gm.RBF([2, 1])) is not plan
 
 
 @pytest.mark.parametrize("objective", ["ml", "reml"])

@@ -4,6 +4,7 @@ The pickle holds each model beside what it predicted when it was written.
 """
 
 import pickle
+import pickletools
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +52,11 @@ EXPECTED = stored("expected")
 
 def as_stored_and_again(group, name):
     """The old pickle's object, and that object after a trip through today's pickle."""
-    return stored(group)[name], pickle.loads(pickle.dumps(stored(group)[name]))
+    again = pickle.dumps(stored(group)[name], protocol=3)
+    named = {name for code, name, _ in pickletools.genops(again) if code.name == "GLOBAL"}
+    private = {name for name in named if name.startswith("gramian._")}
+    assert private <= {"gramian._description restore"}
+    return stored(group)[name], pickle.loads(again)
 
 
 @pytest.mark.parametrize("name", EXPECTED["functions"])

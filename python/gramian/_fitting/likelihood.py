@@ -2,46 +2,108 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from .._errors import NotPositiveDefiniteError
-from .._inference.gaussian import Design, Regression, certain_points
+from .._inference.means import Mean
+from .._inference.observations import Observations
+from .._inference.regression import Design, Regression, zero_variance_points
 from .._isa import core
 from .._kernels import Kernel
-from .._solvers import Solver
+from .._solvers import Noise, Plan
 from .._types import Array
+from .space import SearchSpace
 
 
-def source(
-    solver: Solver, kernel: Kernel, noise: float, design: Design, floor: float, restricted: bool
-) -> core.Source:
-    """For kernels near this one. The core needs no help with a dense factor of uncertain points."""
-    problem, kernel = design.problem, kernel._remembering()
-    plan = solver._plan(kernel, problem)
-    if solver._is_dense(kernel, problem) and not certain_points(kernel, noise, problem):
-        return core.Source(kernel._compiled(problem.X.shape[1]), *problem[:4], floor, restricted)
+class Evaluation(NamedTuple):
+    """A log likelihood, in the form of cpp/gramian/fitting/likelihood.hpp."""
 
-    def regress(values: Array) -> Evaluation | None:
-        try:
-            factor = plan(kernel._with_values(values[:-1].copy()), values.item(-1), floor)
-            return Evaluation(Regression(design, factor), restricted)
-        except NotPositiveDefiniteError:
-            return None
-
-    return core.Source(regress)
+    constant: float
+    #: Takes the targets' scales. Gives the gradient by the transformed hyperparameters, and the
+    #: average information or None.
+    derivatives: Callable[[Array], tuple[Array, Array | None]]
+    misfit: Array = np.empty(0)
+    degrees: float = 0
 
 
-class Evaluation:
-    """A regression, with the interface of cpp/gramian/fitting/regression.hpp."""
+class Likelihood:
+    """That of Gaussian data, as a function of the values of a search space."""
 
-    def __init__(self, regression: Regression, restricted: bool) -> None:
-        self._regression, self._restricted = regression, restricted
-        self.misfit = regression.misfit
-        self.degrees, self.logdet = regression.degrees_and_logdet(restricted)
+    def __init__(self, space: SearchSpace, mean: Mean, data: Observations, plan: Plan) -> None:
+        self._space, self._plan, self._kernel = space, plan, space.kernel.caching()
+        each = map(data.target, range(data.Y.shape[1])) if data.y_var.ndim > 1 else [data]
+        self._designs = [Design(mean, own) for own in each]
 
-    def derivatives(self, scales: Array) -> tuple[Array, Array | None]:
-        """The gradient, and the average information if the solver gives it."""
-        regression, factor = self._regression, self._regression.factor
-        gradient = regression.gradient(scales, self._restricted)
-        gradient[-1] *= factor.noise
-        return gradient, factor.information(lambda M: regression.residual(M) / np.sqrt(scales))
+    def renew_plan(self, kernel: Kernel) -> None:
+        """Let the solver choose again, for the functions that are made from now on."""
+        self._plan = self._plan.renewed(kernel)
+
+    def function(self, min_jitter: float, restricted: bool) -> core.LikelihoodFunction:
+        """The core needs no help with one dense factor, if every point has some variance."""
+        space, plan, kernel, (design, *others) = (
+            self._space,
+            self._plan,
+            self._kernel,
+            self._designs,
+        )
+        X, known = design.data.X, design.data.y_var
+        if (
+            plan.is_dense(kernel, design.B.shape[1])
+            and not others
+            and not zero_variance_points(kernel, X, Noise(space.noise.value, known))
+        ):
+            compiled = kernel.compiled(X.shape[1])
+            return core.LikelihoodFunction(
+                compiled, X, known, design.B, design.n_basis, min_jitter, restricted
+            )
+
+        def evaluate_one(design: Design, values: Array) -> Evaluation:
+            parts = space.vector.parts
+            noise = Noise(values[parts["noise"]].item(), design.data.y_var)
+            own = kernel.with_values(values[parts["kernel"]].copy())
+            return _gaussian(design.regress(plan, own, noise, min_jitter), restricted)
+
+        def evaluate(values: Array) -> Evaluation | None:
+            try:
+                if not others:
+                    return evaluate_one(design, values)
+                scaled = values * np.exp(np.outer(space.log_scales(values), space.powers))
+                return _summed(list(map(evaluate_one, self._designs, scaled)), space)
+            except NotPositiveDefiniteError:
+                return None
+
+        return core.LikelihoodFunction(evaluate)
+
+
+def _gaussian(regression: Regression, restricted: bool) -> Evaluation:
+    degrees, logdet = regression.degrees_and_logdet(restricted)
+
+    def derivatives(scales: Array) -> tuple[Array, Array | None]:
+        return regression.gradient(scales, restricted), regression.information(scales)
+
+    misfit = regression.misfit
+    return Evaluation(-len(misfit) * logdet / 2, derivatives, misfit, degrees)
+
+
+def _summed(each: list[Evaluation], space: SearchSpace) -> Evaluation:
+    """Over targets whose amplitudes and noise are multiplied by their own scales."""
+    t, size = len(each), len(space.powers)
+    value = sum(
+        own.constant + core.log_density(own.misfit, None, int(own.degrees), 0) for own in each
+    )
+
+    def derivatives(_: Array) -> tuple[Array, Array | None]:
+        gradient, information, known = np.zeros(size), np.zeros((size, size)), True
+        for own, by_scales in zip(each, np.eye(t) - 1 / t, strict=True):
+            jacobian = np.eye(size - t, size)
+            jacobian[:, space.vector.parts["scales"]] = np.outer(space.powers[:-t], by_scales)
+            slope, curvature = own.derivatives(np.ones(1))
+            gradient += slope @ jacobian
+            if known := curvature is not None:
+                information += jacobian.T @ curvature @ jacobian
+        return gradient, information if known else None
+
+    return Evaluation(value, derivatives)

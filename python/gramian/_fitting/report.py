@@ -24,6 +24,9 @@ class FitReport(Value):
         The parameters that sit on a bound, be it the user's or one derived from the data.
     mixed_spreads : tuple of str
         The length scales that each had to serve columns of very different spread.
+    noise_is_jitter : bool
+        Whether the fitted noise is only the least that float64 resolves beside this kernel. The
+        data's own may be anything below it.
     """
 
     converged: bool
@@ -33,6 +36,7 @@ class FitReport(Value):
     at_lower: tuple[str, ...]
     at_upper: tuple[str, ...]
     mixed_spreads: tuple[str, ...]
+    noise_is_jitter: bool
 
     def __init__(
         self,
@@ -43,6 +47,7 @@ class FitReport(Value):
         at_lower: tuple[str, ...] = (),
         at_upper: tuple[str, ...] = (),
         mixed_spreads: tuple[str, ...] = (),
+        noise_is_jitter: bool = False,
     ) -> None:
         if not all(isinstance(n, str) for n in (objective, *at_lower, *at_upper, *mixed_spreads)):
             raise TypeError("the objective and the parameters must be named by text")
@@ -54,6 +59,7 @@ class FitReport(Value):
             at_lower=tuple(at_lower),
             at_upper=tuple(at_upper),
             mixed_spreads=tuple(mixed_spreads),
+            noise_is_jitter=bool(noise_is_jitter),
         )
 
     @property
@@ -75,4 +81,6 @@ class FitReport(Value):
             f"{name} serves columns of very different spread, so give each its own length scale"
             for name in self.mixed_spreads
         ]
+        if self.noise_is_jitter:
+            parts.append("the noise is only jitter, and the data's own may be anything below it")
         return "; ".join(parts)

@@ -1,247 +1,220 @@
-"""The space that a fit searches: logarithms of the free parameters, for y of size one."""
+"""The space that a fit searches: the transformed free parameters, for y of size one."""
 
 from __future__ import annotations
 
 import copy
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from .._inference.model import Model
 from .._isa import core
-from .._kernels import Constant, Custom, Kernel, Linear
-from .._parameters import LARGEST, SMALLEST, Entry, Param, is_free, value_of
+from .._kernels import ADDED_AMPLITUDE, Kernel, with_amplitudes
+from .._kernels.data_scales import DataScales
+from .._kernels.ranges import DECADE, VARIANCE, Range
+from .._parameters import LARGEST, SMALLEST, Hyperparameter, ParameterVector
 from .._types import Array
-from .amplitudes import ADDED, balanced, gain, with_amplitudes
-from .columns import Columns
-from .ranges import DECADE, ranges
 from .targets import Targets
 
-if TYPE_CHECKING:
-    from .._models.gp import GP
-
 #: The first rung of the jitter ladder in the search, and those for precise and for exact data.
-FLOORS = 1e-10, 1e-12, 1e-13
+MIN_JITTERS = 1e-10, 1e-12, 1e-13
 
 _LIMITS = math.log(SMALLEST) + 1e-9, math.log(LARGEST) - 1e-9
-_NOISE_SHARE = math.log(0.1)
-# Above the lowest jitter, or exact data would shrink the amplitude just to have less of that.
-_LEAST_NOISE = math.log(10 * FLOORS[1])
-_PROBES = 64  # points at which a Custom kernel's variance is measured
+# The noise stays above the lowest jitter, or exact data would shrink the amplitude to lower that.
+_NOISE = VARIANCE._replace(
+    low=math.log(10 * MIN_JITTERS[1]), high=4 * DECADE, smooth=-DECADE, rough=-DECADE
+)
+_TARGET_SCALE = VARIANCE._replace(low=-8 * DECADE, high=8 * DECADE)
+_ON_BOUND = 1e-6
 
 
-class Space:
-    """Bounds and starts for a model's free parameters, and the way back to the model's units.
+class SearchSpace:
+    """Bounds for a model's free parameters, and the way back to the model's units.
 
-    Arrays have an element for each free parameter: the kernel's, and then the noise.
+    The search's argument x is `theta`, less the logarithm of y's variance where that is the unit.
+    It ends with the log scales of the targets, if those cannot be profiled out.
     """
 
-    def __init__(self, model: GP, targets: Targets, columns: Columns) -> None:
+    def __init__(
+        self, model: Model, targets: Targets, scales: DataScales, length_deviation: float
+    ) -> None:
         self.kernel = with_amplitudes(model.kernel)
-        self.noise: Entry = ADDED if model._noise is None else model._noise
-        self._columns = columns
-        self._all = [*self.kernel._entries(), self.noise]
-        self.free = np.flatnonzero([is_free(entry) for entry in self._all])
-        self.entries = [self._all[i] for i in self.free]
-        self.noise_is_free = is_free(self.noise)
-
-        powers = np.zeros(len(self._all))
-        for position, power in {**gain(self.kernel), -1: 1.0}.items():
-            powers[position] = power
-        #: Adding c times this multiplies the kernel and the noise by exp(c).
-        self.gain: Array = powers[self.free]
-        #: Whether that is all it changes, so that the best c is known in closed form.
-        self.scalable = not targets.data.y_var.any() and all(
-            value_of(entry) == 0 or (is_free(entry) and not getattr(entry, "prior", None))
-            for entry, power in zip(self._all, powers, strict=True)
-            if power
+        self.noise = model.noise or ADDED_AMPLITUDE
+        t = targets.data.Y.shape[1] * targets.searches_scales
+        self.vector = vector = ParameterVector(
+            kernel=self.kernel.hyperparameters(),
+            noise=[self.noise],
+            scales=[Hyperparameter(1.0)] * t,
         )
-        self._shift = targets.unit * powers
-        values = np.array([value_of(entry) for entry in self._all])
-        self._values = _exp(np.log(np.where(values > 0, values, 1)) - self._shift) * (values > 0)
-        #: The logarithms of the user's values.
-        self.given: Array = np.log(self._values[self.free])
-        self._derive(targets)
+        self._noise_position = vector.parts["noise"].start
+        #: The place of the noise in x, if it is free.
+        self.noise_index = dict(vector.links).get(self._noise_position)
+        self.has_priors = any(each.prior for each in vector.free)
+        self._length_deviation = length_deviation
+
+        #: Multiplying each hyperparameter by c to this power multiplies K by c.
+        self.powers: Array = np.zeros(len(vector.all))
+        for position, power in {
+            **self.kernel.amplitude_powers(),
+            self._noise_position: 1.0,
+        }.items():
+            self.powers[position] = power
+        powers, first = self.powers.tolist(), vector.first_uses
+        #: Whether the best c is known in closed form.
+        self.scalable = (
+            not targets.data.y_var.any()
+            and all(
+                each.value == 0 or (each.is_free and not each.prior)
+                for each, power in zip(vector.all, powers, strict=True)
+                if power
+            )
+            and all(powers[position] == powers[first[i]] for position, i in vector.links)
+        )
+        shifts = targets.unit * self.powers
+        self._shift: Array = shifts[first]
+        self._links = [
+            (
+                position,
+                i,
+                vector.all[position].factor * math.exp(shifts[first[i]] - shifts[position]),
+                vector.free[i].is_real,
+            )
+            for position, i in vector.links
+        ]
+        self._values = vector.values.copy()
+        scaled = (self.powers > 0) & (vector.values > 0)
+        self._values[scaled] = _exp(np.log(vector.values[scaled]) - shifts[scaled])
+        #: The user's values.
+        self.given: Array = self._clipped(vector.transformed(vector.parameters) - self._shift)
+        self._derive(targets, scales, shifts)
         self._obey_user()
 
-    def _derive(self, targets: Targets) -> None:
+    def _derive(self, targets: Targets, scales: DataScales, shifts: Array) -> None:
         """Set the bounds and the ranges of the starts from the data."""
-        found = [*ranges(self.kernel, self._columns, targets.data.Y[:, 0])]
-        found.append(found[0]._replace(peaks=(), is_length=False, mixed=False))
-        limits = np.array([each[:4] for each in found]).T
-        leaves = list(self.kernel._leaves())
-        owners = [i for i, leaf in enumerate(leaves) for _ in leaf._entries()]
-        constant = np.array([*(isinstance(leaves[i], Constant) for i in owners), True])
-        raw = self._balanced(targets.unit, False)
-        has_origin = any(isinstance(leaf, Linear) for leaf in leaves)
-        centred = self._balanced(targets.unit, True) if has_origin else raw.copy()
+        kernel, vector = self.kernel, self.vector
+        own = shifts[vector.parts["kernel"]]
+        raw = centred = kernel.balanced(scales, False, targets.unit)[0] - own
+        if not kernel.is_stationary:
+            centred = kernel.balanced(scales, True, targets.unit)[0] - own
         # The jitter grows with the amplitude, and must not stand in for a noise that is held down.
-        most_noise = self.noise.limits[1] if isinstance(self.noise, Param) else math.inf
-        most_noise = most_noise if self.noise_is_free else value_of(self.noise)
+        most_noise = self.noise.limits[1] if self.noise.is_free else self.noise.value
         most_noise = math.log(most_noise or SMALLEST) - targets.unit
         most_noise = max(most_noise, math.log(targets.data.y_var.min() or SMALLEST))
-        headroom = min(max(most_noise - math.log(10 * FLOORS[0]), 4 * DECADE), 8 * DECADE)
-        least, most = np.minimum(raw, centred) - 12 * DECADE, np.maximum(raw, centred) + headroom
-        least[-1], most[-1], raw[-1] = _LEAST_NOISE, 4 * DECADE, _NOISE_SHARE
+        headroom = min(max(most_noise - math.log(10 * MIN_JITTERS[0]), 4 * DECADE), 8 * DECADE)
+        found, centring = (
+            kernel.search_ranges(scales, targets.data.Y[:, 0]),
+            np.zeros(len(vector.all)),
+        )
+        for i, (a, b) in enumerate(zip(raw.tolist(), centred.tolist(), strict=True)):
+            if found[i].is_variance:
+                low, high, centring[i] = min(a, b) - 12 * DECADE, max(a, b) + headroom, b - a
+                found[i] = Range(low, high, a, a, is_variance=True)
+        found += [_NOISE] + [_TARGET_SCALE] * (len(vector.all) - len(found) - 1)
 
-        self.ranges = [found[i] for i in self.free]
-        #: Which are amplitudes, other constants, or the noise.
-        self.is_variance = constant[self.free]
-        limits = np.where(constant, [least, most, raw, raw], limits)[:, self.free]
-        self.low: Array = limits[0]
-        self.high: Array = limits[1]
-        self._smooth, self._rough = limits[2:]
-        self._centring: Array = (centred - raw)[self.free] * self.is_variance
-        self._centring[len(self.free) - self.noise_is_free :] = 0
-        #: Whether a Linear kernel's points lie so far from the origin that it needs two starts.
-        self.is_off_centre = bool((np.abs(self._centring) > DECADE).any())
-        offset = self._centring.max(initial=0) > 4 * DECADE or targets.data.Y.var(0).min() < 1e-6
-        #: The first floor. A kernel that must hold a large offset has as large a jitter.
-        self.floor = FLOORS[bool(offset and not targets.flat)]
-        self._turn = self._turns(owners)
-        #: Whether several leaves have lengths, and so may trade their roles.
-        self.has_roles = bool(self._turn.any())
-
-    def _balanced(self, unit: float, centred: bool) -> Array:
-        X = self._columns.X
-
-        def variance(leaf: Kernel) -> float:
-            if isinstance(leaf, Linear):
-                return self._columns.squared_norm(list(leaf._columns(X.shape[1])), centred)
-            if isinstance(leaf, Custom):
-                probes = np.ascontiguousarray(X[:: 1 + len(X) // _PROBES])
-                return math.log(np.abs(leaf._compiled(X.shape[1]).diagonal(probes)).mean() or 1)
-            return 0.0
-
-        logs: Array = np.append(balanced(self.kernel, variance, unit), unit)
-        return logs - self._shift
-
-    def _turns(self, owners: list[int]) -> Array:
-        """From 0 to 1: each length's place among the leaves, in the order of the user's values.
-
-        Summands that start alike would stay alike, so they start at different lengths.
-        """
-        lengths: dict[int, list[int]] = {}
-        for i, each in enumerate(self.ranges):
-            if each.is_length:
-                lengths.setdefault(owners[self.free[i]], []).append(i)
-        turn = np.zeros(len(self.free))
-        if len(lengths) > 1:
-            ordered = sorted(lengths.values(), key=lambda own: -self.given[own].mean())
-            for place, own in enumerate(ordered):
-                turn[own] = place / (len(lengths) - 1)
-        return turn
+        #: That of each free parameter.
+        self.ranges = [_over_factor(found[i], vector.all[i]) for i in vector.first_uses]
+        #: Which are amplitudes, other constants, the noise or scales.
+        self.is_variance = np.array([each.is_variance for each in self.ranges], bool)
+        self.low: Array = np.array([each.low for each in self.ranges])
+        self.high: Array = np.array([each.high for each in self.ranges])
+        #: What to add to x, for a kernel with an origin to explain only how y varies.
+        self.centring: Array = centring[vector.first_uses]
+        offset = self.centring.max(initial=0) > 4 * DECADE or targets.data.Y.var(0).min() < 1e-6
+        #: The least jitter at first. A kernel that must hold a large offset has as large a jitter.
+        self.floor = MIN_JITTERS[bool(offset and not targets.flat)]
 
     def _obey_user(self) -> None:
         """Put the user's bounds in place of the derived ones, and make room for priors."""
-        shift = self._shift[self.free]
-        for i, entry in enumerate(self.entries):
-            if not isinstance(entry, Param):
+        for i, each in enumerate(self.vector.free):
+            if each.param is None:
                 continue
-            low, high = self.low[i] + shift[i], self.high[i] + shift[i]
-            least, most = entry.limits
-            if entry.prior:
-                bulk = _log(entry.prior.ppf([1e-6, 1 - 1e-6]))
+            transform, shift = np.asarray if each.is_real else _log, self._shift[i]
+            low, high, (least, most) = self.low[i] + shift, self.high[i] + shift, each.support()
+            if each.prior:
+                bulk = transform(each.prior.ppf([1e-6, 1 - 1e-6]))
                 low, high = min(low, bulk[0]), max(high, bulk[1])
-                first, last = entry.prior.support()
-                if max(least, first) >= min(most, last):
-                    raise ValueError(f"the prior of {entry!r} gives no weight to allowed values")
-                least, most = max(least, first * (1 + 1e-9)), min(most, last * (1 - 1e-9))
-            own_low, own_high = _log(np.array([least, most]))
-            low = own_low if least > 0 else min(low, own_high - 6 * DECADE)
-            high = own_high if most < math.inf else max(high, own_low + 6 * DECADE)
-            self.low[i], self.high[i] = low - shift[i], high - shift[i]
-        both = np.maximum([self.low, self.high], _LIMITS[0] - shift)
-        self.low, self.high = np.minimum(both, _LIMITS[1] - shift)
+            own_low, own_high = transform(np.array([least, most]))
+            room = high - low if each.is_real else 6 * DECADE
+            low = (
+                own_low if least > (-math.inf if each.is_real else 0) else min(low, own_high - room)
+            )
+            high = own_high if most < math.inf else max(high, own_low + room)
+            self.low[i], self.high[i] = low - shift, high - shift
+        self.low, self.high = (
+            self._clipped(x + self._shift) - self._shift for x in (self.low, self.high)
+        )
 
-    def users_starts(self) -> Array:
-        """A row each: the user's values; and the user's shapes, with variances from the data."""
-        added, variances = [entry is ADDED for entry in self.entries], self.is_variance.tolist()
-        masks = [added] if added == variances else [added, variances]
-        return np.where(masks, self.derived(0.0), self.given)
+    def _clipped(self, theta: Array) -> Array:
+        """Within the logarithms that float64 can undo."""
+        return np.where(
+            self.vector.is_real, theta, np.minimum(np.maximum(theta, _LIMITS[0]), _LIMITS[1])
+        )
 
-    def derived(
-        self,
-        roughness: float | Array,
-        noise: float | Array = 0.1,
-        peak: int | None = None,
-        reverse: bool = False,
-        centred: bool = False,
-    ) -> Array:
-        """A start from the data: from smooth at 0 to rough at 1, with this share of noise.
-
-        An array of roughnesses gives one for each, and the noise must broadcast to it.
-
-        Periods are taken from this `peak` of the periodogram, if there is one. If `reverse`, the
-        leaf that the user made the smoothest is the roughest. If `centred`, a Linear kernel
-        explains how y varies, and leaves it to the rest of the model to cancel its offset.
-        """
-        place = np.asarray(roughness)[..., None]
-        if self.has_roles:
-            place = (place + (1 - self._turn if reverse else self._turn)) / 2
-        x: Array = self._smooth + place * (self._rough - self._smooth)
-        if centred:
-            x += self._centring
-        if self.noise_is_free:
-            x[..., -1] = np.log(noise)
-        if peak is not None:
-            periodic = [(i, each.peaks) for i, each in enumerate(self.ranges) if each.peaks]
-            for later, (i, peaks) in enumerate(periodic):
-                x[..., i] = peaks[(peak + later) % len(peaks)]
-        return x
-
-    def random(self, rng: np.random.Generator) -> Array:
-        """A start from anywhere that is plausible."""
-        x = self.derived(rng.random(), 10 ** rng.uniform(-4, 0), None, rng.random() < 0.5)
-        x += rng.standard_normal(len(x))
-        if self.is_off_centre and rng.random() < 0.5:
-            x += self._centring
-        for i, each in enumerate(self.ranges):
-            if each.peaks and rng.random() < 0.7:
-                x[i] = rng.choice([self.given[i], *each.peaks])
-        return x
-
-    def with_least_noise(self) -> Space:
+    def with_least_noise(self) -> SearchSpace:
         """The same space, in which a held noise is no less than a free one could be."""
-        if self.noise_is_free or self._values[-1] >= math.exp(_LEAST_NOISE):
+        if self.noise.is_free or self._values[self._noise_position] >= math.exp(_NOISE.low):
             return self
         twin = copy.copy(self)
-        twin._values = np.append(self._values[:-1], math.exp(_LEAST_NOISE))
+        twin._values = self._values.copy()
+        twin._values[self._noise_position] = math.exp(_NOISE.low)
         twin.scalable = False
         return twin
 
-    def compiled(self, length_deviation: float) -> core.Space:
-        """The log of each length has a normal prior of this deviation about the user's value."""
-        precision = ~self.is_variance / length_deviation**2
-        rows = np.array([self.low, self.high, self.gain * self.scalable, self.given, precision])
-        return core.Space(self._values, self.free.tolist(), rows)
+    def compiled(self) -> core.SearchSpace:
+        """The core's form."""
+        direction = self.powers[self.vector.first_uses] * self.scalable
+        precision = ~self.is_variance / self._length_deviation**2
+        rows = np.array([self.low, self.high, direction, self.given, precision])
+        return core.SearchSpace(self._values, self._links, rows)
 
-    def at(self, x: Array) -> Array:
-        """All the kernel's parameters and then the noise, in the units of the search."""
-        values = self._values.copy()
-        values[self.free] = _exp(x)
-        return values
+    def log_prior(self, x: Array) -> tuple[float, Array, Array]:
+        """`ParameterVector.prior_derivatives` for the user's priors."""
+        shift = self._shift
+        return self.vector.prior_derivatives(x + shift, self.low + shift, self.high + shift)
+
+    def values_at(self, x: Array) -> Array:
+        """All the hyperparameters, in the units of the search."""
+        return self.compiled().values_at(x)
+
+    def kernel_at(self, x: Array) -> Kernel:
+        """In the units of the search."""
+        return self.kernel.with_values(self.values_at(x)[self.vector.parts["kernel"]])
+
+    def noise_at(self, x: Array) -> float:
+        """In the units of the search."""
+        return float(self.values_at(x)[self._noise_position])
+
+    def log_scales(self, values: Array) -> Array:
+        """Those of the targets, which sum to zero."""
+        logs = np.log(values[self.vector.parts["scales"]])
+        return np.asarray(logs - logs.mean())
 
     def on_bounds(self, x: Array) -> tuple[Any, Any]:
         """Masks of the parameters that are on their lower bounds, and on their upper ones."""
-        return x < self.low + 1e-6, x > self.high - 1e-6
+        return x < self.low + _ON_BOUND, x > self.high - _ON_BOUND
 
-    def natural(self, x: Array) -> Array:
-        """The logarithms of the parameters, in the user's units."""
-        return x + self._shift[self.free]
-
-    def values(self, x: Array) -> list[float]:
-        """The parameters in the user's units, which rounding does not take past a bound."""
-        values: list[Any] = _exp(self.natural(x)).tolist()
-        for i, entry in enumerate(self.entries):
-            if x[i] == self.given[i]:
-                values[i] = value_of(entry)
-            if isinstance(entry, Param):
-                for limit in entry.limits:
-                    values[i] = (
-                        limit if math.isclose(values[i], limit, rel_tol=1e-11) else values[i]
-                    )
+    def parameters(self, x: Array) -> Array:
+        """The free parameters in the user's units, which rounding does not take past a bound."""
+        values = self.vector.untransformed(self._clipped(x + self._shift))
+        values = np.where(x == self.given, self.vector.parameters, values)
+        for i, each in enumerate(self.vector.free):
+            for limit in each.limits if each.param else ():
+                values[i] = limit if math.isclose(values[i], limit, rel_tol=1e-11) else values[i]
         return values
+
+
+def _over_factor(found: Range, use: Hyperparameter) -> Range:
+    """The range of a named parameter, from that of a multiple of it."""
+    if use.factor == 1:
+        return found
+    given = np.array([*found[:4], *found.peaks])
+    low, high, smooth, rough, *peaks = (
+        given / use.factor if use.is_real else given - math.log(use.factor)
+    )
+    return found._replace(
+        low=min(low, high), high=max(low, high), smooth=smooth, rough=rough, peaks=peaks
+    )
 
 
 def _exp(logs: Array) -> Array:

@@ -1,11 +1,11 @@
-"""The growing subsets of the data on which a fit finds its way cheaply."""
+"""The growing subsets of the data on which a fit screens its starts cheaply."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from .._inference.observations import Observations
-from .columns import Columns
+from .._kernels.data_scales import DataScales
 
 _CLUSTERS = 4
 _CLUSTERED_SHARE = 0.4
@@ -25,7 +25,7 @@ def is_cheap(size: int, n: int) -> bool:
     return size * (9 if size <= 2500 else 100) <= n and size <= 20000
 
 
-def subset(data: Observations, columns: Columns, size: int) -> Observations:
+def subset(data: Observations, scales: DataScales, size: int) -> Observations:
     """Points from all over, which show long lengths, and a few clusters, which show short ones."""
     n = len(data.X)
     if size >= n:
@@ -33,7 +33,7 @@ def subset(data: Observations, columns: Columns, size: int) -> Observations:
     order = np.random.default_rng(0).permutation(n)
     chosen = np.zeros(n, bool)
     each = int(size * _CLUSTERED_SHARE / _CLUSTERS)
-    units = np.exp(columns.deviation)
+    units = np.exp(scales.deviation)
     for centre in data.X[order[:_CLUSTERS]]:
         # In single precision, distances that tie on a grid do so in any units.
         squares = np.square((data.X - centre) / units).sum(axis=1).astype(np.float32)[order]

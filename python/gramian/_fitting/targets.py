@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
-from .._inference.gaussian import Design
-from .._inference.means import Mean
+from .._inference.means import Mean, is_trend, mean_of_target
 from .._inference.observations import Observations
+from .._inference.regression import Design
 from .._isa import core
 from .._parameters import LARGEST, SMALLEST
 from .._types import EPS, Array
@@ -18,34 +20,25 @@ class Targets:
     """Divides each target by its spread, so that no step of the search depends on its units."""
 
     def __init__(self, mean: Mean, data: Observations) -> None:
-        design = Design(mean, data)
-        n, t = data.Y.shape
-        R, H = design.problem.B[:, :t], design.problem.B[:, t:]
-        trust = data.trust()
-        if H.size and trust is None:
-            R = R - core.product(H, core.product(H.T, R))  # what rounding left of the trend
-        weights = 1.0 if trust is None else trust
-        size = np.abs(weights * data.Y).max(axis=0)
-        peak = np.abs(weights * R).max(axis=0)
-        flat = peak <= 8 * EPS * size
-        R = np.where(flat, 0.0, R)
-        spread = peak * np.sqrt(np.square(weights * R / np.where(flat, 1, peak)).mean(axis=0))
-        fallback = np.where(size > 0, size, 1) * (_FLAT_SPREAD if n > H.shape[1] else 1)
-        fallback = np.maximum(fallback, SMALLEST**0.5)
-        has_errors = bool(data.y_var.any())
-        known = float(np.median(weights * (weights * data.y_var[:, None]))) if has_errors else 0.0
-        #: Whether each target has a scale of its own.
-        self.separate = t > 1 and not has_errors
-        if not self.separate:
-            spread = np.full(t, max(spread.max(), known**0.5) or fallback.max())
-        spread = np.where(spread > 0, spread, fallback)
+        t, has_errors = data.Y.shape[1], bool(data.y_var.any())
+        #: Whether the targets' scales can be profiled out, which known variances prevent.
+        self.profiles_scales = t > 1 and not has_errors
+        #: Whether they are arguments of the search instead.
+        self.searches_scales = t > 1 and has_errors
+        if self.searches_scales:
+            each = [_residuals(mean_of_target(mean, j, t), data.target(j)) for j in range(t)]
+        else:
+            each = [
+                _residuals(mean, data if has_errors else data._replace(y_var=np.zeros(len(data.X))))
+            ]
+        R, spread, flat = (np.concatenate([own[i] for own in each], axis=-1) for i in range(3))
         if not spread.max() < LARGEST**0.5 or (spread[~flat] < SMALLEST**0.5).any():
             raise ValueError(
                 f"y has a spread of {spread[np.abs(np.log(spread)).argmax()]:.3g}, and float64"
                 " cannot hold the square of that as a variance. Rescale y"
             )
         #: The targets that the search looks at. A scale of zero would fit the others perfectly.
-        self.searched = ~flat if self.separate and not flat.all() else np.full(t, True)
+        self.searched = ~flat if self.profiles_scales and not flat.all() else np.full(t, True)
         #: Whether y is all mean, so that it says nothing about the kernel.
         self.flat = bool(flat.all()) and not has_errors
         logs = 2 * np.log(spread)
@@ -54,10 +47,37 @@ class Targets:
         #: (t,): the logarithm of each target's own, in that unit.
         self.relative: Array = logs - self.unit
         #: The trend, if there is one.
-        self.mean = mean if design.basis else None
+        self.mean = mean if is_trend(mean) else None
         #: How many coefficients it has.
-        self.coefficients: int = H.shape[1]
+        self.coefficients: int = each[0].n_basis
+        y_var = data.y_var.reshape(len(R), -1) / spread / spread
         self.data = data._replace(
             Y=np.ascontiguousarray((R / spread)[:, self.searched]),
-            y_var=data.y_var / spread[0] / spread[0],
+            y_var=y_var if self.searches_scales else y_var[:, 0].copy(),
         )
+
+
+class _Residuals(NamedTuple):
+    R: Array  # (n, t): y less its mean or its ordinary least-squares trend
+    spread: Array  # (t,)
+    flat: Any  # (t,): whether nothing but rounding was left
+    n_basis: int
+
+
+def _residuals(mean: Mean, data: Observations) -> _Residuals:
+    design, robust = Design(mean, data), data.robust_weights()
+    n, t = data.Y.shape
+    R, H = design.B[:, :t], design.B[:, t:]
+    if H.size and robust is None:
+        R = R - core.product(H, core.product(H.T, R))  # what rounding left of the trend
+    weights = 1.0 if robust is None else robust
+    size = np.abs(weights * data.Y).max(axis=0)
+    peak = np.abs(weights * R).max(axis=0)
+    flat = peak <= 8 * EPS * size
+    R = np.where(flat, 0.0, R)
+    spread = peak * np.sqrt(np.square(weights * R / np.where(flat, 1, peak)).mean(axis=0))
+    if data.y_var.any():
+        spread = np.maximum(spread, np.median(weights * (weights * data.y_var[:, None])) ** 0.5)
+    fallback = np.where(size > 0, size, 1) * (_FLAT_SPREAD if n > H.shape[1] else 1)
+    spread = np.where(spread > 0, spread, np.maximum(fallback, SMALLEST**0.5))
+    return _Residuals(R, spread, flat, design.n_basis)

@@ -1,198 +1,246 @@
-"""Generalised least squares over a solver's factor: the likelihood, and the trend's share."""
+"""Exact inference under Gaussian noise."""
 
 from __future__ import annotations
 
-import copy
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import TypeVar, cast
 
 import numpy as np
 
-from .. import _inputs, _memory
-from .._isa import core
-from .._kernels import Kernel
-from .._matrices import product
-from .._solvers import Factor, Problem
-from .._solvers.distributed import Connection
-from .._types import Array
-from .means import Basis, Mean, is_trend, known_mean
+from .. import _inputs
+from .._solvers import Connection, Factor, Noise
+from .._types import Array, Indices
+from .diagnostics import warn_if_jitter_exceeds_noise
+from .group import Group
+from .latent import Latent, Stage
+from .means import Basis, mean_of_target
+from .model import Model
 from .observations import Observations
+from .regression import Design, Regression
 
-_ROUNDING = 1e-12  # relative, in putting a trend through points
-_CANCELLATION = 1e4  # in the misfit, beyond which predictions lose more than a share of the noise
+_Results = TypeVar("_Results", bound=tuple[Array, ...])
+_ALL = slice(None)
 
 
-class Design:
-    """The solver's problem for some data and a mean: B = [y - mean, basis].
+class Gaussian(Latent):
+    """Target j has the covariance scales[j] (k + noise) + y_var.
 
-    The ordinary least-squares trend is taken out of y first, so that a large offset never reaches
-    the solver, where it would cancel against itself.
+    All targets share one factor, unless their known variances differ in the units of their scales.
+    Each then has its own.
+
+    Factors extend those of an `earlier` distribution, whose observations these begin with. Or they
+    are made from `stages` that were stored. A jitter beyond the noise is reported if it `warns`.
     """
 
     def __init__(
         self,
-        mean: Mean,
-        data: Observations,
-        basis: Basis | None = None,
+        model: Model,
+        observed: Observations,
+        pending: Observations | None = None,
         client: Connection | None = None,
+        *,
+        earlier: Gaussian | None = None,
+        stages: Sequence[Stage] | None = None,
+        separate: bool = False,
+        warns: bool = True,
     ) -> None:
-        self.mean = mean
-        self.data = data
-        self.targets: int = data.Y.shape[1]
-        self.basis = basis or (Basis(mean, data.X) if is_trend(mean) and len(data.X) else None)
-        B = data.Y
-        if self.basis is not None:
-            H = self.basis(data.X)
-            self.ordinary = _least_squares(H, B, data.trust(), orthonormal=basis is None)
-            B = np.concatenate([B - product(H, self.ordinary), H], axis=1)
-        elif mean is not None and len(B):
-            B = B - known_mean(mean, data.X, self.targets)
-        self.problem = Problem(data.X, data.y_var, B, B.shape[1] - self.targets, client)
+        t = observed.Y.shape[1]
+        if model.scales is not None and len(model.scales) != t:
+            raise ValueError(f"there are {len(model.scales)} scales, but y has {t} target(s)")
+        self.model, self.observed, self.pending = model, observed, pending
+        self._separate = t > 1 and (separate or _differ(model, observed) or _differ(model, pending))
+        self._warns = warns
+        self._stored = None if stages is None else iter(stages)
+        targets = [slice(j, j + 1) for j in range(t)] if self._separate else [_ALL]
+        if stages is not None and len(stages) != len(targets) * (1 + (pending is not None)):
+            raise ValueError("there must be one jitter and one solver for each factor")
+        self.groups = [self._group(own, earlier, client) for own in targets]
+
+    def _group(self, targets: slice, earlier: Gaussian | None, client: Connection | None) -> Group:
+        data, scales = self._own(self.observed, targets), self._scales(targets)
+        before = earlier.groups[targets.start if earlier._separate else 0] if earlier else None
+        unchanged = earlier is not None and earlier.observed is self.observed
+        if before is not None and unchanged and before.targets == targets:
+            observed = before.observed
+        else:
+            observed = self._regress(
+                data, targets, before.observed.factor if before else None, client
+            )
+        whole = observed
+        if self.pending is not None:
+            head, planned = observed.factor, self._own(self.pending, targets)
+            if before is not None and unchanged and _begins_with(earlier, self.pending):
+                head = before.with_pending.factor
+            imputed = planned._replace(Y=observed.mean(planned.X), flat=data.flat)
+            whole = self._regress(data.joined(imputed), targets, head, client)
+        return Group(self.model.chosen_solver, targets, scales, observed, whole)
+
+    def _own(self, data: Observations, targets: slice) -> Observations:
+        return data.target(targets.start) if self._separate else data
+
+    def _scales(self, targets: slice) -> Array | None:
+        return None if self.model.scales is None else np.array(self.model.scales[targets])
+
+    def _known(self, data: Observations, targets: slice) -> Array:
+        """The known variances, in the units of the factor."""
+        scales = self.model.scales
+        return data.y_var if scales is None else data.y_var / scales[targets][0]
+
+    def _regress(
+        self,
+        data: Observations,
+        targets: slice,
+        head: Factor | None,
+        client: Connection | None,
+        basis: Basis | None = None,
+    ) -> Regression:
+        model, min_jitter = self.model, 0.0
+        mean = (
+            mean_of_target(model.mean, targets.start, self.observed.Y.shape[1])
+            if self._separate
+            else model.mean
+        )
+        design = Design(mean, data, basis)
+        if self._stored is not None and (stage := next(self._stored, None)):
+            plan, min_jitter = stage.solver.plan(model.kernel, data.X), stage.jitter
+        elif head is not None:
+            plan = model.chosen_solver.extend(head, data.X, client)
+        else:
+            plan = model.chosen_solver.plan(model.kernel, data.X, client)
+        noise = Noise(model.noise_variance, self._known(data, targets))
+        factor = plan.factor(model.kernel, noise, design.B, design.n_basis, min_jitter)
+        _inputs.representable(factor.quad_diag)
+        if factor.jitter > 0 and self._warns:
+            warn_if_jitter_exceeds_noise(factor)
+        return Regression(design, factor).refined()
+
+    def log_evidence(self) -> float:
+        return sum([group.observed.log_likelihood(group.scales) for group in self.groups])
+
+    def gradient(self) -> Array:
+        first, *others = (group.observed.gradient(group.scales) for group in self.groups)
+        return sum(others, first)
+
+    def updated(self, data: Observations, client: Connection | None) -> Gaussian:
+        pending: Observations | None
+        if data.Y.shape[1] == 0:
+            observed, pending = self.observed, self.pending.joined(data) if self.pending else data
+            pending = pending if len(pending.X) else None
+        else:
+            observed, pending = self.observed.joined(data), self._still_pending(data)
+        return Gaussian(
+            self.model, observed, pending, client, earlier=self if len(self.observed.X) else None
+        )
+
+    def _still_pending(self, data: Observations) -> Observations | None:
+        left = self.pending and self.pending.without(data.X)
+        return left if left and len(left.X) else None
+
+    def log_density(self, data: Observations, client: Connection | None) -> float:
+        self.observed.joined(data.rows(slice(0)))  # refuses other targets
+        pending, separate, given = self._still_pending(data), _differ(self.model, data), self
+        if pending is not self.pending or (separate and not self._separate):
+            given = Gaussian(
+                self.model,
+                self.observed,
+                pending,
+                client,
+                earlier=self,
+                separate=separate or self._separate,
+            )
+        return sum(given._log_densities(data, client))
+
+    def _log_densities(self, data: Observations, client: Connection | None) -> Iterator[float]:
+        for group in self.groups:
+            own, before, factor = (
+                self._own(data, group.targets),
+                group.with_pending,
+                group.with_pending.factor,
+            )
+            joined = before.design.data.joined(own)
+            if factor.is_bound:
+                yield group.predictive_density(own.X, own.Y, self._known(own, group.targets))
+                continue
+            after = self._regress(joined, group.targets, factor, client, before.design.basis)
+            if after.factor.jitter != factor.jitter:
+                plan = after.factor.plan.solver.plan(factor.kernel, factor.X)
+                before = before.design.regress(
+                    plan, factor.kernel, factor.noise, after.factor.jitter
+                )
+            # The restricted likelihood integrates the trend out, as the predictive density does.
+            earlier = before.log_likelihood(group.scales, True)
+            if earlier == -np.inf:
+                raise ValueError(
+                    "the model's own data differ from its mean at a point of no variance, so it"
+                    " gives no density to further data. Give it some noise"
+                )
+            yield after.log_likelihood(group.scales, True) - earlier
+
+    def predict(
+        self, Q: Array, component: int | None, include_noise: bool, client: Connection | None
+    ) -> tuple[Array, Array]:
+        return _side_by_side([g.predict(Q, component, include_noise, client) for g in self.groups])
+
+    def mean(self, Q: Array, component: int | None, client: Connection | None) -> Array:
+        return _joined([group.mean(Q, component, client) for group in self.groups])
+
+    def covariance(self, Q: Array, Q2: Array | None, include_noise: bool) -> Array:
+        return _joined([group.covariance(Q, Q2, include_noise) for group in self.groups])
+
+    def draw(
+        self,
+        Q: Array,
+        count: int,
+        rng: np.random.Generator,
+        method: str,
+        include_noise: bool,
+        y_var: Array | None,
+    ) -> Array:
+        return _joined([g.draw(Q, count, rng, method, include_noise, y_var) for g in self.groups])
+
+    def pathwise_groups(self, size: int, rng: np.random.Generator) -> list[tuple[Group, Indices]]:
+        return [(group, np.arange(size)) for group in self.groups]
+
+    def leave_one_out(self) -> tuple[Array, Array]:
+        return _side_by_side([group.leave_one_out() for group in self.groups])
+
+    def explain(self, Q: Array) -> tuple[Array, ...]:
+        each = [group.explain(Q) for group in self.groups]
+        return _side_by_side(
+            [(w[..., None], *rest) for w, *rest in each] if self._separate else each
+        )
+
+    def input_gradients(self, Q: Array) -> tuple[Array, Array]:
+        return _side_by_side([group.input_gradients(Q) for group in self.groups])
+
+    def alpha(self) -> Array:
+        return _joined([group.alpha() for group in self.groups])
+
+    def trend(self) -> tuple[Array, Array] | None:
+        if self.groups[0].observed.design.basis is None:
+            return None
+        return _side_by_side([group.trend() for group in self.groups])
 
 
-class Regression:
-    """The trend's estimate and the likelihood there. Target j has the covariance scales[j] K."""
-
-    #: The points of no variance at which a trend is not zero, so that it must pass through them.
-    pins: Sequence[int] = ()
-    _pinned = 0  # how many coefficients they settle
-    #: (p, p): R with R Rᵀ = (HᵀK⁻¹H)⁻¹, the covariance of the coefficients.
-    root: Array = _inputs.frozen(np.empty((0, 0)))
-    #: (p, t): what generalised least squares adds to the ordinary coefficients, if there are any.
-    correction: Array
-    _trend_logdet = 0.0
-
-    def __init__(self, design: Design, factor: Factor) -> None:
-        self.design = design
-        self.factor = factor
-        #: (t,): rᵀK⁻¹r for each target's residual r.
-        self.misfit = factor.squares
-        if design.basis is None:
-            return
-        if certain := certain_points(factor.kernel, factor.noise, design.problem):
-            self.pins = [i for i in certain if design.problem.B[i, design.targets :].any()]
-        estimate = self._pin() if self.pins else core.estimate_trend(factor.squares, factor.cross)
-        self.correction, self.root, self.misfit, self._trend_logdet = estimate
-
-    def refined(self) -> Regression:
-        """The same, from a y that the estimated trend has left, if the ordinary one left too much.
-
-        Where K has little variance along the trend, K⁻¹y is mostly the trend's, and cancels.
-        """
-        design, factor, t = self.design, self.factor, self.design.targets
-        if design.basis is None or not np.count_nonzero(
-            factor.squares[:t] > _CANCELLATION * self.misfit
-        ):
-            return self
-        design, B = copy.copy(design), design.problem.B
-        design.ordinary = self.coefficients
-        design.problem = design.problem._replace(B=np.hstack([self.residual(B), B[:, t:]]))
-        plan = factor.solver._plan(factor.kernel, design.problem)
-        return Regression(design, plan(factor.kernel, factor.noise, factor.jitter))
-
-    def _pin(self) -> tuple[Array, Array, Array, float]:
-        """The estimate among the trends that pass through the `pins`."""
-        t, rows = self.design.targets, self.design.problem.B[list(self.pins)]
-        G, cross = self.factor.cross[t:], self.factor.cross[:t]
-        _, values, directions = np.linalg.svd(np.linalg.qr(rows[:, t:], mode="r"))
-        self._pinned = rank = int((values > _ROUNDING * values[0]).sum())
-        through = np.linalg.lstsq(rows[:, t:], rows[:, :t], rcond=_ROUNDING)[0]
-        rest, free = cross - through.T @ G, directions[rank:].T
-        squares = self.factor.squares[:t] - ((cross + rest) * through.T).sum(axis=1)
-        along, root, misfit, logdet = core.estimate_trend(squares, np.r_[rest, free.T @ G] @ free)
-        root = np.c_[np.zeros((len(G), rank)), free @ root]
-        return through + free @ along, root, misfit, logdet + 2 * float(np.log(values[:rank]).sum())
-
-    @property
-    def coefficients(self) -> Array:
-        """(p, t), of the design's basis."""
-        return self.design.ordinary + self.correction
-
-    def residual(self, M: Array) -> Array:
-        """Maps the columns of B to the t residuals y - mean, and any A B to A (y - mean)."""
-        t = self.design.targets
-        return M[:, :t] - product(M[:, t:], self.correction) if M.shape[1] > t else M
-
-    def degrees_and_logdet(self, restricted: bool) -> tuple[int, float]:
-        """How many observations the likelihood counts for each target, and their log determinant.
-
-        That is infinite if the model rules the data out.
-        """
-        factor, problem = self.factor, self.design.problem
-        certain = certain_points(factor.kernel, factor.noise, problem)
-        degrees = len(problem.X) - len(certain) - restricted * (problem.shared - self._pinned)
-        if certain:
-            allowed = _ROUNDING * np.abs(self.design.data.Y).max(axis=0) if self.pins else 0.0
-            if (np.abs(self.residual(problem.B[certain])) > allowed).any():
-                return degrees, math.inf
-        return degrees, factor.logdet + restricted * self._trend_logdet
-
-    def log_likelihood(self, scales: Array | None = None, restricted: bool = False) -> float:
-        """Summed over targets; if `restricted`, of what is left of y once any trend is removed."""
-        return core.log_density(self.misfit, scales, *self.degrees_and_logdet(restricted))
-
-    def gradient(self, scales: Array | None = None, restricted: bool = False) -> Array:
-        """Of `log_likelihood`, as `Factor.gradient` orders it."""
-        t = self.design.targets
-
-        def mix(M: Array) -> Array:
-            R = self.residual(M) if scales is None else self.residual(M) / np.sqrt(scales)
-            if restricted and M.shape[1] > t:
-                return np.hstack([R, product(M[:, t:], math.sqrt(t) * self.root)])
-            return R
-
-        return self.factor.gradient(mix, t)
-
-    def moments(self, Q: Array, smoothed: Array, var: Array | None, whole: bool = True) -> Array:
-        """The posterior mean (m, t), from k*ᵀK⁻¹B, which it may overwrite.
-
-        Adds the trend's share to `var`. Unless `whole`, k* is of one summand, which has no mean.
-        """
-        design = self.design
-        if design.basis is None:
-            if whole and design.mean is not None:
-                smoothed += known_mean(design.mean, Q, design.targets)
-            return smoothed
-        H = design.basis.rows(Q) if whole else np.zeros((1, len(self.root)))
-        mean = core.add_trend(design.ordinary, self.correction, self.root, smoothed, H, var)
-        if var is not None:
-            _inputs.representable(var)
-        return mean
-
-    def expected(self, Q: Array) -> Array:
-        """(m, t): the posterior mean."""
-        return self.moments(Q, self.factor.predict(Q, False, self.factor.kernel)[0], None)
-
-    def covariance(self, Q: Array, Q2: Array | None) -> Array:
-        """`Factor.covariance`, with the trend's share."""
-        trend = self.design.basis is not None
-        _memory.require((1 + trend) * len(Q) * len(Q if Q2 is None else Q2), "this covariance")
-        C = self.factor.covariance(Q, Q2)
-        if trend:
-            U = self.trend_root(Q)
-            C += core.product(U, (U if Q2 is None else self.trend_root(Q2)).T)
-        return C
-
-    def trend_root(self, Q: Array) -> Array:
-        """(m, p): U such that the trend's uncertainty adds U Uᵀ."""
-        if self.design.basis is None:
-            return np.empty((len(Q), 0))
-        smoothed = self.factor.predict(Q, False, self.factor.kernel)[0]
-        return product(self.design.basis.rows(Q) - smoothed[:, self.design.targets :], self.root)
+def _differ(model: Model, data: Observations | None) -> bool:
+    """Whether the targets' known variances may differ, in the units of their scales."""
+    return data is not None and (data.y_var.ndim > 1 or bool(model.scales and data.y_var.any()))
 
 
-def certain_points(kernel: Kernel, noise: float, problem: Problem) -> list[int]:
-    """The points of no variance at all, such as a Linear kernel's origin. Solvers skip them."""
-    if noise > 0 or all(leaf._never_zero for leaf in kernel._leaves()):
-        return []
-    variances = kernel._compiled(problem.X.shape[1]).diagonal(problem.X)
-    return list(np.flatnonzero(variances + problem.y_var == 0))
+def _begins_with(earlier: Latent | None, pending: Observations) -> bool:
+    """Whether the points that were pending still are, and come first."""
+    before = earlier and earlier.pending
+    return not before or (
+        np.array_equal(before.X, pending.X[: len(before.X)])
+        and np.array_equal(before.y_var, pending.y_var[: len(before.X)])
+    )
 
 
-def _least_squares(H: Array, Y: Array, weights: Array | None, orthonormal: bool) -> Array:
-    """A borrowed basis is not `orthonormal` over these points."""
-    if weights is not None:
-        H, Y = H * weights, Y * weights
-    elif orthonormal:
-        return product(H.T, Y)
-    return np.asarray(np.linalg.lstsq(H, Y, rcond=None)[0])
+def _joined(parts: Sequence[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+
+
+def _side_by_side(results: Sequence[_Results]) -> _Results:
+    if len(results) == 1:
+        return results[0]
+    return cast(_Results, tuple(map(_joined, zip(*results, strict=True))))

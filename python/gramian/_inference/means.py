@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,8 +22,8 @@ class Trend(Value):
     ----------
     basis : callable
         ``basis(X)`` takes points of shape (n, d) and returns (n, p). Columns that depend on
-        earlier ones are dropped. For `predict_gradient`, it needs an attribute ``gradient``: a
-        function of X that returns (n, d, p).
+        earlier ones are dropped, with a `ModelWarning`. For `predict_gradient`, it needs an
+        attribute ``gradient``: a function of X that returns (n, d, p).
     """
 
     basis: Callable[[Array], ArrayLike]
@@ -70,7 +71,30 @@ def known_mean(mean: Mean, X: Array, targets: int | None) -> Array | float:
     return values
 
 
-def known_slopes(mean: Callable[[Array], ArrayLike], X: Array) -> Array:
+def mean_of_target(mean: Mean, j: int, t: int) -> Mean:
+    """The mean of one of t targets."""
+    if isinstance(mean, tuple):
+        return float(np.broadcast_to(known_mean(mean, np.empty((1, 0)), t), (1, t))[0, j])
+    if not callable(mean):
+        return mean
+    own: Callable[[Array], Array] = _OneTarget(mean, j, t)
+    return own
+
+
+@dataclass(frozen=True)
+class _OneTarget:
+    mean: Callable[[Array], ArrayLike]
+    j: int
+    t: int
+
+    def __call__(self, X: Array) -> Array:
+        return np.broadcast_to(known_mean(self.mean, X, self.t), (len(X), self.t))[:, self.j]
+
+    def gradient(self, X: Array) -> Array:
+        return np.broadcast_to(known_mean_gradients(self.mean, X), (*X.shape, self.t))[..., self.j]
+
+
+def known_mean_gradients(mean: Callable[[Array], ArrayLike], X: Array) -> Array:
     """The derivative of a mean function, in a shape that broadcasts to (n, d, targets)."""
     return _gradient_of(mean, X, "mean")
 
@@ -107,13 +131,13 @@ class Basis:
 
     #: (raw columns, p): takes coefficients of this basis to those of the user's.
     to_raw: Array
-    _mix: Array
+    _to_orthonormal: Array
 
     def __init__(self, trend: Mean, X: Array) -> None:
         self._trend = trend
         self.is_constant = trend == "constant"
         if self.is_constant:
-            self._mix = self.to_raw = np.array([[len(X) ** -0.5]])
+            self._to_orthonormal = self.to_raw = np.array([[len(X) ** -0.5]])
             return
         raw = self._raw(X)
         low, high = raw.min(axis=0), raw.max(axis=0)
@@ -128,8 +152,13 @@ class Basis:
             uncentre[first] -= self._centre
         else:
             self._constant = 0
-        self._mix = core.orthonormaliser(self._centred(raw), np.maximum(-low, high))
-        self.to_raw = uncentre @ self._mix
+        self._to_orthonormal = core.orthonormaliser(self._centred(raw), np.maximum(-low, high))
+        self.to_raw = uncentre @ self._to_orthonormal
+
+    def dropped(self) -> list[int]:
+        """The user's columns that depend on earlier ones over the training points."""
+        kept = self._to_orthonormal
+        return [] if kept.shape[1] == len(kept) else np.flatnonzero(~kept.any(axis=1)).tolist()
 
     def _raw(self, X: Array) -> Array:
         if isinstance(self._trend, Trend):
@@ -141,23 +170,23 @@ class Basis:
 
     def __call__(self, X: Array) -> Array:
         """The (n, p) values."""
-        return self._mix.repeat(len(X), axis=0) if self.is_constant else self.rows(X)
+        return self._to_orthonormal.repeat(len(X), axis=0) if self.is_constant else self.rows(X)
 
     def rows(self, X: Array) -> Array:
         """The same, or one row if they are all alike."""
         if self.is_constant:
-            return self._mix
+            return self._to_orthonormal
         raw = self._raw(X)
-        if raw.shape[1] != len(self._mix):
+        if raw.shape[1] != len(self._to_orthonormal):
             raise ValueError(
-                f"basis(X) has {raw.shape[1]} columns, but had {len(self._mix)} before"
+                f"basis(X) has {raw.shape[1]} columns, but had {len(self._to_orthonormal)} before"
             )
-        return product(self._centred(raw), self._mix)
+        return product(self._centred(raw), self._to_orthonormal)
 
-    def slopes(self, X: Array) -> Array:
+    def input_gradients(self, X: Array) -> Array:
         """The (n, d, p) derivatives, or (1, d, p) if they are the same everywhere."""
         if isinstance(self._trend, Trend):
             raw = _gradient_of(self._trend.basis, X, "basis")
         else:
-            raw = np.eye(X.shape[1], len(self._mix), k=1)[None]
-        return self._centred(raw) @ self._mix
+            raw = np.eye(X.shape[1], len(self._to_orthonormal), k=1)[None]
+        return self._centred(raw) @ self._to_orthonormal

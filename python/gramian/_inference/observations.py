@@ -2,58 +2,79 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import _inputs
-from .._types import Array, ArrayLike
+from .._inputs import Schema
+from .._types import Array, ArrayLike, Indices
 
-_DWARFS = 100.0
+_OUTLYING_ERROR = 100.0  # beside the other errors, and the range of their values
 
 
 class Observations(NamedTuple):
-    """A model's own copy of its data."""
+    """A model's own copy of its data. Points that are only planned have no columns in Y."""
 
     X: Array  # (n, d)
     Y: Array  # (n, t)
-    y_var: Array  # (n,)
+    y_var: Array  # (n,), or (n, t) if the targets have their own
     flat: bool  # whether y was (n,), so that results have no axis for the targets
-    columns: tuple[str, ...] | None  # of a data frame
+    schema: Schema  # of X
+    target_names: tuple[str, ...] | None = None
+
+    @classmethod
+    def none(cls, schema: Schema, t: int) -> Observations:
+        """No observations of t targets."""
+        return cls(np.empty((0, schema.width)), np.empty((0, t)), np.empty(0), t == 1, schema)
 
     def joined(self, later: Observations) -> Observations:
         """These observations followed by the later ones."""
         if len(self.X) == 0:
             return later
-        X, Y, y_var = (np.concatenate(pair) for pair in zip(self[:3], later[:3], strict=True))
-        return Observations(X, Y, y_var, self.flat, later.columns)
+        if (t := later.Y.shape[1]) != self.Y.shape[1]:
+            raise ValueError(f"y has {t} target(s), but the model has {self.Y.shape[1]}")
+        variances = [self.y_var, later.y_var]
+        if self.y_var.ndim != later.y_var.ndim:
+            t = max(variances, key=np.ndim).shape[1]
+            variances = [v if v.ndim > 1 else v[:, None].repeat(t, axis=1) for v in variances]
+        X, Y = np.concatenate([self.X, later.X]), np.concatenate([self.Y, later.Y])
+        return Observations(X, Y, np.concatenate(variances), self.flat, *later[4:])
 
-    def rows(self, which: slice | np.ndarray[tuple[int, ...], np.dtype[np.intp]]) -> Observations:
+    def rows(self, which: slice | Indices) -> Observations:
         """Some of the observations."""
-        return Observations(
-            self.X[which], self.Y[which], self.y_var[which], self.flat, self.columns
-        )
+        return Observations(self.X[which], self.Y[which], self.y_var[which], *self[3:])
 
-    def trust(self) -> Array | None:
+    def target(self, j: int) -> Observations:
+        """Those of one target."""
+        y_var = self.y_var[:, j].copy() if self.y_var.ndim > 1 else self.y_var
+        return Observations(self.X, self.Y[:, j : j + 1].copy(), y_var, True, self.schema)
+
+    def without(self, X: Array) -> Observations:
+        """These, less one at the same point for each row of X."""
+        left = Counter(map(tuple, X[np.isin(X[:, 0], self.X[:, 0])].tolist()))
+        kept = np.ones(len(self.X), bool)
+        for i in np.flatnonzero(np.isin(self.X[:, 0], X[:, 0])).tolist():
+            point = tuple(self.X[i].tolist())
+            kept[i] = left[point] <= 0
+            left[point] -= 1
+        return self if kept.all() else self.rows(np.flatnonzero(kept))
+
+    def robust_weights(self) -> Array | None:
         """(n, 1): weights that shrink values whose known errors dwarf the data; None if none do.
 
         Such errors mark bad measurements, whose values may be as large and must set no scale.
         """
-        if not np.count_nonzero(self.y_var) or self.y_var.max() / _DWARFS**2 <= self.y_var.min():
+        if (
+            not np.count_nonzero(self.y_var)
+            or self.y_var.max() / _OUTLYING_ERROR**2 <= self.y_var.min()
+        ):
             return None
         errors = np.sqrt(self.y_var)
         small = np.partition(errors, len(errors) // 10)[len(errors) // 10]
-        limit = _DWARFS * max(small, np.ptp(self.Y[errors <= small], axis=0).max())
+        limit = _OUTLYING_ERROR * max(small, np.ptp(self.Y[errors <= small], axis=0).max())
         return limit / np.maximum(errors, limit)[:, None] if 0 < limit < errors.max() else None
-
-
-def checked_points(X: ArrayLike, name: str, earlier: Observations | None) -> Array:
-    """Points that agree in their columns with any earlier data."""
-    if earlier is None or len(earlier.X) == 0:
-        return _inputs.points(X, name)
-    if earlier.columns is not None:
-        _inputs.column_names(X, name, earlier.columns)
-    return _inputs.points(X, name, earlier.X.shape[1])
 
 
 def observe(
@@ -67,9 +88,10 @@ def observe(
 
     They are copied if they will be `kept` beyond the user's call.
     """
-    points = checked_points(X, "X", earlier)
+    points, schema = _inputs.read_points(X, "X", earlier.schema if earlier else None)
     n = len(points)
-    targets = np.empty((n, 0)) if y is None else _inputs.floats(y, "y")
+    names = earlier.target_names if earlier else None
+    targets, names = (np.empty((n, 0)), names) if y is None else _inputs.read_targets(y, names)
     flat = targets.ndim < 2
     if flat:
         targets = targets.reshape(-1, 1)
@@ -79,11 +101,20 @@ def observe(
         raise ValueError(
             f"X has {n} points, so y must have shape ({n},) or ({n}, t), not {shape}{hint}"
         )
-    columns = _inputs.column_names(X, "X", earlier.columns if earlier else None)
-    known = np.zeros(n) if y_var is None else _inputs.variances(y_var, "y_var", n)
+    _inputs.check_aligned(X=X, y=y, y_var=y_var)
+    t = targets.shape[1] or (earlier.Y.shape[1] if earlier else 1)
+    known = np.zeros(n) if y_var is None else known_variances(y_var, n, t, names)
     if kept:
         points, targets = points.copy(), targets.copy()
-    return Observations(points, targets, known, flat, columns)
+    return Observations(points, targets, known, flat, schema, names)
+
+
+def known_variances(y_var: ArrayLike, n: int, t: int, names: tuple[str, ...] | None) -> Array:
+    """(n,) or (n, t). A table's columns may have their own names, but not y's in another order."""
+    own = _inputs.column_names(y_var, "y_var")
+    if own and names and sorted(own) == sorted(names):
+        _inputs.column_names(y_var, "y_var", names)
+    return _inputs.variances(y_var, "y_var", n, t)
 
 
 def required(y: ArrayLike | None) -> ArrayLike:

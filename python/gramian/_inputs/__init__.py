@@ -7,12 +7,11 @@ from .arrays import (
     integer,
     matrices,
     number,
-    points,
     representable,
     variances,
 )
 from .conversion import refuse_masked
-from .tables import Schema, check_aligned, read_points, read_targets
+from .tables import Schema, check_aligned, positions, read_points, read_targets
 
 __all__ = [
     "Schema",
@@ -23,7 +22,7 @@ __all__ = [
     "integer",
     "matrices",
     "number",
-    "points",
+    "positions",
     "read_points",
     "read_targets",
     "refuse_masked",

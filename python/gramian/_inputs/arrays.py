@@ -19,13 +19,6 @@ def floats(value: ArrayLike, name: str) -> Array:
     return finite(value, name)[0]
 
 
-def points(
-    value: ArrayLike, name: str, d: int | None = None, other: str = "the model's data"
-) -> Array:
-    """Points as an (n, d) array. A `d` that is known comes from `other`."""
-    return as_rows(floats(value, name), name, d, other)
-
-
 def as_rows(array: Array, name: str, d: int | None, other: str) -> Array:
     """An array of points with shape (n, d). A `d` that is known comes from `other`."""
     if array.ndim == 2 and array.shape[1] == d:

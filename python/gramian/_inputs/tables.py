@@ -1,5 +1,6 @@
 """Points and targets, whose columns must agree with a model's and whose rows with each other."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -55,6 +56,20 @@ def read_points(
     if kinds != like.kinds and len(array):
         raise _kind_error(kinds, name, like, other)
     return array, like
+
+
+def positions(
+    chosen: Sequence[int | str], names: Sequence[str] | None, owner: str
+) -> tuple[int, ...]:
+    """Those of some columns, which the `owner` gives by position or by name."""
+    for name in chosen:
+        if isinstance(name, str) and (names is None or names.count(name) != 1):
+            have = "no column names" if names is None else f"the columns {list(names)}"
+            raise ValueError(f"{owner}, but the points have {have}")
+    found = tuple((names or ()).index(each) if isinstance(each, str) else each for each in chosen)
+    if len(set(found)) < len(found):
+        raise ValueError(f"{owner}, which holds one column twice")
+    return found
 
 
 def read_targets(y: ArrayLike, like: Names = None) -> tuple[Array, Names]:

@@ -1,9 +1,14 @@
-"""Kernels: immutable expressions that compile to the core's formulas."""
+"""Kernels: immutable expressions that compile to the core's formulas, and describe themselves."""
 
-from .expression import Constant, Kernel, Leaf, Power, Product, Sum, checked_kernel
-from .leaves import RBF, SHO, Cosine, Custom, Linear, Matern, Periodic, RationalQuadratic, Spherical
+from .algebra import ADDED_AMPLITUDE, Constant, Power, Product, Sum, checked_kernel, with_amplitudes
+from .base import Kernel
+from .leaf import Leaf
+from .nonstationary import Custom, Linear
+from .periodic import SHO, Cosine, Periodic
+from .stationary import RBF, Matern, RationalQuadratic, Spherical
 
 __all__ = [
+    "ADDED_AMPLITUDE",
     "RBF",
     "SHO",
     "Constant",
@@ -20,4 +25,5 @@ __all__ = [
     "Spherical",
     "Sum",
     "checked_kernel",
+    "with_amplitudes",
 ]

@@ -12,10 +12,11 @@ import numpy as np
 from .. import _inputs, _memory
 from .._isa import core
 from .._types import EPS, Array, ArrayLike
+from .._value import Record
 
 
 @dataclass(slots=True, eq=False)
-class Cholesky:
+class Cholesky(Record):
     """The factor in L Lᵀ = K + jitter diag(K), or a stack of them.
 
     Attributes

@@ -21,23 +21,27 @@ def gram(kernel: Kernel, X: ArrayLike, Y: ArrayLike | None = None) -> Array:
     -------
     ndarray, shape (n, m)
     """
-    kernel = checked_kernel(kernel)
-    rows, columns = checked_pair(kernel, X, Y)
+    kernel, rows, columns = checked_pair(kernel, X, Y)
     n, m = len(rows), len(rows if columns is None else columns)
     _memory.require(n * m, "this Gram matrix")
-    return kernel._compiled(rows.shape[1]).gram(rows, columns)
+    return kernel.compiled(rows.shape[1]).gram(rows, columns)
 
 
-def checked_pair(kernel: Kernel, X: ArrayLike, Y: ArrayLike | None) -> tuple[Array, Array | None]:
-    """The two sets of points of a Gram matrix. Without points, the kernel says how many columns."""
-    rows = _inputs.points(X, "X")
-    if not len(rows):
-        rows = rows.reshape(0, max(rows.shape[1], kernel._fewest_columns()))
-    if Y is None:
-        return rows, None
-    _inputs.column_names(Y, "Y", _inputs.column_names(X, "X"))
-    columns = _inputs.points(Y, "Y", rows.shape[1] if len(rows) else None, "X")
+def checked_pair(
+    kernel: Kernel, X: ArrayLike, Y: ArrayLike | None
+) -> tuple[Kernel, Array, Array | None]:
+    """The arguments of a Gram matrix. Without points, the kernel says how many columns."""
+    kernel = checked_kernel(kernel)
+    (rows, schema), columns = _inputs.read_points(X, "X"), None
+    if Y is not None:
+        columns, other = _inputs.read_points(Y, "Y", schema if len(rows) else None, "X")
+        schema = other if len(columns) else schema
+    kernel = kernel.for_columns(schema.names)
     if len(rows):
-        return rows, columns
-    d = (columns if len(columns) else rows).shape[1]
-    return rows.reshape(0, d), columns.reshape(len(columns), d)
+        return kernel, rows, columns
+    d = (
+        schema.width
+        if columns is not None and len(columns)
+        else max(schema.width, kernel.fewest_columns())
+    )
+    return kernel, rows.reshape(0, d), None if columns is None else columns.reshape(len(columns), d)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from .. import _inputs, _memory
-from .._kernels import Kernel, checked_kernel
+from .._kernels import Kernel
 from .._types import EPS, Array, ArrayLike
+from .._value import Record
 from .gram_matrix import checked_pair
 
 #: A point whose residual is below this share of its variance is explained to rounding.
@@ -17,7 +18,7 @@ PIVOT_TOLERANCE = 64 * EPS
 
 
 @dataclass(frozen=True, eq=False)
-class Selection:
+class Selection(Record):
     """Points chosen by `select_points`, and the low-rank factor that they give.
 
     Attributes
@@ -56,8 +57,7 @@ def select_points(
     -------
     Selection
     """
-    kernel = checked_kernel(kernel)
-    points = checked_pair(kernel, X, None)[0]
+    kernel, points, _ = checked_pair(kernel, X, None)
     n = len(points)
     wanted = n if count is None else min(n, _inputs.integer(count, "count"))
     tolerance = max(PIVOT_TOLERANCE, 0 if tol is None else _inputs.number(tol, "tol", least=0))
@@ -68,7 +68,7 @@ def greedy(kernel: Kernel, points: Array, wanted: int, tolerance: float) -> Sele
     """`select_points` for checked arguments."""
     n = len(points)
     rank = affordable_rank(n, wanted)
-    compiled = kernel._compiled(points.shape[1])
+    compiled = kernel.compiled(points.shape[1])
     indices, factor, residual, finished = compiled.select(points, rank, tolerance, False)
     if rank < wanted and not finished:
         raise MemoryError(

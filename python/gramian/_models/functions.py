@@ -8,39 +8,40 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _inputs, _memory
-from .._inference.gaussian import Regression
-from .._inference.input_gradients import mean_slopes
+from .._description import Described
+from .._inference.group import Group
+from .._inference.latent import Latent
 from .._inference.means import is_trend
+from .._inference.regression import Regression
+from .._inputs import Schema
 from .._isa import core
 from .._kernels.spectral import require_spectrum
 from .._matrices import product
 from .._solvers import Factor
-from .._types import EPS, Array, ArrayLike, Seed
+from .._types import EPS, Array, ArrayLike, Indices, Seed
 from .paths import Paths
-
-if TYPE_CHECKING:
-    from .process import Process, State
+from .results import shaped
 
 _AT_ONCE = 2**20  # numbers in the temporaries for a block of queries
-_SHALLOWEST = 1e-5  # the share of the variance down to which any spectrum is covered
+_LEAST_TAIL = 1e-5  # the share of the variance down to which any spectrum is covered
 _PROBES = 32
 
 
 class _Draws(NamedTuple):
-    """The random part of the functions, with a row for each target and then each function."""
+    """The random part of a group's functions, with a row for each target and then each function."""
 
     paths: Paths
     weights: Array  # (rows, n), of k*
     trend: Array  # (rows, p), of the trend's basis
-    columns: tuple[str, ...] | None
+    schema: Schema
 
 
-class SampledFunctions:
+class SampledFunctions(Described):
     """Functions drawn from a model, as `GP.sample_functions` returns them.
 
     Call it with any points, any number of times: the functions stay the same. It can be pickled,
@@ -52,18 +53,17 @@ class SampledFunctions:
         The number of functions.
     """
 
-    def __init__(self, process: Process, size: int, rng: Seed, waves: int) -> None:
+    def __init__(self, process: Any, size: int, rng: Seed, waves: int) -> None:
         self.size = _inputs.integer(size, "size")
         self._waves = _inputs.integer(waves, "waves", 2)
         self._process = process
-        require_spectrum(process._prior.kernel)
+        require_spectrum(process._model.kernel)
         self._seed = np.random.default_rng(rng).integers(2**63, size=2)
-        self._drawn: dict[None, _Draws] = {}
-        data = process._data
-        if data is not None and len(data.X):
-            self._drawn[None] = self._draw(process._state(data.X), data.X.shape[1], data.columns)
-        elif is_trend(process._prior.mean):
-            process._state(np.empty((0, 1)))  # refuses it
+        self._drawn: dict[None, list[_Draws]] = {}
+        if process._schema is not None:
+            self._drawn[None] = self._draw(process._latent, process._schema)
+        elif is_trend(process._model.mean):
+            process._at([])  # refuses it
 
     def __call__(self, Q: ArrayLike) -> Array:
         """Return the value of each function at each query.
@@ -95,67 +95,112 @@ class SampledFunctions:
 
     def __repr__(self) -> str:
         kind = type(self._process).__name__
-        return f"<{self.size} function(s) drawn from a {kind} of {self._process._prior.kernel!r}>"
+        return f"<{self.size} function(s) drawn from a {kind} of {self._process._model.kernel!r}>"
 
-    def _draw(self, state: State, d: int, columns: tuple[str, ...] | None) -> _Draws:
-        spread, factor, rng = state.spread, state.spread.factor, np.random.default_rng(self._seed)
-        X, t = factor.problem.X, spread.design.targets
-        count = t * self.size
-        _memory.require(4 * count * len(X), "this number of functions", "Draw fewer at a time")
-        trend = core.product(rng.standard_normal((count, len(spread.root))), spread.root.T)
-        if len(X) == 0:
-            paths = Paths(factor.kernel, np.zeros(d), count, self._waves, _SHALLOWEST, rng)
-            return _Draws(paths, np.empty((count, 0)), trend, columns)
+    def _groups(self, latent: Latent) -> tuple[list[tuple[Group, Indices]], np.random.Generator]:
+        rng = np.random.default_rng(self._seed)
+        return latent.pathwise_groups(self.size, rng), rng
 
-        factor.solve(np.zeros((len(X), 1)))  # a solver that cannot, refuses before the long work
-        seen = rng.standard_normal((count, len(X))) * np.sqrt(factor.total_noise())
-        origin = X.min(axis=0) / 2 + X.max(axis=0) / 2
-        paths = Paths(factor.kernel, origin, count, self._waves, _depth(factor), rng)
-        for block in _blocks(len(X), paths.breadth):
-            seen[:, block] += paths(X[block], False)[:, 0]
-        # The trend's uncertainty is a draw of its coefficients that the data correct likewise.
-        seen += core.product(trend, factor.problem.B[:, t:].T)
-        return _Draws(paths, np.negative(factor.solve(seen.T).T, order="C"), trend, columns)
+    def _draw(self, latent: Latent, schema: Schema) -> list[_Draws]:
+        groups, rng = self._groups(latent)
+        return [_draws(g.with_pending, len(own), self._waves, schema, rng) for g, own in groups]
 
     def _evaluate(self, given: ArrayLike, slopes: bool) -> Array:
         """(size, m, 1 or d), and an axis for the targets if y had one."""
-        process, draws = self._process, self._drawn.get(None)
-        if draws is None:
-            Q = process._queries(given)
-            draws = self._draw(process._state(Q), Q.shape[1], _inputs.column_names(given, "Q"))
-            # Of threads that race, all take the first one's. No points settle nothing.
-            draws = self._drawn.setdefault(None, draws) if len(Q) else draws
-        _inputs.column_names(given, "Q", draws.columns)
-        other = "the model's data" if draws.weights.shape[1] else "their first call"
-        Q = _inputs.points(given, "Q", len(draws.paths.origin), other)
+        drawn = self._drawn.get(None)
+        Q, latent = self._process._at(given, drawn[0].schema if drawn else None)
+        if drawn is None:
+            drawn = self._draw(latent, latent.observed.schema)
+            if len(Q):  # No points settle nothing. Of threads that race, all take the first one's.
+                self._drawn.setdefault(None, drawn)
+                return self._evaluate(given, slopes)
+        shape = self.size, len(Q), Q.shape[1] if slopes else 1, latent.observed.Y.shape[1]
+        _memory.require(math.prod(shape), "these values", "Ask for fewer points")
+        result = np.empty(shape)
+        for (group, own), draws in zip(self._groups(latent)[0], drawn, strict=True):
+            mean = (
+                group.observed.input_gradients(Q, False)[0]
+                if slopes
+                else group.observed.mean(Q)[:, None]
+            )
+            width, t = mean.shape[1:]
+            scales = 1.0 if group.scales is None else np.sqrt(group.scales)
+            for block in _blocks(len(Q), max(width * draws.paths.breadth, draws.weights.shape[1])):
+                points = Q[block]
+                rows = draws.paths(points, slopes)
+                _add_corrections(rows, group.with_pending, draws, points, slopes)
+                rows = rows.reshape(t, len(own), width, len(points)).transpose(1, 3, 2, 0)
+                rows *= scales
+                rows += mean[block]
+                result[own, block, :, group.targets] = rows
+        return shaped(result, latent)
 
-        centre, spread = state = process._state(Q)
-        t, width = spread.design.targets, Q.shape[1] if slopes else 1
-        _memory.require(self.size * len(Q) * width * t, "these values", "Ask for fewer points")
-        result = np.empty((self.size, len(Q), width, t))
-        scales = np.sqrt(process._prior.scales or 1.0)
-        for block in _blocks(len(Q), max(width * draws.paths.breadth, draws.weights.shape[1])):
-            points = Q[block]
-            rows = draws.paths(points, slopes)
-            _add_corrections(rows, spread, draws, points, slopes)
-            rows = rows.reshape(t, self.size, width, len(points)).transpose(1, 3, 2, 0)
-            np.multiply(rows, scales, out=result[:, block])
-        result += mean_slopes(centre, Q) if slopes else centre.expected(Q)[:, None]
-        return process._shaped(state, result)
+    def _arguments(self) -> dict[str, Any]:
+        drawn = self._drawn.get(None)
+        return {
+            "process": self._process,
+            "size": self.size,
+            "waves": self._waves,
+            "seed": self._seed,
+            "draws": drawn and [(each.paths.describe(), *each[1:]) for each in drawn],
+        }
+
+    @classmethod
+    def _from_arguments(cls, **arguments: Any) -> SampledFunctions:
+        functions, stored = object.__new__(cls), arguments["draws"]
+        functions._process, functions.size = arguments["process"], arguments["size"]
+        functions._waves, functions._seed = arguments["waves"], arguments["seed"]
+        functions._drawn = {}
+        if stored is not None:
+            functions._drawn[None] = [
+                _Draws(Paths.restore(*paths), weights, trend, Schema(*schema))
+                for paths, weights, trend, schema in stored
+            ]
+        return functions
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle of format version 1 holds one `_Draws`, with names in place of a schema."""
+        drawn = {
+            key: [old._replace(schema=Schema(len(old.paths.origin), old.schema, None))]
+            for key, old in state["_drawn"].items()
+        }
+        vars(self).update(state, _drawn=drawn)
+
+
+def _draws(
+    regression: Regression, size: int, waves: int, schema: Schema, rng: np.random.Generator
+) -> _Draws:
+    factor, X, t = regression.factor, regression.factor.X, regression.design.targets
+    count = t * size
+    _memory.require(4 * count * len(X), "this number of functions", "Draw fewer at a time")
+    trend = core.product(rng.standard_normal((count, len(regression.root))), regression.root.T)
+    if len(X) == 0:
+        paths = Paths(factor.kernel, np.zeros(schema.width), count, waves, _LEAST_TAIL, rng)
+        return _Draws(paths, np.empty((count, 0)), trend, schema)
+
+    factor.solve(np.zeros((len(X), 1)))  # a solver that cannot, refuses before the long work
+    seen = rng.standard_normal((count, len(X))) * np.sqrt(factor.total_noise())
+    origin = X.min(axis=0) / 2 + X.max(axis=0) / 2
+    paths = Paths(factor.kernel, origin, count, waves, _least_tail(factor), rng)
+    for block in _blocks(len(X), paths.breadth):
+        seen[:, block] += paths(X[block], False)[:, 0]
+    # The trend's uncertainty is a draw of its coefficients that the data correct likewise.
+    seen += core.product(trend, factor.B[:, t:].T)
+    return _Draws(paths, np.negative(factor.solve(seen.T).T, order="C"), trend, schema)
 
 
 def _add_corrections(
-    rows: Array, spread: Regression, draws: _Draws, Q: Array, slopes: bool
+    rows: Array, regression: Regression, draws: _Draws, Q: Array, slopes: bool
 ) -> None:
     """Add the weighted k* and basis to the values (rows, 1, m) or derivatives (rows, d, m)."""
-    factor, basis = spread.factor, spread.design.basis
-    X = factor.problem.X
+    factor, basis = regression.factor, regression.design.basis
+    X = factor.X
     if len(X) and slopes:
-        rows += factor.slopes(Q, draws.weights.T, None)[0].T
+        rows += factor.evaluator.cross_gradients(Q, draws.weights.T, None)[0].T
     elif len(X):
-        rows[:, 0] += product(draws.weights, factor.gram(X, Q))
+        rows[:, 0] += product(draws.weights, factor.evaluator.cross(Q))
     if basis is not None:
-        features = basis.slopes(Q).T if slopes else basis.rows(Q).T[:, None]
+        features = basis.input_gradients(Q).T if slopes else basis.rows(Q).T[:, None]
         flat = features.reshape(len(features), math.prod(features.shape[1:]))
         rows += product(draws.trend, flat).reshape(len(rows), *features.shape[1:])
 
@@ -165,16 +210,16 @@ def _blocks(m: int, breadth: int) -> Iterator[slice]:
     return (slice(first, first + step) for first in range(0, m, step))
 
 
-def _depth(factor: Factor) -> float:
+def _least_tail(factor: Factor) -> float:
     """A tenth of the least share of the variance that is left midway between neighbouring data."""
-    X = factor.problem.X
+    X = factor.X
     spans = np.ptp(X, axis=0)
     spans[spans == 0] = 1
     probes = X[:: -(-len(X) // _PROBES)].copy()
     for probe in probes:
         distances = np.abs((X - probe) / spans).sum(axis=1)
         probe += (X[np.where(distances > 0, distances, np.inf).argmin()] - probe) / 2
-    left, prior = factor.predict(probes, True, factor.kernel)[1], factor.prior_variance(probes)
+    left, prior = factor.predict(probes, True, factor.kernel)[1], factor.evaluator.variance(probes)
     share = (left[prior > 0] / prior[prior > 0]).min(initial=1)
     # A power of two, or the rounding of one solver or machine would move every frequency.
-    return min(float(2 ** np.floor(np.log2(max(share / 10, EPS)))), _SHALLOWEST)
+    return min(float(2 ** np.floor(np.log2(max(share / 10, EPS)))), _LEAST_TAIL)

@@ -1,16 +1,19 @@
-"""Functions drawn from a prior of mean zero, as sums of random waves times monomials."""
+"""Functions drawn from a prior of mean zero, as sums of random waves times monomials.
+
+Pickles of format version 1 hold these two classes, by their names and attributes.
+"""
 
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
 from .. import _memory
 from .._isa import core
 from .._kernels import Kernel
-from .._kernels.expansion import Summand, expanded
-from .._kernels.spectral import random_waves
+from .._kernels.spectral import Summand, expanded, random_waves
 from .._types import Array
 
 # Functions that share their frequencies. Evaluating the waves then costs less than weighting them,
@@ -46,6 +49,23 @@ class Paths:
         self._terms = [_Term(summand, d, count, (sets, waves), depth, rng) for summand in summands]
         #: How many numbers are held for each query, or with slopes for each of its coordinates.
         self.breadth = (count + 1) * max((len(s.monomials) for s in summands), default=1)
+
+    def describe(self) -> tuple[Any, ...]:
+        """The arguments of `restore`."""
+        terms = [(term._monomials, term._frequencies, term._weights) for term in self._terms]
+        return self.origin, self._count, self.breadth, terms
+
+    @classmethod
+    def restore(cls, origin: Array, count: int, breadth: int, terms: Any) -> Paths:
+        """The same functions again."""
+        paths = object.__new__(cls)
+        paths.origin, paths._count, paths.breadth, paths._terms = origin, count, breadth, []
+        for monomials, frequencies, weights in terms:
+            term = object.__new__(_Term)
+            term._monomials = list(map(list, monomials))
+            term._frequencies, term._weights = frequencies, weights
+            paths._terms.append(term)
+        return paths
 
     def __call__(self, Q: Array, slopes: bool) -> Array:
         """The values (count, 1, m), or the derivatives (count, d, m)."""

@@ -2,28 +2,35 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Generic
 
 import numpy as np
 
-from .. import _inputs, _memory
-from .._inference.gaussian import Design, Regression
-from .._inference.input_gradients import mean_slopes, slopes
+from .. import _inputs
+from .._fitting.report import FitReport
+from .._inference.diagnostics import warn_if_contradicted
+from .._inference.gaussian import Gaussian
+from .._inference.latent import Latent, Stage
 from .._inference.observations import Observations, observe, required
-from .._isa import core
-from .._matrices import product
+from .._inputs import Schema
 from .._solvers import Solver
-from .._solvers.distributed import Connection
-from .._types import EPS, Array, ArrayLike
-from .process import Process, State
-from .results import Explanation, Prediction, PredictionGradient, TrendEstimate
+from .._types import Array, ArrayLike
+from .process import Process
+from .results import Explanation, Prediction, PredictionGradient, TrendEstimate, shaped
 
+# The type of `prior`. That is `GP`, whose module imports this one.
 if TYPE_CHECKING:
-    from .._fitting.report import FitReport
-    from .gp import GP
+    from typing_extensions import TypeVar
+
+    Prior = TypeVar("Prior", default=Any)
+else:
+    from typing import TypeVar
+
+    Prior = TypeVar("Prior")
 
 
-class Posterior(Process):
+class Posterior(Process, Generic[Prior]):
     """A Gaussian process given data, as `GP.condition` and `GP.fit` return it.
 
     It is immutable, and safe to share between threads. Points that were given without y come last
@@ -37,76 +44,55 @@ class Posterior(Process):
         How the fit ended, if there was one.
     """
 
-    prior: GP
+    prior: Prior
     fit_report: FitReport | None
-    _data: Observations
-    _own: State
-    _centre: Regression
-    _spread: Regression
+    _latent: Latent
 
-    def __init__(
-        self,
-        prior: GP,
-        centre: Regression,
-        spread: Regression | None = None,
-        fit_report: FitReport | None = None,
-    ) -> None:
-        spread = spread or centre
-        n, d = spread.design.data.X.shape
+    def __init__(self, prior: Prior, latent: Latent, fit_report: FitReport | None = None) -> None:
+        points = latent.pending or latent.observed
         vars(self).update(
             prior=prior,
             fit_report=fit_report,
-            _prior=prior,
-            _own=State(centre, spread),
-            _centre=centre,
-            _spread=spread,
-            _data=spread.design.data,
-            _columns=d if n else None,
+            _model=latent.model,
+            _latent=latent,
+            _schema=points.schema if len(points.X) else None,
         )
 
     @property
     def X(self) -> Array:
         """A copy of the training points, of shape (n, d)."""
-        return self._data.X.copy()
+        return self._all_points().X.copy()
 
     @property
     def y(self) -> Array:
         """A copy of the observed values."""
-        return self._shaped(self._own, self._centre.design.data.Y.copy())
+        return shaped(self._latent.observed.Y.copy(), self._latent)
 
     @property
     def log_evidence(self) -> float:
         """The log marginal likelihood of the data, at the estimate of any trend."""
-        return self._centre.log_likelihood(self.prior._scales)
+        return self._latent.log_evidence()
 
     @property
     def jitter(self) -> float:
         """The share of each diagonal entry of K that had to be added to it."""
-        return self._spread.factor.jitter
+        return max(group.with_pending.factor.jitter for group in self._latent.groups)
 
     @property
     def alpha(self) -> Array:
         """K⁻¹(y - mean), with the shape of y."""
-        weights = self._centre.residual(self._centre.factor.solved()) / (self.prior.scales or 1.0)
-        return self._shaped(self._own, weights)
+        return shaped(self._latent.alpha(), self._latent)
 
     @property
     def trend(self) -> TrendEstimate | None:
         """The estimate of the trend, or None if the mean is known."""
-        centre = self._centre
-        if centre.design.basis is None:
-            return None
-        to_raw = centre.design.basis.to_raw
-        coef = to_raw @ centre.coefficients
-        root = to_raw @ centre.root
-        return TrendEstimate(
-            self._shaped(self._own, coef), self._per_target(self._own, root @ root.T)
-        )
+        found = self._latent.trend()
+        return None if found is None else TrendEstimate(*self._shaped(found))
 
     @property
     def inducing_points(self) -> Array | None:
         """A copy of the points, (m, d), that the `Inducing` solver uses; None for other solvers."""
-        points = self._spread.factor.inducing_points
+        points = self._latent.groups[0].with_pending.factor.inducing_points
         return None if points is None else points.copy()
 
     @property
@@ -115,7 +101,7 @@ class Posterior(Process):
 
         The approximation is close if this is far below the noise. None for other solvers.
         """
-        return self._spread.factor.unexplained
+        return self._latent.groups[0].with_pending.factor.unexplained
 
     def condition(
         self,
@@ -124,20 +110,18 @@ class Posterior(Process):
         *,
         y_var: ArrayLike | None = None,
         client: Any = None,
-    ) -> Posterior:
+    ) -> Posterior[Prior]:
         """Return the posterior given more data, as in `GP.condition`.
 
+        An observation at a point that was given without y takes its place.
         The dense factor grows in O(n²) a point, and starts again only if the jitter must rise.
         """
-        if len(self._data.X) == 0:
-            return self.prior.condition(X, y, y_var=y_var, client=client)
-        data = observe(X, y, y_var, self._data)
-        with self.prior._solver._connect(client) as lent:
-            if y is None:
-                return self._awaiting(data, lent)
-            grown = Posterior(self.prior, self._extend(self._centre, data, lent))
-            pending = self._data.rows(slice(len(self._centre.design.data.X), None))
-            return grown._awaiting(pending, lent) if len(pending.X) else grown
+        if self._schema is None:
+            return self.prior.condition(X, y, y_var=y_var, client=client)  # type: ignore[attr-defined, no-any-return]
+        data = self._observe(X, y, y_var)
+        with self._model.chosen_solver.connect(client) as lent:
+            latent = self._latent.updated(data, lent)
+        return Posterior(self.prior, latent if y is None else diagnosed(latent))
 
     def log_likelihood(
         self, X: ArrayLike, y: ArrayLike, *, y_var: ArrayLike | None = None, client: Any = None
@@ -146,60 +130,18 @@ class Posterior(Process):
 
         The arguments are those of `condition`.
         """
-        if len(self._data.X) == 0:
-            return self.prior.log_likelihood(X, y, y_var=y_var, client=client)
-        before = self._spread
-        data = observe(X, required(y), y_var, self._data)
-        joined = self._joined(before, data)
-        with self.prior._solver._connect(client) as lent:
-            if before.factor.is_bound:
-                return self._predictive_density(data)
-            design = Design(self.prior.mean, joined, before.design.basis, lent)
-            after = self.prior._accept(
-                design, self.prior._solver._extend(before.factor, design.problem)
-            )
-        if after.factor.jitter != before.factor.jitter:
-            plan = after.factor.solver._plan(self.prior.kernel, before.design.problem)
-            before = Regression(
-                before.design, plan(self.prior.kernel, after.factor.noise, after.factor.jitter)
-            )
-        # The restricted likelihood integrates the trend out, as the predictive density does.
-        scales = self.prior._scales
-        earlier = before.log_likelihood(scales, True)
-        if earlier == -np.inf:
-            raise ValueError(
-                "the model's own data differ from its mean at a point of no variance, so it gives"
-                " no density to further data. Give it some noise"
-            )
-        return after.log_likelihood(scales, True) - earlier
+        if self._schema is None:
+            return self.prior.log_likelihood(X, y, y_var=y_var, client=client)  # type: ignore[attr-defined, no-any-return]
+        data = self._observe(X, required(y), y_var)
+        with self._model.chosen_solver.connect(client) as lent:
+            return self._latent.log_density(data, lent)
 
     def loo(self) -> Prediction:
         """Predict each observation from all the others, noise included, in closed form.
 
         The hyperparameters stay as they are; a trend is estimated again without each point.
         """
-        centre, factor = self._centre, self._centre.factor
-        if len(centre.pins):
-            raise ValueError(
-                f"point {centre.pins[0]} has no variance, and so fixes the trend exactly: loo"
-                " cannot leave it out. Give the model a positive noise"
-            )
-        solved, precision = factor.solved(), factor.inverse_diagonal()
-        # Points of no variance, at which the mean is the known mean.
-        if len(certain := (precision == 0).nonzero()[0]):
-            precision = np.where(precision == 0, np.inf, precision)
-        if centre.design.basis is not None:
-            U = product(solved[:, centre.design.targets :], centre.root)
-            least, precision = 1e-13 * precision, precision - np.square(U).sum(axis=1)
-            if len(needed := (precision < least).nonzero()[0]):
-                raise ValueError(f"without point {needed[0]} the others do not determine the trend")
-        var = 1 / precision
-        errors = centre.residual(solved) * var[:, None]
-        if len(certain):
-            errors[certain] = centre.residual(factor.problem.B[certain])
-        return Prediction(
-            self._shaped(self._own, centre.design.data.Y - errors), self._per_target(self._own, var)
-        )
+        return Prediction(*self._shaped(self._latent.leave_one_out()))
 
     def explain(self, Q: ArrayLike) -> Explanation:
         """Split the variance at each query into its sources, and weigh the training points.
@@ -212,19 +154,9 @@ class Posterior(Process):
         -------
         Explanation
         """
-        Q = self._queries(Q)
-        _, spread = state = self._state(Q)
-        factor = spread.factor
-        _memory.require(
-            3 * len(Q) * len(factor.problem.X), "the matrix of weights", "Explain fewer points"
-        )
-        smoothed, var, weights = factor.explain(Q)
-        prior, trend = factor.prior_variance(Q), np.zeros(len(Q))
-        if spread.design.basis is not None:
-            spread.moments(Q, smoothed, trend)
-        noise = np.minimum(np.einsum("ij,ij,i->j", weights, weights, factor.total_noise()), var)
-        parts = prior, np.maximum(prior - var, 0.0), var - noise, noise, trend
-        return Explanation(weights.T, *[self._per_target(state, part) for part in parts])
+        points, latent = self._at(Q)
+        weights, *parts = latent.explain(points)
+        return Explanation(weights, *self._shaped(parts))
 
     def predict_gradient(self, Q: ArrayLike) -> PredictionGradient:
         """Return the derivatives of the mean and the variance by the query point.
@@ -239,18 +171,14 @@ class Posterior(Process):
         -------
         PredictionGradient
         """
-        Q = self._queries(Q)
-        centre, spread = state = self._state(Q)
-        d_mean, d_var = slopes(spread, Q)
-        if centre is not spread:
-            d_mean = mean_slopes(centre, Q)
-        return PredictionGradient(self._shaped(state, d_mean), self._per_target(state, d_var))
+        points, latent = self._at(Q)
+        return PredictionGradient(*self._shaped(latent.input_gradients(points)))
 
     def __repr__(self) -> str:
-        prior, (n, d) = self.prior, self._data.X.shape
+        prior, (n, d) = self._model, self._all_points().X.shape
         rows = {
             "kernel": prior.kernel,
-            "noise": prior.noise or 0.0,
+            "noise": prior.noise_variance,
             "mean": prior.mean,
             "scales": prior.scales,
         }
@@ -261,91 +189,77 @@ class Posterior(Process):
         lines = (f"  {name + ':':<14}{value}" for name, value in rows.items() if value is not None)
         return "\n".join([f"Posterior of {n} points in {d} dimension{'s' * (d > 1)}", *lines])
 
-    def _state(self, Q: Array) -> State:
-        if self._columns:
-            return self._own
-        self.prior._state(Q)  # refuses an unknown trend
-        regression = self.prior._regress(self._data._replace(X=Q[:0]))
-        return State(regression, regression)
+    def _shaped(self, results: Sequence[Array]) -> list[Array]:
+        return [shaped(values, self._latent) for values in results]
 
-    def _joined(self, earlier: Regression, data: Observations) -> Observations:
-        own = earlier.design.data
-        if len(own.X) and data.Y.shape[1] != own.Y.shape[1]:
-            raise ValueError(
-                f"y has {data.Y.shape[1]} target(s), but the model has {own.Y.shape[1]}"
-            )
-        return own.joined(data)
+    def _observe(self, X: ArrayLike, y: ArrayLike | None, y_var: ArrayLike | None) -> Observations:
+        """Check data that must agree with those so far."""
+        assert self._schema is not None
+        return observe(X, y, y_var, self._latent.observed._replace(schema=self._schema))
 
-    def _predictive_density(self, data: Observations) -> float:
-        """The log density of y under `predict` and `covariance`, as a dense model of its own."""
-        self.prior._design(data)  # refuses y_var beside scales
-        _memory.require(3 * len(data.X) ** 2, "their joint density", "Score fewer points at once")
-        factor, scales = self._spread.factor, self.prior.scales or (1.0,) * data.Y.shape[1]
-        C = self._spread.covariance(data.X, None)
-        np.einsum("ii->i", C)[...] += factor.noise + data.y_var
-        L = core.cholesky(C, EPS, 1e-6, np.maximum(factor.prior_variance(data.X), C.diagonal()))[0]
-        white = core.solve_lower(L, (data.Y - self._centre.expected(data.X)) / np.sqrt(scales))
-        spreads = np.outer(L.diagonal(), np.sqrt(2 * np.pi * np.array(scales)))
-        return -float((white**2 / 2 + np.log(spreads)).sum())
-
-    def _extend(
-        self, earlier: Regression, data: Observations, client: Connection | None
-    ) -> Regression:
-        design = self.prior._design(self._joined(earlier, data), client)
-        return self.prior._accept(
-            design, self.prior._solver._extend(earlier.factor, design.problem)
-        )
-
-    def _awaiting(self, data: Observations, client: Connection | None = None) -> Posterior:
-        """The posterior given points without y. The mean stands in for it, and so stays."""
-        centre = self._centre
-        expected = centre.expected(data.X)
-        spread = self._extend(
-            self._spread, data._replace(Y=expected, flat=centre.design.data.flat), client
-        )
-        return Posterior(self.prior, centre, spread)
+    def _all_points(self) -> Observations:
+        """The observed and then the pending ones, without their values."""
+        observed, pending = self._latent.observed, self._latent.pending
+        return observed._replace(Y=observed.Y[:, :0]).joined(pending) if pending else observed
 
     def _arguments(self) -> dict[str, Any]:
-        data, observed = self._data, self._centre.design.data
-        stages = [self._centre] if self._spread is self._centre else [self._centre, self._spread]
+        points, (jitters, solvers) = self._all_points(), zip(*self._latent.stages(), strict=True)
         return {
             "prior": self.prior,
-            "X": data.X,
+            "X": points.X,
             "y": self.y,
-            "y_var": data.y_var,
-            "columns": data.columns or observed.columns,
-            "jitters": tuple(stage.factor.jitter for stage in stages),
-            "solvers": tuple(stage.factor.solver for stage in stages),
+            "y_var": points.y_var,
+            "columns": points.schema.names,
+            "kinds": points.schema.kinds,
+            "targets": self._latent.observed.target_names,
+            "jitters": jitters,
+            "solvers": solvers,
             "fit_report": self.fit_report,
         }
 
     @classmethod
-    def _from_arguments(cls, **arguments: Any) -> Posterior:
-        """Factor again from the stored jitter and choices. Rows of X beyond y have no y."""
-        prior, X, y, y_var = (arguments[name] for name in ("prior", "X", "y", "y_var"))
-        (first, *later), n = _checked_stages(**arguments), len(y)
-        data = observe(X[:n], y, y_var[:n])._replace(columns=arguments["columns"])
-        centre = spread = prior._regress(data, *first)
-        if later:
-            rest = observe(X[n:], None, y_var[n:])._replace(columns=data.columns, flat=data.flat)
-            expected = centre.expected(rest.X)
-            spread = prior._regress(data.joined(rest._replace(Y=expected)), *later[0])
-        return cls(prior, centre, spread, arguments["fit_report"])
+    def _from_arguments(cls, **arguments: Any) -> Posterior[Any]:
+        """Factor again from the stored jitters and choices."""
+        prior, report = arguments["prior"], arguments["fit_report"]
+        if not isinstance(prior, Process) or isinstance(prior, Posterior):
+            raise TypeError("prior must be a GP")
+        if not isinstance(report, FitReport | None):
+            raise TypeError("fit_report must be a FitReport")
+        observed, pending = _stored_data(arguments)
+        stages = _stored_stages(arguments["jitters"], arguments["solvers"])
+        model = prior._model.for_columns(observed.schema.names)
+        return Posterior(prior, Gaussian(model, observed, pending, stages=stages), report)
 
 
-def _checked_stages(**stored: Any) -> list[tuple[float, Solver]]:
-    """The jitter and solver of each factor of a description, whose parts must agree."""
-    X, columns, solvers = stored["X"], stored["columns"], stored["solvers"]
-    is_prior = isinstance(stored["prior"], Process) and not isinstance(stored["prior"], Posterior)
-    if not is_prior or not all(isinstance(s, Solver) for s in solvers):
-        raise TypeError("prior must be a GP, and solvers must be solvers")
-    if np.ndim(X) != 2 or np.shape(stored["y_var"]) != (len(X),):
-        raise ValueError("X must have shape (n, d), and y_var shape (n,)")
-    if columns is not None and (
-        type(columns) is not tuple or list(map(type, columns)) != [str] * np.shape(X)[1]
-    ):
-        raise ValueError("columns must hold one name for each column of X")
-    if not 1 + (len(stored["y"]) < len(X)) <= len(solvers) == len(stored["jitters"]) <= 2:
-        raise ValueError("there must be one jitter and one solver, or two if some points lack y")
-    jitters = [_inputs.number(jitter, "jitter", 0, 1) for jitter in stored["jitters"]]
-    return list(zip(jitters, solvers, strict=True))
+def diagnosed(latent: Latent) -> Latent:
+    """The same, after a warning if its model cannot hold the data."""
+    for group in latent.groups:
+        warn_if_contradicted(group.observed, group.scales)
+    return latent
+
+
+def _stored_data(stored: dict[str, Any]) -> tuple[Observations, Observations | None]:
+    """The observations, and the rows of X beyond y. Version 1 has no kinds or targets' names."""
+    X, y, y_var, columns = (stored[key] for key in ("X", "y", "y_var", "columns"))
+    kinds, targets = stored.get("kinds"), stored.get("targets")
+    if np.ndim(X) != 2 or np.shape(y_var)[:1] != (len(X),):
+        raise ValueError("X must have shape (n, d), and y_var shape (n,) or (n, t)")
+    n, d = len(y), np.shape(X)[1]
+    observed = observe(X[:n], y, y_var[:n])
+    counts = ("columns", columns, d), ("kinds", kinds, d), ("targets", targets, observed.Y.shape[1])
+    for key, names, count in counts:
+        if names is not None and (
+            type(names) is not tuple or list(map(type, names)) != [str] * count
+        ):
+            raise ValueError(f"{key} must hold one name for each column")
+    pending = observe(X[n:], None, y_var[n:], observed)
+    labels: dict[str, Any] = {"schema": Schema(d, columns, kinds), "target_names": targets}
+    return observed._replace(**labels), pending._replace(**labels) if len(pending.X) else None
+
+
+def _stored_stages(jitters: Any, solvers: Any) -> list[Stage]:
+    if len(jitters) != len(solvers) or not all(isinstance(s, Solver) for s in solvers):
+        raise TypeError("there must be one jitter and one solver for each factor")
+    return [
+        Stage(_inputs.number(j, "jitter", 0, 1), s) for j, s in zip(jitters, solvers, strict=True)
+    ]

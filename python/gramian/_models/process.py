@@ -2,51 +2,61 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
 from .. import _inputs, _memory
-from .._inference.gaussian import Regression
-from .._inference.observations import Observations, checked_points
-from .._isa import core
-from .._kernels import Kernel
-from .._types import EPS, Array, ArrayLike, Seed
+from .._inference.gaussian import Gaussian
+from .._inference.latent import Latent
+from .._inference.means import is_trend, known_mean
+from .._inference.model import Model
+from .._inference.observations import Observations, known_variances
+from .._inputs import Schema
+from .._types import Array, ArrayLike, Seed
 from .._value import Immutable
 from .functions import SampledFunctions
-from .results import Prediction
-
-if TYPE_CHECKING:
-    from .gp import GP
+from .results import Prediction, shaped
 
 
-class State(NamedTuple):
-    """The regressions that answer a query. They are one object unless some points have no y."""
-
-    centre: Regression  # over the points that have a y: gives the mean
-    spread: Regression  # over all points: gives the variance
-
-
-class Process(Immutable):
+class Process(Immutable, abstract=True):
     """A Gaussian process: a `GP`, or the `Posterior` of one."""
 
-    _data: Observations | None = None
-    #: How many the data have, if there are any data.
-    _columns: int | None = None
-    _prior: GP
+    _model: Model
+    #: Given the data. Without any points it is made for each call, whose columns may differ.
+    _latent: Latent | None = None
+    #: That of the data's points, if there are any.
+    _schema: Schema | None = None
 
-    def _state(self, Q: Array) -> State:
-        raise NotImplementedError
+    def _at(self, Q: ArrayLike, like: Schema | None = None) -> tuple[Array, Latent]:
+        """The checked queries, and the distribution that answers them."""
+        if self._schema is not None and self._latent is not None:
+            return _inputs.read_points(Q, "Q", self._schema)[0], self._latent
+        if is_trend(self._model.mean):
+            raise ValueError(
+                "this model's trend is unknown until it has data: call condition or fit first,"
+                " or give it a numeric mean"
+            )
+        points, schema = self._widened(*_inputs.read_points(Q, "Q", like, "their first call"))
+        model, nothing = self._model.for_columns(schema.names), self._nothing(points, schema)
+        return points, Gaussian(model, nothing)
 
-    def _queries(self, Q: ArrayLike) -> Array:
-        if core.is_clean(Q) and Q.ndim == 2 and Q.shape[1] == self._columns:
-            return Q  # type: ignore[no-any-return]
-        points = checked_points(Q, "Q", self._data)
-        return points if len(points) or self._columns else self._widened(points)
-
-    def _widened(self, empty: Array) -> Array:
+    def _widened(self, points: Array, schema: Schema) -> tuple[Array, Schema]:
         """An empty list has no width to go by, so it takes one that suits the kernel."""
-        return empty.reshape(0, max(empty.shape[1], self._prior.kernel._fewest_columns()))
+        if len(points) or schema.names:
+            return points, schema
+        width = max(schema.width, self._model.kernel.fewest_columns())
+        return points.reshape(0, width), Schema(width, None, None)
+
+    def _nothing(self, points: Array, schema: Schema) -> Observations:
+        """No observations, of as many targets as the data, the scales or the mean imply."""
+        if self._latent is not None:
+            observed = self._latent.observed
+            return observed._replace(X=points[:0], schema=schema)
+        scales = self._model.scales
+        mean = known_mean(self._model.mean, points[:1], None) if scales is None else 0.0
+        t = len(scales) if scales else 1 if isinstance(mean, float) else mean.shape[1]
+        return Observations.none(schema, t)
 
     def predict(
         self,
@@ -64,7 +74,7 @@ class Process(Immutable):
         Q : array_like, shape (m, d) or (m,)
         include_noise : bool
             Add the model's noise, to predict an observation.
-        y_var : float or array_like of shape (m,), optional
+        y_var : float, or array_like of shape (m,) or (m, t), optional
             Known variances to add.
         component : int, optional
             Predict only this summand of the kernel, without the model's mean.
@@ -75,37 +85,23 @@ class Process(Immutable):
         -------
         Prediction
         """
-        Q = self._queries(Q)
-        state = self._state(Q)
-        centre, spread = state.centre, state.spread
-        factor, design, whole = spread.factor, spread.design, component is None
-        part = factor.kernel if whole else self._part(component)
+        points, latent = self._at(Q)
         if client is None:
-            mean, var = factor.predict(Q, True, part)
+            mean, var = latent.predict(points, component, include_noise, None)
         else:
-            mean, var = self._smooth(spread, Q, True, part, client)
-        if design.mean is not None:
-            mean = spread.moments(Q, mean, var, whole)
-        if centre is not spread:
-            mean = centre.moments(Q, self._smooth(centre, Q, False, part, client)[0], None, whole)
-        if include_noise:
-            var += factor.noise
-        if design.data.flat and self._prior.scales is None and core.is_clean(mean):
-            mean = mean.ravel()
-        else:
-            mean, var = self._shaped(state, mean), self._per_target(state, var)
+            with self._model.chosen_solver.connect(client) as lent:
+                mean, var = latent.predict(points, component, include_noise, lent)
         if y_var is not None:
-            var.T[...] += _inputs.variances(y_var, "y_var", len(Q))
-        return Prediction(mean, var)
+            var.T[...] += _known(y_var, Q, len(points), latent).T
+        return Prediction(shaped(mean, latent), shaped(var, latent))
 
     def predict_mean(
         self, Q: ArrayLike, *, component: int | None = None, client: Any = None
     ) -> Array:
         """Return the mean alone, which is much cheaper than the variance. See `predict`."""
-        Q = self._queries(Q)
-        centre, _ = state = self._state(Q)
-        smoothed = self._smooth(centre, Q, False, self._part(component), client)[0]
-        return self._shaped(state, centre.moments(Q, smoothed, None, component is None))
+        points, latent = self._at(Q)
+        with self._model.chosen_solver.connect(client) as lent:
+            return shaped(latent.mean(points, component, lent), latent)
 
     def covariance(
         self,
@@ -131,22 +127,21 @@ class Process(Immutable):
         -------
         ndarray, shape (m, k), or (m, k, t) for t targets
         """
-        first = self._queries(Q)
-        if Q2 is not None and not len(first):
-            first = self._queries(Q2)[:0]
-        state = self._state(first)
+        first, latent = self._at(Q)
         if Q2 is None:
-            C = self._per_target(state, self._joint(state, first, include_noise)[0])
+            C = latent.covariance(first, None, include_noise)
             if y_var is not None:
-                diagonal = np.einsum("ii...->...i", C)
-                diagonal += _inputs.variances(y_var, "y_var", len(first))
-            return C
+                np.einsum("iit->ti", C)[...] += _known(y_var, Q, len(first), latent).T
+            return shaped(C, latent)
         if include_noise or y_var is not None:
             raise ValueError("noise belongs to the covariance of Q with itself: leave out Q2")
-        _inputs.column_names(Q2, "Q2", _inputs.column_names(Q, "Q"))
-        _inputs.column_names(Q2, "Q2", self._data.columns if self._data else None)
-        second = _inputs.points(Q2, "Q2", first.shape[1], "Q")
-        return self._per_target(state, state.spread.covariance(first, second))
+        if len(first):
+            like = _inputs.read_points(Q, "Q", latent.observed.schema)[1]
+            second = _inputs.read_points(Q2, "Q2", like, "Q")[0]
+        else:
+            second, latent = self._at(Q2)
+            first = second[:0]
+        return shaped(latent.covariance(first, second, False), latent)
 
     def sample(
         self,
@@ -178,23 +173,12 @@ class Process(Immutable):
         """
         if method not in ("auto", "sqrt", "cholesky"):
             raise ValueError(f"method must be 'auto', 'sqrt' or 'cholesky', not {method!r}")
-        Q = self._queries(Q)
+        points, latent = self._at(Q)
         count = 1 if size is None else _inputs.integer(size, "size")
-        known = None if y_var is None else _inputs.variances(y_var, "y_var", len(Q))
-        centre, _ = state = self._state(Q)
-        rng, t, scales = np.random.default_rng(rng), centre.design.targets, self._prior.scales
-        _memory.require(2 * t * count * len(Q), "these draws")
-
-        # Known variances do not scale with a target, so with scales they are drawn apart.
-        joint_known = known if scales is None else None
-        draws = self._deviations(state, Q, t * count, rng, method, include_noise, joint_known)
-        draws = draws.reshape(t, count, len(Q)).transpose(1, 2, 0)
-        if scales is not None:
-            draws *= np.sqrt(scales)
-            if known is not None:
-                draws += np.sqrt(known)[:, None] * rng.standard_normal(draws.shape)
-        draws += centre.expected(Q)
-        draws = self._shaped(state, draws)
+        known = None if y_var is None else _known(y_var, Q, len(points), latent)
+        _memory.require(2 * latent.observed.Y.shape[1] * count * len(points), "these draws")
+        rng = np.random.default_rng(rng)
+        draws = shaped(latent.draw(points, count, rng, method, include_noise, known), latent)
         return draws[0] if size is None else draws
 
     def sample_functions(
@@ -219,80 +203,8 @@ class Process(Immutable):
         """
         return SampledFunctions(self, size, rng, waves)
 
-    def _smooth(
-        self, regression: Regression, Q: Array, variance: bool, part: Kernel, client: Any
-    ) -> tuple[Array, Array]:
-        """`Factor.predict`, here or on a cluster. A prior's is not worth sending."""
-        factor = regression.factor
-        if client is None:
-            return factor.predict(Q, variance, part)
-        with self._prior._solver._connect(client) as lent:
-            if len(factor.problem.X) == 0:
-                return factor.predict(Q, variance, part)
-            return factor.predict_on(lent, Q, variance, part)
 
-    def _deviations(
-        self,
-        state: State,
-        Q: Array,
-        count: int,
-        rng: np.random.Generator,
-        method: str,
-        include_noise: bool,
-        known: Array | None,
-    ) -> Array:
-        """(count, m): draws of mean zero."""
-        spread, factor = state.spread, state.spread.factor
-        if method == "auto":
-            draws = self._prior._solver._draw(factor, Q, count, rng)
-            if draws is not None:
-                if spread.design.basis is not None:
-                    U = spread.trend_root(Q)
-                    draws += core.product(rng.standard_normal((count, U.shape[1])), U.T)
-                if include_noise or known is not None:
-                    noise = include_noise * factor.noise + (0 if known is None else known)
-                    draws += np.sqrt(noise) * rng.standard_normal(draws.shape)
-                return draws
-        advice = "Draw at fewer points, or from a model with solver=gm.Vecchia()"
-        _memory.require(2 * len(Q) ** 2, f"a joint draw at {len(Q)} points", advice)
-        C, scale = self._joint(state, Q, include_noise)
-        if known is not None:
-            np.einsum("ii->i", C)[...] += known
-        z = rng.standard_normal((count, len(Q)))
-        return factor.colour(z, C, np.maximum(scale, C.diagonal()), method == "sqrt")
-
-    @staticmethod
-    def _joint(state: State, Q: Array, include_noise: bool) -> tuple[Array, Array]:
-        """The covariance of Q with itself, and the variances that its rounding scales with."""
-        factor = state.spread.factor
-        C, prior = state.spread.covariance(Q, None), factor.prior_variance(Q)
-        # Only a Custom function gives a negative prior variance, which must stay to be refused.
-        diagonal = np.maximum(C.diagonal(), np.minimum(prior, 0.0))
-        scale = np.maximum(prior, diagonal)
-        diagonal += (len(factor.problem.X) + len(Q)) * EPS * scale
-        C.flat[:: len(C) + 1] = diagonal + factor.noise if include_noise else diagonal
-        return C, scale
-
-    def _part(self, component: int | None) -> Kernel:
-        kernel = self._prior.kernel
-        if component is None:
-            return kernel
-        count = len(kernel.summands)
-        return kernel.summands[_inputs.integer(component, "component", -count, count - 1)]
-
-    def _per_target(self, state: State, variance: Array) -> Array:
-        """A variance or covariance of the unscaled process, as the user sees it."""
-        design, scales = state.centre.design, self._prior.scales
-        _inputs.representable(variance)
-        if design.data.flat:
-            return variance if scales is None else variance * scales[0]
-        _memory.require(variance.size * design.targets, "this result, for every target,")
-        return variance[..., None] * (
-            np.ones(design.targets) if scales is None else np.array(scales)
-        )
-
-    @staticmethod
-    def _shaped(state: State, values: Array) -> Array:
-        """Values with a last axis for the targets, without it if y had none."""
-        _inputs.representable(values)
-        return values.squeeze(-1) if state.centre.design.data.flat else values
+def _known(y_var: ArrayLike, Q: ArrayLike, m: int, latent: Latent) -> Array:
+    """The known variances of m queries: (m,) or (m, t)."""
+    _inputs.check_aligned(Q=Q, y_var=y_var)
+    return known_variances(y_var, m, latent.observed.Y.shape[1], latent.observed.target_names)

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import _inputs
+from .._inference.latent import Latent
 from .._types import Array
+from .._value import Record
 
 
 @dataclass(slots=True, eq=False)
-class Prediction:
+class Prediction(Record):
     """A normal distribution at each of m points.
 
     Attributes
@@ -38,7 +40,7 @@ class Prediction:
 
 
 @dataclass(frozen=True, eq=False)
-class Explanation:
+class Explanation(Record):
     """Where the variance at each of m queries comes from.
 
     ``explained + residual + noise`` is `prior`, and ``residual + noise + trend`` is the variance.
@@ -47,7 +49,8 @@ class Explanation:
     Attributes
     ----------
     weights : ndarray, shape (m, n)
-        α = K⁻¹k*: how much each training point counts for each query.
+        α = K⁻¹k*: how much each training point counts for each query. It is (m, n, t) for targets
+        whose known variances differ in the units of their scales.
     prior : ndarray
         k**, the squared length of the query's feature vector φ.
     explained : ndarray
@@ -69,7 +72,7 @@ class Explanation:
 
 
 @dataclass(frozen=True, eq=False)
-class PredictionGradient:
+class PredictionGradient(Record):
     """The derivatives of a prediction by the query point.
 
     Attributes
@@ -82,7 +85,7 @@ class PredictionGradient:
 
 
 @dataclass(frozen=True, eq=False)
-class TrendEstimate:
+class TrendEstimate(Record):
     """The generalised least-squares estimate of a trend's p coefficients.
 
     A column that depends on earlier ones has a coefficient of zero, with no variance.
@@ -96,3 +99,9 @@ class TrendEstimate:
 
     coef: Array
     cov: Array
+
+
+def shaped(values: Array, latent: Latent) -> Array:
+    """A finite result as users get it: without the targets' axis if y had none."""
+    _inputs.representable(values)
+    return values.squeeze(-1) if latent.observed.flat else values

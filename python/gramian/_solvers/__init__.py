@@ -1,7 +1,10 @@
 """Solvers: the ways to work with K = k(X, X) + diag(noise)."""
 
-from .base import Factor, Mix, Plan, Problem, Solver
+from .base import ExactSolver, Plan, Solver
 from .dense import Dense
+from .distributed import Connection
+from .evaluator import Evaluator
+from .factor import Factor, Noise, System, ToResiduals
 from .inducing import Inducing
 from .select import Automatic
 from .state_space import StateSpace
@@ -9,14 +12,18 @@ from .vecchia import Vecchia
 
 __all__ = [
     "DEFAULT",
+    "Connection",
     "Dense",
+    "Evaluator",
+    "ExactSolver",
     "Factor",
     "Inducing",
-    "Mix",
+    "Noise",
     "Plan",
-    "Problem",
     "Solver",
     "StateSpace",
+    "System",
+    "ToResiduals",
     "Vecchia",
 ]
 

@@ -1,4 +1,4 @@
-"""The solver of a model that names none: the faster of the exact ones.
+"""The solver of a model that names none: the cheapest of the exact ones.
 
 The choice depends on the sizes, the kernel and the noise alone, never on the machine.
 """
@@ -9,11 +9,14 @@ import numpy as np
 
 from .._kernels import SHO, Cosine, Kernel
 from .._types import Array
-from .base import Factor, Plan, Problem, Solver
-from .dense import Dense, DenseFactor
-from .state_space import Layout, StateSpace, layout_of, walks_faster
+from .base import ExactSolver, Plan, Solver
+from .dense import Dense
+from .distributed import Connection
+from .draws import FEWEST_QUERIES, PriorSampler
+from .factor import Factor, System
+from .state_space import StateSpace, layout_of, sequential_sampler
 
-#: No recursion is faster than a dense factor of fewer points than this.
+#: Nothing is faster than a dense factor of fewer points than this.
 FEWEST_POINTS = 64
 #: With less noise than this share of the variance, a cosine's covariances lose digits...
 LEAST_NOISE = 1e-8
@@ -22,62 +25,73 @@ AFFORDABLE_POINTS = 5000
 #: An oscillator of a higher quality than this is as delicate as a cosine.
 MOST_QUALITY = 1e4
 
-_DENSE, _STATE_SPACE = Dense(), StateSpace()
+_DENSE = Dense()
+_CANDIDATES: tuple[ExactSolver, ...] = _DENSE, StateSpace()
 
 
-class Automatic(Solver):
+class Automatic(Solver, abstract=True):
     """Its factors name the solver that it chose, so it never appears in a description."""
 
-    def _plan(self, kernel: Kernel, problem: Problem) -> Plan:
-        if (layout := _faster_layout(kernel, problem)) is None:
-            return _DENSE._plan(kernel, problem)
-        along = _STATE_SPACE._along(layout, problem)
+    def plan(self, kernel: Kernel, X: Array, client: Connection | None = None) -> Plan:
+        return _DENSE.plan(kernel, X) if len(X) < FEWEST_POINTS else Choice(self, X, None)
 
-        def factor(kernel: Kernel, noise: float, floor: float) -> Factor:
-            # Only a fit's search has a floor or moves the kernel, and it asks for no covariance.
-            dense = not floor and _is_delicate(kernel, layout.variance, problem, noise)
-            return (_DENSE._plan(kernel, problem) if dense else along)(kernel, noise, floor)
+    def extend(self, factor: Factor, X: Array, client: Connection | None) -> Plan:
+        return Choice(self, X, factor)
 
-        return factor
-
-    def _is_dense(self, kernel: Kernel, problem: Problem) -> bool:
-        return _faster_layout(kernel, problem) is None
-
-    def _extend(self, factor: Factor, problem: Problem) -> Factor:
-        """A dense factor grows only while a fresh start would be dense too."""
-        kernel = factor.kernel
-        layout = _faster_layout(kernel, problem)
-        if layout is None or _is_delicate(kernel, layout.variance, problem, factor.noise):
-            return factor.extended(self, problem)
-        return _STATE_SPACE._along(layout, problem)(kernel, factor.noise, 0.0)
-
-    def _draw(self, factor: Factor, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
+    def prior_sampler(
+        self, factor: Factor, Q: Array, count: int, rng: np.random.Generator
+    ) -> PriorSampler | None:
         """Many queries are drawn along the line, however few the data."""
-        kernel, problem = factor.kernel, factor.problem
-        if isinstance(factor, DenseFactor) and len(Q) >= FEWEST_POINTS:
-            layout = layout_of(kernel, Q.shape[1])
-            if layout and walks_faster(layout.size, len(problem.X), len(Q), count):
-                factor = _STATE_SPACE._along(layout, problem)(kernel, factor.noise, factor.jitter)
-        return factor.draw(Q, count, rng)
+        own: Solver = factor.plan.solver
+        if own == _DENSE and len(Q) >= FEWEST_QUERIES:
+            sampler = sequential_sampler(factor.kernel, factor.X, Q, count, rng)
+            if sampler is not None:
+                return sampler
+        return own.prior_sampler(factor, Q, count, rng)
 
 
-def _faster_layout(kernel: Kernel, problem: Problem) -> Layout | None:
-    """The kernel's, if the filter is the faster. Both sides are rough nanoseconds a point."""
-    n, d = problem.X.shape
-    if n < FEWEST_POINTS or (layout := layout_of(kernel, d)) is None:
-        return None
-    _, size, entries, _ = layout
-    columns, terms = problem.B.shape[1], size * size / entries
-    along = size * (size * 190 / n + 0.5 * entries + 3 * columns)
-    return layout if along < n * (1.5 + 0.8 * terms + n / 250 + columns / 25) else None
+class Choice(Plan):
+    """Makes the plan of each exact solver when it is first the cheapest."""
+
+    def __init__(self, solver: Solver, X: Array, earlier: Factor | None) -> None:
+        super().__init__(solver, X)
+        self._earlier = earlier
+        self._plans: dict[type, Plan] = {}
+
+    def factor_system(self, system: System) -> Factor:
+        solver = self._cheapest(system.kernel, system.B.shape[1])
+        if solver is not _DENSE and _is_delicate(system):
+            solver = _DENSE
+        return self._plan_of(solver, system.kernel).factor_system(system)
+
+    def is_dense(self, kernel: Kernel, columns: int) -> bool:
+        return self._plan_of(self._cheapest(kernel, columns), kernel).is_dense(kernel, columns)
+
+    def _cheapest(self, kernel: Kernel, columns: int) -> ExactSolver:
+        if len(self.X) < FEWEST_POINTS:
+            return _DENSE
+        return min(_CANDIDATES, key=lambda solver: solver.cost(kernel, self.X, columns))
+
+    def _plan_of(self, solver: ExactSolver, kernel: Kernel) -> Plan:
+        if (plan := self._plans.get(type(solver))) is None:
+            earlier = self._earlier
+            plan = solver.extend(earlier, self.X, None) if earlier else solver.plan(kernel, self.X)
+            self._plans[type(solver)] = plan
+        return plan
 
 
-def _is_delicate(kernel: Kernel, variance: float, problem: Problem, noise: float) -> bool:
+def _is_delicate(system: System) -> bool:
     """Whether the dense solver is the safer, and affordable."""
-    if noise > LEAST_NOISE * variance or len(problem.X) > AFFORDABLE_POINTS:
+    kernel, X, noise = system[:3]
+    # Only a fit's search has a floor, and it asks for no covariance.
+    if (
+        system.min_jitter
+        or len(X) > AFFORDABLE_POINTS
+        or not (layout := layout_of(kernel, X.shape[1]))
+    ):
         return False
-    quiet = noise + problem.y_var.min() < LEAST_NOISE * variance
-    return variance == 0 or (quiet and any(map(_is_undamped, kernel._leaves())))
+    quiet = noise.common + noise.known.min() < LEAST_NOISE * layout.variance
+    return layout.variance == 0 or (quiet and any(map(_is_undamped, kernel.leaves())))
 
 
 def _is_undamped(leaf: Kernel) -> bool:

@@ -17,8 +17,7 @@ _STEP = 1e-40
 
 def gram(kernel: k.Kernel, X: ArrayLike, Y: ArrayLike | None = None) -> Array:
     """K[i, j] = k(X[i], Y[j]), as `gramian.gram`."""
-    kernel = k.checked_kernel(kernel)
-    rows, columns = checked_pair(kernel, X, Y)
+    kernel, rows, columns = checked_pair(kernel, X, Y)
     return evaluate(kernel, rows, rows if columns is None else columns)  # type: ignore[no-any-return]
 
 
@@ -31,7 +30,7 @@ def diagonal(kernel: k.Kernel, X: Array) -> Array:
 
 
 def evaluate(kernel: k.Kernel, X: Any, Y: Any, nudge: list[complex] | None = None) -> Any:
-    """The (n, m) matrix. Entry i of the kernel's parameters is multiplied by `nudge[i]`."""
+    """The (n, m) matrix. Hyperparameter i is multiplied by `nudge[i]`."""
     if isinstance(kernel, k.Sum):
         return sum(evaluate(part, X, Y, nudge) for part in kernel.parts)
     if isinstance(kernel, k.Product):
@@ -39,17 +38,18 @@ def evaluate(kernel: k.Kernel, X: Any, Y: Any, nudge: list[complex] | None = Non
     if isinstance(kernel, k.Power):
         return evaluate(kernel.base, X, Y, nudge) ** kernel.exponent
     assert isinstance(kernel, k.Leaf)
-    if (function := kernel._function(X.shape[1])) is not None:
+    if kernel.python_calls:
+        function = kernel.python_function(X.shape[1])
         if np.iscomplexobj(X) or np.iscomplexobj(Y):
             raise ValueError("a Custom kernel has no derivative by the query point")
         return function(X, Y) if len(X) and len(Y) else np.empty((len(X), len(Y)))
-    p = {name: kernel._value(name) for name in kernel._parameters}
+    p = kernel.values()
     if nudge is not None:
         p = {
             name: v * np.reshape([nudge.pop(0) for _ in np.ravel(v)], np.shape(v))
             for name, v in p.items()
         }
-    columns = list(kernel._columns(X.shape[1]))
+    columns = list(kernel.columns(X.shape[1]))
     return _formula(kernel, p, X[:, None, columns], Y[None, :, columns])
 
 
@@ -149,8 +149,8 @@ def _log1p(z: Any) -> Any:
 
 
 def parameter_derivative(kernel: k.Kernel, X: Array, index: int) -> Array:
-    """dK by the logarithm of one of the kernel's entries."""
-    nudge = [1 + 1j * _STEP * (i == index) for i in range(len(kernel._entries()))]
+    """dK by the logarithm of one of the kernel's hyperparameters."""
+    nudge = [1 + 1j * _STEP * (i == index) for i in range(len(kernel.hyperparameters()))]
     return np.asarray(evaluate(kernel, X, X, nudge).imag / _STEP)
 
 

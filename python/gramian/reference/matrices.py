@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import scipy.linalg
 
@@ -13,8 +15,11 @@ from .._types import Array, ArrayLike
 RUNGS = [float(f"1e{power}") for power in range(-12, 1)]
 
 
-class Cholesky(_matrices.Cholesky):
+class Cholesky(_matrices.Cholesky, abstract=True):
     """As `gramian.Cholesky`, solving with SciPy."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.L, self.jitter)
 
     @staticmethod
     def _solve_columns(L: Array, b: Array, lower_only: bool) -> Array:

@@ -103,7 +103,7 @@ def _computed(translation: Translation, X: Array, theta: Array, _: bool) -> Fill
             white,
             lambda W: translation.pull_back(values, parameters * W.sum(), W.trace()),
         )
-    kernel = translation.kernel._compiled(X.shape[1]).with_parameters(parameters)
+    kernel = translation.kernel.compiled(X.shape[1]).with_parameters(parameters)
 
     def pull_back(W: Array) -> Array:
         gradient = core.Points(kernel, X).pull_back(W)

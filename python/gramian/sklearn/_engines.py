@@ -86,7 +86,7 @@ class Compiled(Engine):
     def __init__(self, translation: Translation, X: Array) -> None:
         self._translation = translation
         self._X = X
-        self._kernel = translation.kernel._compiled(X.shape[1])
+        self._kernel = translation.kernel.compiled(X.shape[1])
 
     def solve(self, theta: Array | None, noise: Array, Y: Array, with_gradient: bool) -> Solution:
         translation, n = self._translation, len(Y)

@@ -10,15 +10,14 @@ import scipy.optimize
 from sklearn.exceptions import ConvergenceWarning
 
 from .._errors import warn
+from .._inference.model import Model
 from .._kernels import Kernel
-from .._models.gp import GP
-from .._parameters import Entry, Param, is_free, value_of
+from .._parameters import Hyperparameter
 from .._types import Array
-from ._trees import Theta
+from ._trees import Theta, check_size
 
 _DEFAULT_BOUNDS = 1e-5, 1e5  # scikit-learn's
 _LEAST_ROOM = 1e3  # between a value and a default bound
-_STEP = 1e-6
 _REACH = 2.0  # of theta, in each round that follows a stall
 _ROUNDS = 12
 _WORTHWHILE = 1e-3  # of the log likelihood
@@ -90,24 +89,19 @@ class OwnSpace(Space):
     """Those of a gramian kernel, in the order of `GP.theta`."""
 
     def __init__(self, kernel: Kernel) -> None:
-        self._model = GP(kernel)
-        entries = [entry for entry in kernel._entries() if is_free(entry)]
-        self.theta = self._model.theta
-        self.bounds = np.log([_bounds(entry) for entry in entries])
-        self._priors = {
-            i: e.prior for i, e in enumerate(entries) if isinstance(e, Param) and e.prior
-        }
+        self._model = Model(kernel)
+        self._vector = vector = self._model.vector
+        self.theta = vector.transformed(vector.parameters)
+        self.bounds = vector.transformed(np.reshape(list(map(_bounds, vector.free)), (-1, 2)).T).T
 
     def log_prior(self, theta: Array) -> tuple[float, Array | float]:
-        total, gradient = 0.0, np.zeros(len(theta))
-        for i, prior in self._priors.items():
-            logs = np.clip(theta[i] + np.array([-_STEP, 0, _STEP]), *self.bounds[i])
-            before, here, after = prior.logpdf(np.exp(logs)) + logs
-            total, gradient[i] = total + here, (after - before) / (logs[2] - logs[0])
-        return total, gradient
+        return self._vector.prior_derivatives(theta, *self.bounds.T)[:2]
 
     def fitted(self, theta: Array) -> Kernel:
-        return self._model.with_theta(theta).kernel
+        check_size(theta, len(self._vector))
+        return self._model.with_parameters(
+            self._vector.untransformed(self._vector.checked(theta))
+        ).kernel
 
 
 def _warn_of_bounds(kernel: Any, at_bound: Any) -> None:
@@ -124,15 +118,10 @@ def _warn_of_bounds(kernel: Any, at_bound: Any) -> None:
         )
 
 
-def _bounds(entry: Entry) -> tuple[float, float]:
+def _bounds(parameter: Hyperparameter) -> tuple[float, float]:
     """The user's bounds, within the support of any prior; or else the default ones, widened."""
-    low, high = entry.limits if isinstance(entry, Param) else (0.0, math.inf)
-    if isinstance(entry, Param) and entry.prior:
-        first, last = entry.prior.support()
-        low, high = max(low, first * (1 + 1e-9)), min(high, last * (1 - 1e-9))
-        if not low < high:
-            raise ValueError(f"the prior of {entry!r} gives no weight to allowed values")
-    value = min(max(value_of(entry), low), high)
+    low, high = parameter.support()
+    value = min(max(parameter.parameter, low), high)
     return (
         low or min(_DEFAULT_BOUNDS[0], value / _LEAST_ROOM),
         high if high < math.inf else max(_DEFAULT_BOUNDS[1], value * _LEAST_ROOM),

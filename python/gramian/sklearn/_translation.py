@@ -11,7 +11,6 @@ import numpy as np
 from sklearn.gaussian_process import kernels as theirs
 
 from .. import _kernels as ours
-from .._parameters import is_free, value_of
 from .._types import Array
 from ._trees import HYPERPARAMETERS, check_size
 
@@ -49,7 +48,7 @@ class Translation:
     def parameters_at(self, values: Array) -> Array:
         """Those of `kernel`."""
         if not len(self._sources):  # it has none, or is the zero that stands beside pure noise
-            return np.zeros(len(self.kernel._entries()))
+            return np.zeros(len(self.kernel.hyperparameters()))
         return np.asarray(values[self._sources] ** self._powers)
 
     def noise_at(self, values: Array) -> float:
@@ -73,9 +72,11 @@ def translate(kernel: Any, d: int) -> Translation | None:
     A fitted estimator's kernel may be edited at any time, so it is read again on every call.
     """
     if isinstance(kernel, ours.Kernel):
-        entries = kernel._entries()
+        entries = kernel.hyperparameters()
         part = _Part(kernel, [(i, 1) for i in range(len(entries))], [], None)
-        return Translation([*map(value_of, entries)], [*map(is_free, entries)], part)
+        return Translation(
+            [each.value for each in entries], [each.is_free for each in entries], part
+        )
     try:
         return _translated(_outline(kernel), d)
     except (TypeError, ValueError):  # scikit-learn then computes it, or says what is wrong with it

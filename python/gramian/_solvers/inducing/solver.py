@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numbers
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,13 +12,14 @@ from ..._isa import core
 from ..._kernels import Kernel
 from ..._matrices import select_points
 from ..._types import Array, ArrayLike
-from ..base import Plan, Problem, Solver
-from ..distributed import Blocks, spans
+from ..base import Plan, Solver
+from ..distributed import Blocks, Connection, spans
+from ..factor import Factor, System
 from .collapsed import BLOCK_ROWS, SQUARE_ARRAYS, CollapsedFactor, Rows
 
 _EXACT_ENTRIES = 2**25  # of the factor of a greedy choice among all rows, at most
 _SAMPLE = 16384  # rows that stand for the others beyond that
-_STRAYS = 4096  # rows that the sample's choice explains worst, and that join it
+_WORST_EXPLAINED = 4096  # rows that the sample's choice explains worst, and that join it
 _SPARES = 512
 _TRIAL = 1024  # points that must be enough, if as many as were allowed would not fit
 
@@ -40,18 +40,20 @@ class Inducing(Solver):
     """
 
     points: int | Array
-    _distributes = True
+    distributes = True
+    errors_per_point = 2
 
     def __init__(self, points: int | ArrayLike = 512) -> None:
         if isinstance(points, numbers.Number | np.bool_) or points is None:
-            vars(self).update(points=_inputs.integer(points, "points", least=1), _adapts=True)
+            vars(self).update(points=_inputs.integer(points, "points", least=1), adapts=True)
             return
-        if np.ndim(given := _inputs.floats(points, "points")) == 0 or given.size == 0:
+        given = _inputs.read_points(points, "points")[0]
+        if np.ndim(points) == 0 or given.size == 0:
             raise ValueError(
                 f"points must be a count, or an array of one or more points, not {points!r}"
             )
         # Adding zero copies, and makes -0.0 and 0.0 one value for `_key`.
-        vars(self)["points"] = _inputs.frozen(_inputs.points(given, "points") + 0.0)
+        vars(self)["points"] = _inputs.frozen(given + 0.0)
 
     def _arguments(self) -> dict[str, Any]:
         return {"points": self.points}
@@ -65,21 +67,52 @@ class Inducing(Solver):
             return super().__repr__()
         return f"Inducing(points=<array of shape {self.points.shape}>)"
 
-    def _plan(self, kernel: Kernel, problem: Problem) -> Plan:
-        X, y_var, B = problem[:3]
-        rows = [Rows(X[span], y_var[span], B[span]) for span in spans(len(X), BLOCK_ROWS)]
-        blocks = Blocks(rows, problem.client)
+    def plan(self, kernel: Kernel, X: Array, client: Connection | None = None) -> Plan:
         if len(X) == 0:
-            return partial(CollapsedFactor, self, problem, blocks, X)
+            return InducingPlan(self, X, X, None, None)
         if isinstance(self.points, int):
-            pool = _choose(kernel, X, blocks, min(self.points, len(X)))
-            return partial(CollapsedFactor, Inducing(pool), problem, blocks, pool)
+            pool = _choose(kernel, X, client, min(self.points, len(X)))
+            return InducingPlan(Inducing(pool), X, pool, client, self)
         if self.points.shape[1] != X.shape[1]:
             raise ValueError(
                 f"the inducing points have {self.points.shape[1]} column(s), but X has {X.shape[1]}"
             )
         _require_room(kernel, self.points, len(self.points), len(self.points))
-        return partial(CollapsedFactor, self, problem, blocks, self.points)
+        return InducingPlan(self, X, self.points, client, None)
+
+    def observe(self, factor: Factor, f: Array, normals: Array) -> Array:
+        assert isinstance(factor, CollapsedFactor)
+        return factor.statistics(f, normals)
+
+    def predict_on(
+        self, client: Connection, factor: CollapsedFactor, Q: Array, variance: bool, part: Kernel
+    ) -> tuple[Array, Array]:
+        return factor.predict_on(client, Q, variance, part)
+
+
+class InducingPlan(Plan):
+    """A pool of candidate points, which a `chooser` selects again for another kernel."""
+
+    def __init__(
+        self,
+        solver: Inducing,
+        X: Array,
+        pool: Array,
+        client: Connection | None,
+        chooser: Inducing | None,
+    ) -> None:
+        super().__init__(solver, X)
+        self._pool, self._client, self._chooser = pool, client, chooser
+
+    def factor_system(self, system: System) -> Factor:
+        return CollapsedFactor(self, system, self._pool)
+
+    def renewed(self, kernel: Kernel) -> Plan:
+        return self._chooser.plan(kernel, self.X, self._client) if self._chooser else self
+
+    def arrange(self, known: Array, B: Array) -> Blocks[Rows]:
+        rows = [Rows(self.X[span], known[span], B[span]) for span in spans(len(B), BLOCK_ROWS)]
+        return Blocks(rows, self._client)
 
 
 def _require_room(kernel: Kernel, X: Array, rows: int, count: int) -> None:
@@ -92,11 +125,11 @@ def _require_room(kernel: Kernel, X: Array, rows: int, count: int) -> None:
         advice = "Allow fewer, or for a rough kernel use solver=gm.Vecchia()"
         _memory.require(need, f"a model of {count} inducing points", advice)
     except MemoryError:
-        if len(select_points(kernel, _spread(X, 2 * _TRIAL), _TRIAL).indices) == _TRIAL:
+        if len(select_points(kernel, _subsample(X, 2 * _TRIAL), _TRIAL).indices) == _TRIAL:
             raise
 
 
-def _choose(kernel: Kernel, X: Array, blocks: Blocks[Rows], count: int) -> Array:
+def _choose(kernel: Kernel, X: Array, client: Connection | None, count: int) -> Array:
     """Up to `count` rows of X, in memory that does not grow with their number.
 
     If fewer are enough for this kernel, spare ones follow. A factor takes those only as it needs
@@ -104,19 +137,20 @@ def _choose(kernel: Kernel, X: Array, blocks: Blocks[Rows], count: int) -> Array
     """
     sample = max(_SAMPLE, 4 * count)
     sampled = len(X) > max(_EXACT_ENTRIES // count, 2 * sample)
-    _require_room(kernel, X, sample + _STRAYS if sampled else len(X), count)
+    _require_room(kernel, X, sample + _WORST_EXPLAINED if sampled else len(X), count)
     if sampled:
-        X = _spread(X, sample)
+        blocks = Blocks([X[span] for span in spans(len(X), BLOCK_ROWS)], client)
+        X = _subsample(X, sample)
         first = X[select_points(kernel, X, count).indices]
-        strays = blocks.sum(_least_explained, kernel, first, combine=_worst)[1]
-        X = np.concatenate([X, strays])
+        worst = blocks.sum(_least_explained, kernel, first, combine=_worst)[1]
+        X = np.concatenate([X, worst])
     chosen = select_points(kernel, X, count).indices
     spares = min(count, max(_SPARES, 4 * len(chosen))) - len(chosen)
     others = np.delete(np.arange(len(X)), chosen) if spares else chosen[:0]
-    return X.take(np.concatenate([chosen, _spread(others, spares)]), axis=0)
+    return X.take(np.concatenate([chosen, _subsample(others, spares)]), axis=0)
 
 
-def _spread(X: Any, count: int) -> Any:
+def _subsample(X: Any, count: int) -> Any:
     """About `count` rows, at multiples of the golden ratio: a stride could fall in with a grid."""
     if count >= len(X):
         return X
@@ -124,14 +158,14 @@ def _spread(X: Any, count: int) -> Any:
     return X[np.unique((places * len(X)).astype(np.intp))]
 
 
-def _least_explained(rows: Rows, kernel: Kernel, Z: Array) -> tuple[Array, Array]:
+def _least_explained(X: Array, kernel: Kernel, Z: Array) -> tuple[Array, Array]:
     """The largest variances that exact values at Z leave in a block, and their points."""
-    z = core.Points(kernel._compiled(Z.shape[1]), Z)
+    z = kernel.prepared(Z)
     known = core.dense_factor(core.Cholesky(), z, np.zeros(len(Z)), 0.0)
-    return _worst((core.dense_predict(known, z, rows.X, np.zeros((len(Z), 1)), True)[1], rows.X))
+    return _worst((core.dense_predict(known, z, X, np.zeros((len(Z), 1)), True)[1], X))
 
 
 def _worst(*parts: tuple[Array, Array]) -> tuple[Array, Array]:
     residual, X = (np.concatenate(column) for column in zip(*parts, strict=True))
-    order = np.argsort(-residual, kind="stable")[:_STRAYS]
+    order = np.argsort(-residual, kind="stable")[:_WORST_EXPLAINED]
     return residual[order], X[order]

@@ -9,13 +9,11 @@ import numpy as np
 
 from ..._isa import core
 from ..._kernels import Kernel
-from ..._types import Array
-from ..base import Problem
-from .neighbors import Indices
+from ..._types import Array, Indices
 
 
 class Sets(NamedTuple):
-    """Some targets and their neighbours. Rows past the problem's n stand for queries."""
+    """Some targets and their neighbours. Rows past the data's n stand for queries."""
 
     members: Indices  # (r,): every row that is named
     local: Indices  # (k, neighbours + 1): places in `members` or NOBODY; the target comes last
@@ -35,20 +33,20 @@ class Block(NamedTuple):
     sets: Indices
 
     @classmethod
-    def of(cls, sets: Sets, problem: Problem, Q: Array | None = None) -> Block:
-        arrays = problem.X, problem.y_var, problem.B
+    def of(cls, sets: Sets, arrays: tuple[Array, Array, Array], Q: Array | None = None) -> Block:
+        """From all the rows of X, the known noise and B, and from any queries."""
         if Q is None:
             X, y_var, B = (array.take(sets.members, axis=0) for array in arrays)
             return cls(X, y_var, B, True, sets.local)
-        observed = sets.members < len(problem.X)
+        observed = sets.members < len(arrays[0])
         X, y_var, B = (np.zeros((len(observed), *array.shape[1:])) for array in arrays)
         for own, array in zip((X, y_var, B), arrays, strict=True):
             own[observed] = array.take(sets.members[observed], axis=0)
-        X[~observed] = Q.take(sets.members[~observed] - len(problem.X), axis=0)
+        X[~observed] = Q.take(sets.members[~observed] - len(arrays[0]), axis=0)
         return cls(X, y_var, B, observed, sets.local)
 
     def points(self, kernel: Kernel) -> core.Points:
-        return core.Points(kernel._compiled(self.X.shape[1]), self.X)
+        return kernel.prepared(self.X)
 
     def inputs(self, kernel: Kernel, noise: float) -> tuple[core.Points, Array, Indices]:
         """The first arguments of the core's functions."""
@@ -74,23 +72,23 @@ class Sums(NamedTuple):
     lowest: float
     highest: float
     logdet: float
-    squares: Array
-    cross: Array
+    quad_diag: Array
+    quad_basis: Array
 
     def joined(self, other: Sums) -> Sums:
         return Sums(
             min(self.lowest, other.lowest),
             max(self.highest, other.highest),
             self.logdet + other.logdet,
-            self.squares + other.squares,
-            self.cross + other.cross,
+            self.quad_diag + other.quad_diag,
+            self.quad_basis + other.quad_basis,
         )
 
 
-def likelihood(block: Block, kernel: Kernel, noise: float, floor: float, shared: int) -> Sums:
+def likelihood(block: Block, kernel: Kernel, noise: float, floor: float, n_basis: int) -> Sums:
     """The block's share of a factor, on the lowest rung from `floor` that holds in it."""
     jitter, logdet, white = core.vecchia_whiten(*block.inputs(kernel, noise), block.B, floor)
-    return Sums(jitter, jitter, logdet, *core.inner_products(white, white, shared))
+    return Sums(jitter, jitter, logdet, *core.inner_products(white, white, n_basis))
 
 
 def gradient(

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any, TypeAlias
-
 import numpy as np
 
 from ..._isa import core
-from ..._kernels import Kernel, Linear, Power, Product, Sum
-from ..._types import Array
-
-Indices: TypeAlias = "np.ndarray[Any, np.dtype[np.signedinteger[Any]]]"
+from ..._kernels import Kernel
+from ..._types import Array, Indices
 
 #: Fills the places in a set for which there are too few points.
 NOBODY = -1
@@ -29,9 +24,9 @@ def column_weights(kernel: Kernel, X: Array) -> tuple[float, ...]:
     """
     extents = _extents(X)
     with np.errstate(over="ignore"):
-        rates = np.minimum(_rates(kernel, X[:: 1 + len(X) // _SAMPLE], extents), 1e300)
+        rates = np.minimum(kernel.inverse_lengths(X[:: 1 + len(X) // _SAMPLE], extents), 1e300)
         reach = np.minimum(rates * extents, 1e300)
-    if _is_isotropic(kernel) or not reach.any():
+    if kernel.is_isotropic() or not reach.any():
         return tuple((rates / (rates.max() or 1)).tolist())
     weights, varied = rates / reach.max(), reach / reach.max() > 0
     octaves = np.round(_STEPS_AN_OCTAVE * np.log2(reach[varied] / reach.max())) / _STEPS_AN_OCTAVE
@@ -41,41 +36,6 @@ def column_weights(kernel: Kernel, X: Array) -> tuple[float, ...]:
 
 def _extents(X: Array) -> Array:
     return np.array([column.max() - column.min() for column in X.T])
-
-
-def _is_isotropic(kernel: Kernel) -> bool:
-    return not any(
-        isinstance(leaf, Linear)
-        or leaf.dims is not None
-        or any(isinstance(given, tuple) for given in leaf._parameters.values())
-        for leaf in kernel._leaves()
-    )
-
-
-def _rates(kernel: Kernel, sample: Array, extents: Array) -> Array:
-    """(d,): how fast the correlation falls along each column; one over the length scale.
-
-    They combine as curvatures do: squares add in a product, and average by variance in a sum.
-    """
-    d = len(extents)
-    if isinstance(kernel, Power):
-        return math.sqrt(kernel.exponent) * _rates(kernel.base, sample, extents)
-    if isinstance(kernel, Sum | Product):
-        parts = np.array([_rates(part, sample, extents) for part in kernel.parts])
-        if isinstance(kernel, Sum):
-            variances = np.array([p._compiled(d).diagonal(sample).max() for p in kernel.parts])
-            variances = np.nan_to_num(variances)  # an overflow is reported by the factorisation
-            shares = variances / variances.max() if variances.any() else np.ones(len(parts))
-            parts *= np.sqrt(shares / shares.sum())[:, None]
-        return np.hypot.reduce(parts, axis=0)  # type: ignore[no-any-return]
-    (leaf,) = kernel._leaves()
-    rates, columns = np.zeros(d), list(leaf._columns(d))
-    if isinstance(leaf, Linear):
-        rates[columns] = 1 / np.where(extents > 0, extents, np.inf)[columns]
-    elif leaf._parameters.keys() & {"length_scale", "period"}:
-        period = getattr(leaf, "period", 2 * math.pi)
-        rates[columns] = 2 * math.pi / period / getattr(leaf, "length_scale", 1.0)
-    return rates
 
 
 class Space:

@@ -5,26 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
-from weakref import WeakValueDictionary
 
 import numpy as np
 
 from ... import _inputs, _memory
 from ..._isa import core
-from ..._kernels import Custom, Kernel
-from ..._types import EPS, Array, ArrayLike
-from ..base import Factor, Mix, Plan, Problem, Solver
+from ..._kernels import Kernel
+from ..._types import EPS, Array, ArrayLike, Indices
+from ..base import Plan, Solver
 from ..distributed import Blocks, Connection, spans
+from ..factor import Factor, System, ToResiduals, contracted
 from . import blocks as per_block
 from .blocks import Block, OnDemand, Sets, Sums
-from .neighbors import NOBODY, Indices, Space, by_region, column_weights
+from .neighbors import NOBODY, Space, by_region, column_weights
 
 _ENTRIES_IN_A_BLOCK = 2**19  # of its sets
 _ENTRIES_IN_A_BAND = 2**23  # of covariances between some errors and all the members
-
-#: A fit that plans again often makes the same choices, and then neither searches nor sends again.
-#: A plan keeps its problem alive, so the problem's id cannot pass to another.
-_PLANS_IN_USE: WeakValueDictionary[tuple[Any, ...], Plan] = WeakValueDictionary()
 
 
 class Vecchia(Solver):
@@ -46,7 +42,7 @@ class Vecchia(Solver):
         as it is when a posterior is conditioned on it.
     """
 
-    _distributes = True
+    distributes = True
 
     neighbors: int
     weights: tuple[float, ...] | None
@@ -65,30 +61,59 @@ class Vecchia(Solver):
             neighbors=_inputs.integer(neighbors, "neighbors", 1),
             weights=None if weights is None else _checked_weights(weights),
             breaks=tuple(rows) or None,
-            _adapts=weights is None,
+            adapts=weights is None,
         )
 
     def _arguments(self) -> dict[str, Any]:
         return {"neighbors": self.neighbors, "weights": self.weights, "breaks": self.breaks}
 
-    def _plan(self, kernel: Kernel, problem: Problem) -> Plan:
-        if any(isinstance(leaf, Custom) for leaf in kernel._leaves()):
-            raise NotImplementedError(
-                "the Vecchia solver cannot take a Custom kernel, which has no length scales and"
-                " gives only whole matrices. Use solver=gm.Dense()"
-            )
-        X = problem.X
+    def plan(self, kernel: Kernel, X: Array, client: Connection | None = None) -> Plan:
+        kernel.inverse_lengths(np.zeros((1, X.shape[1])), np.zeros(X.shape[1]))  # or refuses
         if len(X) == 0:
-            return partial(NoData, self, problem)
+            return VecchiaPlan(self, X, None, None, None)
         ends = [*(row for row in self.breaks or () if row < len(X)), len(X)]
         weights = self.weights or column_weights(kernel, X[: ends[0]])
-        key = id(problem), self, weights
-        if (plan := _PLANS_IN_USE.get(key)) is None:
-            layout = Layout(self.neighbors, weights, Space(weights, X[: ends[0]]))
-            for end in ends:
-                layout = layout.grown(X[:end])
-            plan = _PLANS_IN_USE[key] = layout.plan(problem)
-        return plan
+        layout = Layout(self.neighbors, weights, Space(weights, X[: ends[0]]))
+        for end in ends:
+            layout = layout.grown(X[:end])
+        return layout.plan(X, client, self if self.adapts else None)
+
+    def extend(self, factor: Factor, X: Array, client: Connection | None) -> Plan:
+        """The new points come after the old, so the likelihoods differ by a conditional density."""
+        if not isinstance(factor, VecchiaFactor):
+            return self.plan(factor.kernel, X, client)
+        return factor.layout.grown(X).plan(X, client, None)
+
+    def predict_on(
+        self, client: Connection, factor: VecchiaFactor, Q: Array, variance: bool, part: Kernel
+    ) -> tuple[Array, Array]:
+        return factor.predict_on(client, Q, variance, part)
+
+    def draw(self, factor: Factor, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
+        """In max-min order, each query given the data that predict it and its earlier queries."""
+        n, m = len(factor.X), len(Q)
+        if m == 0:
+            return None
+        if isinstance(factor, VecchiaFactor):
+            Z, observed = factor.surroundings(Q)
+        else:
+            Z, observed = Space(self.weights or column_weights(factor.kernel, Q), Q)(Q), 0
+        drawn = min(self.neighbors, m - 1)
+        _memory.require(m * (2 * drawn + 2 * count), "these draws")
+        tree = core.NeighborTree(Z, 0)
+        rows, places = tree.by_leaf(), tree.places()
+        earlier, weights = np.empty((m, drawn), np.intp), np.empty((m, drawn))
+        innovations = rng.standard_normal((count, m)).T
+        for own in (rows[span] for span in _block_spans(m, observed + drawn)):
+            earlier[own] = near = tree.nearest(Z[own], drawn, places[own])
+            data = (
+                [factor.nearest_data(Z[own], observed)] if isinstance(factor, VecchiaFactor) else []
+            )
+            sets = Sets.of(n + own, *data, np.where(near == NOBODY, NOBODY, n + near))
+            variances, shares = _kriging_weights(factor, sets, Q)
+            weights[own] = shares[:, observed:]
+            innovations[own] *= np.sqrt(variances)[:, None]
+        return core.vecchia_propagate(np.argsort(places), earlier, weights, innovations).T
 
 
 def _checked_weights(weights: ArrayLike) -> tuple[float, ...]:
@@ -133,81 +158,45 @@ class Layout(NamedTuple):
         )
         return self._replace(ends=(*self.ends, len(X)), sets=(*self.sets, *sets), tree=tree)
 
-    def plan(self, problem: Problem) -> Plan:
+    def plan(self, X: Array, client: Connection | None, chooser: Vecchia | None) -> Plan:
         solver = Vecchia(self.neighbors, weights=self.weights, breaks=self.ends[1:-1])
-        blocks = Blocks(OnDemand(partial(Block.of, problem=problem), self.sets), problem.client)
-        return partial(VecchiaFactor, solver, problem, self, blocks)
+        return VecchiaPlan(solver, X, self, client, chooser)
 
 
-class NeighborFactor(Factor):
-    """What a model with data shares with one without: its draws."""
-
-    solver: Vecchia
-
-    def _surroundings(self, Q: Array) -> tuple[Array, int]:
-        """The queries in the space of the neighbours, and how many of the data each is given."""
-        raise NotImplementedError
-
-    def _nearest_data(self, Z: Array, count: int) -> Indices:
-        raise NotImplementedError
-
-    def _weighed(self, sets: Sets, Q: Array | None) -> tuple[Array, Array]:
-        """The variance of each target, and its neighbours' weights."""
-        block = Block.of(sets, self.problem._replace(B=self.problem.B[:, :0]), Q)
-        return per_block.krige(block, self.kernel, self.noise, self.jitter, None, True)[1:]
-
-    def draw(self, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
-        """In max-min order, each query given the data that predict it and its earlier queries."""
-        n, m = len(self.problem.X), len(Q)
-        if m == 0:
-            return None
-        (Z, observed), drawn = self._surroundings(Q), min(self.solver.neighbors, m - 1)
-        _memory.require(m * (2 * drawn + 2 * count), "these draws")
-        tree = core.NeighborTree(Z, 0)
-        rows, places = tree.by_leaf(), tree.places()
-        earlier, weights = np.empty((m, drawn), np.intp), np.empty((m, drawn))
-        innovations = rng.standard_normal((count, m)).T
-        for own in (rows[span] for span in _block_spans(m, observed + drawn)):
-            earlier[own] = near = tree.nearest(Z[own], drawn, places[own])
-            queries = np.where(near == NOBODY, NOBODY, n + near)
-            sets = Sets.of(n + own, self._nearest_data(Z[own], observed), queries)
-            variances, shares = self._weighed(sets, Q)
-            weights[own] = shares[:, observed:]
-            innovations[own] *= np.sqrt(variances)[:, None]
-        return core.vecchia_propagate(np.argsort(places), earlier, weights, innovations).T
-
-
-class NoData(NeighborFactor):
-    """A prior, which is exact but for its draws."""
+class VecchiaPlan(Plan):
+    """The conditioning sets, which a `chooser` finds again if a kernel weighs columns otherwise."""
 
     def __init__(
-        self, solver: Vecchia, problem: Problem, kernel: Kernel, noise: float, floor: float
+        self,
+        solver: Vecchia,
+        X: Array,
+        layout: Layout | None,
+        client: Connection | None,
+        chooser: Vecchia | None,
     ) -> None:
-        super().__init__(solver, kernel, noise, problem)
-        c = problem.B.shape[1]
-        self.jitter, self.logdet = floor, 0.0
-        self.squares, self.cross = np.zeros(c), np.zeros((c, problem.shared))
+        super().__init__(solver, X)
+        self._layout, self._client, self._chooser = layout, client, chooser
 
-    def _surroundings(self, Q: Array) -> tuple[Array, int]:
-        return Space(self.solver.weights or column_weights(self.kernel, Q), Q)(Q), 0
+    def factor_system(self, system: System) -> Factor:
+        assert self._layout is not None
+        return VecchiaFactor(self, system, self._layout)
 
-    def _nearest_data(self, Z: Array, count: int) -> Indices:
-        return np.empty((len(Z), 0), np.intp)
+    def renewed(self, kernel: Kernel) -> Plan:
+        if self._chooser is None or (layout := self._layout) is None:
+            return self
+        same = column_weights(kernel, self.X[: layout.ends[1]]) == layout.weights
+        return self if same else self._chooser.plan(kernel, self.X, self._client)
 
-    def gradient(self, mix: Mix, weight: float) -> Array:
-        return np.zeros(len(self.kernel._entries()) + 1)
+    def arrange(self, known: Array, B: Array) -> Blocks[Block]:
+        assert self._layout is not None
+        gather = partial(Block.of, arrays=(self.X, known, B))
+        return Blocks(OnDemand(gather, self._layout.sets), self._client)
 
-    def predict(self, Q: Array, variance: bool, part: Kernel) -> tuple[Array, Array]:
-        return np.zeros((len(Q), self.problem.B.shape[1])), part._compiled(Q.shape[1]).diagonal(Q)
 
-    def covariance(self, Q: Array, Q2: Array | None) -> Array:
-        return self.kernel._compiled(Q.shape[1]).gram(Q, Q2)
-
-    def solve(self, R: Array) -> Array:
-        return R.copy()
-
-    def inverse_diagonal(self) -> Array:
-        return np.empty(0)
+def _kriging_weights(factor: Factor, sets: Sets, Q: Array | None) -> tuple[Array, Array]:
+    """The variance of each target, and its neighbours' weights."""
+    block = Block.of(sets, (factor.X, factor.noise.known, factor.B[:, :0]), Q)
+    return per_block.krige(block, factor.kernel, factor.noise.common, factor.jitter, None, True)[1:]
 
 
 class Errors(NamedTuple):
@@ -219,56 +208,49 @@ class Errors(NamedTuple):
     rounded: Array  # (k,): the sum of the variances of each combination's terms
 
 
-class VecchiaFactor(NeighborFactor):
+class VecchiaFactor(Factor):
     """K⁻¹ = UᵀU, with a row of U for each set. Only sums over the rows are kept."""
 
-    def __init__(
-        self,
-        solver: Vecchia,
-        problem: Problem,
-        layout: Layout,
-        blocks: Blocks[Block],
-        kernel: Kernel,
-        noise: float,
-        floor: float,
-    ) -> None:
-        super().__init__(solver, kernel, noise, problem)
-        self._layout, self._blocks = layout, blocks
+    def __init__(self, plan: VecchiaPlan, system: System, layout: Layout) -> None:
+        super().__init__(plan, system)
+        self.layout, floor = layout, system.min_jitter
+        self._blocks: Blocks[Block] = plan.arranged(system)
         self._solved: Array | None = None
         while True:
-            arguments = kernel, noise, floor, problem.shared
-            sums = blocks.sum(per_block.likelihood, *arguments, combine=Sums.joined)
-            lowest, floor, self.logdet, self.squares, self.cross = sums
+            arguments = self.kernel, self.noise.common, floor, self.n_basis
+            sums = self._blocks.sum(per_block.likelihood, *arguments, combine=Sums.joined)
+            lowest, floor, self.logdet, self.quad_diag, self.quad_basis = sums
             if lowest == floor:
                 break
         self.jitter = floor
 
-    def gradient(self, mix: Mix, weight: float) -> Array:
-        C = mix(np.eye(self.problem.B.shape[1]))
-        return self._blocks.sum(per_block.gradient, self.kernel, self.noise, self.jitter, C, weight)
-
-    def extended(self, solver: Solver, problem: Problem) -> Factor:
-        """The new points come after the old, so the likelihoods differ by a conditional density."""
-        return self._layout.grown(problem.X).plan(problem)(self.kernel, self.noise, 0.0)
+    def gradient(self, to_residuals: ToResiduals, weight: float) -> Array:
+        C = to_residuals(np.eye(self.B.shape[1]))
+        return self._blocks.sum(
+            per_block.gradient, self.kernel, self.noise.common, self.jitter, C, weight
+        )
 
     # Predictions: each query is kriged from its nearest data.
 
-    def _surroundings(self, Q: Array) -> tuple[Array, int]:
-        return self._layout.space(Q), min(2 * self.solver.neighbors, len(self.problem.X))
+    def surroundings(self, Q: Array) -> tuple[Array, int]:
+        return self.layout.space(Q), min(2 * self.layout.neighbors, len(self.X))
 
-    def _nearest_data(self, Z: Array, count: int) -> Indices:
-        return self._layout.tree.nearest(Z, count, None)  # type: ignore[no-any-return]
+    def nearest_data(self, Z: Array, count: int) -> Indices:
+        return self.layout.tree.nearest(Z, count, None)  # type: ignore[no-any-return]
 
     def _query_sets(self, Z: Array, count: int, rows: Indices) -> Sets:
-        return Sets.of(len(self.problem.X) + rows, self._nearest_data(Z[rows], count))
+        return Sets.of(len(self.X) + rows, self.nearest_data(Z[rows], count))
 
-    def _query_blocks(self, Q: Array) -> tuple[list[Indices], OnDemand]:
+    def _query_groups(self, Q: Array) -> tuple[list[Indices], OnDemand]:
         """Groups of queries, and for each a block with their nearest data."""
-        Z, count = self._surroundings(Q)
+        Z, count = self.surroundings(Q)
         rows = by_region(Z)
         groups = [rows[span] for span in _block_spans(len(Q), count)]
         return groups, OnDemand(
-            lambda own: Block.of(self._query_sets(Z, count, own), self.problem, Q), groups
+            lambda own: Block.of(
+                self._query_sets(Z, count, own), (self.X, self.noise.known, self.B), Q
+            ),
+            groups,
         )
 
     def predict(self, Q: Array, variance: bool, part: Kernel) -> tuple[Array, Array]:
@@ -277,36 +259,42 @@ class VecchiaFactor(NeighborFactor):
     def predict_on(
         self, client: Connection | None, Q: Array, variance: bool, part: Kernel
     ) -> tuple[Array, Array]:
-        groups, items = self._query_blocks(Q)
+        groups, items = self._query_groups(Q)
         summand = None if part is self.kernel else part
         results = Blocks(items, client).map(
-            per_block.krige, self.kernel, self.noise, self.jitter, summand, False
+            per_block.krige, self.kernel, self.noise.common, self.jitter, summand, False
         )
-        means, variances = np.empty((len(Q), self.problem.B.shape[1])), np.empty(len(Q))
+        means, variances = np.empty((len(Q), self.B.shape[1])), np.empty(len(Q))
         for own, result in zip(groups, results, strict=True):
             means[own], variances[own], _ = result
         return means, variances
 
-    def predict_slopes(self, Q: Array) -> tuple[Array, Array]:
+    def input_gradients(
+        self, Q: Array, to_residuals: ToResiduals, basis_weights: Array | None
+    ) -> tuple[Array, Array]:
         """Each query keeps its neighbours as it moves."""
-        slopes = np.empty((len(Q), self.problem.B.shape[1] + 1, Q.shape[1]))
-        for own, block in zip(*self._query_blocks(Q), strict=True):
-            slopes[own] = per_block.slopes(block, self.kernel, self.noise, self.jitter)
-        return slopes[:, :-1].transpose(0, 2, 1), slopes[:, -1]
+        slopes = np.empty((len(Q), self.B.shape[1] + 1, Q.shape[1]))
+        for own, block in zip(*self._query_groups(Q), strict=True):
+            slopes[own] = per_block.slopes(block, self.kernel, self.noise.common, self.jitter)
+        return contracted(
+            slopes[:, :-1].transpose(0, 2, 1), slopes[:, -1], to_residuals, basis_weights
+        )
 
-    def weights(self, Q: Array) -> Array:
-        weights = np.zeros((len(self.problem.X), len(Q)))
-        sets = self._query_sets(*self._surroundings(Q), np.arange(len(Q)))
-        weights[sets.members[sets.local[:, :-1]].T, np.arange(len(Q))] = self._weighed(sets, Q)[1].T
-        return weights
+    def explain(self, Q: Array) -> tuple[Array, Array, Array]:
+        weights = np.zeros((len(self.X), len(Q)))
+        sets = self._query_sets(*self.surroundings(Q), np.arange(len(Q)))
+        weights[sets.members[sets.local[:, :-1]].T, np.arange(len(Q))] = _kriging_weights(
+            self, sets, Q
+        )[1].T
+        return *self.predict(Q, True, self.kernel), weights
 
     def _errors(self, Q: Array) -> Errors:
-        sets = self._query_sets(*self._surroundings(Q), np.arange(len(Q)))
-        variances, shares = self._weighed(sets, Q)
+        sets = self._query_sets(*self.surroundings(Q), np.arange(len(Q)))
+        variances, shares = _kriging_weights(self, sets, Q)
         weights = np.column_stack([-shares, np.ones(len(Q))])
-        block = Block.of(sets, self.problem._replace(B=self.problem.B[:, :0]), Q)
+        block = Block.of(sets, (self.X, self.noise.known, self.B[:, :0]), Q)
         rounded = np.einsum(
-            "ki,ki,ki->k", weights, weights, self.prior_variance(block.X)[sets.local]
+            "ki,ki,ki->k", weights, weights, self.evaluator.variance(block.X)[sets.local]
         )
         return Errors(
             sets.members, (block.points(self.kernel), sets.local, weights), variances, rounded
@@ -315,11 +303,11 @@ class VecchiaFactor(NeighborFactor):
     def covariance(self, Q: Array, Q2: Array | None) -> Array:
         """That of the predictions' errors under the exact kernel, so it agrees with `predict`."""
         b = self._errors(Q if Q2 is None else Q2)
-        data = np.flatnonzero(b.members < len(self.problem.X))
+        data = np.flatnonzero(b.members < len(self.X))
         noise = np.zeros(len(b.members))
         noise[data] = self.total_noise(b.members[data])
         C, size = np.empty((len(Q), len(b.variances))), 1 + _ENTRIES_IN_A_BAND // (1 + len(noise))
-        rows = by_region(self._layout.space(Q))
+        rows = by_region(self.layout.space(Q))
         for own in (rows[i : i + size] for i in range(0, len(Q), size)):
             a, twins = self._errors(Q[own]), np.full(len(noise), NOBODY)
             _, j, k = np.intersect1d(a.members, b.members[data], True, True)
@@ -337,8 +325,8 @@ class VecchiaFactor(NeighborFactor):
     def _root(self) -> Iterator[tuple[Indices, Any]]:
         """For each block, its members and its rows of U over them."""
         noise = self.total_noise()
-        for sets in self._layout.sets:
-            variances, weights = self._weighed(sets, None)
+        for sets in self.layout.sets:
+            variances, weights = _kriging_weights(self, sets, None)
             deviations = np.sqrt(variances + noise[sets.members[sets.local[:, -1]]])
             yield sets.members, _spread(sets, weights, 1 / np.where(deviations, deviations, np.inf))
 
@@ -350,17 +338,17 @@ class VecchiaFactor(NeighborFactor):
 
     def solved(self) -> Array:
         if self._solved is None:
-            self._solved = self._inverse_times(self.problem.B)
+            self._solved = self._inverse_times(self.B)
         return self._solved
 
     def solve(self, R: Array) -> Array:
         # Callers multiply this by the exact k*, which would not give this model's predictions.
-        if self.solver.neighbors < len(self.problem.X) - 1:
+        if self.layout.neighbors < len(self.X) - 1:
             self.refuse("one set of weights for all queries")
         return self._inverse_times(R)
 
     def inverse_diagonal(self) -> Array:
-        diagonal = np.zeros(len(self.problem.X))
+        diagonal = np.zeros(len(self.X))
         for members, U in self._root():
             diagonal[members] += np.bincount(U.indices, np.square(U.data), len(members))
         return diagonal

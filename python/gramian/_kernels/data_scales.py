@@ -14,7 +14,7 @@ _MOST_CELLS = 2**20
 _FENCE = 20.0  # how far a value may lie from the middle 80% of its column, in their width
 
 
-class Columns:
+class DataScales:
     """Logarithms of lengths along each column, which mean nothing where it does not `vary`.
 
     A few wild values must not set the scale of the others, so they count as if they lay on a fence.

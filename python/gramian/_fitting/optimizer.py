@@ -1,4 +1,4 @@
-"""Climbs an objective by the core's Newton steps, and where their model of it fails, by SciPy's."""
+"""Local maximisation: the core's trust-region Newton method, and then L-BFGS-B if that stalls."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from .._types import Array
 _NEWTON_STEPS, _SCIPY_STEPS = 60, 500
 
 
-class Summit(NamedTuple):
-    """Where a climb ended."""
+class Optimum(NamedTuple):
+    """Where a local search ended."""
 
     x: Array
     value: float
@@ -25,16 +25,16 @@ class Summit(NamedTuple):
     curvature: Array
 
 
-class Route(NamedTuple):
-    """What a climb is given."""
+class Start(NamedTuple):
+    """What a local search is given."""
 
-    #: A row each. It sets out from the highest, and any tether pulls it towards the first.
-    starts: Array
+    #: A row each. The best is taken, and any proximal term is centred on the first.
+    candidates: Array
     #: Serves where the objective has none of its own.
     curvature: Array | None = None
 
 
-class Search(NamedTuple):
+class Optimizer(NamedTuple):
     """An objective to maximise over a box, of arguments in which a step of one is a large step."""
 
     objective: core.Objective
@@ -42,7 +42,7 @@ class Search(NamedTuple):
     high: Array
 
     def value(self, x: Array) -> float:
-        """Without any tether; minus infinity where it cannot be computed."""
+        """Without any proximal term; minus infinity where it cannot be computed."""
         return self.objective.at(x, None, False)[0]
 
     def best(self, groups: Array) -> tuple[Array, Array]:
@@ -51,24 +51,26 @@ class Search(NamedTuple):
         A start is first put within the bounds, and given its best scale.
         """
         count, each, size = groups.shape
-        starts, values = self.objective.improved(groups.reshape(-1, size))
+        starts, values = self.objective.profiled(groups.reshape(-1, size))
         chosen = values.reshape(count, each).argmax(axis=1) + np.arange(0, len(values), each)
         return starts[chosen], values[chosen]
 
-    def climb(
-        self, routes: Sequence[Route], tolerance: float, finishes: bool = False
-    ) -> list[Summit]:
-        """Climb each route, until no step would gain `tolerance`.
+    def maximize(
+        self, starts: Sequence[Start], tolerance: float, tries_bounds: bool = False
+    ) -> list[Optimum]:
+        """Search from each start, until no step would gain `tolerance`.
 
-        If it `finishes`, arguments that creep towards a bound for ever smaller gains are put on it.
+        If it `tries_bounds`, arguments whose supremum is at a bound are put on it.
         """
-        ends = map(Summit._make, self.objective.climb(routes, tolerance, _NEWTON_STEPS, finishes))
+        ends = map(
+            Optimum._make, self.objective.maximize(starts, tolerance, _NEWTON_STEPS, tries_bounds)
+        )
         return [
-            end if end.converged else self._scipy(end, route.starts[0], tolerance)
-            for end, route in zip(ends, routes, strict=True)
+            end if end.converged else self._lbfgsb(end, start.candidates[0], tolerance)
+            for end, start in zip(ends, starts, strict=True)
         ]
 
-    def _scipy(self, start: Summit, anchor: Array, tolerance: float) -> Summit:
+    def _lbfgsb(self, start: Optimum, centre: Array, tolerance: float) -> Optimum:
         """L-BFGS-B, in units that make the start's curvature at most one along each axis."""
         from scipy.optimize import Bounds, minimize
 
@@ -77,7 +79,7 @@ class Search(NamedTuple):
         def negated(z: Array) -> tuple[float, Array]:
             nonlocal best
             x = np.clip(start.x + unit * z, self.low, self.high)
-            value, gradient = self.objective.at(x, anchor, True)
+            value, gradient = self.objective.at(x, centre, True)
             if value > best.value:
                 best = best._replace(x=x, value=value)
             if value == -math.inf:

@@ -1,4 +1,4 @@
-#include "gramian/fitting/regression.hpp"
+#include "gramian/fitting/likelihood.hpp"
 
 #include <cmath>
 
@@ -11,24 +11,24 @@ namespace gramian::fitting {
 namespace {
 
 // The curvature is estimated from at most this many targets.
-constexpr Index kInformants = 3;
+constexpr Index kInformationTargets = 3;
 
-class DenseRegression final : public Regression {
+class DenseLikelihood final : public Likelihood {
  public:
-  DenseRegression(const DenseProblem& problem, const Vector& values)
+  DenseLikelihood(const DenseProblem& problem, const Vector& values)
       : restricted_(problem.restricted),
-        targets_(problem.b.cols - problem.trends),
-        noise_(values[values.size() - 1]),
+        targets_(problem.b.cols - problem.n_basis),
+        noise_(values[problem.kernel->parameter_count()]),
         points_(problem.kernel->with_parameters(values.data()), problem.x),
         whitened_(problem.b.rows, problem.b.cols) {
     const Index n = points_.size();
     const Vector noise = Eigen::Map<const Vector>(problem.y_var, n).array() + noise_;
-    factor_ = dense::factor(Cholesky(), points_, noise.data(), problem.jitter_floor);
+    factor_ = dense::factor(Cholesky(), points_, noise.data(), problem.min_jitter);
     copy(problem.b, view_of(whitened_));
     factor_.solve(view_of(whitened_), Solve::kLower);
-    logdet = factor_.logdet();
-    degrees = static_cast<double>(restricted_ ? n - problem.trends : n);
-    if (problem.trends > 0) remove_trend(problem.trends);
+    constant = -static_cast<double>(targets_) * factor_.logdet() / 2;
+    degrees = static_cast<double>(restricted_ ? n - problem.n_basis : n);
+    if (problem.n_basis > 0) remove_trend(problem.n_basis);
     misfit = whitened_.leftCols(targets_).colwise().squaredNorm();
   }
 
@@ -43,7 +43,7 @@ class DenseRegression final : public Regression {
     Derivatives found{Vector(count), Columns::Zero(count, count)};
     dense::gradient(factor_, points_, view_of(alpha), targets, found.gradient.data());
     found.gradient[count - 1] *= noise_;
-    const Index stride = ceil_div(targets_, kInformants);
+    const Index stride = ceil_div(targets_, kInformationTargets);
     for (Index j = 0; j < targets_; j += stride) add_information(&alpha(0, j), found.curvature);
     mirror_lower(view_of(found.curvature).transposed());
     found.curvature *= targets / static_cast<double>(2 * ceil_div(targets_, stride));
@@ -65,9 +65,9 @@ class DenseRegression final : public Regression {
     double* lowered = orthonormal.at(p);  // the residuals give their own misfit, more accurately
     std::fill_n(lowered, t, 0.0);
     multiply(all, basis(), cross, Update::kSet);
-    const double restriction = estimate_trend(cross.middle_rows(t, p), cross.middle_rows(0, t),
-                                              coefficients, root, lowered);
-    if (restricted_) logdet += restriction;
+    const double trend_logdet = estimate_trend(cross.middle_rows(t, p), cross.middle_rows(0, t),
+                                               coefficients, root, lowered);
+    if (restricted_) constant -= static_cast<double>(t) * trend_logdet / 2;
     multiply(coefficients.transposed(), basis().transposed(), all.middle_rows(0, t),
              Update::kSubtract);
     multiply(root.transposed(), basis().transposed(), orthonormal, Update::kSet);
@@ -75,7 +75,7 @@ class DenseRegression final : public Regression {
   }
 
   // Adds V^T P V to one triangle, where V = dK alpha, and P is K^-1 less the trend's share. Half of
-  // it is the mean of the observed and the expected information, and it costs only O(n^2).
+  // it is the average information (Gilmour, Thompson and Cullis), which costs only O(n^2).
   void add_information(const double* alpha, Columns& total) const {
     Columns products(points_.size(), total.cols());
     const Matrix v = view_of(products);
@@ -100,9 +100,9 @@ class DenseRegression final : public Regression {
 
 }  // namespace
 
-RegressionPointer regress_densely(const DenseProblem& problem, const Vector& values) {
+LikelihoodPointer dense_likelihood(const DenseProblem& problem, const Vector& values) {
   try {
-    return std::make_unique<DenseRegression>(problem, values);
+    return std::make_unique<DenseLikelihood>(problem, values);
   } catch (const NotPositiveDefinite&) {
     return nullptr;
   }

@@ -1,21 +1,20 @@
-"""Hyperparameters: positive numbers that may be held, bounded or given a prior."""
+"""The wrappers with which users hold, bound, tie or give a prior to a number."""
 
 from __future__ import annotations
 
 import math
-from typing import Any, TypeAlias
+import numbers
+from typing import Any
 
 import numpy as np
 
-from . import _inputs
-from ._types import ArrayLike
-from ._value import Value, as_code
-
-SMALLEST, LARGEST = 1e-305, 1e305
+from .. import _inputs
+from .._types import ArrayLike
+from .._value import Value, as_code
 
 
 class Param(Value):
-    """A hyperparameter with bounds or a prior, in place of a plain number.
+    """A hyperparameter with bounds, a prior or a name, in place of a plain number.
 
     Parameters
     ----------
@@ -25,55 +24,89 @@ class Param(Value):
         The least and greatest values that `fit` may choose.
     prior : frozen scipy.stats distribution, optional
         A prior on the value itself, such as ``scipy.stats.lognorm(1)``.
+    name : str, optional
+        All uses of a name in a model are one parameter. Its multiples, such as ``p / 2`` and
+        ``3 * p``, follow it.
     """
 
     value: Any
     bounds: tuple[float | None, float | None] | None
     prior: Any
+    name: str | None
+    #: This use stands for `value` times it.
+    factor = 1.0
 
     def __init__(
         self,
         value: ArrayLike,
         bounds: tuple[float | None, float | None] | None = None,
         prior: Any = None,
+        *,
+        name: str | None = None,
     ) -> None:
         array = _inputs.floats(value, "value")
         if array.ndim > 1:
             raise ValueError(f"value must be a number or a flat sequence, not shape {array.shape}")
+        if name is not None and not (isinstance(name, str) and name):
+            raise TypeError(f"name must be some text, not {name!r}")
         own = tuple(array.tolist()) if array.ndim else float(array)
-        vars(self).update(value=own, bounds=_checked_bounds(bounds), prior=_checked_prior(prior))
-        low, high = self.limits
-        if ((array < low) | (array > high)).any():
+        vars(self).update(
+            value=own, bounds=_checked_bounds(bounds), prior=_checked_prior(prior), name=name
+        )
+        low, high = self.bounds or (None, None)
+        if (low is not None and (array < low).any()) or (high is not None and (array > high).any()):
             raise ValueError(f"value {own} lies outside its bounds {self.bounds}")
 
     @property
     def limits(self) -> tuple[float, float]:
-        """The bounds, with zero and infinity for those not given."""
+        """The bounds of a positive parameter, with zero and infinity for those not given."""
         low, high = self.bounds or (None, None)
         return low or 0.0, high or math.inf
 
-    def _with_value(self, value: float) -> Param:
-        """A copy with another value, which a sampler may put outside the bounds."""
+    def __mul__(self, factor: float) -> Param:
+        if not isinstance(factor, numbers.Real):
+            return NotImplemented
+        if self.name is None:
+            raise TypeError(
+                f"only a named parameter has multiples, which follow it. Give {self!r} a name="
+            )
+        if (product := _inputs.number(self.factor * float(factor), "a parameter's factor")) == 0:
+            raise ValueError(f"a multiple of {self!r} must not be zero")
+        return self.changed(factor=product)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> Param:
+        if not isinstance(divisor, numbers.Real):
+            return NotImplemented
+        return self * (1 / float(divisor))
+
+    def changed(self, **attributes: Any) -> Param:
+        """An unchecked copy: a sampler may put the value outside the bounds."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), value=value)
+        vars(twin).update(vars(self), **attributes)
         return twin
 
     def _arguments(self) -> dict[str, Any]:
-        return {"value": self.value, "bounds": self.bounds, "prior": self.prior}
+        named = {"name": self.name, "factor": self.factor} if self.name else {}
+        return {"value": self.value, "bounds": self.bounds, "prior": self.prior, **named}
 
     @classmethod
-    def _from_arguments(cls, **arguments: Any) -> Param:
+    def _from_arguments(cls, factor: float = 1.0, **arguments: Any) -> Param:
         value = Param(arguments.pop("value")).value
-        inside = next((end for end in arguments.get("bounds") or () if end), 1.0)
-        return cls(inside, **arguments)._with_value(value)
+        inside = next((end for end in arguments.get("bounds") or () if end is not None), 1.0)
+        param = cls(inside, **arguments).changed(value=value)
+        return param if factor == 1 else param * factor
 
     def _key(self) -> tuple[Any, ...]:
-        return type(self), self.value, self.bounds, _prior_code(self.prior)
+        return type(self), self.value, self.bounds, _prior_code(self.prior), self.name, self.factor
 
     def __repr__(self) -> str:
         bounds = f", bounds={self.bounds}" if self.bounds else ""
         prior = f", prior={_prior_code(self.prior)}" if self.prior else ""
-        return f"{type(self).__name__}({as_code(self.value)}{bounds}{prior})"
+        name = f", name={self.name!r}" if self.name else ""
+        factor = "" if self.factor == 1 else f"{self.factor} * "
+        return f"{factor}{type(self).__name__}({as_code(self.value)}{bounds}{prior}{name})"
 
 
 class Fixed(Param):
@@ -92,69 +125,16 @@ class Fixed(Param):
         return {"value": self.value}
 
 
-#: One hyperparameter.
-Entry: TypeAlias = float | Param
-
-
-def value_of(entry: Entry) -> float:
-    """The number that an entry holds."""
-    return float(entry.value) if isinstance(entry, Param) else entry
-
-
-def with_value(entry: Entry, value: float) -> Entry:
-    """An entry with the same bounds and prior, and another number."""
-    return entry._with_value(value) if isinstance(entry, Param) else value
-
-
-def is_free(entry: Entry) -> bool:
-    """Whether `fit` may move it. Zero has no logarithm, so it is held."""
-    return not isinstance(entry, Fixed) and value_of(entry) > 0
-
-
-def log_density(entry: Entry) -> float:
-    """The log prior density of the entry's logarithm, up to a constant."""
-    if not isinstance(entry, Param):
-        return 0.0
-    low, high = entry.limits
-    # A bound must survive the trip through its logarithm.
-    if not low * (1 - 1e-12) <= entry.value <= high * (1 + 1e-12):
-        return -math.inf
-    return float(entry.prior.logpdf(entry.value)) + math.log(entry.value) if entry.prior else 0.0
-
-
-def scalar(given: Any, name: str, zero_allowed: bool = False) -> Entry:
-    """One checked hyperparameter."""
-    value = _inputs.number(given.value if isinstance(given, Param) else given, name)
-    if value < 0 or (value == 0 and not zero_allowed):
-        raise ValueError(f"{name} must be {'zero or ' * zero_allowed}positive, not {value}")
-    if value != 0 and not SMALLEST <= value <= LARGEST:
-        raise ValueError(f"{name} must lie between {SMALLEST} and {LARGEST}, not {value}")
-    return given if isinstance(given, Param) else value
-
-
-def per_column(given: Any, name: str) -> Entry | tuple[Entry, ...]:
-    """One checked hyperparameter, or one for each column."""
-    if isinstance(given, Param) and isinstance(given.value, tuple):
-        given = [given._with_value(value) for value in given.value]
-    elif not isinstance(given, float | Param | list | tuple):
-        given = _inputs.floats(given, name).tolist()
-    if not isinstance(given, list | tuple):
-        return scalar(given, name)
-    if not given:
-        raise ValueError(f"{name} is empty")
-    return tuple(scalar(item, f"{name}[{i}]") for i, item in enumerate(given))
-
-
 def _checked_bounds(bounds: Any) -> tuple[float | None, float | None] | None:
     if bounds is None:
         return None
     if np.shape(np.array(bounds, object)) != (2,):
         raise ValueError(f"bounds must be a pair (low, high), not {bounds!r}")
     low, high = (
-        None if end is None or end == math.inf else _inputs.number(end, "bounds", least=0)
+        None if end is None or end in (math.inf, -math.inf) else _inputs.number(end, "bounds")
         for end in bounds
     )
-    if high is not None and high <= (low or 0):
+    if low is not None and high is not None and high <= low:
         raise ValueError(f"bounds must have low < high, not {bounds!r}. Fixed(value) holds a value")
     return low, high
 

@@ -1,0 +1,260 @@
+"""Generalised least squares over a solver's factor: the likelihood, and the trend's share."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from .. import _inputs, _memory
+from .._isa import core
+from .._kernels import Kernel
+from .._matrices import product
+from .._solvers import Factor, Noise, Plan
+from .._types import Array
+from .means import Basis, Mean, is_trend, known_mean, known_mean_gradients
+from .observations import Observations
+
+_ROUNDING = 1e-12  # relative, in putting a trend through points
+_INFORMATION_TARGETS = 3  # at most, from which the curvature is estimated
+_UNDETERMINED = 1e-13  # the share of a precision that is only rounding, once the trend has its own
+_CANCELLATION = 1e4  # in the misfit, beyond which predictions lose more than a share of the noise
+
+
+class Design:
+    """The columns that a solver is given for some data and a mean: B = [y - mean, basis].
+
+    The ordinary least-squares trend is taken out of y first, so that a large offset never reaches
+    the solver, where it would cancel against itself.
+    """
+
+    def __init__(self, mean: Mean, data: Observations, basis: Basis | None = None) -> None:
+        self.mean = mean
+        self.data = data
+        self.targets: int = data.Y.shape[1]
+        self.basis = basis or (Basis(mean, data.X) if is_trend(mean) and len(data.X) else None)
+        B = data.Y
+        if self.basis is not None:
+            H = self.basis(data.X)
+            self.ordinary = _least_squares(H, B, data.robust_weights(), orthonormal=basis is None)
+            B = np.concatenate([B - product(H, self.ordinary), H], axis=1)
+        elif mean is not None and len(B):
+            B = B - known_mean(mean, data.X, self.targets)
+        self.B: Array = B
+        self.n_basis: int = B.shape[1] - self.targets
+
+    def regress(
+        self, plan: Plan, kernel: Kernel, noise: Noise, min_jitter: float = 0.0
+    ) -> Regression:
+        """Factor K by a plan for its points, and estimate the trend."""
+        return Regression(self, plan.factor(kernel, noise, self.B, self.n_basis, min_jitter))
+
+
+class Regression:
+    """The trend's estimate and the likelihood there. Target j has the covariance scales[j] K."""
+
+    #: The points of no variance at which a trend is not zero, so that it must pass through them.
+    exact_constraints: Sequence[int] = ()
+    _n_constrained = 0  # how many coefficients they settle
+    #: (p, p): R with R Rᵀ = (HᵀK⁻¹H)⁻¹, the covariance of the coefficients.
+    root: Array = _inputs.frozen(np.empty((0, 0)))
+    #: (p, t): what generalised least squares adds to the ordinary coefficients, if there are any.
+    correction: Array
+    _trend_logdet = 0.0
+
+    def __init__(self, design: Design, factor: Factor) -> None:
+        self.design = design
+        self.factor = factor
+        #: (t,): rᵀK⁻¹r for each target's residual r.
+        self.misfit = factor.quad_diag
+        if design.basis is None:
+            return
+        if exact := zero_variance_points(factor.kernel, factor.X, factor.noise):
+            self.exact_constraints = [i for i in exact if design.B[i, design.targets :].any()]
+        estimate = (
+            self._constrained_estimate()
+            if self.exact_constraints
+            else core.estimate_trend(factor.quad_diag, factor.quad_basis)
+        )
+        self.correction, self.root, self.misfit, self._trend_logdet = estimate
+
+    def refined(self) -> Regression:
+        """The same, from a y that the estimated trend has left, if the ordinary one left too much.
+
+        Where K has little variance along the trend, K⁻¹y is mostly the trend's, and cancels.
+        """
+        design, factor, t = self.design, self.factor, self.design.targets
+        if design.basis is None or not np.count_nonzero(
+            factor.quad_diag[:t] > _CANCELLATION * self.misfit
+        ):
+            return self
+        design, B = copy.copy(design), design.B
+        design.ordinary = self.coefficients
+        design.B = np.hstack([self.residual(B), B[:, t:]])
+        return Regression(design, factor.with_columns(design.B))
+
+    def _constrained_estimate(self) -> tuple[Array, Array, Array, float]:
+        """The estimate among the trends that pass through the `exact_constraints`."""
+        t, rows = self.design.targets, self.design.B[list(self.exact_constraints)]
+        G, cross = self.factor.quad_basis[t:], self.factor.quad_basis[:t]
+        _, values, directions = np.linalg.svd(np.linalg.qr(rows[:, t:], mode="r"))
+        self._n_constrained = rank = int((values > _ROUNDING * values[0]).sum())
+        through = np.linalg.lstsq(rows[:, t:], rows[:, :t], rcond=_ROUNDING)[0]
+        rest, free = cross - through.T @ G, directions[rank:].T
+        squares = self.factor.quad_diag[:t] - ((cross + rest) * through.T).sum(axis=1)
+        along, root, misfit, logdet = core.estimate_trend(squares, np.r_[rest, free.T @ G] @ free)
+        root = np.c_[np.zeros((len(G), rank)), free @ root]
+        return through + free @ along, root, misfit, logdet + 2 * float(np.log(values[:rank]).sum())
+
+    @property
+    def coefficients(self) -> Array:
+        """(p, t), of the design's basis."""
+        return self.design.ordinary + self.correction
+
+    def residual(self, M: Array) -> Array:
+        """Maps the columns of B to the t residuals y - mean, and any A B to A (y - mean)."""
+        t = self.design.targets
+        return M[:, :t] - product(M[:, t:], self.correction) if M.shape[1] > t else M
+
+    def degrees_and_logdet(self, restricted: bool) -> tuple[int, float]:
+        """How many observations the likelihood counts for each target, and their log determinant.
+
+        That is infinite if the model rules the data out.
+        """
+        factor = self.factor
+        exact = zero_variance_points(factor.kernel, factor.X, factor.noise)
+        degrees = len(factor.X) - len(exact) - restricted * (factor.n_basis - self._n_constrained)
+        if exact:
+            allowed = (
+                _ROUNDING * np.abs(self.design.data.Y).max(axis=0)
+                if self.exact_constraints
+                else 0.0
+            )
+            if (np.abs(self.residual(factor.B[exact])) > allowed).any():
+                return degrees, math.inf
+        return degrees, factor.logdet + restricted * self._trend_logdet
+
+    def log_likelihood(self, scales: Array | None = None, restricted: bool = False) -> float:
+        """Summed over targets; if `restricted`, of what is left of y once any trend is removed."""
+        return core.log_density(self.misfit, scales, *self.degrees_and_logdet(restricted))
+
+    def gradient(self, scales: Array | None = None, restricted: bool = False) -> Array:
+        """Of `log_likelihood`, by the kernel's transformed hyperparameters and the log noise."""
+        t = self.design.targets
+
+        def to_residuals(M: Array) -> Array:
+            R = self.residual(M) if scales is None else self.residual(M) / np.sqrt(scales)
+            if restricted and M.shape[1] > t:
+                return np.hstack([R, product(M[:, t:], math.sqrt(t) * self.root)])
+            return R
+
+        gradient = self.factor.gradient(to_residuals, t)
+        gradient[-1] *= self.factor.noise.common
+        return gradient
+
+    def information(self, scales: Array) -> Array | None:
+        """The average information, ordered as `gradient`, if the solver gives it."""
+        t, factor = self.design.targets, self.factor
+        chosen = range(0, t, -(-t // _INFORMATION_TARGETS))
+        total: Array | float = 0.0
+        for j in chosen:
+            own = factor.information(lambda M, j=j: self.residual(M)[:, [j]], self.root)  # type: ignore[misc]
+            if own is None:
+                return None
+            total = total + own / scales[j]
+        by_logs = np.append(np.ones(len(factor.kernel.hyperparameters())), factor.noise.common)
+        return np.asarray(total * by_logs * by_logs[:, None] * (t / len(chosen)))
+
+    def moments(self, Q: Array, smoothed: Array, var: Array | None, whole: bool = True) -> Array:
+        """The posterior mean (m, t), from k*ᵀK⁻¹B, which it may overwrite.
+
+        Adds the trend's share to `var`. Unless `whole`, k* is of one summand, which has no mean.
+        """
+        design = self.design
+        if design.basis is None:
+            if whole and design.mean is not None:
+                smoothed += known_mean(design.mean, Q, design.targets)
+            return smoothed
+        H = design.basis.rows(Q) if whole else np.zeros((1, len(self.root)))
+        mean = core.add_trend(design.ordinary, self.correction, self.root, smoothed, H, var)
+        if var is not None:
+            _inputs.representable(var)
+        return mean
+
+    def mean(self, Q: Array) -> Array:
+        """(m, t): the posterior mean."""
+        return self.moments(Q, self.factor.predict(Q, False, self.factor.kernel)[0], None)
+
+    def covariance(self, Q: Array, Q2: Array | None) -> Array:
+        """`Factor.covariance`, with the trend's share."""
+        trend = self.design.basis is not None
+        _memory.require((1 + trend) * len(Q) * len(Q if Q2 is None else Q2), "this covariance")
+        C = self.factor.covariance(Q, Q2)
+        if trend:
+            U = self.trend_root(Q)
+            C += core.product(U, (U if Q2 is None else self.trend_root(Q2)).T)
+        return C
+
+    def trend_root(self, Q: Array) -> Array:
+        """(m, p): U such that the trend's uncertainty adds U Uᵀ."""
+        if self.design.basis is None:
+            return np.empty((len(Q), 0))
+        smoothed = self.factor.predict(Q, False, self.factor.kernel)[0]
+        return product(self.design.basis.rows(Q) - smoothed[:, self.design.targets :], self.root)
+
+    def input_gradients(self, Q: Array, variance: bool) -> tuple[Array, Array]:
+        """By each query, of the mean (m, d, t) and, if asked, of the variance (m, d)."""
+        design, basis = self.design, self.design.basis
+        # The trend's share of the variance has twice this slope by the unexplained basis.
+        weights = product(self.trend_root(Q), self.root.T) if variance else None
+        d_mean, d_var = self.factor.input_gradients(Q, self.residual, weights)
+        if basis and not basis.is_constant:
+            d_basis = basis.input_gradients(Q)
+            d_mean = d_mean + d_basis @ self.coefficients
+            if weights is not None:
+                d_var += 2 * (d_basis @ weights[..., None])[..., 0]
+        if callable(design.mean):
+            d_mean = d_mean + known_mean_gradients(design.mean, Q)
+        if variance:
+            d_var += self.factor.evaluator.variance_gradients(Q)
+        return d_mean, d_var
+
+    def leave_one_out(self) -> tuple[Array, Array]:
+        """The error (n, t) and variance (n,) of each observation's prediction from the others."""
+        if len(self.exact_constraints):
+            raise ValueError(
+                f"point {self.exact_constraints[0]} has no variance, and so fixes the trend"
+                " exactly: loo cannot leave it out. Give the model a positive noise"
+            )
+        solved, precision = self.factor.solved(), self.factor.inverse_diagonal()
+        # Points of no variance, at which the mean is the known mean.
+        if len(exact := (precision == 0).nonzero()[0]):
+            precision = np.where(precision == 0, np.inf, precision)
+        if self.design.basis is not None:
+            U = product(solved[:, self.design.targets :], self.root)
+            least, precision = _UNDETERMINED * precision, precision - np.square(U).sum(axis=1)
+            if len(needed := (precision < least).nonzero()[0]):
+                raise ValueError(f"without point {needed[0]} the others do not determine the trend")
+        var = 1 / precision
+        errors = self.residual(solved) * var[:, None]
+        if len(exact):
+            errors[exact] = self.residual(self.design.B[exact])
+        return errors, var
+
+
+def zero_variance_points(kernel: Kernel, X: Array, noise: Noise) -> list[int]:
+    """The points of no variance at all, such as a Linear kernel's origin. Solvers skip them."""
+    if noise.common > 0 or not kernel.can_vanish():
+        return []
+    return list(np.flatnonzero(kernel.compiled(X.shape[1]).diagonal(X) + noise.known == 0))
+
+
+def _least_squares(H: Array, Y: Array, weights: Array | None, orthonormal: bool) -> Array:
+    """A borrowed basis is not `orthonormal` over these points."""
+    if weights is not None:
+        H, Y = H * weights, Y * weights
+    elif orthonormal:
+        return product(H.T, Y)
+    return np.asarray(np.linalg.lstsq(H, Y, rcond=None)[0])

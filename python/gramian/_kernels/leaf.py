@@ -1,0 +1,217 @@
+"""What the kernels that are not built from others have in common."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from .. import _inputs
+from .._parameters import Hyperparameter
+from .._types import Array, Term
+from . import ranges
+from .base import Kernel, Polynomial
+from .data_scales import DataScales
+from .ranges import Range
+
+Dims: TypeAlias = int | str | Sequence[int | str] | None
+
+
+class Leaf(Kernel, abstract=True):
+    """A kernel with a formula of its own. A subclass passes its hyperparameters by name."""
+
+    #: The name of its formula in the core.
+    formula: str
+    #: The most columns on which it is positive semidefinite.
+    max_columns: ClassVar[int | None] = None
+    #: Whether it gives `frequencies`.
+    has_spectrum: ClassVar[bool] = False
+
+    dims: tuple[int | str, ...] | None
+    _positions: tuple[int, ...] | None  # of the dims, once any names have been looked up
+    _parameters: dict[str, Hyperparameter | list[Hyperparameter]]
+
+    def __init__(self, dims: Dims, **parameters: Hyperparameter | list[Hyperparameter]) -> None:
+        chosen = _checked_dims(dims)
+        named = chosen is not None and any(isinstance(each, str) for each in chosen)
+        vars(self).update(
+            dims=chosen,
+            names_columns=named,
+            _positions=None if named else chosen,
+            _parameters=parameters,
+        )
+        if chosen is not None:
+            self._check_width(len(chosen))
+
+    def values(self) -> dict[str, Any]:
+        """Each hyperparameter by name: a number, or an array with one for each column."""
+        return {
+            name: _inputs.frozen(np.array([each.value for each in own]))
+            if isinstance(own, list)
+            else own.value
+            for name, own in self._parameters.items()
+        }
+
+    def columns(self, d: int) -> Sequence[int]:
+        """Those it acts on, out of d."""
+        if self.dims is None:
+            self._check_width(d, ". A flat array is n points on a line, not one point" * (d == 1))
+            return range(d)
+        if self._positions is None or max(self._positions) >= d:
+            lack = "no column names" if self._positions is None else f"{d} column(s)"
+            raise ValueError(
+                f"{type(self).__name__} has dims={list(self.dims)}, but the points have {lack}"
+            )
+        return self._positions
+
+    def _check_width(self, width: int, hint: str = "") -> None:
+        kind = type(self).__name__
+        for name, own in self._parameters.items():
+            if isinstance(own, list) and len(own) not in (1, width):
+                raise ValueError(
+                    f"{kind} has {len(own)} values of {name} for {width} column(s){hint}"
+                )
+        if self.max_columns is not None and width > self.max_columns:
+            raise ValueError(
+                f"{kind} is a valid kernel on at most {self.max_columns} column(s), not"
+                f" {width}. Choose columns with dims="
+            )
+
+    # What a subclass may supply
+
+    def constants(self) -> Sequence[float]:
+        """Numbers that its formula needs, and that are never fitted."""
+        return ()
+
+    def python_function(self, d: int) -> Callable[[Array, Array], Array]:
+        """The function that computes it, if it has `python_calls`."""
+        raise NotImplementedError
+
+    def search_range(
+        self, name: str, given: float, scales: DataScales, served: list[int], y: Array
+    ) -> Range:
+        """That of one free hyperparameter, which acts on the `served` columns."""
+        return ranges.UNITLESS
+
+    def log_variance(self, scales: DataScales, centred: bool) -> float:
+        """The logarithm of k(x, x), on average over the data."""
+        return 0.0
+
+    def spectral_variables(self, d: int) -> int:
+        """How many tail probabilities make one of its `frequencies`."""
+        return 1
+
+    def frequencies(
+        self, shape: tuple[int, int, int], tails: Iterator[Array], rng: np.random.Generator
+    ) -> Array:
+        """(sets, waves, columns): draws from its spectral density, by inverting the `tails`."""
+        raise NotImplementedError
+
+    # The interface of every kernel
+
+    def leaves(self) -> Iterator[Leaf]:
+        yield self
+
+    def map_leaves(self, function: Callable[[Any], Kernel]) -> Kernel:
+        return function(self)
+
+    def hyperparameters(self) -> list[Hyperparameter]:
+        found: list[Hyperparameter] = []
+        for own in self._parameters.values():
+            found += own if isinstance(own, list) else (own,)
+        return found
+
+    def own_labels(self, number: str) -> list[str]:
+        """Its share of the `labels`."""
+        prefix = re.sub("(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower() + number
+        return [
+            f"{prefix}.{name}{index}"
+            for name, own in self._parameters.items()
+            for index in ([f"[{i}]" for i in range(len(own))] if isinstance(own, list) else [""])
+        ]
+
+    def fewest_columns(self) -> int:
+        if self.dims is not None:
+            return 1 + max(self._positions or (0,))
+        return max([1, *(len(own) for own in self._parameters.values() if isinstance(own, list))])
+
+    def with_next_values(self, values: Iterator[float]) -> Any:
+        """Its share of `with_values`."""
+        renewed = {
+            name: list(map(Hyperparameter.with_value, own, values))
+            if isinstance(own, list)
+            else own.with_value(next(values))
+            for name, own in self._parameters.items()
+        }
+        return self._changed("_parameters", renewed)
+
+    def for_columns(self, names: Sequence[str] | None) -> Kernel:
+        if self.dims is None or not self.names_columns:
+            return self
+        owner = f"{type(self).__name__} has dims={list(self.dims)}"
+        leaf: Kernel = self._changed("_positions", _inputs.positions(self.dims, names, owner))
+        return leaf
+
+    def caching(self) -> Kernel:
+        return self
+
+    def terms(self, d: int) -> Iterator[Term]:
+        yield self.formula, 0, len(self.hyperparameters()), self.columns(d), self.constants()
+
+    def can_vanish(self) -> bool:
+        return not self.is_stationary
+
+    def search_ranges(self, scales: DataScales, y: Array) -> list[Range]:
+        vary, found = scales.vary.tolist(), []
+        columns = list(self.columns(len(vary)))
+        for name, own in self._parameters.items():
+            group = own if isinstance(own, list) else [own]
+            for i, each in enumerate(group):
+                served = [j for j in (columns if len(group) == 1 else [columns[i]]) if vary[j]]
+                given = each.value if each.is_real else math.log(each.value or 1.0)
+                found.append(
+                    self.search_range(name, given, scales, served, y)
+                    if served and each.is_free
+                    else ranges.around(given)
+                )
+        return found
+
+    def balanced(
+        self, scales: DataScales, centred: bool, wanted: float | None
+    ) -> tuple[list[float], float]:
+        return [0.0] * len(self.hyperparameters()), self.log_variance(scales, centred)
+
+    def is_isotropic(self) -> bool:
+        per_column = any(isinstance(own, list) for own in self._parameters.values())
+        return self.is_stationary and self.dims is None and not per_column
+
+    def expansion(self, d: int, stationary: dict[Any, int]) -> Polynomial:
+        return {(~stationary.setdefault(self, len(stationary)),): 1.0}
+
+    def _on_own_columns(self, d: int, values: Array | float) -> Array:
+        """(d,): these values for the columns that it acts on, and zero for the others."""
+        spread = np.zeros(d)
+        spread[list(self.columns(d))] = values
+        return spread
+
+    def _arguments(self) -> dict[str, Any]:
+        return {**self._given(), "dims": self.dims}
+
+    def _given(self) -> dict[str, Any]:
+        return {
+            name: tuple([each.given for each in own]) if isinstance(own, list) else own.given
+            for name, own in self._parameters.items()
+        }
+
+
+def _checked_dims(dims: Any) -> tuple[int | str, ...] | None:
+    if dims is None:
+        return None
+    given = dims if isinstance(dims, list | tuple) else np.atleast_1d(dims).tolist()
+    chosen = tuple(str(i) if isinstance(i, str) else _inputs.integer(i, "dims") for i in given)
+    if not chosen or len(set(chosen)) < len(chosen):
+        raise ValueError(f"dims must name at least one column, and each only once, not {dims!r}")
+    return chosen

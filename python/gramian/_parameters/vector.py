@@ -1,0 +1,150 @@
+"""All the hyperparameters of a model, and the free parameters that they follow."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import _inputs
+from .._types import Array, ArrayLike
+from .hyperparameter import Hyperparameter
+
+_LARGEST_LOGARITHM = 700
+_STEP = 1e-4  # of the central differences of a prior
+
+
+class ParameterVector:
+    """The map from `theta`, with an element for each free parameter, to all the `values`.
+
+    Each keyword names a part of the model, and gives its hyperparameters. Held ones have no
+    element in `theta`, and tied ones share one. Once the vector has `moved`, only its `values` and
+    `parameters` hold the current numbers.
+    """
+
+    def __init__(self, **parts: Sequence[Hyperparameter]) -> None:
+        self.all: list[Hyperparameter] = []
+        #: Where each part lies among `all`.
+        self.parts: dict[str, slice] = {}
+        for part, own in parts.items():
+            self.parts[part] = slice(len(self.all), len(self.all) + len(own))
+            self.all += own
+        self.values: Array = np.array([each.value for each in self.all])
+        #: For each free parameter, the position of its first use.
+        self.first_uses: list[int] = []
+        #: For each free hyperparameter, its position, and that of its parameter in `theta`.
+        self.links: list[tuple[int, int]] = []
+        named: dict[str | int, int] = {}
+        for position, each in enumerate(self.all):
+            if each.is_free:
+                source = named.setdefault(each.name or position, len(named))
+                if source == len(self.first_uses):
+                    self.first_uses.append(position)
+                else:
+                    _require_same(self.all[self.first_uses[source]], each)
+                self.links.append((position, source))
+        #: The first use of each free parameter.
+        self.free = [self.all[position] for position in self.first_uses]
+        #: The values of the free parameters.
+        self.parameters: Array = np.array([each.parameter for each in self.free])
+        self.is_real = np.array([each.is_real for each in self.free], bool)
+        self._positions, self._sources = np.array(self.links, np.intp).reshape(-1, 2).T
+        self._factors = np.array([self.all[position].factor for position, _ in self.links])
+
+    def __len__(self) -> int:
+        return len(self.free)
+
+    def names(self, labels: Sequence[str]) -> list[str]:
+        """Those of the free parameters, given a label for each hyperparameter."""
+        names = [self.all[i].name or labels[i] for i in self.first_uses]
+        if len(set(names)) < len(names):
+            clash = max(names, key=names.count)
+            raise ValueError(f"{clash!r} is already the name of another parameter. Choose another")
+        return names
+
+    def transformed(self, parameters: Array) -> Array:
+        """`theta`, from the free parameters' values along the last axis."""
+        return np.log(parameters, out=np.array(parameters), where=~self.is_real)
+
+    def untransformed(self, theta: Array) -> Array:
+        """The inverse of `transformed`."""
+        return np.exp(theta, out=np.array(theta), where=~self.is_real)
+
+    def checked(self, theta: ArrayLike) -> Array:
+        """A user's `theta`, whose parameters float64 can hold."""
+        array = _inputs.floats(theta, "theta")
+        for i, (x, each) in enumerate(zip(array.tolist(), self.free, strict=True)):
+            if abs(x) > _LARGEST_LOGARITHM and not each.is_real:
+                raise ValueError(
+                    f"theta must lie within ±{_LARGEST_LOGARITHM}, but does not at index {i}"
+                )
+        return array
+
+    def moved(self, parameters: Array) -> ParameterVector:
+        """The vector in which the free parameters have these values."""
+        twin = object.__new__(ParameterVector)
+        vars(twin).update(vars(self), parameters=parameters, values=self.values.copy())
+        twin.values[self._positions] = self._factors * parameters[self._sources]
+        return twin
+
+    def pull_back(self, gradient: Array) -> Array:
+        """The gradient by `theta`, from that by each transformed hyperparameter."""
+        own = gradient[self._positions]
+        if len(own) == len(self.free) and not self.is_real.any():
+            return own
+        slopes = np.where(self.is_real[self._sources], self._factors, 1.0)
+        return np.asarray(np.bincount(self._sources, slopes * own, len(self.free)), float)
+
+    def log_prior(self, theta: Array) -> float:
+        """The log density of `theta` under the priors and bounds, up to a constant."""
+        total = 0.0
+        for each, x in zip(self.free, theta.tolist(), strict=True):
+            value, (low, high) = x if each.is_real else math.exp(x), each.limits
+            # A bound must survive the trip through its logarithm.
+            if not low - 1e-12 * abs(low) <= value <= high + 1e-12 * abs(high):
+                return -math.inf
+            if each.prior:
+                total += float(_log_density(each, np.array(x)))
+        return total
+
+    def prior_derivatives(
+        self, theta: Array, low: Array, high: Array
+    ) -> tuple[float, Array, Array]:
+        """The priors' log density, its gradient, and the positive part of minus its curvature.
+
+        The derivatives are central differences that stay between `low` and `high`.
+        """
+        total, (gradient, hessian_diag) = 0.0, np.zeros((2, len(theta)))
+        groups: dict[tuple[int, bool], list[int]] = {}
+        for i, each in enumerate(self.free):
+            if each.prior:
+                groups.setdefault((id(each.prior), each.is_real), []).append(i)
+        for own in groups.values():
+            step = np.minimum(_STEP, (high[own] - low[own]) / 2)
+            middle = np.clip(theta[own], low[own] + step, high[own] - step)
+            stencil = np.array([theta[own], middle - step, middle, middle + step])
+            here, before, between, after = _log_density(self.free[own[0]], stencil)
+            total += float(here.sum())
+            gradient[own] = (after - before) / (2 * step)
+            hessian_diag[own] = np.maximum(2 * between - before - after, 0) / step**2
+        return total if np.isfinite(gradient).all() else -math.inf, gradient, hessian_diag
+
+
+def _log_density(parameter: Hyperparameter, x: Array) -> Any:
+    """That of the transformed parameter under its prior, with the Jacobian."""
+    return parameter.prior.logpdf(x) if parameter.is_real else parameter.prior.logpdf(np.exp(x)) + x
+
+
+def _require_same(first: Hyperparameter, later: Hyperparameter) -> None:
+    assert first.param is not None
+    assert later.param is not None
+    alike = later.param.changed(factor=first.factor, value=first.param.value) == first.param
+    if not (alike and math.isclose(first.parameter, later.parameter, rel_tol=1e-14)):
+        raise ValueError(
+            f"all uses of the name {first.name!r} are one parameter, but {first.param!r} and"
+            f" {later.param!r} differ"
+        )
+    if first.is_real != later.is_real:
+        raise ValueError(f"{first.name!r} is used both as a positive number and as a real one")

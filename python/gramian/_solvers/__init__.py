@@ -1,6 +1,6 @@
 """Solvers: the ways to work with K = k(X, X) + diag(noise)."""
 
-from .base import ExactSolver, Plan, Solver
+from .base import ExactSolver, NotApplicableError, Plan, Solver
 from .dense import Dense
 from .distributed import Connection
 from .evaluator import Evaluator
@@ -19,6 +19,7 @@ __all__ = [
     "Factor",
     "Inducing",
     "Noise",
+    "NotApplicableError",
     "Plan",
     "Solver",
     "StateSpace",

@@ -22,6 +22,10 @@ _LOCAL = nullcontext()
 _CLIPPING = 1e-6  # the most negative eigenvalue of a covariance that is drawn from, relatively
 
 
+class NotApplicableError(ValueError):
+    """An exact solver cannot serve this problem to rounding. The default then tries the next."""
+
+
 class Solver(Value, ABC, abstract=True):
     """A way to factor Gram matrices. Its methods serve the models, not users."""
 
@@ -96,7 +100,8 @@ class ExactSolver(Solver, abstract=True):
     def cost(self, kernel: Kernel, X: Array, columns: int) -> float:
         """Rough nanoseconds for a factor with this many columns of B; infinite if it cannot serve.
 
-        It depends on the sizes and the kernel alone, never on the machine.
+        It depends on the points, the columns and the kernel alone, never on the machine. What only
+        the attempt can show, `plan` or the plan's factor reports by `NotApplicableError`.
         """
 
 

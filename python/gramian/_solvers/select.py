@@ -5,11 +5,13 @@ The choice depends on the sizes, the kernel and the noise alone, never on the ma
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import numpy as np
 
 from .._kernels import SHO, Cosine, Kernel
 from .._types import Array
-from .base import ExactSolver, Plan, Solver
+from .base import ExactSolver, NotApplicableError, Plan, Solver
 from .dense import Dense
 from .distributed import Connection
 from .draws import FEWEST_QUERIES, PriorSampler
@@ -26,7 +28,8 @@ AFFORDABLE_POINTS = 5000
 MOST_QUALITY = 1e4
 
 _DENSE = Dense()
-_CANDIDATES: tuple[ExactSolver, ...] = _DENSE, StateSpace()
+#: Those that may be cheaper than the dense solver, which serves where they do not.
+_CANDIDATES: tuple[ExactSolver, ...] = (StateSpace(),)
 
 
 class Automatic(Solver, abstract=True):
@@ -59,18 +62,27 @@ class Choice(Plan):
         self._plans: dict[type, Plan] = {}
 
     def factor_system(self, system: System) -> Factor:
-        solver = self._cheapest(system.kernel, system.B.shape[1])
-        if solver is not _DENSE and _is_delicate(system):
-            solver = _DENSE
-        return self._plan_of(solver, system.kernel).factor_system(system)
+        kernel = system.kernel
+        solvers = self._cheaper_than_dense(kernel, system.B.shape[1])
+        if solvers and _is_delicate(system):
+            solvers = []
+        for solver in solvers:
+            with suppress(NotApplicableError):
+                return self._plan_of(solver, kernel).factor_system(system)
+        return self._plan_of(_DENSE, kernel).factor_system(system)
 
     def is_dense(self, kernel: Kernel, columns: int) -> bool:
-        return self._plan_of(self._cheapest(kernel, columns), kernel).is_dense(kernel, columns)
+        if self._cheaper_than_dense(kernel, columns):
+            return False
+        return self._plan_of(_DENSE, kernel).is_dense(kernel, columns)
 
-    def _cheapest(self, kernel: Kernel, columns: int) -> ExactSolver:
+    def _cheaper_than_dense(self, kernel: Kernel, columns: int) -> list[ExactSolver]:
+        """The candidates to try, from the cheapest."""
         if len(self.X) < FEWEST_POINTS:
-            return _DENSE
-        return min(_CANDIDATES, key=lambda solver: solver.cost(kernel, self.X, columns))
+            return []
+        dense = _DENSE.cost(kernel, self.X, columns)
+        costs = {solver: solver.cost(kernel, self.X, columns) for solver in _CANDIDATES}
+        return sorted((solver for solver in costs if costs[solver] < dense), key=costs.__getitem__)
 
     def _plan_of(self, solver: ExactSolver, kernel: Kernel) -> Plan:
         if (plan := self._plans.get(type(solver))) is None:

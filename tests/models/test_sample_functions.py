@@ -10,11 +10,15 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gramian as gm
-from catalogue import KERNELS, has_custom
+from catalogue import KERNELS
 from gramian._isa import core
 from gramian._kernels.spectral import random_waves
 
-SERVED = {name: kernel for name, kernel in KERNELS.items() if not has_custom(kernel)}
+SERVED = {
+    name: kernel
+    for name, kernel in KERNELS.items()
+    if all(leaf.has_spectrum for leaf in kernel.leaves())
+}
 each_kernel = pytest.mark.parametrize("kernel", SERVED.values(), ids=SERVED)
 
 

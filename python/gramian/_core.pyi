@@ -115,6 +115,10 @@ def inducing_covariance(z: Points, L: Array, inner: Array, q: Points, q2: Points
 
 # Fitting
 
+def central_intervals(
+    weights: Array, means: Array, variances: Array, z: float, /
+) -> tuple[Array, Array]: ...
+
 class SearchSpace:
     def __init__(
         self, values: Array, links: Sequence[tuple[int, int, float, bool]], rows: Array, /

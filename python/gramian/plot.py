@@ -20,7 +20,13 @@ from ._types import Array, ArrayLike, Seed
 __all__ = ["explain", "posterior", "samples", "spectrum"]
 
 _BLUE, _ORANGE, _RED, _GREY = "#0072b2", "#e69f00", "#d55e00", "0.35"
-_PARTS = {"explained": "#bcd8ea", "residual": _ORANGE, "noise": _RED, "trend": "#009e73"}
+_PARTS = {
+    "explained": "#bcd8ea",
+    "residual": _ORANGE,
+    "noise": _RED,
+    "trend": "#009e73",
+    "hyperparameters": "#cc79a7",
+}
 _DASHED = {"color": _GREY, "ls": "--", "lw": 1}
 _MOST_BARS = 20
 
@@ -202,7 +208,7 @@ def explain(
         split.locator_params(axis="x", integer=True, min_n_ticks=1)
         split.set_xlabel("query")
     split.set(title="split of the variance", ylabel="variance")
-    split.legend(loc="lower center", ncols=4, borderaxespad=1.5, columnspacing=1, fontsize="small")
+    split.legend(loc="lower center", ncols=3, borderaxespad=1.5, columnspacing=1, fontsize="small")
     _draw_weights(carriers, model.X, given[row], model.explain(given[[row]]).weights[0], names)
     return ax
 

@@ -114,11 +114,11 @@ class Gaussian(Latent):
             warn_if_jitter_exceeds_noise(factor)
         return Regression(design, factor).refined()
 
-    def log_evidence(self) -> float:
-        return sum([group.observed.log_likelihood(group.scales) for group in self.groups])
+    def log_evidence(self, restricted: bool = False) -> float:
+        return sum([g.observed.log_likelihood(g.scales, restricted) for g in self.groups])
 
-    def gradient(self) -> Array:
-        first, *others = (group.observed.gradient(group.scales) for group in self.groups)
+    def gradient(self, restricted: bool = False) -> Array:
+        first, *others = (g.observed.gradient(g.scales, restricted) for g in self.groups)
         return sum(others, first)
 
     def updated(self, data: Observations, client: Connection | None) -> Gaussian:

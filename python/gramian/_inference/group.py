@@ -102,7 +102,7 @@ class Group:
         if whole.design.basis is not None:
             whole.moments(Q, smoothed, trend)
         noise = np.minimum(np.einsum("ij,ij,i->j", weights, weights, factor.total_noise()), var)
-        parts = prior, np.maximum(prior - var, 0.0), var - noise, noise, trend
+        parts = prior, np.maximum(prior - var, 0.0), var - noise, noise, trend, np.zeros(len(Q))
         return weights.T, *map(self._for_each_target, parts)
 
     def input_gradients(self, Q: Array) -> tuple[Array, Array]:

@@ -36,11 +36,11 @@ class Latent(ABC):
     groups: list[Group]
 
     @abstractmethod
-    def log_evidence(self) -> float:
-        """The log marginal likelihood of the observations."""
+    def log_evidence(self, restricted: bool = False) -> float:
+        """The log marginal likelihood; if `restricted`, with any trend integrated out."""
 
     @abstractmethod
-    def gradient(self) -> Array:
+    def gradient(self, restricted: bool = False) -> Array:
         """Of `log_evidence`, by each of the model's transformed hyperparameters."""
 
     @abstractmethod
@@ -100,6 +100,11 @@ class Latent(ABC):
     @abstractmethod
     def trend(self) -> tuple[Array, Array] | None:
         """The coefficients (p, t) and their covariance (p, p, t), if the mean is estimated."""
+
+    def all_points(self) -> Observations:
+        """The observed and then the pending ones, whose values are not to be used."""
+        observed, pending = self.observed, self.pending
+        return observed._replace(Y=observed.Y[:, :0]).joined(pending) if pending else observed
 
     def stages(self) -> list[Stage]:
         """For each group, that of the observed points, and then of all if some are pending."""

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic
 
 import numpy as np
 
-from .. import _inputs
 from .._fitting.report import FitReport
 from .._inference.diagnostics import warn_if_contradicted
-from .._inference.gaussian import Gaussian
-from .._inference.latent import Latent, Stage
+from .._inference.latent import Latent
+from .._inference.mixture import Mixture
 from .._inference.observations import Observations, observe, required
-from .._inputs import Schema
-from .._solvers import Solver
-from .._types import Array, ArrayLike
+from .._types import Array, ArrayLike, Indices
 from .process import Process
-from .results import Explanation, Prediction, PredictionGradient, TrendEstimate, shaped
+from .results import Explanation, Prediction, PredictionGradient, TrendEstimate, mixed, shaped
+from .stored import latent_from, rows_from, stored_latent
 
 # The type of `prior`. That is `GP`, whose module imports this one.
 if TYPE_CHECKING:
@@ -36,10 +35,14 @@ class Posterior(Process, Generic[Prior]):
     It is immutable, and safe to share between threads. Points that were given without y come last
     in `X` and in the weights of `explain`, and take no part in the mean, `log_evidence` or `loo`.
 
+    An averaged model predicts as the mixture of its `members`. Its `alpha`, `trend`, `jitter` and
+    `log_evidence` are those of `prior`.
+
     Attributes
     ----------
     prior : GP
-        The model that was conditioned, with its fitted parameters if it was fitted.
+        The model that was conditioned, with its fitted parameters if it was fitted. Of an averaged
+        model, the most probable one.
     fit_report : FitReport or None
         How the fit ended, if there was one.
     """
@@ -47,26 +50,51 @@ class Posterior(Process, Generic[Prior]):
     prior: Prior
     fit_report: FitReport | None
     _latent: Latent
+    #: If copies of a row count once: for each of the user's rows, the observation that it is.
+    _rows: Indices | None
 
-    def __init__(self, prior: Prior, latent: Latent, fit_report: FitReport | None = None) -> None:
+    def __init__(
+        self,
+        prior: Prior,
+        latent: Latent,
+        fit_report: FitReport | None = None,
+        rows: Indices | None = None,
+    ) -> None:
         points = latent.pending or latent.observed
         vars(self).update(
             prior=prior,
             fit_report=fit_report,
             _model=latent.model,
             _latent=latent,
+            _rows=rows,
             _schema=points.schema if len(points.X) else None,
         )
 
     @property
+    def members(self) -> tuple[Posterior[Prior], ...]:
+        """The posteriors that are averaged, each under its own `prior`; or else this one alone."""
+        return self._members or (self,)
+
+    @cached_property
+    def _members(self) -> tuple[Posterior[Prior], ...]:
+        members = self._latent.members if isinstance(self._latent, Mixture) else ()
+        prior_of = self.prior._of  # type: ignore[attr-defined]
+        return tuple(Posterior(prior_of(each.model), each, None, self._rows) for each in members)
+
+    @property
+    def weights(self) -> Array:
+        """The probability of each of the `members`."""
+        return self._latent.weights.copy() if isinstance(self._latent, Mixture) else np.ones(1)
+
+    @property
     def X(self) -> Array:
         """A copy of the training points, of shape (n, d)."""
-        return self._all_points().X.copy()
+        return self._by_row(self._latent.all_points().X.copy())
 
     @property
     def y(self) -> Array:
         """A copy of the observed values."""
-        return shaped(self._latent.observed.Y.copy(), self._latent)
+        return shaped(self._by_row(self._latent.observed.Y.copy()), self._latent)
 
     @property
     def log_evidence(self) -> float:
@@ -81,7 +109,7 @@ class Posterior(Process, Generic[Prior]):
     @property
     def alpha(self) -> Array:
         """K⁻¹(y - mean), with the shape of y."""
-        return shaped(self._latent.alpha(), self._latent)
+        return shaped(self._by_row(self._latent.alpha(), shared=True), self._latent)
 
     @property
     def trend(self) -> TrendEstimate | None:
@@ -115,13 +143,17 @@ class Posterior(Process, Generic[Prior]):
 
         An observation at a point that was given without y takes its place.
         The dense factor grows in O(n²) a point, and starts again only if the jitter must rise.
+        An averaged model keeps its members, and weighs each by how well it predicted the new data.
         """
         if self._schema is None:
             return self.prior.condition(X, y, y_var=y_var, client=client)  # type: ignore[attr-defined, no-any-return]
         data = self._observe(X, y, y_var)
         with self._model.chosen_solver.connect(client) as lent:
             latent = self._latent.updated(data, lent)
-        return Posterior(self.prior, latent if y is None else diagnosed(latent))
+        rows = self._rows
+        if rows is not None:
+            rows = np.r_[rows, len(self._latent.observed.X) : len(latent.observed.X)]
+        return Posterior(self.prior, latent if y is None else diagnosed(latent), None, rows)
 
     def log_likelihood(
         self, X: ArrayLike, y: ArrayLike, *, y_var: ArrayLike | None = None, client: Any = None
@@ -139,9 +171,17 @@ class Posterior(Process, Generic[Prior]):
     def loo(self) -> Prediction:
         """Predict each observation from all the others, noise included, in closed form.
 
-        The hyperparameters stay as they are; a trend is estimated again without each point.
+        The hyperparameters and their `weights` stay as they are; a trend is estimated again without
+        each point. Copies that `gramian.fit` counted once are left out together.
         """
-        return Prediction(*self._shaped(self._latent.leave_one_out()))
+
+        def of(latent: Latent) -> tuple[Array, Array]:
+            mean, var = latent.leave_one_out()
+            return self._by_row(mean), self._by_row(var)
+
+        if isinstance(self._latent, Mixture):
+            return mixed(self._latent, *self._latent.stacked(of))
+        return Prediction(*self._shaped(of(self._latent)))
 
     def explain(self, Q: ArrayLike) -> Explanation:
         """Split the variance at each query into its sources, and weigh the training points.
@@ -156,6 +196,7 @@ class Posterior(Process, Generic[Prior]):
         """
         points, latent = self._at(Q)
         weights, *parts = latent.explain(points)
+        weights = self._by_row(weights.swapaxes(0, 1), shared=True).swapaxes(0, 1)
         return Explanation(weights, *self._shaped(parts))
 
     def predict_gradient(self, Q: ArrayLike) -> PredictionGradient:
@@ -175,7 +216,7 @@ class Posterior(Process, Generic[Prior]):
         return PredictionGradient(*self._shaped(latent.input_gradients(points)))
 
     def __repr__(self) -> str:
-        prior, (n, d) = self._model, self._all_points().X.shape
+        prior, (n, d) = self._model, self.X.shape
         rows = {
             "kernel": prior.kernel,
             "noise": prior.noise_variance,
@@ -197,38 +238,30 @@ class Posterior(Process, Generic[Prior]):
         assert self._schema is not None
         return observe(X, y, y_var, self._latent.observed._replace(schema=self._schema))
 
-    def _all_points(self) -> Observations:
-        """The observed and then the pending ones, without their values."""
-        observed, pending = self._latent.observed, self._latent.pending
-        return observed._replace(Y=observed.Y[:, :0]).joined(pending) if pending else observed
+    def _by_row(self, values: Array, shared: bool = False) -> Array:
+        """Values along the first axis, repeated for copies of a point or `shared` among them."""
+        if self._rows is None:
+            return values
+        rows = np.r_[self._rows, len(self._latent.observed.X) : len(values)]
+        return np.asarray((values[rows].T / np.bincount(rows)[rows]).T) if shared else values[rows]
 
     def _arguments(self) -> dict[str, Any]:
-        points, (jitters, solvers) = self._all_points(), zip(*self._latent.stages(), strict=True)
         return {
             "prior": self.prior,
-            "X": points.X,
-            "y": self.y,
-            "y_var": points.y_var,
-            "columns": points.schema.names,
-            "kinds": points.schema.kinds,
-            "targets": self._latent.observed.target_names,
-            "jitters": jitters,
-            "solvers": solvers,
+            **stored_latent(self._latent),
+            "rows": self._rows,
             "fit_report": self.fit_report,
         }
 
     @classmethod
     def _from_arguments(cls, **arguments: Any) -> Posterior[Any]:
-        """Factor again from the stored jitters and choices."""
         prior, report = arguments["prior"], arguments["fit_report"]
         if not isinstance(prior, Process) or isinstance(prior, Posterior):
             raise TypeError("prior must be a GP")
         if not isinstance(report, FitReport | None):
             raise TypeError("fit_report must be a FitReport")
-        observed, pending = _stored_data(arguments)
-        stages = _stored_stages(arguments["jitters"], arguments["solvers"])
-        model = prior._model.for_columns(observed.schema.names)
-        return Posterior(prior, Gaussian(model, observed, pending, stages=stages), report)
+        latent = latent_from(prior._model, arguments)
+        return Posterior(prior, latent, report, rows_from(arguments, len(latent.observed.X)))
 
 
 def diagnosed(latent: Latent) -> Latent:
@@ -236,30 +269,3 @@ def diagnosed(latent: Latent) -> Latent:
     for group in latent.groups:
         warn_if_contradicted(group.observed, group.scales)
     return latent
-
-
-def _stored_data(stored: dict[str, Any]) -> tuple[Observations, Observations | None]:
-    """The observations, and the rows of X beyond y. Version 1 has no kinds or targets' names."""
-    X, y, y_var, columns = (stored[key] for key in ("X", "y", "y_var", "columns"))
-    kinds, targets = stored.get("kinds"), stored.get("targets")
-    if np.ndim(X) != 2 or np.shape(y_var)[:1] != (len(X),):
-        raise ValueError("X must have shape (n, d), and y_var shape (n,) or (n, t)")
-    n, d = len(y), np.shape(X)[1]
-    observed = observe(X[:n], y, y_var[:n])
-    counts = ("columns", columns, d), ("kinds", kinds, d), ("targets", targets, observed.Y.shape[1])
-    for key, names, count in counts:
-        if names is not None and (
-            type(names) is not tuple or list(map(type, names)) != [str] * count
-        ):
-            raise ValueError(f"{key} must hold one name for each column")
-    pending = observe(X[n:], None, y_var[n:], observed)
-    labels: dict[str, Any] = {"schema": Schema(d, columns, kinds), "target_names": targets}
-    return observed._replace(**labels), pending._replace(**labels) if len(pending.X) else None
-
-
-def _stored_stages(jitters: Any, solvers: Any) -> list[Stage]:
-    if len(jitters) != len(solvers) or not all(isinstance(s, Solver) for s in solvers):
-        raise TypeError("there must be one jitter and one solver for each factor")
-    return [
-        Stage(_inputs.number(j, "jitter", 0, 1), s) for j, s in zip(jitters, solvers, strict=True)
-    ]

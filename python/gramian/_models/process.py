@@ -10,13 +10,14 @@ from .. import _inputs, _memory
 from .._inference.gaussian import Gaussian
 from .._inference.latent import Latent
 from .._inference.means import is_trend, known_mean
+from .._inference.mixture import Mixture
 from .._inference.model import Model
 from .._inference.observations import Observations, known_variances
 from .._inputs import Schema
 from .._types import Array, ArrayLike, Seed
 from .._value import Immutable
 from .functions import SampledFunctions
-from .results import Prediction, shaped
+from .results import Prediction, mixed, shaped
 
 
 class Process(Immutable, abstract=True):
@@ -86,6 +87,14 @@ class Process(Immutable, abstract=True):
         Prediction
         """
         points, latent = self._at(Q)
+        if isinstance(latent, Mixture):
+            with self._model.chosen_solver.connect(client) as lent:
+                mean, var = latent.stacked(
+                    lambda member: member.predict(points, component, include_noise, lent)
+                )
+            if y_var is not None:
+                var.T[...] += _known(y_var, Q, len(points), latent).T[..., None]
+            return mixed(latent, mean, var)
         if client is None:
             mean, var = latent.predict(points, component, include_noise, None)
         else:
@@ -163,7 +172,8 @@ class Process(Immutable, abstract=True):
         rng : seed or numpy.random.Generator, optional
         method : {"auto", "sqrt", "cholesky"}
             With z = ``rng.standard_normal((size, m))``, "sqrt" gives mean + z M and "cholesky"
-            gives mean + z Lᵀ. "auto" avoids forming the covariance where it can.
+            gives mean + z Lᵀ. "auto" avoids forming the covariance where it can. An averaged model
+            first chooses a member for each draw.
         include_noise, y_var
             As in `predict`.
 

@@ -1,18 +1,20 @@
 """What the methods of a model return."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from .. import _inputs
 from .._inference.latent import Latent
+from .._inference.mixture import Mixture
+from .._isa import core
 from .._types import Array
 from .._value import Record
 
 
 @dataclass(slots=True, eq=False)
 class Prediction(Record):
-    """A normal distribution at each of m points.
+    """A distribution at each of m points: normal, or from an averaged model a mixture of those.
 
     Attributes
     ----------
@@ -35,16 +37,35 @@ class Prediction(Record):
             raise ValueError(
                 f"level must be a probability between 0 and 1, such as 0.95, not {level}"
             )
-        half = -NormalDist().inv_cdf((1 - level) / 2) * self.std
+        return self._ends(-NormalDist().inv_cdf((1 - level) / 2))
+
+    def _ends(self, z: float) -> tuple[Array, Array]:
+        half = z * self.std
         return self.mean - half, self.mean + half
+
+
+@dataclass(slots=True, eq=False)
+class MixturePrediction(Prediction):
+    """A `Prediction` that keeps the moments of each member, from which its quantiles follow."""
+
+    weights: Array = field(repr=False)
+    member_means: Array = field(repr=False)
+    member_vars: Array = field(repr=False)
+
+    def _ends(self, z: float) -> tuple[Array, Array]:
+        count, shape = len(self.weights), self.member_means.shape[1:]
+        each = self.member_means.reshape(count, -1), self.member_vars.reshape(count, -1)
+        lower, upper = core.central_intervals(self.weights, *each, z)
+        return lower.reshape(shape), upper.reshape(shape)
 
 
 @dataclass(frozen=True, eq=False)
 class Explanation(Record):
     """Where the variance at each of m queries comes from.
 
-    ``explained + residual + noise`` is `prior`, and ``residual + noise + trend`` is the variance.
-    All but `weights` have the shape of that variance.
+    ``explained + residual + noise`` is `prior`, and ``residual + noise + trend + hyperparameters``
+    is the variance. All but `weights` have the shape of that variance. For an averaged model, all
+    but the last are averages over its members.
 
     Attributes
     ----------
@@ -61,6 +82,8 @@ class Explanation(Record):
         Σ σᵢ²αᵢ², the noise and jitter that the weights let through.
     trend : ndarray
         What the uncertainty of an estimated trend adds.
+    hyperparameters : ndarray
+        What their uncertainty adds: the variance of the members' means. Zero for one model.
     """
 
     weights: Array
@@ -69,6 +92,11 @@ class Explanation(Record):
     residual: Array
     noise: Array
     trend: Array
+    hyperparameters: Array
+
+    def __setstate__(self, state: dict[str, Array]) -> None:
+        """A pickle of format version 1 comes from one model."""
+        vars(self).update(state, hyperparameters=np.zeros_like(state["trend"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +127,14 @@ class TrendEstimate(Record):
 
     coef: Array
     cov: Array
+
+
+def mixed(mixture: Mixture, means: Array, variances: Array) -> Prediction:
+    """The prediction of a mixture, from the `stacked` moments of its members."""
+    mean, var, means, variances = (
+        shaped(each, mixture) for each in (*mixture.moments(means, variances), means, variances)
+    )
+    return MixturePrediction(mean, var, mixture.weights.copy(), means, variances)
 
 
 def shaped(values: Array, latent: Latent) -> Array:

@@ -1,0 +1,126 @@
+"""A latent function as a posterior's description holds it: data and choices, but no factor.
+
+What is read may come from a file that anyone wrote. Keys that version 1 lacks are optional.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .. import _inputs, _memory
+from .._inference.gaussian import Gaussian
+from .._inference.latent import Latent, Stage
+from .._inference.mixture import Mixture
+from .._inference.model import Model
+from .._inference.observations import Observations, observe
+from .._inputs import Schema
+from .._solvers import Dense, Solver
+from .._types import Indices
+from .results import shaped
+
+
+def stored_latent(latent: Latent) -> dict[str, Any]:
+    """Its share of a posterior's arguments."""
+    points, (jitters, solvers) = latent.all_points(), zip(*latent.stages(), strict=True)
+    stored = {
+        "X": points.X,
+        "y": shaped(latent.observed.Y.copy(), latent),
+        "y_var": points.y_var,
+        "columns": points.schema.names,
+        "kinds": points.schema.kinds,
+        "targets": latent.observed.target_names,
+        "jitters": jitters,
+        "solvers": solvers,
+    }
+    if isinstance(latent, Mixture):
+        models = [each.model for each in latent.members]
+        stored["weights"] = latent.weights
+        stored["member_parameters"] = np.array([each.vector.parameters for each in models])
+        stored["member_scales"] = latent.model.scales and np.array([each.scales for each in models])
+    return stored
+
+
+def latent_from(model: Model, stored: dict[str, Any]) -> Latent:
+    """Factors again, from the stored jitters and choices."""
+    observed, pending = _data(stored)
+    stages = _stages(stored["jitters"], stored["solvers"])
+    model = model.for_columns(observed.schema.names)
+    if stored.get("weights") is None:
+        return Gaussian(model, observed, pending, stages=stages)
+    models, weights = (
+        [model, *_members(model, stored)],
+        _inputs.floats(stored["weights"], "weights"),
+    )
+    if weights.shape != (len(models) - 1,) or (weights < 0).any():
+        raise ValueError("weights must hold a probability for each member")
+    if not math.isclose(weights.sum(), 1):
+        raise ValueError("the weights must sum to one")
+    each, left = divmod(len(stages), len(models))
+    if left or not each:
+        raise ValueError("there must be one jitter and one solver for each factor")
+    dense = sum(stage.solver == Dense() for stage in stages)
+    _memory.require(dense * len(stored["X"]) ** 2 / 2, "the factors of this model's members")
+    mode, *members = (
+        Gaussian(own, observed, pending, stages=stages[k * each : (k + 1) * each], warns=k == 0)
+        for k, own in enumerate(models)
+    )
+    return Mixture(mode, members, weights)
+
+
+def rows_from(stored: dict[str, Any], observations: int) -> Indices | None:
+    """For each of the user's rows, the observation that it is."""
+    if stored.get("rows") is None:
+        return None
+    rows = np.asarray(stored["rows"])
+    if rows.ndim != 1 or not np.array_equal(np.unique(rows), np.arange(observations)):
+        raise ValueError("rows must name each observation, and nothing else")
+    return rows.astype(np.intp)
+
+
+def _members(model: Model, stored: dict[str, Any]) -> list[Model]:
+    parameters = _inputs.floats(stored["member_parameters"], "member_parameters")
+    vector = model.vector
+    if parameters.shape[1:] != (len(vector),) or not parameters.size:
+        raise ValueError("member_parameters must have a column for each free parameter")
+    if (parameters[:, ~vector.is_real] <= 0).any():
+        raise ValueError("member_parameters must be positive")
+    models = list(map(model.with_parameters, parameters))
+    if model.scales is None:
+        return models
+    scales = _inputs.floats(stored["member_scales"], "member_scales")
+    if scales.shape != (len(models), len(model.scales)) or (scales <= 0).any():
+        raise ValueError("member_scales must hold a positive number for each member and target")
+    return [
+        replace(each, scales=tuple(own)) for each, own in zip(models, scales.tolist(), strict=True)
+    ]
+
+
+def _data(stored: dict[str, Any]) -> tuple[Observations, Observations | None]:
+    """The observations, and the rows of X beyond y."""
+    X, y, y_var, columns = (stored[key] for key in ("X", "y", "y_var", "columns"))
+    kinds, targets = stored.get("kinds"), stored.get("targets")
+    if np.ndim(X) != 2 or np.shape(y_var)[:1] != (len(X),):
+        raise ValueError("X must have shape (n, d), and y_var shape (n,) or (n, t)")
+    n, d = len(y), np.shape(X)[1]
+    observed = observe(X[:n], y, y_var[:n])
+    counts = ("columns", columns, d), ("kinds", kinds, d), ("targets", targets, observed.Y.shape[1])
+    for key, names, count in counts:
+        if names is not None and (
+            type(names) is not tuple or list(map(type, names)) != [str] * count
+        ):
+            raise ValueError(f"{key} must hold one name for each column")
+    pending = observe(X[n:], None, y_var[n:], observed)
+    labels: dict[str, Any] = {"schema": Schema(d, columns, kinds), "target_names": targets}
+    return observed._replace(**labels), pending._replace(**labels) if len(pending.X) else None
+
+
+def _stages(jitters: Any, solvers: Any) -> list[Stage]:
+    if len(jitters) != len(solvers) or not all(isinstance(s, Solver) for s in solvers):
+        raise TypeError("there must be one jitter and one solver for each factor")
+    return [
+        Stage(_inputs.number(j, "jitter", 0, 1), s) for j, s in zip(jitters, solvers, strict=True)
+    ]

@@ -1,4 +1,5 @@
 #include "bindings/support.hpp"
+#include "gramian/solvers/state_space/covariance.hpp"
 #include "gramian/solvers/state_space/draw.hpp"
 #include "gramian/solvers/state_space/filter.hpp"
 #include "gramian/solvers/state_space/order.hpp"
@@ -105,7 +106,7 @@ Table smooth(const std::shared_ptr<Filter>& filter, const std::optional<Array>& 
              bool for_variances) {
   const ConstMatrix r = filter->columns(given);
   return {filter, filter->with_edges(given.has_value(), r, [&](const Edges& edges) {
-            return Smoother(filter->chain(), edges, r, for_variances);
+            return Smoother(filter->core, edges, r, for_variances);
           })};
 }
 
@@ -130,13 +131,12 @@ py::tuple slopes(const Table& table, const Array& q /* (m, d) */) {
   return py::make_tuple(means.array, variances.array);
 }
 
-Array covariance(const Table& table, const Array& q /* (m, d) */,
+Array covariance(const Filter& filter, const Array& q /* (m, d) */,
                  const std::optional<Array>& q2 /* (k, d) */) {
-  const ConstMatrix first = table.filter->line(q);
-  const ConstMatrix second = q2 ? table.filter->line(*q2) : ConstMatrix(nullptr, 0, 1);
-  require(table.core.has_variances());
+  const ConstMatrix first = filter.line(q);
+  const ConstMatrix second = q2 ? filter.line(*q2) : ConstMatrix(nullptr, 0, 1);
   const Result out(first.rows, q2 ? second.rows : first.rows);
-  compute([&] { table.core.covariance(first, second, out.matrix); });
+  compute([&] { state_space::covariance(filter.core, first, second, out.matrix); });
   return out.array;
 }
 
@@ -172,8 +172,7 @@ void bind_state_space(py::module_& module) {
   py::class_<Table>(module, "Smoother", py::module_local())
       .def_static("record_size", Smoother::record_size)
       .def("predict", predict)
-      .def("slopes", slopes)
-      .def("covariance", covariance);
+      .def("slopes", slopes);
   py::class_<Filter, std::shared_ptr<Filter>>(module, "Filter", py::module_local())
       .def(py::init(&make_filter))
       .def("summary", summary)
@@ -181,6 +180,7 @@ void bind_state_space(py::module_& module) {
       .def("solve", solve)
       .def("inverse_diagonal", inverse_diagonal)
       .def("gradient", gradient)
+      .def("covariance", covariance)
       .def("smooth", smooth);
 }
 

@@ -202,6 +202,49 @@ def test_an_undamped_covariance_keeps_its_digits_before_the_first_points(kernel,
         assert_allclose(ours.covariance(Q, Q), dense.covariance(Q, Q), rtol=0, atol=1e-13)
 
 
+@pytest.mark.parametrize("noise", [0, 1e-9, 1e-6, 1e-2])
+@pytest.mark.parametrize("n", [8, 600, 20_000])
+def test_an_undamped_sum_has_the_covariance_of_its_linear_regression(noise, n, rng):
+    t = np.sort(rng.uniform(0, 100, n))
+    t[:3] -= 40
+    Q = np.r_[np.linspace(-50, 130, 150), np.linspace(t[0], t[5], 30)]
+
+    def features(x):
+        angles = 2 * np.pi * x[:, None] / [7, 3]
+        return np.c_[np.cos(angles), np.sin(angles), np.ones(len(x))]
+
+    post = gm.GP(gm.Cosine(7) + gm.Cosine(3) + 1, noise, solver=gm.StateSpace()).condition(t)
+    deviation = np.sqrt(noise + post.jitter * (3 + noise))
+    triangle = np.linalg.qr(np.r_[features(t) / deviation, np.eye(5)], mode="r")
+    root = np.linalg.solve(triangle.T, features(Q).T)
+    wanted = root.T @ root
+    np.linalg.cholesky(post.covariance(Q))
+    assert_allclose(post.covariance(Q, Q), wanted, rtol=0, atol=1e-7 * wanted.max())
+    assert_allclose(post.predict(Q).var, wanted.diagonal(), rtol=1e-7, atol=3 * n * EPS)
+
+
+@pytest.mark.parametrize("noise", [0, 1e-6, 1e-2])
+@pytest.mark.parametrize("n", [0, 70, 6000])
+@pytest.mark.parametrize(
+    "kernel",
+    [gm.Matern(1e4, 2.5), gm.Matern(500, 2.5) * gm.Cosine(7), gm.SHO(7, 1e9) + gm.Matern(30) + 1],
+)
+def test_a_long_memory_gives_a_covariance_that_can_be_factored(kernel, n, noise, rng):
+    post = gm.GP(kernel, noise, solver=gm.StateSpace()).condition(rng.uniform(0, 2, n))
+    Q = np.linspace(-10, 30, 400)
+    C = post.covariance(Q)
+    np.linalg.cholesky(C)
+    assert_allclose(C.diagonal(), post.predict(Q).var, rtol=1e-3, atol=6 * (n + 400) * EPS)
+
+
+def test_distant_queries_skip_the_points_between_them(rng):
+    t, Q = np.arange(60_000) / 4, np.array([5000.1, 5000.3, 12_000, 12_000.6])
+    near = t[np.abs(t[:, None] - Q).min(axis=1) < 30]
+    ours, dense = both(KERNELS["matern 3/2"], 0.1)
+    wanted = dense.condition(near).covariance(Q, Q)
+    assert_allclose(ours.condition(t).covariance(Q, Q), wanted, rtol=0, atol=1e-14)
+
+
 def test_quiet_chunks_that_forget_their_start_mix_with_those_that_do_not(rng):
     """A Markov process has a closed form, and a run of ignored points keeps its memory."""
     n = 9000
@@ -291,8 +334,8 @@ def test_a_model_of_few_points_draws_at_very_many(n):
         (gm.Matern(nu=0.5) ** 2**30, 0.1, (400, 1), gm.Dense),
         (1e3 * gm.Matern(), 0, (400, 1), gm.StateSpace),
         (gm.Matern() + gm.SHO(quality=1e3), 0, (400, 1), gm.StateSpace),
-        (gm.Matern() + gm.SHO(quality=1e5), 0, (400, 1), gm.Dense),
-        (1e3 * gm.Matern() * gm.Cosine(), 9e-6, (400, 1), gm.Dense),
+        (gm.Matern() + gm.SHO(quality=1e5), 0, (400, 1), gm.StateSpace),
+        (1e3 * gm.Matern() * gm.Cosine(), 9e-6, (400, 1), gm.StateSpace),
         (1e3 * gm.Matern() * gm.Cosine(), 2e-5, (400, 1), gm.StateSpace),
     ],
 )

@@ -9,23 +9,17 @@ from contextlib import suppress
 
 import numpy as np
 
-from .._kernels import SHO, Cosine, Kernel
+from .._kernels import Kernel
 from .._types import Array
 from .base import ExactSolver, NotApplicableError, Plan, Solver
 from .dense import Dense
 from .distributed import Connection
 from .draws import FEWEST_QUERIES, PriorSampler
 from .factor import Factor, System
-from .state_space import StateSpace, layout_of, sequential_sampler
+from .state_space import StateSpace, sequential_sampler
 
 #: Nothing is faster than a dense factor of fewer points than this.
 FEWEST_POINTS = 64
-#: With less noise than this share of the variance, a cosine's covariances lose digits...
-LEAST_NOISE = 1e-8
-#: ...and the dense solver is taken, up to this many points.
-AFFORDABLE_POINTS = 5000
-#: An oscillator of a higher quality than this is as delicate as a cosine.
-MOST_QUALITY = 1e4
 
 _DENSE = Dense()
 #: Those that may be cheaper than the dense solver, which serves where they do not.
@@ -64,8 +58,6 @@ class Choice(Plan):
     def factor_system(self, system: System) -> Factor:
         kernel = system.kernel
         solvers = self._cheaper_than_dense(kernel, system.B.shape[1])
-        if solvers and _is_delicate(system):
-            solvers = []
         for solver in solvers:
             with suppress(NotApplicableError):
                 return self._plan_of(solver, kernel).factor_system(system)
@@ -90,21 +82,3 @@ class Choice(Plan):
             plan = solver.extend(earlier, self.X, None) if earlier else solver.plan(kernel, self.X)
             self._plans[type(solver)] = plan
         return plan
-
-
-def _is_delicate(system: System) -> bool:
-    """Whether the dense solver is the safer, and affordable."""
-    kernel, X, noise = system[:3]
-    # Only a fit's search has a floor, and it asks for no covariance.
-    if (
-        system.min_jitter
-        or len(X) > AFFORDABLE_POINTS
-        or not (layout := layout_of(kernel, X.shape[1]))
-    ):
-        return False
-    quiet = noise.common + noise.known.min() < LEAST_NOISE * layout.variance
-    return layout.variance == 0 or (quiet and any(map(_is_undamped, kernel.leaves())))
-
-
-def _is_undamped(leaf: Kernel) -> bool:
-    return isinstance(leaf, Cosine) or (isinstance(leaf, SHO) and leaf.quality > MOST_QUALITY)

@@ -55,7 +55,7 @@ class StateSpace(ExactSolver):
         return Series(self, X, layout)
 
     def cost(self, kernel: Kernel, X: Array, columns: int) -> float:
-        if (layout := layout_of(kernel, X.shape[1])) is None:
+        if (layout := layout_of(kernel, X.shape[1])) is None or layout.variance == 0:
             return math.inf
         _, size, entries, _ = layout
         return size * (size * 190 + len(X) * (0.5 * entries + 3 * columns))
@@ -144,8 +144,8 @@ class StateSpaceFactor(Factor):
 
     def covariance(self, Q: Array, Q2: Array | None) -> Array:
         queries = len(Q) + (0 if Q2 is None else len(Q2))
-        _memory.require(queries * (self._series.layout.size + 2) ** 2, "this covariance")
-        return self._table(True).covariance(Q, Q2)
+        _memory.require(2 * queries * (self._series.layout.size + 1) ** 2, "this covariance")
+        return self._filter.covariance(Q, Q2)
 
     def _table(self, variances: bool) -> core.Smoother:
         """The one that serves variances is several times the size, and serves the means too."""

@@ -16,7 +16,12 @@ class Smoother::Batch {
   Batch(const Smoother& smoother, ConstMatrix q, const double* h, const double* rough = nullptr,
         bool before = false);
 
-  Index interval(Index j) const { return intervals_[j]; }
+  // h^T P h at query j, after `add_past`.
+  double filtered_variance(Index j) const {
+    double sum = 0;
+    for (Index i = 0; i < d_; ++i) sum += ahead(j, i) * lane(h_, j, i);
+    return sum;
+  }
   // Entry i of P h at query j after `add_past`, and of (I - N P) h after `inform`.
   double ahead(Index j, Index i) const { return lane(ahead_, j, i); }
   double behind(Index j, Index i) const { return lane(behind_, j, i); }

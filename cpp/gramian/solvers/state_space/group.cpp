@@ -102,13 +102,27 @@ GRAMIAN_FLATTEN void correct_with(const Shape shape, const Group& g) {
   }
 }
 
+Segments chunk_segments(const Chain& chain, Index group, Index skipped, Index steps) {
+  Segments segments;
+  for (Index lane = 0; lane < kWidth; ++lane) {
+    const Index first = (group * kWidth + lane) * chain.length + skipped;
+    segments[lane] = {chain.times[std::clamp<Index>(first - 1, 0, chain.n - 1)],
+                      chain.times[chain.n - 1], first,
+                      std::clamp<Index>(chain.n - first, 0, steps)};
+  }
+  return segments;
+}
+
 }  // namespace
 
 Group::Group(const Chain& whole, Index index, Index skipped, Index steps)
+    : Group(whole, chunk_segments(whole, index, skipped, steps), steps, index * kWidth) {}
+
+Group::Group(const Chain& whole, const Segments& segments, Index steps, Index first_edge)
     : chain(whole),
-      edge(index * kWidth),
+      edge(first_edge),
       length(steps),
-      skipped_(skipped),
+      segments_(segments),
       times_(length, 1),
       noise_(length, 1),
       a_(length, chain.form.entries()),
@@ -120,12 +134,12 @@ Group::Group(const Chain& whole, Index index, Index skipped, Index steps)
       means(length, chain.d),
       pulls(length, chain.d) {
   double *times = doubles(times_[0]), *noise = doubles(noise_[0]);
-  if (start(kWidth - 1) + length > chain.n) {
-    std::fill_n(times, length * kWidth, chain.times[chain.n - 1]);
-    std::fill_n(noise, length * kWidth, kPadding);
-  }
   for (Index lane = 0; lane < kWidth; ++lane) {
-    times[lane - kWidth] = chain.times[std::clamp<Index>(start(lane) - 1, 0, chain.n - 1)];
+    times[lane - kWidth] = segments[lane].from;
+    for (Index t = segments[lane].count; t < length; ++t) {
+      times[t * kWidth + lane] = segments[lane].to;
+      noise[t * kWidth + lane] = kPadding;
+    }
   }
   for_points([&](Index i, Index t, Index lane) {
     times[t * kWidth + lane] = chain.times[i];
@@ -138,7 +152,9 @@ Group::Group(const Chain& whole, Index index, Index skipped, Index steps)
 void Group::read(ConstMatrix b, Index j, Vec* y) const {
   double* to = doubles(y);
   const double factor = 1 / chain.unit;
-  if (start(kWidth - 1) + length > chain.n) std::fill_n(to, length * kWidth, 0.0);
+  for (Index lane = 0; lane < kWidth; ++lane) {
+    for (Index t = segments_[lane].count; t < length; ++t) to[t * kWidth + lane] = 0;
+  }
   for_points([&](Index i, Index t, Index lane) { to[t * kWidth + lane] = b(i, j) * factor; });
 }
 
@@ -157,7 +173,7 @@ Breakdown Group::log_determinant(double& out) const {
       continue;
     }
     for (Index lane = 0; lane < kWidth; ++lane) {
-      if (!(doubles(&pivot)[lane] >= kLeast)) return start(lane) + t;
+      if (!(doubles(&pivot)[lane] >= kLeast)) return segments_[lane].first + t;
     }
     sum = sum + log(product) + log(pivot);
     product = 1.0;
@@ -171,6 +187,17 @@ bool Group::has_safe_pivots() const {
     if ((*pivots[t] < (*noise_[t] + chain.signal) * kSafePivot).any()) return false;
   }
   return true;
+}
+
+Vec Group::weighted(const Vec* x, const Vec* y, Index count) const {
+  const Vec* weights = precisions[0];
+  Vec even = 0.0, odd = 0.0;
+  for (Index t = 0; t + 1 < count; t += 2) {
+    even = fma(x[t] * weights[t], y[t], even);
+    odd = fma(x[t + 1] * weights[t + 1], y[t + 1], odd);
+  }
+  if (count % 2 == 1) even = fma(x[count - 1] * weights[count - 1], y[count - 1], even);
+  return even + odd;
 }
 
 void Group::innovate(const Vec* y, Vec* e) {

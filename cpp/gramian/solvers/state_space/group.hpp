@@ -1,6 +1,7 @@
 // The recursions over one group of chunks, a chunk to a lane. See chain.hpp for the notation.
 #pragma once
 
+#include <array>
 #include <limits>
 
 #include "gramian/linalg/llt.hpp"
@@ -21,19 +22,28 @@ class Track {
   Index width_;
 };
 
+// The line from one time to a later one, and the points first ... first + count - 1 on the way.
+struct Segment {
+  double from, to;
+  Index first, count;
+};
+using Segments = std::array<Segment, kWidth>;
+
 // A local variable only, as it is made of scratches.
 class Group {
  public:
   Group(const Chain& whole, Index index) : Group(whole, index, 0, whole.length) {}
   // Only some steps of each chunk, after the `skipped` ones.
   Group(const Chain& whole, Index index, Index skipped, Index steps);
+  // Any segments in place of chunks. The steps after a segment's points are padding, at its end.
+  Group(const Chain& whole, const Segments& segments, Index steps, Index first_edge = 0);
 
   Gaps gaps() const { return {times_[-1], times_[0], length}; }
   // Calls body(i, t, lane) for each point i that is not padding.
   template <class Body>
   void for_points(const Body& body) const {
     for (Index lane = 0; lane < kWidth; ++lane) {
-      const Index first = start(lane), count = std::min(length, chain.n - first);
+      const Index first = segments_[lane].first, count = segments_[lane].count;
       for (Index t = 0; t < count; ++t) body(first + t, t, lane);
     }
   }
@@ -46,6 +56,8 @@ class Group {
   // Of the pivots, unless one is too small for any rung to hold.
   Breakdown log_determinant(double& out) const;
   bool has_safe_pivots() const;
+  // The sum of x y / s over the first `count` steps.
+  Vec weighted(const Vec* x, const Vec* y, Index count) const;
   // From means[-1], writes the means and the innovations e (length) of y (length).
   void innovate(const Vec* y, Vec* e);
   // Writes the innovations (d, length) and the last means (d, d) that the unit vectors at the edge
@@ -96,9 +108,7 @@ class Group {
  private:
   static constexpr double kPadding = std::numeric_limits<double>::infinity();  // its noise
 
-  Index start(Index lane) const { return (edge + lane) * chain.length + skipped_; }
-
-  Index skipped_;
+  Segments segments_;
   Track times_, noise_, a_, q_;
 
  public:

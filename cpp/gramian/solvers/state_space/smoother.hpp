@@ -2,19 +2,19 @@
 // table a query costs a search and a few small products, however many points there are.
 #pragma once
 
-#include "gramian/solvers/state_space/chain.hpp"
+#include "gramian/solvers/state_space/filter.hpp"
 
 namespace gramian::state_space {
 
 class Smoother {
  public:
-  // The edges are those of the columns b (n, c). The chain must outlive this. A table
+  // The edges are those of the columns b (n, c). The filter must outlive this. A table
   // `for_variances` is much the larger, and any other gives only the means of `predict`.
-  Smoother(const Chain& chain, const Edges& edges, ConstMatrix b, bool for_variances);
+  Smoother(const Filter& filter, const Edges& edges, ConstMatrix b, bool for_variances);
 
   // Doubles in the table for each point.
   static Index record_size(Index d, Index columns, bool for_variances) {
-    return d * (2 * columns + (for_variances ? d + 2 : 0));
+    return d * (2 * columns + (for_variances ? d + 1 : 0));
   }
   bool has_variances() const { return stride_ > covariance_; }
   Index columns() const { return columns_; }
@@ -25,25 +25,30 @@ class Smoother {
                double* variances /* (m,) */) const;
   // The derivatives by the query of both, for the whole kernel.
   void slopes(ConstMatrix q, Matrix means /* (m, c) */, double* variances /* (m,) */) const;
-  // out (q, q2) = k(q, q2) - k(q, x) K^-1 k(x, q2); exactly symmetric if q2 has no data.
-  void covariance(ConstMatrix q /* (m, 1) */, ConstMatrix q2, Matrix out) const;
 
  private:
   class Batch;
 
   // Interval i lies between the points i - 1 and i. Its record holds the smoothed means and the P
-  // of the first, which are zero if there is none, and the pulls, N and gain of the second with
+  // of the first, which are zero if there is none, and the pulls and N of the second with
   // that point's own share in them. Symmetric matrices are lower triangles, row by row. A quiet
   // chain has a root of N instead, as the rounding of N itself would swamp a variance.
   double* record(Index interval) const { return table_.data() + interval * stride_; }
-  // Carries a state's error from one time to a later one, past the points first ... end - 1.
-  void propagator(double from, double to, Index first, Index end, Matrix out) const;
+  // Whether cancellation in P - P N P may have cost this variance half of its digits, and more than
+  // the n eps of the prior variance that any solver may lose. Both variances are in chain units.
+  bool is_inaccurate(double filtered_variance, double variance) const;
+  // Replaces the variances of these queries with those of the square-root smoother.
+  void recompute(ConstMatrix q, const double* h, std::vector<Index>& which, double prior,
+                 double* variances) const;
 
+  const Filter& filter_;
   const Chain& chain_;
   Index columns_, stride_;
   // Places in a record, which starts with the means.
-  Index pulls_, covariance_, information_, gain_;
+  Index pulls_, covariance_, information_;
   Buffer table_;
+  // The rounding error of a variance, over eps times the filtered variance: an estimate.
+  double error_growth_ = 0;
 };
 
 }  // namespace gramian::state_space

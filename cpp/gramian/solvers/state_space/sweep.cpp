@@ -42,18 +42,6 @@ void carry(Start how, ConstMatrix start, Vec* first, FunctionRef<void()> run, co
   }
 }
 
-// The sum of x y / s over the first `count` steps.
-Vec weighted(const Group& g, const Vec* x, const Vec* y, Index count) {
-  const Vec* precisions = g.precisions[0];
-  Vec even = 0.0, odd = 0.0;
-  for (Index t = 0; t + 1 < count; t += 2) {
-    even = fma(x[t] * precisions[t], y[t], even);
-    odd = fma(x[t + 1] * precisions[t + 1], y[t + 1], odd);
-  }
-  if (count % 2 == 1) even = fma(x[count - 1] * precisions[count - 1], y[count - 1], even);
-  return even + odd;
-}
-
 class Sweeper {
  public:
   Sweeper(const Chain& chain, ConstMatrix b, Index shared, Sweep& out)
@@ -136,7 +124,7 @@ class Sweeper {
     };
     const auto multiply_out = [&](Index j) {
       for (Index k = 0; k < p_; ++k) {
-        const Vec sums = weighted(g, innovations_of(j), innovations_of(c_ - p_ + k), length);
+        const Vec sums = g.weighted(innovations_of(j), innovations_of(c_ - p_ + k), length);
         tally.products[c_ + j * p_ + k] = sums.sum();
       }
     };
@@ -146,10 +134,10 @@ class Sweeper {
       carry(
           how, edges_.means(edge).middle_cols(j, 1), g.means[-1], [&] { g.innovate(y.data(), e); },
           g.means[length - 1], edges_.means(edge + 1).middle_cols(j, 1));
-      tally.products[j] = weighted(g, e, e, length).sum();
+      tally.products[j] = g.weighted(e, e, length).sum();
       if (j < c_ - p_) multiply_out(j);
       if (relay_) continue;
-      for (Index i = 0; i < d_; ++i) eta[i] = -weighted(g, &echoes[i * length], e, reach);
+      for (Index i = 0; i < d_; ++i) eta[i] = -g.weighted(&echoes[i * length], e, reach);
       store(eta.data(), edges_.pulls(edge).middle_cols(j, 1));
     }
     for (Index j = c_ - p_; j < c_; ++j) multiply_out(j);
@@ -165,7 +153,7 @@ class Sweeper {
     for (Index i = 0; i < d_; ++i) {
       for (Index j = 0; j <= i; ++j) {
         information[i * d_ + j] = information[j * d_ + i] =
-            weighted(g, echoes + i * length, echoes + j * length, reach);
+            g.weighted(echoes + i * length, echoes + j * length, reach);
       }
     }
     store(information.data(), edges_.information(g.edge));

@@ -31,6 +31,8 @@ KERNELS = {
     "linear": gm.Linear(dims=[0, 1]),
     "constant": gm.Constant(1.7),
     "custom": 2 * gm.Custom(squared_exponential, dims=[0, 2]) + gm.RBF(),
+    "sphere": 1.3 * gm.Sphere(gm.Matern([0.5, 1.0, 0.4], nu=2.5), dims=[2, 0], radius=30),
+    "rotated": gm.Rotated(2 * gm.Matern([1.5, 0.4]), angle=-35, dims=[2, 1]),
     "composite": 0.5 * (gm.RBF(2.0) * gm.Periodic(1.2, 0.9, dims=0) + 0.3 * gm.Matern(0.4))
     + 0.1 * (1.5 + gm.Linear()) ** 3,
 }

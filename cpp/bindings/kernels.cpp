@@ -1,6 +1,7 @@
 #include "bindings/support.hpp"
 #include "gramian/kernels/gram/gram.hpp"
 #include "gramian/kernels/gram/input_gradients.hpp"
+#include "gramian/kernels/maps/sphere.hpp"
 
 namespace gramian::bindings {
 namespace {
@@ -115,6 +116,15 @@ py::tuple select(const SharedKernel& kernel, const Array& x /* (n, d) */, Index 
       Array(f.rows, found.residual.data()), found.finished);
 }
 
+// Returns (n, 3).
+Array on_sphere(const Array& x /* (n, 2) */, double radius) {
+  const ConstMatrix rows = view(x);
+  require(rows.cols == 2);
+  const Result out(rows.rows, Sphere::kDimension);
+  compute([&] { embed_on_sphere(rows, radius, out.matrix); });
+  return out.array;
+}
+
 }  // namespace
 
 void bind_kernels(py::module_& module) {
@@ -137,6 +147,7 @@ void bind_kernels(py::module_& module) {
       .def("pull_back", pull_back)
       .def("pull_back_diagonal", pull_back_diagonal)
       .def("input_gradients", input_gradients);
+  module.def("embed_on_sphere", on_sphere);
 }
 
 }  // namespace gramian::bindings

@@ -8,6 +8,7 @@ from ._default import fit
 from ._errors import JitterWarning, ModelWarning, NotPositiveDefiniteError
 from ._fitting.report import FitReport
 from ._inference.means import Trend
+from ._inference.polynomial import PolynomialTrend
 from ._kernels import (
     RBF,
     SHO,
@@ -21,6 +22,8 @@ from ._kernels import (
     Power,
     Product,
     RationalQuadratic,
+    Rotated,
+    Sphere,
     Spherical,
     Sum,
 )
@@ -34,6 +37,7 @@ from ._runtime import get_num_threads, set_num_threads, show_config
 from ._solvers import Dense, Inducing, StateSpace, Vecchia
 from ._spectrum import Spectrum
 from ._storage import load, save
+from ._variogram import Variogram, variogram
 from ._version import __version__ as __version__
 
 __all__ = [
@@ -57,20 +61,24 @@ __all__ = [
     "NotPositiveDefiniteError",
     "Param",
     "Periodic",
+    "PolynomialTrend",
     "Posterior",
     "Power",
     "Prediction",
     "PredictionGradient",
     "Product",
     "RationalQuadratic",
+    "Rotated",
     "SampledFunctions",
     "Selection",
     "Spectrum",
+    "Sphere",
     "Spherical",
     "StateSpace",
     "Sum",
     "Trend",
     "TrendEstimate",
+    "Variogram",
     "Vecchia",
     "cholesky",
     "fit",
@@ -83,6 +91,7 @@ __all__ = [
     "show_config",
     "spectrum",
     "sqrt_psd",
+    "variogram",
 ]
 
 _description.IMPORTED_ON_USE["Textbook"] = f"{__name__}.reference"

@@ -97,11 +97,12 @@ def test_distant_points_stay_finite(kernel, X):
     if "Linear" in repr(kernel) or has_custom(kernel):
         return assert_close(gm.gram(kernel, 1e9 * X), gm.reference.gram(kernel, 1e9 * X), 1e-12)
     for scale in 1e-320, 1e-160, 1e160, 1e300:
-        K = gm.gram(kernel, scale * X)
+        far = scale * X
+        if "Sphere" in repr(kernel):
+            far[:, 0] = far[:, 0].clip(-90, 90)
+        K = gm.gram(kernel, far)
         assert (np.abs(K) <= K[0, 0] * (1 + 1e-14)).all()
-        assert np.isfinite(
-            core.Points(kernel.compiled(3), scale * X).input_gradients(scale * X, K, K)[1]
-        ).all()
+        assert np.isfinite(core.Points(kernel.compiled(3), far).input_gradients(far, K, K)[1]).all()
 
 
 @pytest.mark.parametrize("unit", [1e-150, 1e150])

@@ -33,7 +33,7 @@ class SearchSpace:
     """Bounds for a model's free parameters, and the way back to the model's units.
 
     The search's argument x is `theta`, less the logarithm of y's variance where that is the unit.
-    It ends with the log scales of the targets, if those cannot be profiled out.
+    A real parameter counts in the `unit` of its range. It ends with the log scales of the targets, if those cannot be profiled out.
     """
 
     def __init__(
@@ -89,6 +89,7 @@ class SearchSpace:
         self.given: Array = self._clipped(vector.transformed(vector.parameters) - self._shift)
         self._derive(targets, scales, shifts)
         self._obey_user()
+        self._take_units()
 
     def _derive(self, targets: Targets, scales: DataScales, shifts: Array) -> None:
         """Set the bounds and the ranges of the starts from the data."""
@@ -145,6 +146,22 @@ class SearchSpace:
             self._clipped(x + self._shift) - self._shift for x in (self.low, self.high)
         )
 
+    def _take_units(self) -> None:
+        """Rescale the real parameters, since the optimiser takes a step of one as large."""
+        units = [each.unit for each in self.ranges]
+        self._units: Array = np.array(units)
+        if not self.vector.is_real.any():
+            return
+        self.given, self.low, self.high = (
+            x / self._units for x in (self.given, self.low, self.high)
+        )
+        self.ranges = [_divided(each, each.unit) for each in self.ranges]
+        self._links = [(at, i, factor * units[i], real) for at, i, factor, real in self._links]
+
+    def theta(self, x: Array) -> Array:
+        """The model's transformed parameters."""
+        return x * self._units + self._shift
+
     def _clipped(self, theta: Array) -> Array:
         """Within the logarithms that float64 can undo."""
         return np.where(
@@ -170,8 +187,10 @@ class SearchSpace:
 
     def log_prior(self, x: Array) -> tuple[float, Array, Array]:
         """`ParameterVector.prior_derivatives` for the user's priors."""
-        shift = self._shift
-        return self.vector.prior_derivatives(x + shift, self.low + shift, self.high + shift)
+        value, gradient, hessian_diag = self.vector.prior_derivatives(
+            self.theta(x), self.theta(self.low), self.theta(self.high)
+        )
+        return value, gradient * self._units, hessian_diag * self._units**2
 
     def values_at(self, x: Array) -> Array:
         """All the hyperparameters, in the units of the search."""
@@ -196,7 +215,7 @@ class SearchSpace:
 
     def parameters(self, x: Array) -> Array:
         """The free parameters in the user's units, which rounding does not take past a bound."""
-        values = self.vector.untransformed(self._clipped(x + self._shift))
+        values = self.vector.untransformed(self._clipped(self.theta(x)))
         values = np.where(x == self.given, self.vector.parameters, values)
         for i, each in enumerate(self.vector.free):
             for limit in each.limits if each.param else ():
@@ -208,10 +227,13 @@ def _over_factor(found: Range, use: Hyperparameter) -> Range:
     """The range of a named parameter, from that of a multiple of it."""
     if use.factor == 1:
         return found
-    given = np.array([*found[:4], *found.peaks])
-    low, high, smooth, rough, *peaks = (
-        given / use.factor if use.is_real else given - math.log(use.factor)
-    )
+    if use.is_real:
+        return _divided(found, use.factor)._replace(unit=found.unit / abs(use.factor))
+    return _divided(found, 1.0, math.log(use.factor))
+
+
+def _divided(found: Range, divisor: float, shift: float = 0.0) -> Range:
+    low, high, smooth, rough, *peaks = np.array([*found[:4], *found.peaks]) / divisor - shift
     return found._replace(
         low=min(low, high), high=max(low, high), smooth=smooth, rough=rough, peaks=peaks
     )

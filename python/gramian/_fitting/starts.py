@@ -34,7 +34,7 @@ class Starts:
         Summands that start alike would stay alike, so they start at different lengths.
         """
         space = self._space
-        owners = [i for i, leaf in enumerate(space.kernel.leaves()) for _ in leaf.hyperparameters()]
+        owners = space.kernel.owners()
         lengths: dict[int, list[int]] = {}
         for i, each in enumerate(space.ranges):
             if each.is_length:

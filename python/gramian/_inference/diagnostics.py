@@ -64,14 +64,12 @@ def warn_if_contradicted(regression: Regression, scales: Array | None) -> None:
     """For a trend that the points do not determine, and for data that the model rules out."""
     design, factor = regression.design, regression.factor
     if design.basis is not None and (dropped := design.basis.dropped()):
-        names = design.data.schema.names
-        linear = design.mean == "linear"
-        which = [names[j - 1] if names else j - 1 for j in dropped] if linear else dropped
         warn(
-            f"the trend leaves out the columns {which} of {'X' if linear else 'its basis'}, which"
-            " at these points are combinations of earlier ones to rounding. Their coefficients are"
-            " zero, with no variance. Remove them, centre X before taking its powers, or add points"
-            " that tell them apart",
+            f"the trend leaves out {design.basis.described(dropped, design.data.schema.names)},"
+            " which at these points are combinations of earlier ones to rounding. Their"
+            " coefficients are zero, with no variance. Remove them, or add points that tell them"
+            " apart. PolynomialTrend(degree, dims) takes only the columns that you choose, and"
+            " will centre X before taking its powers",
             ModelWarning,
         )
     # The misfit is chi-squared with n degrees of freedom, if the data come from the model.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -13,6 +13,7 @@ from .._isa import core
 from .._matrices import product
 from .._types import Array, ArrayLike
 from .._value import Value
+from .polynomial import Monomials, PolynomialTrend
 
 
 class Trend(Value):
@@ -37,7 +38,9 @@ class Trend(Value):
         return {"basis": self.basis}
 
 
-Mean: TypeAlias = float | tuple[float, ...] | str | Trend | Callable[[Array], ArrayLike] | None
+Mean: TypeAlias = (
+    float | tuple[float, ...] | str | Trend | PolynomialTrend | Callable[[Array], ArrayLike] | None
+)
 
 
 def checked_mean(mean: Any) -> Mean:
@@ -46,7 +49,7 @@ def checked_mean(mean: Any) -> Mean:
         if mean not in ("constant", "linear"):
             raise ValueError(f"a mean given by name must be 'constant' or 'linear', not {mean!r}")
         return mean
-    if mean is None or isinstance(mean, Trend) or callable(mean):
+    if mean is None or isinstance(mean, Trend | PolynomialTrend) or callable(mean):
         return mean  # type: ignore[no-any-return]
     array = _inputs.floats(mean, "mean")
     if array.ndim > 1:
@@ -56,14 +59,14 @@ def checked_mean(mean: Any) -> Mean:
 
 def is_trend(mean: Mean) -> bool:
     """Whether it has coefficients to estimate."""
-    return isinstance(mean, (str, Trend))
+    return isinstance(mean, (str, Trend, PolynomialTrend))
 
 
 def known_mean(mean: Mean, X: Array, targets: int | None) -> Array | float:
     """The part of the mean that is given, in a shape that broadcasts to (n, targets)."""
     if isinstance(mean, float):
         return mean
-    if mean is None or isinstance(mean, str | Trend):
+    if mean is None or isinstance(mean, str | Trend | PolynomialTrend):
         return 0.0
     values = np.array([mean]) if isinstance(mean, tuple) else _columns_from(mean, X, "mean(X)")
     if targets is not None and values.shape[1] not in (1, targets):
@@ -134,10 +137,18 @@ class Basis:
     _to_orthonormal: Array
 
     def __init__(self, trend: Mean, X: Array) -> None:
-        self._trend = trend
+        #: None for "constant" and "linear".
+        self._function = trend.basis if isinstance(trend, Trend) else None
         self.is_constant = trend == "constant"
         if self.is_constant:
             self._to_orthonormal = self.to_raw = np.array([[len(X) ** -0.5]])
+            return
+        if isinstance(trend, PolynomialTrend):
+            self._function = monomials = Monomials(trend, X)
+            self._constant, self._centre = 0, np.zeros(len(monomials.rounding))
+            self._to_orthonormal = core.orthonormaliser(monomials(X), monomials.rounding)
+            with np.errstate(all="ignore"):  # only `Posterior.trend` needs it, and checks it
+                self.to_raw = product(monomials.uncentring(), self._to_orthonormal)
             return
         raw = self._raw(X)
         low, high = raw.min(axis=0), raw.max(axis=0)
@@ -160,9 +171,19 @@ class Basis:
         kept = self._to_orthonormal
         return [] if kept.shape[1] == len(kept) else np.flatnonzero(~kept.any(axis=1)).tolist()
 
+    def described(self, columns: Sequence[int], names: Sequence[str] | None) -> str:
+        """Some of the user's columns in words, given the names of those of X."""
+        if isinstance(self._function, Monomials):
+            return f"the terms {[self._function.label(i, names) for i in columns]}"
+        if self._function is not None:
+            return f"the columns {list(columns)} of its basis"
+        return f"the columns {[names[j - 1] if names else j - 1 for j in columns]} of X"
+
     def _raw(self, X: Array) -> Array:
-        if isinstance(self._trend, Trend):
-            return _columns_from(self._trend.basis, X, "basis(X)")
+        if isinstance(self._function, Monomials):
+            return self._function(X)
+        if self._function is not None:
+            return _columns_from(self._function, X, "basis(X)")
         return np.concatenate([np.ones((len(X), 1)), X], axis=1)
 
     def _centred(self, raw: Array) -> Array:
@@ -185,8 +206,8 @@ class Basis:
 
     def input_gradients(self, X: Array) -> Array:
         """The (n, d, p) derivatives, or (1, d, p) if they are the same everywhere."""
-        if isinstance(self._trend, Trend):
-            raw = _gradient_of(self._trend.basis, X, "basis")
+        if self._function is not None:
+            raw = _gradient_of(self._function, X, "basis")
         else:
             raw = np.eye(X.shape[1], len(self._to_orthonormal), k=1)[None]
         return self._centred(raw) @ self._to_orthonormal

@@ -11,6 +11,7 @@ from .._parameters import Hyperparameter, ParameterVector
 from .._solvers import DEFAULT, Solver
 from .._types import Array
 from .means import Mean
+from .polynomial import PolynomialTrend
 
 _NO_NOISE = Hyperparameter(0.0)
 
@@ -57,6 +58,7 @@ class Model:
 
     def for_columns(self, names: Sequence[str] | None) -> Model:
         """An equal model, for points whose columns have these names."""
-        if not self.kernel.names_columns:
+        mean = self.mean.for_columns(names) if isinstance(self.mean, PolynomialTrend) else self.mean
+        if mean is self.mean and not self.kernel.names_columns:
             return self
-        return replace(self, kernel=self.kernel.for_columns(names))
+        return replace(self, kernel=self.kernel.for_columns(names), mean=mean)

@@ -3,6 +3,7 @@
 from .algebra import ADDED_AMPLITUDE, Constant, Power, Product, Sum, checked_kernel, with_amplitudes
 from .base import Kernel
 from .leaf import Leaf
+from .maps import Map, Rotated, Sphere
 from .nonstationary import Custom, Linear
 from .periodic import SHO, Cosine, Periodic
 from .stationary import RBF, Matern, RationalQuadratic, Spherical
@@ -17,11 +18,14 @@ __all__ = [
     "Kernel",
     "Leaf",
     "Linear",
+    "Map",
     "Matern",
     "Periodic",
     "Power",
     "Product",
     "RationalQuadratic",
+    "Rotated",
+    "Sphere",
     "Spherical",
     "Sum",
     "checked_kernel",

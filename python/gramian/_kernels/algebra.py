@@ -82,11 +82,7 @@ class Combination(Kernel, abstract=True):
         if not parts:
             raise ValueError(f"a {type(self).__name__} needs at least one kernel")
         depth, count = 1 + max([p.depth for p in parts]), sum([p.leaf_count for p in parts])
-        if depth > MAX_DEPTH or count > MAX_LEAVES:
-            raise ValueError(
-                f"a kernel expression may nest {MAX_DEPTH} deep and hold {MAX_LEAVES} kernels;"
-                f" this one would nest {depth} deep and hold {count}"
-            )
+        require_within_limits(depth, count)
         vars(self).update(
             parts=parts,
             depth=depth,
@@ -313,6 +309,15 @@ def checked_kernel(kernel: object) -> Kernel:
         f"kernel must be a gramian kernel such as RBF(), not a {kind}."
         " Custom(function) makes one from a function"
     )
+
+
+def require_within_limits(depth: int, count: int) -> None:
+    """Refuse an expression that is too deep, or has too many leaves."""
+    if depth > MAX_DEPTH or count > MAX_LEAVES:
+        raise ValueError(
+            f"a kernel expression may nest {MAX_DEPTH} deep and hold {MAX_LEAVES} kernels;"
+            f" this one would nest {depth} deep and hold {count}"
+        )
 
 
 def with_amplitudes(kernel: Kernel) -> Kernel:

@@ -73,8 +73,17 @@ class Kernel(Value, abstract=True):
     # Structure
 
     def leaves(self) -> Iterator[Any]:
-        """Each `Leaf`, from left to right."""
+        """Each `Leaf`, from left to right. An input map counts as one."""
         raise NotImplementedError
+
+    def nested_leaves(self) -> Iterator[Any]:
+        """The same, with each input map followed by the leaves within it."""
+        for leaf in self.leaves():
+            yield from leaf.nested_leaves()
+
+    def owners(self) -> list[int]:
+        """For each hyperparameter, the position among `nested_leaves` of the one that has it."""
+        return [i for i, leaf in enumerate(self.nested_leaves()) for _ in leaf.own_labels("")]
 
     def map_leaves(self, function: Callable[[Any], Kernel]) -> Kernel:
         """The same expression with each leaf replaced, from left to right, by one of its kind."""
@@ -86,7 +95,7 @@ class Kernel(Value, abstract=True):
 
     def labels(self) -> list[str]:
         """A readable name for each hyperparameter. Leaves of one kind are numbered from one."""
-        leaves = list(self.leaves())
+        leaves = list(self.nested_leaves())
         kinds, labels = list(map(type, leaves)), []
         for i, (leaf, kind) in enumerate(zip(leaves, kinds, strict=True)):
             number = f"_{kinds[: i + 1].count(kind)}" if kinds.count(kind) > 1 else ""
@@ -123,12 +132,16 @@ class Kernel(Value, abstract=True):
         if self._origin:
             compiled = self._origin[0].compiled(d).with_parameters(self._origin[1])
         else:
-            calling = self.leaves() if self.python_calls else ()
-            functions = [leaf.python_function(d) for leaf in calling if leaf.python_calls]
+            functions = self.python_functions(d) if self.python_calls else []
             values = [each.value for each in self.hyperparameters()]
             compiled = core.Kernel(list(self.terms(d)), values, d, functions)
         vars(self)["_cache"] = d, compiled
         return compiled
+
+    def python_functions(self, d: int) -> list[Callable[[Array, Array], Array]]:
+        """Those of its `python_calls`, for points with d columns."""
+        calling = (leaf for leaf in self.leaves() if leaf.python_calls)
+        return [function for leaf in calling for function in leaf.python_functions(d)]
 
     def prepared(self, X: Array) -> core.Points:
         """Points with the features that the core derives for this kernel."""

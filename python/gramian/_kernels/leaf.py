@@ -28,14 +28,16 @@ class Leaf(Kernel, abstract=True):
     #: The most columns on which it is positive semidefinite.
     max_columns: ClassVar[int | None] = None
     #: Whether it gives `frequencies`.
-    has_spectrum: ClassVar[bool] = False
+    has_spectrum = False
+    #: Whether it may act on the coordinates that an input map makes.
+    takes_coordinates: ClassVar[bool] = True
 
     dims: tuple[int | str, ...] | None
     _positions: tuple[int, ...] | None  # of the dims, once any names have been looked up
     _parameters: dict[str, Hyperparameter | list[Hyperparameter]]
 
     def __init__(self, dims: Dims, **parameters: Hyperparameter | list[Hyperparameter]) -> None:
-        chosen = _checked_dims(dims)
+        chosen = checked_dims(dims)
         named = chosen is not None and any(isinstance(each, str) for each in chosen)
         vars(self).update(
             dims=chosen,
@@ -86,10 +88,6 @@ class Leaf(Kernel, abstract=True):
         """Numbers that its formula needs, and that are never fitted."""
         return ()
 
-    def python_function(self, d: int) -> Callable[[Array, Array], Array]:
-        """The function that computes it, if it has `python_calls`."""
-        raise NotImplementedError
-
     def search_range(
         self, name: str, given: float, scales: DataScales, served: list[int], y: Array
     ) -> Range:
@@ -113,6 +111,9 @@ class Leaf(Kernel, abstract=True):
     # The interface of every kernel
 
     def leaves(self) -> Iterator[Leaf]:
+        yield self
+
+    def nested_leaves(self) -> Iterator[Any]:
         yield self
 
     def map_leaves(self, function: Callable[[Any], Kernel]) -> Kernel:
@@ -153,6 +154,12 @@ class Leaf(Kernel, abstract=True):
             return self
         owner = f"{type(self).__name__} has dims={list(self.dims)}"
         leaf: Kernel = self._changed("_positions", _inputs.positions(self.dims, names, owner))
+        return leaf
+
+    def on_columns(self, columns: Sequence[int]) -> Kernel:
+        """The same formula on as many other columns."""
+        leaf: Kernel = self._changed("dims", tuple(columns))
+        vars(leaf).update(_positions=tuple(columns), names_columns=False)
         return leaf
 
     def caching(self) -> Kernel:
@@ -207,7 +214,8 @@ class Leaf(Kernel, abstract=True):
         }
 
 
-def _checked_dims(dims: Any) -> tuple[int | str, ...] | None:
+def checked_dims(dims: Any) -> tuple[int | str, ...] | None:
+    """The columns that a user chose, by position or by name."""
     if dims is None:
         return None
     given = dims if isinstance(dims, list | tuple) else np.atleast_1d(dims).tolist()

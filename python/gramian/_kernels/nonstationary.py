@@ -72,7 +72,7 @@ class Custom(Leaf):
         super().__init__(dims)
         vars(self)["function"] = function
 
-    def python_function(self, d: int) -> Callable[[Array, Array], Array]:
+    def python_functions(self, d: int) -> list[Callable[[Array, Array], Array]]:
         function, columns = self.function, list(self.columns(d))
 
         def checked(X: Array, Y: Array) -> Array:
@@ -88,7 +88,7 @@ class Custom(Leaf):
             except ValueError as error:
                 raise ValueError(f"{name} must be symmetric. {error}") from None
 
-        return _cached(checked) if self._caches else checked
+        return [_cached(checked) if self._caches else checked]
 
     def caching(self) -> Kernel:
         twin: Kernel = self._changed("_caches", True)

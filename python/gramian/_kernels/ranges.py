@@ -27,6 +27,8 @@ class Range(NamedTuple):
     mixed: bool = False
     #: Whether it is a variance, whose range the fit sets from those of y and the other summands.
     is_variance: bool = False
+    #: For a real number, the change that matters about as much as one in a logarithm.
+    unit: float = 1.0
 
 
 VARIANCE = Range(0.0, 0.0, 0.0, 0.0, is_variance=True)

@@ -31,7 +31,7 @@ class GP(Process, Value):
     kernel : Kernel
     noise : float or Param, optional
         The variance of the observations' errors. None is zero, until `fit` estimates it.
-    mean : float, callable, "constant", "linear" or Trend, optional
+    mean : float, callable, "constant", "linear", PolynomialTrend or Trend, optional
         A number (or one for each target), a function of points of shape (n, d), or a trend to
         estimate. None is zero, until `fit` estimates a constant.
     solver : Solver, optional

@@ -12,7 +12,8 @@ import numpy as np
 
 from .. import _memory
 from .._isa import core
-from .._kernels import Kernel
+from .._kernels import Kernel, Map
+from .._kernels.embedding import embedded, pulled_back, unfolded
 from .._kernels.spectral import Summand, expanded, random_waves
 from .._types import Array
 
@@ -24,6 +25,9 @@ _SHARED = 64
 class Paths:
     """`count` functions, whose waves have their phases measured from `origin`."""
 
+    #: The kernel's input maps. The waves are functions of the points that these embed.
+    _maps: tuple[Map, ...] = ()
+
     def __init__(
         self,
         kernel: Kernel,
@@ -33,6 +37,8 @@ class Paths:
         depth: float,
         rng: np.random.Generator,
     ) -> None:
+        kernel, self._maps = unfolded(kernel, len(origin))
+        origin = embedded(origin[None], self._maps)[0]
         d = len(origin)
         summands = expanded(kernel, d)
         sets = -(-count // _SHARED)
@@ -53,13 +59,16 @@ class Paths:
     def describe(self) -> tuple[Any, ...]:
         """The arguments of `restore`."""
         terms = [(term._monomials, term._frequencies, term._weights) for term in self._terms]
-        return self.origin, self._count, self.breadth, terms
+        return self.origin, self._count, self.breadth, terms, self._maps
 
     @classmethod
-    def restore(cls, origin: Array, count: int, breadth: int, terms: Any) -> Paths:
+    def restore(
+        cls, origin: Array, count: int, breadth: int, terms: Any, maps: tuple[Map, ...]
+    ) -> Paths:
         """The same functions again."""
         paths = object.__new__(cls)
         paths.origin, paths._count, paths.breadth, paths._terms = origin, count, breadth, []
+        paths._maps = maps
         for monomials, frequencies, weights in terms:
             term = object.__new__(_Term)
             term._monomials = list(map(list, monomials))
@@ -69,11 +78,12 @@ class Paths:
 
     def __call__(self, Q: Array, slopes: bool) -> Array:
         """The values (count, 1, m), or the derivatives (count, d, m)."""
+        Q = embedded(Q, self._maps)
         total = np.zeros((self._count, Q.shape[1] if slopes else 1, len(Q)))
         centred = Q - self.origin
         for term in self._terms:
             term.add(Q, centred, slopes, total)
-        return total
+        return pulled_back(total, Q, self._maps) if slopes else total
 
 
 class _Term:

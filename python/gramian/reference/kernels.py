@@ -30,7 +30,7 @@ def diagonal(kernel: k.Kernel, X: Array) -> Array:
 
 
 def evaluate(kernel: k.Kernel, X: Any, Y: Any, nudge: list[complex] | None = None) -> Any:
-    """The (n, m) matrix. Hyperparameter i is multiplied by `nudge[i]`."""
+    """The (n, m) matrix. The transform of hyperparameter i is moved by a tiny `nudge[i]`."""
     if isinstance(kernel, k.Sum):
         return sum(evaluate(part, X, Y, nudge) for part in kernel.parts)
     if isinstance(kernel, k.Product):
@@ -38,19 +38,43 @@ def evaluate(kernel: k.Kernel, X: Any, Y: Any, nudge: list[complex] | None = Non
     if isinstance(kernel, k.Power):
         return evaluate(kernel.base, X, Y, nudge) ** kernel.exponent
     assert isinstance(kernel, k.Leaf)
+    if isinstance(kernel, k.Map):
+        return _mapped(kernel, X, Y, nudge)
     if kernel.python_calls:
-        function = kernel.python_function(X.shape[1])
+        [function] = kernel.python_functions(X.shape[1])
         if np.iscomplexobj(X) or np.iscomplexobj(Y):
             raise ValueError("a Custom kernel has no derivative by the query point")
         return function(X, Y) if len(X) and len(Y) else np.empty((len(X), len(Y)))
     p = kernel.values()
     if nudge is not None:
         p = {
-            name: v * np.reshape([nudge.pop(0) for _ in np.ravel(v)], np.shape(v))
+            name: v * np.reshape([1 + nudge.pop(0) for _ in np.ravel(v)], np.shape(v))
             for name, v in p.items()
         }
     columns = list(kernel.columns(X.shape[1]))
     return _formula(kernel, p, X[:, None, columns], Y[None, :, columns])
+
+
+def _mapped(kernel: k.Map, X: Any, Y: Any, nudge: list[complex] | None) -> Any:
+    X, Y = (points[:, list(kernel.columns(X.shape[1]))] for points in (X, Y))
+    if isinstance(kernel, k.Sphere):
+        kernel.bare((0, 1)).prepared(np.vstack([X, Y]).real)  # refuses impossible latitudes
+        return evaluate(
+            kernel.kernel, kernel.radius * _on_sphere(X), kernel.radius * _on_sphere(Y), nudge
+        )
+    assert isinstance(kernel, k.Rotated)
+    turn = (nudge.pop(0) if nudge else 0) or 0  # real where possible, for a Custom function
+    angle = (math.fmod(kernel.angle, 360) + turn) * np.pi / 180
+    R = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    if not kernel.is_stationary:
+        return evaluate(kernel.kernel, X @ R, Y @ R, nudge)
+    differences = (X[:, None] - Y).reshape(-1, 2) @ R
+    return evaluate(kernel.kernel, differences, np.zeros((1, 2)), nudge).reshape(len(X), len(Y))
+
+
+def _on_sphere(degrees: Any) -> Any:
+    lon, lat = 2 * np.pi * _turns(degrees, np.zeros(2), 360).T
+    return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=1)
 
 
 def _formula(kernel: k.Leaf, p: dict[str, Any], x: Any, y: Any) -> Any:
@@ -149,8 +173,8 @@ def _log1p(z: Any) -> Any:
 
 
 def parameter_derivative(kernel: k.Kernel, X: Array, index: int) -> Array:
-    """dK by the logarithm of one of the kernel's hyperparameters."""
-    nudge = [1 + 1j * _STEP * (i == index) for i in range(len(kernel.hyperparameters()))]
+    """dK by one of the kernel's transformed hyperparameters."""
+    nudge = [1j * _STEP * (i == index) for i in range(len(kernel.hyperparameters()))]
     return np.asarray(evaluate(kernel, X, X, nudge).imag / _STEP)
 
 

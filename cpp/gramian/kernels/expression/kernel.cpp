@@ -1,7 +1,11 @@
 #include "gramian/kernels/expression/kernel.hpp"
 
+#include <utility>
+
 #include "gramian/kernels/expression/combinators.hpp"
 #include "gramian/kernels/expression/leaves.hpp"
+#include "gramian/kernels/maps/direction.hpp"
+#include "gramian/kernels/maps/sphere.hpp"
 #include "gramian/runtime/parallel.hpp"
 
 namespace gramian {
@@ -9,6 +13,61 @@ namespace {
 
 // For Kernel::cost(), which only decides whether a job is worth threads.
 constexpr double kNodeCost = 5, kLeafCost = 50, kColumnCost = 4;
+
+// Reads the terms in order.
+struct Builder {
+  const std::vector<Term>& structure;
+  const std::vector<double>& parameters;
+  KernelLayout& layout;
+  double& cost;
+  std::size_t term = 0;
+  Index parameter = 0;
+
+  // The `frame` holds the columns of the innermost input map, and is empty outside any.
+  NodePointer build(const std::vector<Direction>& frame) {
+    const Term& own = structure.at(term++);
+    const Index first = std::exchange(parameter, parameter + own.parameters);
+    cost += kNodeCost;
+    if (own.kind == "sum" || own.kind == "product" || own.kind == "power")
+      return combine(own, frame);
+    if (own.kind == "constant") return scaled(make_product({}, layout), {first});
+    std::vector<Direction> columns;
+    columns.reserve(own.columns.size());
+    for (const Index j : own.columns) columns.push_back(frame.empty() ? Direction(j) : frame.at(j));
+    if (own.kind == "rotated") {
+      return build(Direction::rotated(columns.at(0), columns.at(1), parameters.at(first), first));
+    }
+    if (own.kind == "sphere") {
+      const Index x = std::exchange(layout.features, layout.features + Sphere::kDimension);
+      NodePointer child = build({Direction(x), Direction(x + 1), Direction(x + 2)});
+      return make_sphere({columns.at(0).x, columns.at(1).x, own.constants.at(0), x},
+                         std::move(child), layout);
+    }
+    cost += kLeafCost + kColumnCost * static_cast<double>(columns.size());
+    return make_leaf({own, columns, parameters.data() + first, first, layout});
+  }
+
+  NodePointer combine(const Term& own, const std::vector<Direction>& frame) {
+    std::vector<NodePointer> children;
+    std::vector<Index> amplitudes;
+    for (Index child = 0; child < own.children; ++child) {
+      if (own.kind == "product" && structure.at(term).kind == "constant") {
+        ++term;
+        amplitudes.push_back(parameter++);
+      } else {
+        children.push_back(build(frame));
+      }
+    }
+    if (own.kind == "sum") return make_sum(std::move(children), layout);
+    if (own.kind == "product") return scaled(make_product(std::move(children), layout), amplitudes);
+    return make_power(std::move(children.at(0)), static_cast<Index>(own.constants.at(0)), layout);
+  }
+
+  NodePointer scaled(NodePointer node, const std::vector<Index>& amplitudes) const {
+    for (const Index amplitude : amplitudes) node->scale_by(parameters.at(amplitude), amplitude);
+    return node;
+  }
+};
 
 }  // namespace
 
@@ -19,43 +78,12 @@ Kernel::Kernel(std::vector<Term> structure, std::vector<double> parameters, Inde
       functions_(std::move(functions)),
       dimension_(dimension),
       layout_{dimension} {
-  std::size_t term = 0;
-  Index parameter = 0;
-  root_ = build(term, parameter);
+  root_ = Builder{structure_, parameters_, layout_, cost_}.build({});
 }
 
 std::shared_ptr<Kernel> Kernel::with_parameters(const double* values) const {
   return std::make_shared<Kernel>(structure_, std::vector(values, values + parameter_count()),
                                   dimension_, functions_);
-}
-
-NodePointer Kernel::build(std::size_t& term, Index& parameter) {
-  const Term& own = structure_.at(term++);
-  const Index first = parameter;
-  parameter += own.parameters;
-  std::vector<NodePointer> children;
-  std::vector<Index> amplitudes;
-  if (own.kind == "constant") amplitudes.push_back(first);
-  for (Index child = 0; child < own.children; ++child) {
-    if (own.kind == "product" && structure_.at(term).kind == "constant") {
-      ++term;
-      amplitudes.push_back(parameter++);
-    } else {
-      children.push_back(build(term, parameter));
-    }
-  }
-  cost_ += kNodeCost;
-  if (own.kind == "sum") return make_sum(std::move(children), layout_);
-  if (own.kind == "power") {
-    return make_power(std::move(children.at(0)), static_cast<Index>(own.constants.at(0)), layout_);
-  }
-  if (own.kind == "product" || own.kind == "constant") {
-    NodePointer node = make_product(std::move(children), layout_);
-    for (const Index amplitude : amplitudes) node->scale_by(parameters_.at(amplitude), amplitude);
-    return node;
-  }
-  cost_ += kLeafCost + kColumnCost * static_cast<double>(own.columns.size());
-  return make_leaf({own, parameters_.data() + first, first, layout_});
 }
 
 Points::Points(KernelPointer kernel, ConstMatrix coordinates)

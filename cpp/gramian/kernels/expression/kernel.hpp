@@ -52,8 +52,6 @@ class Kernel {
   }
 
  private:
-  NodePointer build(std::size_t& term, Index& parameter);
-
   std::vector<Term> structure_;
   std::vector<double> parameters_;
   std::vector<CustomFunction> functions_;

@@ -13,11 +13,23 @@ namespace {
 class Linear final : public Node {
  public:
   explicit Linear(const LeafSpec& spec) : Node(spec.layout) {
-    for (const Index column : spec.term.columns) columns_.push_back({column});
+    for (const Direction& column : spec.columns) {
+      columns_.push_back({column.is_rotated() ? spec.layout.features++ : column.x, column});
+    }
+  }
+
+  void derive_features(double* panel) const override {
+    for (const Column& each : columns_) {
+      const Direction& column = each.direction;
+      for (Index lane = 0; lane < kLanes && column.is_rotated(); lane += kWidth) {
+        const auto load = [&](Index feature) { return Vec::load(panel + feature * kLanes + lane); };
+        column.along(load(column.x), load(column.y)).store(panel + each.feature * kLanes + lane);
+      }
+    }
   }
 
   void forward(const Pairs& pairs, double*, bool, double* values) const override {
-    const auto add = [](Column, Vec a, Vec b, Vec sum) { return fma(a, b, sum); };
+    const auto add = [](const Column&, Vec a, Vec b, Vec sum) { return fma(a, b, sum); };
     const Vec amplitude = amplitude_;
     sum_over_features(pairs, 0, pairs.rows, columns_, add,
                       [=](Index k, Vec sum) { (sum * amplitude).store(values + k); });
@@ -25,17 +37,23 @@ class Linear final : public Node {
 
   void reverse(const Pairs& pairs, double*, const double* weights,
                Sensitivity sums) const override {
-    if (sums.by_coordinate == nullptr) return;
     for (const Column& each : columns_) {
-      const Index column = each.feature;
-      add_row_sums(pairs.rows, amplitude_, sums.by_coordinate + column * kLanes, rows_of(weights),
-                   [&](Index r, Index v) { return pairs.left(r, column, v); });
+      const Direction& column = each.direction;
+      const auto left = [&](Index r, Index v) { return pairs.left(r, each.feature, v); };
+      const auto by_angle = [&](Index r, Index v) {
+        const Vec a = column.across(pairs.left(r, column.x, v), pairs.left(r, column.y, v));
+        const Vec b = column.across(pairs.right(r, column.x, v), pairs.right(r, column.y, v));
+        return fma(a, pairs.right(r, each.feature, v), left(r, v) * b);
+      };
+      column.add_by_coordinate(pairs.rows, amplitude_, rows_of(weights), left, sums);
+      column.add_by_angle(pairs.rows, amplitude_, rows_of(weights), by_angle, sums);
     }
   }
 
  private:
   struct Column {
-    Index feature;
+    Index feature;  // that holds the coordinate
+    Direction direction;
   };
   std::vector<Column> columns_;
 };
@@ -69,7 +87,7 @@ Metric::Scales scales(const LeafSpec& spec, Index first, Index count) {
 template <class Formula>
 NodePointer radial(const LeafSpec& spec, Formula formula, bool has_shape = false) {
   const Index lengths = spec.term.parameters - (has_shape ? 1 : 0);
-  Metric metric(spec.term.columns, scales(spec, 0, lengths), spec.layout);
+  Metric metric(spec.columns, scales(spec, 0, lengths), spec.layout);
   return std::make_unique<Radial<Formula>>(std::move(formula), std::move(metric),
                                            has_shape ? spec.first + lengths : -1, spec.layout);
 }
@@ -77,7 +95,7 @@ NodePointer radial(const LeafSpec& spec, Formula formula, bool has_shape = false
 // The parameters are `lengths` length scales, and then the periods.
 template <class Formula>
 NodePointer periodic(const LeafSpec& spec, Formula formula, Index lengths) {
-  const Metric metric(spec.term.columns, scales(spec, 0, lengths),
+  const Metric metric(spec.columns, scales(spec, 0, lengths),
                       scales(spec, lengths, spec.term.parameters - lengths), spec.layout);
   return std::make_unique<Radial<Formula>>(formula, metric, -1, spec.layout);
 }

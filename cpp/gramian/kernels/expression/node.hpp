@@ -16,7 +16,7 @@ struct Term {
   std::string kind;
   Index children = 0;
   Index parameters = 0;           // how many it takes from the flat vector
-  std::vector<Index> columns;     // that it acts on
+  std::vector<Index> columns;     // that it acts on, among those of the innermost map around it
   std::vector<double> constants;  // never fitted: an exponent, the coefficients of a table
 };
 
@@ -32,9 +32,12 @@ struct KernelLayout {
   Index claim_slot() { return (tape += kSlotSize) - kSlotSize; }
 };
 
+class Direction;
+
 // A leaf's term, with its part of the parameter vector.
 struct LeafSpec {
   const Term& term;
+  const std::vector<Direction>& columns;  // what the term's own stand for, under any input maps
   const double* values;
   Index first;  // the position of values[0] in the whole vector
   KernelLayout& layout;

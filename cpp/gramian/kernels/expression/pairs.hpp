@@ -53,9 +53,10 @@ struct Pairs {
 };
 
 // Where a reverse pass adds the sum over rows of weight times derivative, lane by lane. Either
-// may be null.
+// may be null. Derivatives by coordinates need every b[r] to be the same panel.
 struct Sensitivity {
-  double* by_parameter = nullptr;   // (parameters, kLanes), by the logarithm of each
+  double* by_parameter =
+      nullptr;  // (parameters, kLanes), by the logarithm of each, or by a real one
   double* by_coordinate = nullptr;  // (dimension, kLanes), by the coordinates of the b points
 };
 

@@ -1,6 +1,5 @@
 #include "gramian/kernels/formulas/metric.hpp"
 
-#include "gramian/kernels/formulas/circle.hpp"
 #include "gramian/kernels/formulas/feature_sums.hpp"
 
 namespace gramian {
@@ -22,17 +21,22 @@ constexpr Index kAxesAtOnce = kVectors > 2 ? 2 : 3;
 
 }  // namespace
 
-Metric::Metric(const std::vector<Index>& columns, Scales lengths, KernelLayout& layout) {
+Metric::Metric(const std::vector<Direction>& columns, Scales lengths, KernelLayout& layout) {
   for (std::size_t j = 0; j < columns.size(); ++j) {
-    add_axis(columns[j], lengths, static_cast<Index>(j));
+    add_axis(columns[j].x, lengths, static_cast<Index>(j));
     if (columns.size() < kExpandSquareFrom) continue;
     if (j % kRunLength == 0) runs_.emplace_back();
     runs_.back().push_back({layout.features++});
   }
   if (!runs_.empty()) norm_ = layout.features++;
+  if (!columns[0].is_rotated()) return;
+  const auto axis = [&](std::size_t j) {
+    return j < axes_.size() ? Ellipse::Axis{axes_[j].scale, axes_[j].parameter} : Ellipse::Axis{};
+  };
+  ellipse_.emplace(columns[0], axis(0), axis(1), moderate_);
 }
 
-Metric::Metric(const std::vector<Index>& columns, Scales lengths, Scales periods,
+Metric::Metric(const std::vector<Direction>& columns, Scales lengths, Scales periods,
                KernelLayout& layout) {
   for (Index j = 0; j < static_cast<Index>(columns.size()); ++j) {
     const Index cosine = layout.features, own = periods.count > 1 ? j : 0;
@@ -53,7 +57,7 @@ void Metric::add_axis(Index feature, Scales lengths, Index position) {
 
 void Metric::derive_features(double* panel) const {
   for (const Circle& circle : circles_) {
-    embed_on_circle(panel + circle.column * kLanes, circle.period, panel + circle.cosine * kLanes);
+    circle.column.embed_on_circle(panel, circle.period, panel + circle.cosine * kLanes);
   }
   for (Index lane = 0; lane < kLanes && !runs_.empty(); lane += kWidth) {
     const Axis* axis = axes_.data();
@@ -73,6 +77,7 @@ void Metric::derive_features(double* panel) const {
 }
 
 void Metric::squared_distances(const Pairs& pairs, double* out) const {
+  if (ellipse_) return ellipse_->squared_distances(pairs, kMaxSquaredDistance, out);
   // Pairs that share no panel wait on their loads, and not on arithmetic.
   if (!runs_.empty() && pairs.shared_panel) return from_inner_products(pairs, out);
   from_differences(pairs, 0, pairs.rows, out);
@@ -172,19 +177,14 @@ void Metric::pull_back_circles(const Pairs& pairs, const double* weights, Sensit
       add_row_sums(
           pairs.rows, factor, sums.by_parameter + circle.parameter * kLanes,
           [&](Index r, Index v) { return weight(r, v) * sine(r, v); },
-          [&](Index r, Index v) {
-            return (pairs.left<How>(r, circle.column, v) - pairs.right(r, circle.column, v)) *
-                   frequency;
-          });
+          [&](Index r, Index v) { return circle.column.difference(pairs, r, v) * frequency; });
     }
-    if (sums.by_coordinate != nullptr) {
-      add_row_sums(pairs.rows, factor * frequency, sums.by_coordinate + circle.column * kLanes,
-                   weight, sine);
-    }
+    circle.column.pull_back(pairs, factor * frequency, weight, sine, sums);
   }
 }
 
 void Metric::reverse(const Pairs& pairs, const double* weights, Sensitivity sums) const {
+  if (ellipse_) return ellipse_->reverse(pairs, weights, sums);
   pairs.with_gather([&](auto how) {
     if (sums.by_parameter != nullptr && axes_.front().parameter >= 0) {
       pull_back_axes<how, true, kAxesAtOnce>(pairs, weights, 0, sums.by_parameter);

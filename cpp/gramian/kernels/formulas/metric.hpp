@@ -1,9 +1,10 @@
 // The squared scaled distance r^2 between pairs of points, and its derivatives.
 #pragma once
 
+#include <optional>
 #include <vector>
 
-#include "gramian/kernels/expression/node.hpp"
+#include "gramian/kernels/maps/ellipse.hpp"
 
 namespace gramian {
 
@@ -17,10 +18,11 @@ class Metric {
   };
 
   // The Euclidean distance after dividing each difference by its length scale.
-  Metric(const std::vector<Index>& columns, Scales lengths, KernelLayout& layout);
+  Metric(const std::vector<Direction>& columns, Scales lengths, KernelLayout& layout);
   // The same after wrapping each coordinate around the unit circle once a period, so that
   // r^2 = sum of 4 sin^2(pi difference / period) / length^2, with no sine to take for each pair.
-  Metric(const std::vector<Index>& columns, Scales lengths, Scales periods, KernelLayout& layout);
+  Metric(const std::vector<Direction>& columns, Scales lengths, Scales periods,
+         KernelLayout& layout);
 
   void derive_features(double* panel) const;
   void squared_distances(const Pairs& pairs, double* out) const;
@@ -34,7 +36,8 @@ class Metric {
     Index parameter;  // or -1
   };
   struct Circle {
-    Index column, cosine;  // the sine is the next feature
+    Direction column;
+    Index cosine;  // the sine is the next feature
     double period, scale;
     Index parameter;
   };
@@ -54,6 +57,7 @@ class Metric {
 
   std::vector<Axis> axes_;
   std::vector<Circle> circles_;
+  std::optional<Ellipse> ellipse_;            // which stands for the axes, if they are rotated
   std::vector<std::vector<Prescaled>> runs_;  // of the axes, if there are many
   Index norm_ = 0;                            // the feature that holds the sum of their squares
   bool moderate_ = true;                      // whether no scale is extreme

@@ -1,8 +1,8 @@
 // The oscillator is not a radial formula, because r^2 would lose the phase of distant points.
 #include "gramian/kernels/formulas/oscillator.hpp"
 
-#include "gramian/kernels/formulas/circle.hpp"
 #include "gramian/kernels/formulas/damping.hpp"
+#include "gramian/kernels/maps/direction.hpp"
 
 namespace gramian {
 namespace {
@@ -11,7 +11,7 @@ class Oscillator final : public Node {
  public:
   explicit Oscillator(const LeafSpec& spec)
       : Node(spec.layout),
-        column_(spec.term.columns.at(0)),
+        column_(spec.columns.at(0)),
         parameter_(spec.first),
         cosine_(spec.layout.features),
         period_slot_(spec.layout.claim_slot()),
@@ -24,15 +24,14 @@ class Oscillator final : public Node {
 
   void derive_features(double* panel) const override {
     if (!damping_.underdamped()) return;
-    embed_on_circle(panel + column_ * kLanes, damping_.damped_period(period_),
-                    panel + cosine_ * kLanes);
+    column_.embed_on_circle(panel, damping_.damped_period(period_), panel + cosine_ * kLanes);
   }
 
   void forward(const Pairs& pairs, double* tape, bool keep, double* values) const override {
     const double frequency = 2 * kPi / period_;
     for_vectors(pairs.rows, [&](Index k) {
       const Index r = k / kLanes, v = k % kLanes / kWidth;
-      const Vec step = pairs.left(r, column_, v) - pairs.right(r, column_, v);
+      const Vec step = column_.difference(pairs, r, v);
       const Vec sign = select(step < 0.0, -1.0, 1.0), t = min(abs(step) * frequency, 1e308);
       const Damping::Motion m = damping_.motion(t, [&] { return phase(pairs, r, v, sign); });
       (fma(m.s, damping_.ratio(), m.c) * amplitude_).store(values + k);
@@ -52,7 +51,7 @@ class Oscillator final : public Node {
       add(sums.by_parameter + parameter_ * kLanes, period_slot_);
       add(sums.by_parameter + (parameter_ + 1) * kLanes, quality_slot_);
     }
-    if (sums.by_coordinate != nullptr) add(sums.by_coordinate + column_ * kLanes, coordinate_slot_);
+    column_.pull_back(pairs, amplitude_, rows_of(weights), rows_of(tape + coordinate_slot_), sums);
   }
 
  private:
@@ -64,7 +63,8 @@ class Oscillator final : public Node {
     return {fma(c1, c2, s1 * s2), sine * sign};
   }
 
-  Index column_, parameter_, cosine_;  // the sine is the next feature
+  Direction column_;
+  Index parameter_, cosine_;  // the sine is the next feature
   Index period_slot_, quality_slot_, coordinate_slot_;
   double period_;
   Damping damping_;

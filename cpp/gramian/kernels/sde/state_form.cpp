@@ -48,6 +48,7 @@ struct Reader {
     const bool outermost = term == 0;
     const Term& own = kernel.structure().at(term++);
     if (own.children == 0) return leaf(own);
+    if (!own.columns.empty()) return {};  // an input map, whose child has other columns
     Blocks all = read();
     for (Index child = 1; child < own.children && !all.empty(); ++child) {
       Blocks next = read();

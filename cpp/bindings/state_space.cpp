@@ -8,7 +8,7 @@
 namespace gramian::bindings {
 namespace {
 
-using state_space::Edges;
+using state_space::Boundaries;
 using state_space::Smoother;
 
 StateForm form_of(const Kernel& kernel) {
@@ -19,7 +19,7 @@ StateForm form_of(const Kernel& kernel) {
 
 // The column that the kernel acts on, the size of its state, the number of entries in the tiles of
 // A and the variance; or None if it has no form.
-std::optional<std::tuple<Index, Index, Index, double>> layout(const Kernel& kernel) {
+std::optional<std::tuple<Index, Index, Index, double>> state_form(const Kernel& kernel) {
   const std::optional<StateForm> form = StateForm::of(kernel);
   if (!form) return {};
   return std::tuple(form->column(), form->size(), form->entries(), form->variance());
@@ -31,50 +31,52 @@ struct Filter {
   state_space::Filter core;
 
   const state_space::Chain& chain() const { return core.chain(); }
-  const Edges& edges() const {
-    return *compute([&] { return &core.edges(); });
+  const Boundaries& boundaries() const {
+    return *compute([&] { return &core.boundaries(); });
   }
   ConstMatrix columns(const std::optional<Array>& given) const {
     const ConstMatrix found = view(given ? *given : b);
     require(found.rows == chain().n);
     return found;
   }
-  // Calls work(edges) for the given columns, or else for b.
+  // Calls work(boundaries) for the given columns, or else for b.
   template <class Work>
-  auto with_edges(bool given, ConstMatrix r, const Work& work) const {
-    return compute([&] { return given ? work(core.edges_of(r)) : work(core.edges()); });
+  auto with_boundaries(bool given, ConstMatrix r, const Work& work) const {
+    return compute([&] { return given ? work(core.boundaries_of(r)) : work(core.boundaries()); });
   }
-  ConstMatrix line(const Array& points /* (m, d) */) const {
+  ConstMatrix times_of(const Array& points /* (m, d) */) const {
     require(chain().form.column() < view(points).cols);
     return view(points).middle_cols(chain().form.column(), 1);
   }
 };
 
 Filter make_filter(const Kernel& kernel, const Array& times, const Array& variances, const Array& b,
-                   Index shared, double noise, double floor) {
+                   Index n_basis, double noise, double floor) {
   const ConstMatrix columns = view(b);
   require(times.size() == columns.rows && variances.size() == columns.rows &&
-          shared <= columns.cols);
+          n_basis <= columns.cols);
   const double *t = times.data(), *v = variances.data();
   return {times, variances, b, compute([&] {
             return state_space::Filter({form_of(kernel), t, v, columns.rows, noise}, columns,
-                                       shared, floor);
+                                       n_basis, floor);
           })};
 }
 
 // The jitter, log det K, the squares (c,) and the cross products (c, p).
 py::tuple summary(const Filter& filter) {
-  const state_space::Sweep& sweep = filter.core.sweep();
-  const Index c = view(filter.b).cols, p = c > 0 ? static_cast<Index>(sweep.cross.size()) / c : 0;
-  return py::make_tuple(filter.chain().jitter, sweep.logdet, Array(c, sweep.squares.data()),
-                        to_array({sweep.cross.data(), c, p}));
+  const state_space::Scan& scan = filter.core.scan();
+  const Index c = view(filter.b).cols,
+              p = c > 0 ? static_cast<Index>(scan.quad_basis.size()) / c : 0;
+  return py::make_tuple(filter.chain().jitter, scan.logdet, Array(c, scan.quad_diag.data()),
+                        to_array({scan.quad_basis.data(), c, p}));
 }
 
 Array solve(const Filter& filter, const std::optional<Array>& given /* (n, k) */) {
   const ConstMatrix r = filter.columns(given);
   const Result out(r.rows, r.cols);
-  filter.with_edges(given.has_value(), r,
-                    [&](const Edges& edges) { filter.core.solve(edges, r, out.matrix); });
+  filter.with_boundaries(given.has_value(), r, [&](const Boundaries& boundaries) {
+    filter.core.solve(boundaries, r, out.matrix);
+  });
   return out.array;
 }
 
@@ -84,57 +86,58 @@ Array inverse_diagonal(const Filter& filter) {
   return out.array;
 }
 
-Array gradient(const Filter& filter, const Array& mixed /* (n, k) */,
-               const Array& mixed_edges /* (rows of edges(), k) */, double weight) {
-  const ConstMatrix r = filter.columns(mixed), linear = view(mixed_edges);
-  const Edges& edges = filter.edges();
-  require(linear.rows == edges.linear().rows && linear.cols == r.cols);
+Array gradient(const Filter& filter, const Array& combined /* (n, k) */,
+               const Array& combined_boundaries /* (rows of boundaries(), k) */, double weight) {
+  const ConstMatrix r = filter.columns(combined), linear = view(combined_boundaries);
+  const Boundaries& boundaries = filter.boundaries();
+  require(linear.rows == boundaries.means_and_adjoints().rows && linear.cols == r.cols);
   const Result out(filter.chain().form.parameter_count() + 1);
   compute([&] {
-    filter.core.gradient(edges.with_linear(filter.chain(), linear), r, weight, out.data());
+    filter.core.gradient(boundaries.with_means_and_adjoints(filter.chain(), linear), r, weight,
+                         out.data());
   });
   return out.array;
 }
 
 // A smoother, and the filter that it reads.
-struct Table {
+struct BoundSmoother {
   std::shared_ptr<Filter> filter;
   Smoother core;
 };
 
-Table smooth(const std::shared_ptr<Filter>& filter, const std::optional<Array>& given /* (n, k) */,
-             bool for_variances) {
+BoundSmoother smooth(const std::shared_ptr<Filter>& filter,
+                     const std::optional<Array>& given /* (n, k) */, bool for_variances) {
   const ConstMatrix r = filter->columns(given);
-  return {filter, filter->with_edges(given.has_value(), r, [&](const Edges& edges) {
-            return Smoother(filter->core, edges, r, for_variances);
+  return {filter, filter->with_boundaries(given.has_value(), r, [&](const Boundaries& boundaries) {
+            return Smoother(filter->core, boundaries, r, for_variances);
           })};
 }
 
-py::tuple predict(const Table& table, const Array& q /* (m, d) */, Index summand, double prior,
-                  bool with_variances) {
-  const ConstMatrix queries = table.filter->line(q);
-  require(table.core.has_variances() || !with_variances);
-  const Result means(queries.rows, table.core.columns()),
+py::tuple predict(const BoundSmoother& smoother, const Array& q /* (m, d) */, Index summand,
+                  double prior, bool with_variances) {
+  const ConstMatrix queries = smoother.filter->times_of(q);
+  require(smoother.core.has_variances() || !with_variances);
+  const Result means(queries.rows, smoother.core.columns()),
       variances(with_variances ? queries.rows : 0);
   compute([&] {
-    table.core.predict(queries, summand, prior, means.matrix,
-                       with_variances ? variances.data() : nullptr);
+    smoother.core.predict(queries, summand, prior, means.matrix,
+                          with_variances ? variances.data() : nullptr);
   });
   return py::make_tuple(means.array, variances.array);
 }
 
-py::tuple slopes(const Table& table, const Array& q /* (m, d) */) {
-  const ConstMatrix queries = table.filter->line(q);
-  require(table.core.has_variances());
-  const Result means(queries.rows, table.core.columns()), variances(queries.rows);
-  compute([&] { table.core.slopes(queries, means.matrix, variances.data()); });
+py::tuple input_gradients(const BoundSmoother& smoother, const Array& q /* (m, d) */) {
+  const ConstMatrix queries = smoother.filter->times_of(q);
+  require(smoother.core.has_variances());
+  const Result means(queries.rows, smoother.core.columns()), variances(queries.rows);
+  compute([&] { smoother.core.input_gradients(queries, means.matrix, variances.data()); });
   return py::make_tuple(means.array, variances.array);
 }
 
 Array covariance(const Filter& filter, const Array& q /* (m, d) */,
                  const std::optional<Array>& q2 /* (k, d) */) {
-  const ConstMatrix first = filter.line(q);
-  const ConstMatrix second = q2 ? filter.line(*q2) : ConstMatrix(nullptr, 0, 1);
+  const ConstMatrix first = filter.times_of(q);
+  const ConstMatrix second = q2 ? filter.times_of(*q2) : ConstMatrix(nullptr, 0, 1);
   const Result out(first.rows, q2 ? second.rows : first.rows);
   compute([&] { state_space::covariance(filter.core, first, second, out.matrix); });
   return out.array;
@@ -166,17 +169,18 @@ py::tuple in_order(const Array& times /* (n,) */) {
 }  // namespace
 
 void bind_state_space(py::module_& module) {
-  module.def("state_space_layout", layout);
+  module.def("state_space_form", state_form);
   module.def("state_space_draw", draw);
   module.def("in_order", in_order);
-  py::class_<Table>(module, "Smoother", py::module_local())
+  py::class_<BoundSmoother>(module, "Smoother", py::module_local())
       .def_static("record_size", Smoother::record_size)
       .def("predict", predict)
-      .def("slopes", slopes);
+      .def("input_gradients", input_gradients);
   py::class_<Filter, std::shared_ptr<Filter>>(module, "Filter", py::module_local())
       .def(py::init(&make_filter))
       .def("summary", summary)
-      .def("edges", [](const Filter& filter) { return to_array(filter.edges().linear()); })
+      .def("boundaries",
+           [](const Filter& filter) { return to_array(filter.boundaries().means_and_adjoints()); })
       .def("solve", solve)
       .def("inverse_diagonal", inverse_diagonal)
       .def("gradient", gradient)

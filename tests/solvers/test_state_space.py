@@ -245,7 +245,7 @@ def test_distant_queries_skip_the_points_between_them(rng):
     assert_allclose(ours.condition(t).covariance(Q, Q), wanted, rtol=0, atol=1e-14)
 
 
-def test_quiet_chunks_that_forget_their_start_mix_with_those_that_do_not(rng):
+def test_noiseless_chunks_that_forget_their_start_mix_with_those_that_do_not(rng):
     """A Markov process has a closed form, and a run of ignored points keeps its memory."""
     n = 9000
     t, y = np.cumsum(rng.uniform(0.5, 1.5, n)), rng.standard_normal(n)
@@ -299,7 +299,7 @@ def test_noise_that_jitter_swamps_is_reported():
 @pytest.mark.parametrize("name", ["matern 5/2", "creeping", "cosine", "nested"])
 @pytest.mark.parametrize("n", [0, 10, 150])
 def test_draws_along_the_line_have_the_right_covariance(name, n, rng, monkeypatch):
-    monkeypatch.setattr(state_space, "walks_faster", lambda *sizes: True)
+    monkeypatch.setattr(state_space, "simulation_is_cheaper", lambda *sizes: True)
     monkeypatch.setattr(state_space, "_NUMBERS_AT_ONCE", 2**20)
     t, Q, count = rng.uniform(0, 5, n), np.array([6, 2.0, 2.001, -1, 2.0, 2.3, 1e6]), 1500
     ours, dense = (gp.condition(t, np.sin(t)) for gp in both(KERNELS[name], 0.1))

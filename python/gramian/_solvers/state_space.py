@@ -18,21 +18,28 @@ from .draws import PriorSampler
 from .factor import Factor, System, ToResiduals, contracted
 
 _NUMBERS_AT_ONCE = 2**24  # in the tables of one batch of draws
+_WHOLE_KERNEL = -1  # in place of the number of a summand
+
+# Rough nanoseconds for each unit of work; benchmarks/tuning/state_space_costs.py measures them.
+_SCAN_NS, _FILTER_NS, _COLUMN_NS = 190, 0.5, 3
+_SIMULATION_STEP_NS, _SIMULATION_ROOT_NS = 20, 2
+_CHOLESKY_NS, _PRODUCT_NS, _ENTRY_NS, _ENTRY_STATE_NS, _NORMAL_NS = 0.01, 0.05, 3, 0.5, 10
+_SIMULATION_CALL_NS = 2e4  # an allowance for its further Python calls
 
 
-class Layout(NamedTuple):
-    """How a kernel lies along a line."""
+class StateForm(NamedTuple):
+    """The sizes of a kernel's state-space form."""
 
     column: int  # of the points
     size: int  # of the state
-    entries: int  # that need not be zero, in the matrix that moves the state
+    entries: int  # that need not be zero, in the transition matrix
     variance: float
 
 
-def layout_of(kernel: Kernel, d: int) -> Layout | None:
+def state_form(kernel: Kernel, d: int) -> StateForm | None:
     """For points with d columns; None if the kernel has no state-space form."""
-    found = core.state_space_layout(kernel.compiled(d))
-    return None if found is None else Layout(*found)
+    found = core.state_space_form(kernel.compiled(d))
+    return None if found is None else StateForm(*found)
 
 
 class StateSpace(ExactSolver):
@@ -44,21 +51,21 @@ class StateSpace(ExactSolver):
     """
 
     def plan(self, kernel: Kernel, X: Array, client: Connection | None = None) -> Plan:
-        layout = layout_of(kernel, X.shape[1])
-        if layout is None:
+        form = state_form(kernel, X.shape[1])
+        if form is None:
             raise ValueError(
                 f"{kernel!r:.200} has no state-space form on these points. That needs Matern with"
                 " nu of 0.5, 1.5 or 2.5, SHO, Cosine or Constant, or sums, products and powers of"
                 " them with a state of at most 128 numbers, all on one and the same column. Use"
                 " solver=gm.Dense(), or for many points gm.Vecchia() or gm.Inducing()"
             )
-        return Series(self, X, layout)
+        return StateSpacePlan(self, X, form)
 
     def cost(self, kernel: Kernel, X: Array, columns: int) -> float:
-        if (layout := layout_of(kernel, X.shape[1])) is None or layout.variance == 0:
+        if (form := state_form(kernel, X.shape[1])) is None or form.variance == 0:
             return math.inf
-        _, size, entries, _ = layout
-        return size * (size * 190 + len(X) * (0.5 * entries + 3 * columns))
+        _, size, entries, _ = form
+        return size * (size * _SCAN_NS + len(X) * (_FILTER_NS * entries + _COLUMN_NS * columns))
 
     def prior_sampler(
         self, factor: Factor, Q: Array, count: int, rng: np.random.Generator
@@ -66,13 +73,13 @@ class StateSpace(ExactSolver):
         return sequential_sampler(factor.kernel, factor.X, Q, count, rng)
 
 
-class Series(Plan):
+class StateSpacePlan(Plan):
     """The points in the order of their line."""
 
-    def __init__(self, solver: StateSpace, X: Array, layout: Layout) -> None:
+    def __init__(self, solver: StateSpace, X: Array, form: StateForm) -> None:
         super().__init__(solver, X)
-        self.layout = layout
-        self.times, self._order = core.in_order(X[:, layout.column])
+        self.form = form
+        self.times, self._order = core.in_order(X[:, form.column])
 
     def factor_system(self, system: System) -> Factor:
         return StateSpaceFactor(self, system)
@@ -96,9 +103,9 @@ class Series(Plan):
 
 
 class StateSpaceFactor(Factor):
-    """The filter's state at the edges of chunks, and from the first query on at every point."""
+    """The filter's state at chunk boundaries, and from the first query on at every point."""
 
-    def __init__(self, series: Series, system: System) -> None:
+    def __init__(self, series: StateSpacePlan, system: System) -> None:
         super().__init__(series, system)
         self._series = series
         known, self._sorted_B = series.arranged(system)
@@ -112,7 +119,7 @@ class StateSpaceFactor(Factor):
 
     def gradient(self, to_residuals: ToResiduals, weight: float) -> Array:
         return self._filter.gradient(
-            to_residuals(self._sorted_B), to_residuals(self._filter.edges()), weight
+            to_residuals(self._sorted_B), to_residuals(self._filter.boundaries()), weight
         )
 
     def solved(self) -> Array:
@@ -127,24 +134,26 @@ class StateSpaceFactor(Factor):
         return self._series.unsorted(self._filter.inverse_diagonal())
 
     def predict(self, Q: Array, variance: bool, part: Kernel) -> tuple[Array, Array]:
-        summand = -1 if part is self.kernel else self.kernel.summands.index(part)
+        summand = _WHOLE_KERNEL if part is self.kernel else self.kernel.summands.index(part)
         prior = part.compiled(Q.shape[1]).diagonal(Q[:1])[0] if variance and len(Q) else 0.0
         return self._table(variance).predict(Q, summand, prior, variance)
 
     def smooth(self, Q: Array, R: Array) -> Array:
-        return self._smoothed(self._series.sorted(R), False).predict(Q, -1, 0.0, False)[0]
+        return self._smoothed(self._series.sorted(R), False).predict(Q, _WHOLE_KERNEL, 0.0, False)[
+            0
+        ]
 
     def input_gradients(
         self, Q: Array, to_residuals: ToResiduals, basis_weights: Array | None
     ) -> tuple[Array, Array]:
-        column = self._series.layout.column
+        column = self._series.form.column
         smoothed, var = np.zeros((*Q.shape, self.B.shape[1])), np.zeros(Q.shape)
-        smoothed[:, column], var[:, column] = self._table(True).slopes(Q)
+        smoothed[:, column], var[:, column] = self._table(True).input_gradients(Q)
         return contracted(smoothed, var, to_residuals, basis_weights)
 
     def covariance(self, Q: Array, Q2: Array | None) -> Array:
         queries = len(Q) + (0 if Q2 is None else len(Q2))
-        _memory.require(2 * queries * (self._series.layout.size + 1) ** 2, "this covariance")
+        _memory.require(2 * queries * (self._series.form.size + 1) ** 2, "this covariance")
         return self._filter.covariance(Q, Q2)
 
     def _table(self, variances: bool) -> core.Smoother:
@@ -158,7 +167,7 @@ class StateSpaceFactor(Factor):
     def _smoothed(self, columns: Array | None, variances: bool) -> core.Smoother:
         """The table for sorted columns, or else for B."""
         n, c = (self._sorted_B if columns is None else columns).shape
-        numbers = n * core.Smoother.record_size(self._series.layout.size, c, variances)
+        numbers = n * core.Smoother.record_size(self._series.form.size, c, variances)
         _memory.require(numbers, f"predicting from {n} points", "Use a kernel with fewer terms")
         return self._filter.smooth(columns, variances)
 
@@ -167,10 +176,10 @@ def sequential_sampler(
     kernel: Kernel, X: Array, Q: Array, count: int, rng: np.random.Generator
 ) -> PriorSampler | None:
     """Simulates the state from each point to the next, if there is one and that is the cheaper."""
-    layout, n, m = layout_of(kernel, Q.shape[1]), len(X), len(Q)
-    if layout is None or not walks_faster(layout.size, n, m, count):
+    form, n, m = state_form(kernel, Q.shape[1]), len(X), len(Q)
+    if form is None or not simulation_is_cheaper(form.size, n, m, count):
         return None
-    column, size = layout[:2]
+    column, size = form[:2]
     times, order = core.in_order(np.concatenate([X[:, column], Q[:, column]]))
     ranks = None if order is None else _inverse(order)
 
@@ -183,13 +192,14 @@ def sequential_sampler(
     return PriorSampler(draw, rng, 1 + _NUMBERS_AT_ONCE // (3 * size * (n + m)))
 
 
-def walks_faster(size: int, n: int, m: int, count: int) -> bool:
+def simulation_is_cheaper(size: int, n: int, m: int, count: int) -> bool:
     """Whether draws at m queries are quicker along the line than from their covariance.
 
     Both sides are rough nanoseconds. `size` is that of the state, and n counts the data.
     """
-    along = 2e4 + (n + m) * size * (20 * count + 2 * size)
-    return along < m * (m * (m / 100 + count / 20 + 3 + size / 2) + 10 * count)
+    step = size * (_SIMULATION_STEP_NS * count + _SIMULATION_ROOT_NS * size)
+    entry = _CHOLESKY_NS * m + _PRODUCT_NS * count + _ENTRY_NS + _ENTRY_STATE_NS * size
+    return _SIMULATION_CALL_NS + (n + m) * step < m * (m * entry + _NORMAL_NS * count)
 
 
 def _inverse(order: Any) -> Indices:

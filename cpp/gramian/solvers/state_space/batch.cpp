@@ -20,21 +20,21 @@ void locate(const double* times, Index n, const double* queries, Index count, In
 
 }  // namespace
 
-Smoother::Batch::Batch(const Smoother& smoother, ConstMatrix q, const double* h,
-                       const double* rough, bool before)
+Smoother::QueryBatch::QueryBatch(const Smoother& smoother, ConstMatrix q, const double* h,
+                                 const double* diffusion, bool before)
     : smoother_(smoother),
       d_(smoother.chain_.d),
       size_(q.rows),
       count_(ceil_div(size_, kWidth)),
       h_(d_ * count_),
-      hither_(count_ * smoother.chain_.form.entries()),
-      onward_(count_ * smoother.chain_.form.entries()),
-      back_(d_ * count_),
-      forth_(d_ * count_),
-      ahead_(d_ * count_),
-      behind_(d_ * count_) {
+      a_prev_(count_ * smoother.chain_.form.entries()),
+      a_next_(count_ * smoother.chain_.form.entries()),
+      h_prev_(d_ * count_),
+      ph_next_(d_ * count_),
+      ph_(d_ * count_),
+      smoothed_h_(d_ * count_) {
   const Chain& chain = smoother.chain_;
-  const Vecs last(count_), own(count_), next(count_), gained(count_ * chain.form.entries());
+  const Vecs last(count_), own(count_), next(count_), process_noise(count_ * chain.form.entries());
   double* queries = doubles(own.data());
   for (Index j = 0; j < count_ * kWidth; ++j) queries[j] = q(std::min(j, size_ - 1), 0);
   double* sought = doubles(next.data());
@@ -49,30 +49,30 @@ Smoother::Batch::Batch(const Smoother& smoother, ConstMatrix q, const double* h,
     doubles(last.data())[j] = i > 0 ? chain.times[i - 1] : queries[j];
     doubles(next.data())[j] = i < chain.n ? chain.times[i] : queries[j];
   }
-  chain.form.transitions({last.data(), own.data(), count_}, hither_.data(), gained.data());
-  chain.form.transitions({own.data(), next.data(), count_}, onward_.data(), nullptr);
+  chain.form.transitions({last.data(), own.data(), count_}, a_prev_.data(), process_noise.data());
+  chain.form.transitions({own.data(), next.data(), count_}, a_next_.data(), nullptr);
   for (Index i = 0; i < d_; ++i) std::fill_n(&h_[i * count_], count_, h[i]);
-  apply(hither_, true, h_, back_);
-  apply(gained, false, h_, ahead_);
-  // Before the first point, all of the state's covariance counts as gained.
+  apply(a_prev_, true, h_, h_prev_);
+  apply(process_noise, false, h_, ph_);
+  // Before the first point, all of the state's covariance counts as process noise.
   for (Index j = 0; j < count_ * kWidth; ++j) doubles(last.data())[j] = intervals_[j] == 0 ? 1 : 0;
   for (Index i = 0; i < d_; ++i) {
-    const Vec added = rough != nullptr ? rough[i] : 0.0;
-    Vec* sum = &ahead_[i * count_];
+    const Vec added = diffusion != nullptr ? diffusion[i] : 0.0;
+    Vec* sum = &ph_[i * count_];
     for (Index v = 0; v < count_; ++v) sum[v] = fma(last[v], h[i], sum[v] + added);
   }
-  apply(onward_, false, ahead_, forth_);
+  apply(a_next_, false, ph_, ph_next_);
 }
 
-void Smoother::Batch::means(Matrix out) const {
+void Smoother::QueryBatch::means(Matrix out) const {
   const Vecs sums(count_), m(count_), r(count_);
   for (Index column = 0; column < out.cols; ++column) {
     std::fill_n(sums.data(), count_, 0.0);
     for (Index i = 0; i < d_; ++i) {
       gather(column * d_ + i, m.data());
-      gather(smoother_.pulls_ + column * d_ + i, r.data());
+      gather(smoother_.adjoints_ + column * d_ + i, r.data());
       for (Index v = 0; v < count_; ++v) {
-        sums[v] = fma(back_[i * count_ + v], m[v], fma(forth_[i * count_ + v], r[v], sums[v]));
+        sums[v] = fma(h_prev_[i * count_ + v], m[v], fma(ph_next_[i * count_ + v], r[v], sums[v]));
       }
     }
     for (Index j = 0; j < size_; ++j)
@@ -81,34 +81,35 @@ void Smoother::Batch::means(Matrix out) const {
 }
 
 // P h = (A P A^T + Q) h, from the last point's P.
-void Smoother::Batch::add_past() {
+void Smoother::QueryBatch::predict_covariance() {
   const Vecs moved(d_ * count_);
-  apply_triangle(smoother_.covariance_, Side::kBoth, back_, behind_);
-  apply(hither_, false, behind_, moved);
-  for (Index k = 0; k < d_ * count_; ++k) ahead_[k] = ahead_[k] + moved[k];
+  apply_triangle(smoother_.covariance_, Side::kBoth, h_prev_, smoothed_h_);
+  apply(a_prev_, false, smoothed_h_, moved);
+  for (Index k = 0; k < d_ * count_; ++k) ph_[k] = ph_[k] + moved[k];
 }
 
-void Smoother::Batch::inform() {
-  add_past();
-  apply(onward_, false, ahead_, forth_);
-  const Vecs informed(d_ * count_);
-  if (smoother_.chain_.quiet()) {
-    apply_triangle(smoother_.information_, Side::kUpper, forth_, behind_);
-    apply_triangle(smoother_.information_, Side::kLower, behind_, informed);
+void Smoother::QueryBatch::smooth_covariance() {
+  predict_covariance();
+  apply(a_next_, false, ph_, ph_next_);
+  const Vecs weighted(d_ * count_);
+  if (smoother_.chain_.near_noiseless()) {
+    apply_triangle(smoother_.adjoint_variance_, Side::kUpper, ph_next_, smoothed_h_);
+    apply_triangle(smoother_.adjoint_variance_, Side::kLower, smoothed_h_, weighted);
   } else {
-    apply_triangle(smoother_.information_, Side::kBoth, forth_, informed);
+    apply_triangle(smoother_.adjoint_variance_, Side::kBoth, ph_next_, weighted);
   }
-  apply(onward_, true, informed, behind_);
-  for (Index k = 0; k < d_ * count_; ++k) behind_[k] = h_[k] - behind_[k];
+  apply(a_next_, true, weighted, smoothed_h_);
+  for (Index k = 0; k < d_ * count_; ++k) smoothed_h_[k] = h_[k] - smoothed_h_[k];
 }
 
-void Smoother::Batch::gather(Index k, Vec* to) const {
+void Smoother::QueryBatch::gather(Index k, Vec* to) const {
   const double* entries = smoother_.record(0) + k;
   const Index stride = smoother_.stride_;
   for (Index j = 0; j < count_ * kWidth; ++j) doubles(to)[j] = entries[intervals_[j] * stride];
 }
 
-void Smoother::Batch::apply(const Vecs& a, bool transposed, const Vecs& x, const Vecs& out) const {
+void Smoother::QueryBatch::apply(const Vecs& a, bool transposed, const Vecs& x,
+                                 const Vecs& out) const {
   const StateForm& form = smoother_.chain_.form;
   const Index count = count_, step = form.entries();
   std::fill_n(out.data(), d_ * count, 0.0);
@@ -124,7 +125,8 @@ void Smoother::Batch::apply(const Vecs& a, bool transposed, const Vecs& x, const
   }
 }
 
-void Smoother::Batch::apply_triangle(Index place, Side side, const Vecs& x, const Vecs& out) const {
+void Smoother::QueryBatch::apply_triangle(Index place, Side side, const Vecs& x,
+                                          const Vecs& out) const {
   const Vecs entries(count_);
   const auto add = [&](Index i, Index k) {
     Vec* to = &out[i * count_];

@@ -1,4 +1,5 @@
-// A batch of queries, a query to a lane, each joined to the points on its two sides.
+// A batch of queries, one to a lane. Each is a prediction step from the point before it and a
+// smoothing step from the point after it. See chain.hpp for the notation.
 #pragma once
 
 #include "gramian/runtime/lanes.hpp"
@@ -7,33 +8,35 @@
 namespace gramian::state_space {
 
 // A local variable only, as it is made of scratches.
-class Smoother::Batch {
+class Smoother::QueryBatch {
  public:
   static constexpr Index kMost = 256;
 
-  // Up to kMost queries (m, 1) of the process h^T x. Any `rough` (d,) is added to P h. A query at a
-  // point comes just after it, or else just `before`.
-  Batch(const Smoother& smoother, ConstMatrix q, const double* h, const double* rough = nullptr,
-        bool before = false);
+  // Up to kMost queries (m, 1) of the process h^T x. Any `diffusion` (d,) is added to P h. A query
+  // at a point comes just after it, or else just `before`.
+  QueryBatch(const Smoother& smoother, ConstMatrix q, const double* h,
+             const double* diffusion = nullptr, bool before = false);
 
-  // h^T P h at query j, after `add_past`.
+  // h^T P h at query j, after `predict_covariance`.
   double filtered_variance(Index j) const {
     double sum = 0;
-    for (Index i = 0; i < d_; ++i) sum += ahead(j, i) * lane(h_, j, i);
+    for (Index i = 0; i < d_; ++i) sum += ph(j, i) * lane(h_, j, i);
     return sum;
   }
-  // Entry i of P h at query j after `add_past`, and of (I - N P) h after `inform`.
-  double ahead(Index j, Index i) const { return lane(ahead_, j, i); }
-  double behind(Index j, Index i) const { return lane(behind_, j, i); }
+  // Entry i of P h at query j after `predict_covariance`, and of (I - N P) h after
+  // `smooth_covariance`.
+  double ph(Index j, Index i) const { return lane(ph_, j, i); }
+  double smoothed_h(Index j, Index i) const { return lane(smoothed_h_, j, i); }
 
-  // In this order. `inform` begins with `add_past`, which is not to be done twice.
+  // In this order. `smooth_covariance` begins with `predict_covariance`, which is not to be done
+  // twice.
   void means(Matrix out /* (m, c) */) const;
-  void add_past();
-  void inform();
-  // The covariance at query j of this process and another, which has been informed.
-  double covariance(const Batch& other, Index j) const {
+  void predict_covariance();
+  void smooth_covariance();
+  // The covariance at query j of this process and another, which has been smoothed.
+  double covariance(const QueryBatch& other, Index j) const {
     double sum = 0;
-    for (Index i = 0; i < d_; ++i) sum += ahead(j, i) * other.behind(j, i);
+    for (Index i = 0; i < d_; ++i) sum += ph(j, i) * other.smoothed_h(j, i);
     return sum;
   }
 
@@ -52,10 +55,10 @@ class Smoother::Batch {
   const Smoother& smoother_;
   const Index d_, size_, count_;  // the last is the number of vectors
   Index intervals_[kMost];
-  Vecs h_;                // (d, count), as are all vectors of states
-  Vecs hither_, onward_;  // A from the last point to the query, and from there to the next
-  Vecs back_, forth_;     // A^T h at the last point, and A times `ahead` at the next
-  Vecs ahead_, behind_;   // the first begins as Q h, which is all that the means need
+  Vecs h_;                 // (d, count), as are all vectors of states
+  Vecs a_prev_, a_next_;   // A from the last point to the query, and from there to the next
+  Vecs h_prev_, ph_next_;  // A^T h at the last point, and A times `ph` at the next
+  Vecs ph_, smoothed_h_;   // the first begins as Q h, which is all that the means need
 };
 
 }  // namespace gramian::state_space

@@ -7,8 +7,12 @@
 namespace gramian::state_space {
 namespace {
 
-// Long chunks leave little to join, but a group's covariances should fit a scratch that is kept.
-Index longest_chunk(Index d) { return std::clamp<Index>(2000000 / (kWidth * d * d), 64, 400); }
+// Long chunks leave few to combine, but a group's covariances should fit a scratch that is kept.
+constexpr Index kShortestChunk = 64, kLongestChunk = 400, kNumbersInGroup = 2000000;
+
+Index longest_chunk(Index d) {
+  return std::clamp(kNumbersInGroup / (kWidth * d * d), kShortestChunk, kLongestChunk);
+}
 
 }  // namespace
 
@@ -28,7 +32,7 @@ Chain::Chain(StateForm kernel, const double* sorted_times, const double* known_v
   inverse_scale = 1 / scale;
   signal = form.variance() / scale;
   h = observation(-1);
-  for (const StateForm::Block& block : form.blocks()) heads.push_back(block.first);
+  for (const StateForm::Block& block : form.blocks()) observed_entries.push_back(block.first);
   groups = ceil_div(n, kWidth * longest_chunk(d));
   if (groups > 1) groups = round_up(groups, 2);
   length = n > 0 ? ceil_div(n, chunks()) : 0;
@@ -47,21 +51,21 @@ double Chain::flops(Index points, Index columns) const {
   return (200.0 + 40.0 * d * d + 30.0 * d * columns) * static_cast<double>(points);
 }
 
-Edges::Edges(const Chain& chain, Index columns)
+Boundaries::Boundaries(const Chain& chain, Index columns)
     : count_(chain.chunks() + 1),
       d_(chain.d),
       columns_(columns),
-      squares_(2 * count_ * d_ * d_),
-      linear_(2 * count_ * d_ * columns) {
-  std::fill_n(squares_.data(), squares_.size(), 0.0);
-  std::fill_n(linear_.data(), linear_.size(), 0.0);
+      matrices_(2 * count_ * d_ * d_),
+      vectors_(2 * count_ * d_ * columns) {
+  std::fill_n(matrices_.data(), matrices_.size(), 0.0);
+  std::fill_n(vectors_.data(), vectors_.size(), 0.0);
   for (Index i = 0; i < d_; ++i) covariance(0)(i, i) = 1;
 }
 
-Edges Edges::with_linear(const Chain& chain, ConstMatrix mixed) const {
-  Edges twin(chain, mixed.cols);
-  std::copy_n(squares_.data(), squares_.size(), twin.squares_.data());
-  copy(mixed, twin.linear());
+Boundaries Boundaries::with_means_and_adjoints(const Chain& chain, ConstMatrix combined) const {
+  Boundaries twin(chain, combined.cols);
+  std::copy_n(matrices_.data(), matrices_.size(), twin.matrices_.data());
+  copy(combined, twin.means_and_adjoints());
   return twin;
 }
 

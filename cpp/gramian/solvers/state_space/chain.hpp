@@ -1,17 +1,30 @@
-// A model of sorted points on a line, as a Markov chain that is cut into chunks.
+// Sorted points on a line as a Gauss-Markov chain (Hartikainen and Sarkka 2010), cut into chunks:
 //
-// Point t is observed as y = h^T x + noise. Going forwards, a Kalman filter gives the mean m and
-// the covariance P of the state given the points up to t, the innovation e, its variance s (a
-// squared pivot of K) and the gain k. Going backwards gives the pull r and the information N of the
-// later points, with which the state has the mean m + P r and the covariance P - P N P.
+//   x[t] = A x[t - 1] + N(0, Q),   y[t] = h^T x[t] + noise.
 //
-// These recursions wait on their own results, so each lane of a vector takes a chunk, and each
-// task a group of kWidth chunks. What a chunk needs from the others is the state at its edges.
+// The Kalman filter gives the state's mean m and covariance P, given the points up to t:
+//
+//   m = A m,   P = A P A^T + Q,   e = y - h^T m,   s = h^T P h + noise,   k = P h / s,
+//   m = m + k e,   P = P - k s k^T.
+//
+// e is the innovation, s its variance (a squared pivot of K) and k the gain. The modified
+// Bryson-Frazier smoother (Bierman 1973; de Jong 1989) runs backwards, with the adjoint r, its
+// variance N, and L = I - k h^T:
+//
+//   u = e / s - k^T r,   r = A^T (r + h u),   N = A^T (L^T N L + h h^T / s) A.
+//
+// Then u = K^-1 y, and the smoothed state has the mean m + P r and the covariance P - P N P.
+//
+// These recursions are bound by latency, so each lane of a vector takes a chunk, and each task a
+// group of kWidth chunks. All that a chunk needs from the others is the state at its boundaries.
 #pragma once
 
 #include "gramian/kernels/sde/state_form.hpp"
 
 namespace gramian::state_space {
+
+// Below this share of noise, chunks cannot be combined accurately by the scan in scan.cpp.
+constexpr double kNearNoiseless = 5e-7;
 
 struct Chain {
   // The arrays (n,) are borrowed, and the times ascend.
@@ -28,9 +41,9 @@ struct Chain {
   // The least share of a diagonal entry of K that is noise or jitter.
   double noise_share() const { return 1 - signal + jitter; }
   // Whether that is so little that the recursions need slower and safer forms.
-  bool quiet() const { return noise_share() < 5e-7; }
+  bool near_noiseless() const { return noise_share() < kNearNoiseless; }
   Index chunks() const { return groups * kWidth; }
-  // The rough price of a pass over this many points and columns.
+  // The rough operation count of a pass, which decides whether it is worth a second thread.
   double flops(Index points, Index columns) const;
 
   StateForm form;
@@ -42,27 +55,31 @@ struct Chain {
   double unit, inverse_scale;  // the second is 1 / unit^2
   double signal;               // the kernel's variance in that unit
   std::vector<double> h;
-  std::vector<Index> heads;  // the entries of h that need not be zero
-  Index groups, length;      // the last chunks are padded with points that say nothing
+  std::vector<Index> observed_entries;  // the entries of h that need not be zero
+  Index groups, length;                 // the last chunks are padded with points of infinite noise
 };
 
-// The state between chunks. Edge j is at the last point before chunk j, once that is observed.
-struct Edges {
-  Edges(const Chain& chain, Index columns);
+// The state between chunks. Boundary j is at the last point before chunk j, after its update.
+struct Boundaries {
+  Boundaries(const Chain& chain, Index columns);
 
-  Matrix covariance(Index edge) const { return {squares_.data() + edge * d_ * d_, d_, d_}; }
-  // N, or for a quiet chain the transpose of a root of it.
-  Matrix information(Index edge) const { return covariance(count_ + edge); }
-  Matrix means(Index edge) const { return linear().middle_rows(edge * d_, d_); }  // (d, c)
-  Matrix pulls(Index edge) const { return means(count_ + edge); }
-  // All means and pulls. They depend linearly on the columns, so they can be mixed as those are.
-  Matrix linear() const { return {linear_.data(), 2 * count_ * d_, columns_}; }
-  // A copy with other means and pulls.
-  Edges with_linear(const Chain& chain, ConstMatrix mixed) const;
+  Matrix covariance(Index boundary) const {
+    return {matrices_.data() + boundary * d_ * d_, d_, d_};
+  }
+  // N, or for a near-noiseless chain the transpose of a root of it.
+  Matrix adjoint_variance(Index boundary) const { return covariance(count_ + boundary); }
+  Matrix means(Index boundary) const {
+    return means_and_adjoints().middle_rows(boundary * d_, d_);
+  }  // (d, c)
+  Matrix adjoints(Index boundary) const { return means(count_ + boundary); }
+  // All means and adjoints. They are linear in the columns, so they can be combined as those are.
+  Matrix means_and_adjoints() const { return {vectors_.data(), 2 * count_ * d_, columns_}; }
+  // A copy with other means and adjoints.
+  Boundaries with_means_and_adjoints(const Chain& chain, ConstMatrix combined) const;
 
  private:
   Index count_, d_, columns_;
-  Buffer squares_, linear_;
+  Buffer matrices_, vectors_;
 };
 
 }  // namespace gramian::state_space

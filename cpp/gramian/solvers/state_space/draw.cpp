@@ -8,13 +8,13 @@ namespace gramian::state_space {
 namespace {
 
 // One block of the state over a stretch of the line.
-struct Stretch {
+struct BlockSteps {
   Squares a, q, roots;
   Index steps;
 };
 
 template <class Loops>
-GRAMIAN_FLATTEN void take_roots(const Loops loops, const Stretch stretch) {
+GRAMIAN_FLATTEN void take_roots(const Loops loops, const BlockSteps stretch) {
   for (Index t = 0; t < stretch.steps; ++t) {
     semidefinite_root(lane_of(stretch.q, t, loops.size), lane_of(stretch.roots, t, loops.size));
   }
@@ -23,7 +23,7 @@ GRAMIAN_FLATTEN void take_roots(const Loops loops, const Stretch stretch) {
 // Carries the block's states x (size, count) along, given its rows of the first step's normal
 // numbers, and adds the first entry times `deviation` to out.
 template <class Loops>
-GRAMIAN_FLATTEN void advance(const Loops loops, const Stretch stretch, const double* normals,
+GRAMIAN_FLATTEN void advance(const Loops loops, const BlockSteps stretch, const double* normals,
                              Index d, double deviation, const Matrix x, const Matrix out) {
   const Index count = out.cols;
   for (Index column = 0; column < count; ++column) {
@@ -66,20 +66,20 @@ void draw(const StateForm& form, const double* times, const double* normals, Mat
     form.transitions({from.data(), to.data(), vectors}, a.data(), q.data());
     const auto for_blocks = [&](const auto& body) {
       for (std::size_t b = 0; b < form.blocks().size(); ++b) {
-        const Stretch stretch{form.part(a.data(), b), form.part(q.data(), b),
-                              form.part(roots.data(), b), steps};
+        const BlockSteps stretch{form.part(a.data(), b), form.part(q.data(), b),
+                                 form.part(roots.data(), b), steps};
         const StateForm::Block& block = form.blocks()[b];
         with_size(block.size, [&](const auto& loops) { body(loops, block, stretch); });
       }
     };
-    for_blocks([&](const auto& loops, const StateForm::Block&, const Stretch& stretch) {
+    for_blocks([&](const auto& loops, const StateForm::Block&, const BlockSteps& stretch) {
       take_roots(loops, stretch);
       if (first == 0) set_identity(lane_of(stretch.roots, 0, loops.size));
     });
     const Matrix own = out.middle_rows(first, steps);
     std::fill_n(own.data, steps * count, 0.0);
     carried.wait_for(first / grain);
-    for_blocks([&](const auto& loops, const StateForm::Block& block, const Stretch& stretch) {
+    for_blocks([&](const auto& loops, const StateForm::Block& block, const BlockSteps& stretch) {
       advance(loops, stretch, normals + (first * d + block.first) * count, d,
               std::sqrt(block.variance), states.middle_rows(block.first, block.size), own);
     });

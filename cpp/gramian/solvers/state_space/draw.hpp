@@ -1,4 +1,5 @@
-// Draws from the prior, step by step along the line.
+// Draws from the prior, by simulating x[t] = A x[t - 1] + L z, with L L^T = Q and z standard
+// normal.
 #pragma once
 
 #include "gramian/kernels/sde/state_form.hpp"

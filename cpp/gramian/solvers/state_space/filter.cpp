@@ -7,37 +7,38 @@
 
 namespace gramian::state_space {
 
-Filter::Filter(Chain chain, ConstMatrix b, Index shared, double jitter_floor)
+Filter::Filter(Chain chain, ConstMatrix b, Index n_basis, double jitter_floor)
     : chain_(std::move(chain)), b_(b) {
   least_jitter({jitter_floor}, [&](double jitter) {
     chain_.jitter = jitter;
-    sweep_ = std::make_unique<Sweep>(chain_, b, shared);
-    finished_ = !chain_.quiet();
-    return sweep_->breakdown ? sweep_->breakdown : judge();
+    scan_ = std::make_unique<Scan>(chain_, b, n_basis);
+    finished_ = !chain_.near_noiseless();
+    return scan_->breakdown ? scan_->breakdown : check_conditioning();
   });
 }
 
-const Edges& Filter::edges() const {
+const Boundaries& Filter::boundaries() const {
   const std::lock_guard<std::mutex> lock(*finishing_);
-  if (!finished_) sweep_->go_back(chain_, b_);
+  if (!finished_) scan_->smooth_boundaries(chain_, b_);
   finished_ = true;
-  return sweep_->edges;
+  return scan_->boundaries;
 }
 
-Edges Filter::edges_of(ConstMatrix b) const {
-  Sweep sweep(chain_, b, 0);
-  if (chain_.quiet()) sweep.go_back(chain_, b);
-  return std::move(sweep.edges);
+Boundaries Filter::boundaries_of(ConstMatrix b) const {
+  Scan scan(chain_, b, 0);
+  if (chain_.near_noiseless()) scan.smooth_boundaries(chain_, b);
+  return std::move(scan.boundaries);
 }
 
-// The recursion's rounding does not grow with n, so any noise above the limit rules out luck.
-Breakdown Filter::judge() {
+// Whether K is numerically singular although every pivot was positive. The recursion's rounding
+// does not grow with n, so any noise above the limit rules that out.
+Breakdown Filter::check_conditioning() {
   const Index n = chain_.n;
-  if (chain_.noise_share() > 2 * kSmallestEigenvalue || sweep_->safe_pivots) return {};
+  if (chain_.noise_share() > 2 * kSmallestEigenvalue || scan_->safe_pivots) return {};
   finished_ = true;
-  if (sweep_->go_back(chain_, b_) * kSmallestEigenvalue < 1) return {};
+  if (scan_->smooth_boundaries(chain_, b_) * kSmallestEigenvalue < 1) return {};
   const Buffer diagonal(n), reciprocals(n);
-  for_groups(chain_, sweep_->edges, false, [&](Group& g) {
+  for_groups(chain_, scan_->boundaries, false, [&](Group& g) {
     g.for_points([&](Index i, Index t, Index lane) {
       diagonal.data()[i] =
           (chain_.signal + chain_.total_noise(chain_.variances[i])) / chain_.inverse_scale;
@@ -46,16 +47,16 @@ Breakdown Filter::judge() {
   });
   return check_min_eigenvalue(n, diagonal.data(), reciprocals.data(), 0, [&](double* b) {
     const Matrix column(b, n, 1);
-    solve(edges_of(column), column, column);
+    solve(boundaries_of(column), column, column);
   });
 }
 
-void Filter::solve(const Edges& edges, ConstMatrix b, Matrix out) const {
+void Filter::solve(const Boundaries& boundaries, ConstMatrix b, Matrix out) const {
   const double factor = 1 / chain_.unit;
-  for_groups(chain_, edges, false, [&](Group& g) {
+  for_groups(chain_, boundaries, false, [&](Group& g) {
     const Vecs u(g.length);
     for (Index j = 0; j < b.cols; ++j) {
-      g.smooth(edges, b, j, u.data());
+      g.smooth(boundaries, b, j, u.data());
       g.for_points(
           [&](Index i, Index t, Index lane) { out(i, j) = doubles(&u[t])[lane] * factor; });
     }
@@ -63,27 +64,28 @@ void Filter::solve(const Edges& edges, ConstMatrix b, Matrix out) const {
 }
 
 void Filter::inverse_diagonal(double* out) const {
-  for_groups(chain_, edges(), false, [&](Group& g) {
-    Group::Information information(g.length, chain_.d);
-    g.inform(sweep_->edges, information);
+  for_groups(chain_, boundaries(), false, [&](Group& g) {
+    Group::AdjointVariances information(g.length, chain_.d);
+    g.smooth_variances(scan_->boundaries, information);
     g.for_points([&](Index i, Index t, Index lane) {
       out[i] = doubles(&information.inverse[t])[lane] * chain_.inverse_scale;
     });
   });
 }
 
-void Filter::gradient(const Edges& edges, ConstMatrix r, double weight, double* out) const {
+void Filter::gradient(const Boundaries& boundaries, ConstMatrix r, double weight,
+                      double* out) const {
   const Index count = chain_.form.parameter_count();
   std::vector<double> partial(chain_.groups * (count + 1));
-  for_groups(chain_, edges, true, [&](Group& g) {
-    double* own = &partial[g.edge / kWidth * (count + 1)];
+  for_groups(chain_, boundaries, true, [&](Group& g) {
+    double* own = &partial[g.boundary / kWidth * (count + 1)];
     Group::Sensitivities sums(chain_);
-    Group::Information information(g.length, chain_.d);
-    g.inform(edges, information);
+    Group::AdjointVariances information(g.length, chain_.d);
+    g.smooth_variances(boundaries, information);
     g.differentiate(information, weight, sums);
     const Vecs u(g.length);
     for (Index j = 0; j < r.cols; ++j) {
-      g.smooth(edges, r, j, u.data());
+      g.smooth(boundaries, r, j, u.data());
       g.correct_means();
       g.differentiate(u.data(), sums);
     }

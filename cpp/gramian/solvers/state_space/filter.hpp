@@ -1,41 +1,42 @@
 // The state-space solver: K for sorted points on a line, factored in time linear in their number.
-// It keeps only the edges between chunks, and runs the recursions within them again for each call.
+// It keeps only the boundaries between chunks, and runs the recursions within them again for each
+// call.
 #pragma once
 
 #include <mutex>
 
-#include "gramian/solvers/state_space/sweep.hpp"
+#include "gramian/solvers/state_space/scan.hpp"
 
 namespace gramian::state_space {
 
 class Filter {
  public:
-  // Climbs the jitter ladder, and sweeps over the columns b (n, c), which it borrows.
-  Filter(Chain chain, ConstMatrix b, Index shared, double jitter_floor);
+  // Finds the least jitter that serves, and filters the columns b (n, c), which it borrows.
+  Filter(Chain chain, ConstMatrix b, Index n_basis, double jitter_floor);
 
   const Chain& chain() const { return chain_; }
-  const Sweep& sweep() const { return *sweep_; }
-  // The edges of its own columns, and of any others.
-  const Edges& edges() const;
-  Edges edges_of(ConstMatrix b) const;
+  const Scan& scan() const { return *scan_; }
+  // The boundaries of its own columns, and of any others.
+  const Boundaries& boundaries() const;
+  Boundaries boundaries_of(ConstMatrix b) const;
 
-  // In the calls that take `edges`, they are those of the columns that come with them.
+  // In the calls that take `boundaries`, they are those of the columns that come with them.
 
   // out (n, c) = K^-1 b. They may be the same matrix.
-  void solve(const Edges& edges, ConstMatrix b, Matrix out) const;
+  void solve(const Boundaries& boundaries, ConstMatrix b, Matrix out) const;
   void inverse_diagonal(double* out /* (n,) */) const;
   // The gradient of -(weight log det K + trace(R^T K^-1 R)) / 2: by the logarithm of each kernel
   // parameter, and lastly by a noise variance common to all points.
-  void gradient(const Edges& edges, ConstMatrix r /* (n, c) */, double weight,
+  void gradient(const Boundaries& boundaries, ConstMatrix r /* (n, c) */, double weight,
                 double* out /* (parameters + 1,) */) const;
 
  private:
-  Breakdown judge();
+  Breakdown check_conditioning();
 
   Chain chain_;
   ConstMatrix b_;
-  std::unique_ptr<Sweep> sweep_;
-  // A likelihood needs no pass backwards, so a quiet chain puts that off.
+  std::unique_ptr<Scan> scan_;
+  // A likelihood needs no pass backwards, so a near-noiseless chain puts that off.
   mutable bool finished_ = false;
   std::unique_ptr<std::mutex> finishing_ = std::make_unique<std::mutex>();
 };

@@ -9,15 +9,15 @@ namespace gramian::state_space {
 namespace {
 
 template <class Shape>
-GRAMIAN_FLATTEN void filter_with(const Shape shape, const Group& g, const Track& as,
-                                 const Track& qs, const Track& noise, bool keep) {
+GRAMIAN_FLATTEN void filter_with(const Shape shape, const Group& g, const StepArray& as,
+                                 const StepArray& qs, const StepArray& noise, bool keep) {
   const Index d = shape.size;
   Square<Shape> p(d * d);
   Column<Shape> ph(d);
   for_lower(shape, [&](Index i, Index j) { p[i * d + j] = g.covariances[-1][i * d + j]; });
   for (Index t = 0; t < g.length; ++t) {
     const Vec* q = qs[t];
-    move_symmetric<false>(shape, as[t], p);
+    transform_symmetric<false>(shape, as[t], p);
     shape.tiles([&](const auto& loops, Index first, Index offset) {
       for_lower(loops, [&](Index i, Index j) {
         Vec& entry = p[(first + i) * d + first + j];
@@ -25,9 +25,9 @@ GRAMIAN_FLATTEN void filter_with(const Shape shape, const Group& g, const Track&
       });
     });
     shape.each([&](Index i) {
-      ph[i] = observed(shape, 0.0, [&](Index k) { return p[k < i ? i * d + k : k * d + i]; });
+      ph[i] = add_h_dot(shape, 0.0, [&](Index k) { return p[k < i ? i * d + k : k * d + i]; });
     });
-    const Vec pivot = observed(shape, *noise[t], line(ph)), precision = Vec(1.0) / pivot;
+    const Vec pivot = add_h_dot(shape, *noise[t], strided(ph)), precision = Vec(1.0) / pivot;
     *g.pivots[t] = pivot;
     *g.precisions[t] = precision;
     Vec *gains = g.gains[t], *kept = g.covariances[t];
@@ -41,54 +41,56 @@ GRAMIAN_FLATTEN void filter_with(const Shape shape, const Group& g, const Track&
 }
 
 template <class Shape>
-GRAMIAN_FLATTEN void innovate_with(const Shape shape, const Group& g, const Track& as, const Vec* y,
-                                   Vec* e) {
+GRAMIAN_FLATTEN void filter_means_with(const Shape shape, const Group& g, const StepArray& as,
+                                       const Vec* y, Vec* e) {
   Column<Shape> m(shape.size);
   shape.each([&](Index i) { m[i] = g.means[-1][i]; });
   for (Index t = 0; t < g.length; ++t) {
     const Vec* gains = g.gains[t];
     Vec* kept = g.means[t];
-    move<false>(shape, as[t], m);
-    const Vec innovation = e[t] = -observed(shape, -y[t], line(m));
+    apply_transition<false>(shape, as[t], m);
+    const Vec innovation = e[t] = -add_h_dot(shape, -y[t], strided(m));
     shape.each([&](Index i) { kept[i] = m[i] = fma(gains[i], innovation, m[i]); });
   }
 }
 
 template <class Shape>
-GRAMIAN_FLATTEN Index echo_with(const Shape shape, const Group& g, const Track& as,
-                                double forgotten, Vec* echoes, Vec* carried) {
+GRAMIAN_FLATTEN Index respond_with(const Shape shape, const Group& g, const StepArray& as,
+                                   double forgotten, Vec* responses, Vec* last_means) {
   const Index d = shape.size, length = g.length;
   Square<Shape> phi(d * d);  // transposed
   shape.each([&](Index j) { shape.each([&](Index i) { phi[j * d + i] = i == j ? 1.0 : 0.0; }); });
   for (Index t = 0; t < length; ++t) {
     const Vec* gains = g.gains[t];
-    move_all<false>(shape, as[t], phi, 1, d);
+    apply_transition_to_all<false>(shape, as[t], phi, 1, d);
     shape.each([&](Index j) {
-      const Vec e = echoes[j * length + t] = -observed(shape, 0.0, line(phi, j * d));
+      const Vec e = responses[j * length + t] = -add_h_dot(shape, 0.0, strided(phi, j * d));
       shape.each([&](Index i) { phi[j * d + i] = fma(gains[i], e, phi[j * d + i]); });
     });
     if (t % 8 < 7) continue;
     Vec left = 0.0;
-    shape.each([&](Index j) { left = left + dot(shape, line(phi, j * d), line(phi, j * d)); });
+    shape.each(
+        [&](Index j) { left = left + dot(shape, strided(phi, j * d), strided(phi, j * d)); });
     if (less_or_nan(forgotten * forgotten, left).any()) continue;
-    std::fill_n(carried, d * d, 0.0);
+    std::fill_n(last_means, d * d, 0.0);
     return t + 1;
   }
-  shape.each([&](Index j) { shape.each([&](Index i) { carried[i * d + j] = phi[j * d + i]; }); });
+  shape.each(
+      [&](Index j) { shape.each([&](Index i) { last_means[i * d + j] = phi[j * d + i]; }); });
   return length;
 }
 
 template <class Shape>
-GRAMIAN_FLATTEN void smooth_with(const Shape shape, const Group& g, const Track& as, const Vec* e,
-                                 Vec* u) {
+GRAMIAN_FLATTEN void smooth_with(const Shape shape, const Group& g, const StepArray& as,
+                                 const Vec* e, Vec* u) {
   Column<Shape> r(shape.size);
-  shape.each([&](Index i) { r[i] = g.pulls[g.length - 1][i]; });
+  shape.each([&](Index i) { r[i] = g.adjoints[g.length - 1][i]; });
   for (Index t = g.length - 1; t >= 0; --t) {
     const Vec* gains = g.gains[t];
-    Vec* kept = g.pulls[t - 1];
-    const Vec solved = u[t] = e[t] * *g.precisions[t] - dot(shape, line(gains), line(r));
-    shape.heads([&](Index i) { r[i] = fma(shape.h[i], solved, r[i]); });
-    move<true>(shape, as[t], r);
+    Vec* kept = g.adjoints[t - 1];
+    const Vec solved = u[t] = e[t] * *g.precisions[t] - dot(shape, strided(gains), strided(r));
+    shape.observed_entries([&](Index i) { r[i] = fma(shape.h[i], solved, r[i]); });
+    apply_transition<true>(shape, as[t], r);
     shape.each([&](Index i) { kept[i] = r[i]; });
   }
 }
@@ -96,9 +98,9 @@ GRAMIAN_FLATTEN void smooth_with(const Shape shape, const Group& g, const Track&
 template <class Shape>
 GRAMIAN_FLATTEN void correct_with(const Shape shape, const Group& g) {
   for (Index t = -1; t < g.length; ++t) {
-    const Vec *p = g.covariances[t], *r = g.pulls[t];
+    const Vec *p = g.covariances[t], *r = g.adjoints[t];
     Vec* m = g.means[t];
-    shape.each([&](Index i) { m[i] = m[i] + dot(shape, line(p, i * shape.size), line(r)); });
+    shape.each([&](Index i) { m[i] = m[i] + dot(shape, strided(p, i * shape.size), strided(r)); });
   }
 }
 
@@ -118,9 +120,9 @@ Segments chunk_segments(const Chain& chain, Index group, Index skipped, Index st
 Group::Group(const Chain& whole, Index index, Index skipped, Index steps)
     : Group(whole, chunk_segments(whole, index, skipped, steps), steps, index * kWidth) {}
 
-Group::Group(const Chain& whole, const Segments& segments, Index steps, Index first_edge)
+Group::Group(const Chain& whole, const Segments& segments, Index steps, Index first_boundary)
     : chain(whole),
-      edge(first_edge),
+      boundary(first_boundary),
       length(steps),
       segments_(segments),
       times_(length, 1),
@@ -132,7 +134,7 @@ Group::Group(const Chain& whole, const Segments& segments, Index steps, Index fi
       pivots(length, 1),
       precisions(length, 1),
       means(length, chain.d),
-      pulls(length, chain.d) {
+      adjoints(length, chain.d) {
   double *times = doubles(times_[0]), *noise = doubles(noise_[0]);
   for (Index lane = 0; lane < kWidth; ++lane) {
     times[lane - kWidth] = segments[lane].from;
@@ -200,14 +202,14 @@ Vec Group::weighted(const Vec* x, const Vec* y, Index count) const {
   return even + odd;
 }
 
-void Group::innovate(const Vec* y, Vec* e) {
-  with_shape(chain, [&](const auto& shape) { innovate_with(shape, *this, a_, y, e); });
+void Group::filter_means(const Vec* y, Vec* e) {
+  with_shape(chain, [&](const auto& shape) { filter_means_with(shape, *this, a_, y, e); });
 }
 
-Index Group::echo(double forgotten, Vec* echoes, Vec* carried) const {
+Index Group::initial_state_response(double forgotten, Vec* responses, Vec* last_means) const {
   const auto mode = FloatMode::flushing(true);
   return with_shape(chain, [&](const auto& shape) {
-    return echo_with(shape, *this, a_, forgotten, echoes, carried);
+    return respond_with(shape, *this, a_, forgotten, responses, last_means);
   });
 }
 
@@ -219,29 +221,31 @@ void Group::correct_means() {
   with_shape(chain, [&](const auto& shape) { correct_with(shape, *this); });
 }
 
-void Group::filter(const Edges& edges, bool keep) {
-  load(edges.covariance(edge), covariances[-1]);
+void Group::filter(const Boundaries& boundaries, bool keep) {
+  load(boundaries.covariance(boundary), covariances[-1]);
   filter(keep);
 }
 
-void Group::innovate(const Edges& edges, ConstMatrix b, Index j, Vec* e) {
+void Group::filter_means(const Boundaries& boundaries, ConstMatrix b, Index j, Vec* e) {
   read(b, j, e);
-  load(edges.means(edge).middle_cols(j, 1), means[-1]);
-  innovate(e, e);
+  load(boundaries.means(boundary).middle_cols(j, 1), means[-1]);
+  filter_means(e, e);
 }
 
-void Group::smooth(const Edges& edges, ConstMatrix b, Index j, Vec* u) {
-  innovate(edges, b, j, u);
-  load(edges.pulls(edge + 1).middle_cols(j, 1), pulls[length - 1]);
+void Group::smooth(const Boundaries& boundaries, ConstMatrix b, Index j, Vec* u) {
+  filter_means(boundaries, b, j, u);
+  load(boundaries.adjoints(boundary + 1).middle_cols(j, 1), adjoints[length - 1]);
   smooth(u, u);
 }
 
-void for_groups(const Chain& chain, const Edges& edges, bool keep, FunctionRef<void(Group&)> body) {
-  parallel_for(chain.groups, 2 * chain.flops(chain.n, edges.linear().cols), [&](Index index) {
-    Group group(chain, index);
-    group.filter(edges, keep);
-    body(group);
-  });
+void for_groups(const Chain& chain, const Boundaries& boundaries, bool keep,
+                FunctionRef<void(Group&)> body) {
+  parallel_for(chain.groups, 2 * chain.flops(chain.n, boundaries.means_and_adjoints().cols),
+               [&](Index index) {
+                 Group group(chain, index);
+                 group.filter(boundaries, keep);
+                 body(group);
+               });
 }
 
 void load(ConstMatrix first, Vec* to) {

@@ -11,10 +11,10 @@
 
 namespace gramian::state_space {
 
-// Vectors for each step of a chunk, and for step -1, which is the edge before it.
-class Track {
+// Vectors for each step of a chunk, and for step -1, which is the boundary before it.
+class StepArray {
  public:
-  Track(Index length, Index width) : storage_((length + 1) * width), width_(width) {}
+  StepArray(Index length, Index width) : storage_((length + 1) * width), width_(width) {}
   Vec* operator[](Index t) const { return storage_.data() + (t + 1) * width_; }
 
  private:
@@ -36,7 +36,7 @@ class Group {
   // Only some steps of each chunk, after the `skipped` ones.
   Group(const Chain& whole, Index index, Index skipped, Index steps);
   // Any segments in place of chunks. The steps after a segment's points are padding, at its end.
-  Group(const Chain& whole, const Segments& segments, Index steps, Index first_edge = 0);
+  Group(const Chain& whole, const Segments& segments, Index steps, Index first_boundary = 0);
 
   Gaps gaps() const { return {times_[-1], times_[0], length}; }
   // Calls body(i, t, lane) for each point i that is not padding.
@@ -59,67 +59,69 @@ class Group {
   // The sum of x y / s over the first `count` steps.
   Vec weighted(const Vec* x, const Vec* y, Index count) const;
   // From means[-1], writes the means and the innovations e (length) of y (length).
-  void innovate(const Vec* y, Vec* e);
-  // Writes the innovations (d, length) and the last means (d, d) that the unit vectors at the edge
-  // would cause. Returns the number of steps that were written, which is less than `length` if all
-  // means fell below `forgotten`.
-  Index echo(double forgotten, Vec* echoes, Vec* carried) const;
-  // From pulls[length - 1], writes the pulls, and u (length) = K^-1 y for the innovations e.
+  void filter_means(const Vec* y, Vec* e);
+  // Writes the innovations (d, length) and the last means (d, d) that the unit vectors at the
+  // boundary would cause. Returns the number of steps that were written, which is less than
+  // `length` if all means fell below `forgotten`.
+  Index initial_state_response(double forgotten, Vec* responses, Vec* last_means) const;
+  // From adjoints[length - 1], writes the adjoints, and u (length) = K^-1 y for the innovations e.
   void smooth(const Vec* e, Vec* u);
   // Turns the means into the smoothed ones, m + P r. All covariances must have been kept.
   void correct_means();
 
-  // What `inform` leaves for each step.
-  struct Information {
-    Information(Index length, Index d)
-        : state(d * d), before(length, d * d), along(length, d), inverse(length) {}
-    Vecs state;    // N at the chunk's last point on entry, and at the edge before it on return
-    Track before;  // N with the point's own information added
-    Track along;   // N k
-    Vecs inverse;  // the diagonal of K^-1
-    // Whether a quiet chain is to leave in `before` a lower triangle S, with N = S S^T.
+  // What `smooth_variances` leaves for each step.
+  struct AdjointVariances {
+    AdjointVariances(Index length, Index d)
+        : state(d * d), updated(length, d * d), nk(length, d), inverse(length) {}
+    Vecs state;  // N at the chunk's last point on entry, and at the boundary before it on return
+    StepArray updated;  // N with the point's own information added
+    StepArray nk;       // N k
+    Vecs inverse;       // the diagonal of K^-1
+    // Whether a near-noiseless chain is to leave in `updated` a lower triangle S, with N = S S^T.
     bool as_roots = false;
   };
-  void inform(Information& out) const;
+  void smooth_variances(AdjointVariances& out) const;
   // These points' share of the trace of K^-1, for K on a unit diagonal.
-  double inverse_trace(const Information& information) const;
+  double inverse_trace(const AdjointVariances& information) const;
 
-  // The same recursions from edges that are known.
-  void filter(const Edges& edges, bool keep);
-  void innovate(const Edges& edges, ConstMatrix b, Index j, Vec* e);
-  void smooth(const Edges& edges, ConstMatrix b, Index j, Vec* u);
-  void inform(const Edges& edges, Information& out) const;
+  // The same recursions from boundaries that are known.
+  void filter(const Boundaries& boundaries, bool keep);
+  void filter_means(const Boundaries& boundaries, ConstMatrix b, Index j, Vec* e);
+  void smooth(const Boundaries& boundaries, ConstMatrix b, Index j, Vec* u);
+  void smooth_variances(const Boundaries& boundaries, AdjointVariances& out) const;
 
   // Derivatives of the log likelihood, times two for the noise.
   struct Sensitivities {
     explicit Sensitivities(const Chain& chain);
-    Track transitions;
+    StepArray transitions;
     Vecs h;
     Vec noise = 0.0;
   };
   // Adds the share of the column that was smoothed and corrected last, and that of weight times log
   // det K.
   void differentiate(const Vec* u, Sensitivities& sums) const;
-  void differentiate(const Information& information, double weight, Sensitivities& sums) const;
+  void differentiate(const AdjointVariances& information, double weight, Sensitivities& sums) const;
 
   const Chain& chain;
-  const Index edge, length;  // the edge before its first chunk
+  const Index boundary, length;  // the boundary before its first chunk
 
  private:
   static constexpr double kPadding = std::numeric_limits<double>::infinity();  // its noise
 
   Segments segments_;
-  Track times_, noise_, a_, q_;
+  StepArray times_, noise_, a_, q_;
 
  public:
-  Track covariances, gains, pivots, precisions, means, pulls;
+  StepArray covariances, gains, pivots, precisions, means, adjoints;
 };
 
-// Calls body(group) for every group, on the threads, after filtering it from its known edges.
-void for_groups(const Chain& chain, const Edges& edges, bool keep, FunctionRef<void(Group&)> body);
+// Calls body(group) for every group, on the threads, after filtering it from its known boundaries.
+void for_groups(const Chain& chain, const Boundaries& boundaries, bool keep,
+                FunctionRef<void(Group&)> body);
 
-// Copy between vectors and a matrix of Edges, together with those of the next kWidth - 1 edges.
-// The matrix is a covariance or an information, or one column of means or pulls.
+// Copy between vectors and a matrix of Boundaries, together with those of the next kWidth - 1
+// boundaries. The matrix is a covariance or an adjoint variance, or one column of means or
+// adjoints.
 void load(ConstMatrix first, Vec* to);
 void store(const Vec* from, Matrix first);
 

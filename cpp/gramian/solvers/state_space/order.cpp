@@ -1,5 +1,5 @@
-// Times are dealt into buckets of equal width, and each bucket is sorted in the same way. That is
-// linear for any smooth spread of times, and a comparison sort takes over from the others.
+// A recursive bucket sort, with buckets of equal width. It is linear for any smooth density of
+// times, and a comparison sort takes over from the others.
 #include "gramian/solvers/state_space/order.hpp"
 
 #include <cmath>
@@ -11,7 +11,7 @@
 namespace gramian::state_space {
 namespace {
 
-constexpr Index kFew = 24, kMostBuckets = 4096, kDeepest = 6;
+constexpr Index kMostInserted = 24, kMostBuckets = 4096, kMostLevels = 6;
 
 struct Buckets {
   double low, scale;
@@ -44,14 +44,14 @@ void comparison_sort(double* times, Index* order, Index n) {
 }
 
 // Null `sources` count from zero.
-void deal(const double* times, const Index* sources, Index n, double* sorted, Index* order,
-          Index depth) {
+void bucket_sort(const double* times, const Index* sources, Index n, double* sorted, Index* order,
+                 Index depth) {
   const bool large = n > kMostBuckets;
   const Buckets bucket(times, n, large ? std::min(2 + n / 2048, kMostBuckets / 8) : 2 * n);
   const auto put = [&](Index i, Index place) {
     sorted[place] = times[i], order[place] = sources != nullptr ? sources[i] : i;
   };
-  if (depth == kDeepest || !bucket.separate()) {
+  if (depth == kMostLevels || !bucket.separate()) {
     for (Index i = 0; i < n; ++i) put(i, i);
     return comparison_sort(sorted, order, n);
   }
@@ -65,20 +65,20 @@ void deal(const double* times, const Index* sources, Index n, double* sorted, In
     });
   };
   for_times([](Index, Index) {});
-  std::vector<std::pair<Index, Index>> crowded;
+  std::vector<std::pair<Index, Index>> large_buckets;
   for (Index b = 0, total = 0; b < bucket.count; ++b) {
     const Index first = total;
     for (Index k = b; k < parts * bucket.count; k += bucket.count)
       total += std::exchange(ends[k], total);
-    if (total - first > kFew) crowded.emplace_back(first, total - first);
+    if (total - first > kMostInserted) large_buckets.emplace_back(first, total - first);
   }
   for_times(put);
-  parallel_for(static_cast<Index>(crowded.size()), 300.0 * n, [&](Index k) {
-    const auto [first, count] = crowded[k];
+  parallel_for(static_cast<Index>(large_buckets.size()), 300.0 * n, [&](Index k) {
+    const auto [first, count] = large_buckets[k];
     if (std::is_sorted(sorted + first, sorted + first + count)) return;
     const std::vector<double> own(sorted + first, sorted + first + count);
     const std::vector<Index> from(order + first, order + first + count);
-    deal(own.data(), from.data(), count, sorted + first, order + first, depth + 1);
+    bucket_sort(own.data(), from.data(), count, sorted + first, order + first, depth + 1);
   });
   insertion_sort(sorted, order, n);
 }
@@ -86,7 +86,7 @@ void deal(const double* times, const Index* sources, Index n, double* sorted, In
 }  // namespace
 
 void sort_times(const double* times, Index n, double* sorted, Index* order) {
-  if (n > 0) deal(times, nullptr, n, sorted, order, 0);
+  if (n > 0) bucket_sort(times, nullptr, n, sorted, order, 0);
 }
 
 }  // namespace gramian::state_space

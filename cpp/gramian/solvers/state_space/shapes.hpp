@@ -10,7 +10,7 @@ namespace gramian::state_space {
 
 // The numbers below Size, in loops that unroll.
 template <Index Size>
-struct Few {
+struct FixedLoops {
   static constexpr Index size = Size, kMost = Size;
 
   template <class Body>
@@ -25,7 +25,7 @@ struct Few {
     });
   }
   // A square matrix of this size, copied so that it can stay in registers.
-  GRAMIAN_INLINE auto held(const Vec* square) const {
+  GRAMIAN_INLINE auto local_copy(const Vec* square) const {
     std::array<Vec, Size * Size> own;
     each([&](Index i) { each([&](Index j) { own[i * Size + j] = square[i * Size + j]; }); });
     return own;
@@ -33,7 +33,7 @@ struct Few {
 };
 
 // The same for any size.
-struct Many {
+struct DynamicLoops {
   static constexpr Index kMost = StateForm::kLargestState;
   Index size;
 
@@ -45,22 +45,22 @@ struct Many {
   GRAMIAN_INLINE void between(Index first, Index end, const Body& body) const {
     for (Index i = first; i < end; ++i) body(i);
   }
-  const Vec* held(const Vec* square) const { return square; }
+  const Vec* local_copy(const Vec* square) const { return square; }
 };
 
 // Calls body(loops) with the loops for this size.
 template <class Body>
 GRAMIAN_INLINE void with_size(Index size, const Body& body) {
-  if (size == 2) return body(Few<2>());
-  if (size == 1) return body(Few<1>());
-  if (size == 3) return body(Few<3>());
-  if (size == 4) return body(Few<4>());
-  body(Many{size});
+  if (size == 2) return body(FixedLoops<2>());
+  if (size == 1) return body(FixedLoops<1>());
+  if (size == 3) return body(FixedLoops<3>());
+  if (size == 4) return body(FixedLoops<4>());
+  body(DynamicLoops{size});
 }
 
 // Small states are dense, with values that stay in registers.
 template <Index D>
-struct Unrolled : Few<D> {
+struct DenseState : FixedLoops<D> {
   template <Index Rank>
   struct Local {
     explicit Local(Index) {}
@@ -69,34 +69,34 @@ struct Unrolled : Few<D> {
   };
   Vec h[D];
 
-  explicit Unrolled(const Chain& chain) { std::copy_n(chain.h.data(), D, h); }
+  explicit DenseState(const Chain& chain) { std::copy_n(chain.h.data(), D, h); }
 
   template <class Body>
-  GRAMIAN_INLINE void heads(const Body& body) const {
+  GRAMIAN_INLINE void observed_entries(const Body& body) const {
     this->each(body);
   }
   // Calls body(loops, first, offset) for each tile of A.
   template <class Body>
   GRAMIAN_INLINE void tiles(const Body& body) const {
-    body(Few<D>(), Index{0}, Index{0});
+    body(FixedLoops<D>(), Index{0}, Index{0});
   }
 };
 
 // Larger ones skip the zeros of h, and those outside the tiles of A.
-struct Blocked : Many {
+struct BlockState : DynamicLoops {
   template <Index>
   using Local = Vecs;
   const double* h;
   const StateForm::StoredBlock *first_tile, *last_tile;
 
-  explicit Blocked(const Chain& chain)
-      : Many{chain.d},
+  explicit BlockState(const Chain& chain)
+      : DynamicLoops{chain.d},
         h(chain.h.data()),
         first_tile(&chain.form.tiles().front()),
         last_tile(&chain.form.tiles().back()) {}
 
   template <class Body>
-  GRAMIAN_INLINE void heads(const Body& body) const {
+  GRAMIAN_INLINE void observed_entries(const Body& body) const {
     for (const StateForm::StoredBlock* tile = first_tile; tile <= last_tile; ++tile)
       body(tile->first);
   }
@@ -111,11 +111,11 @@ struct Blocked : Many {
 template <class Body>
 auto with_shape(const Chain& chain, const Body& body) {
   static_assert(StateForm::kLargestDense == 4);
-  if (chain.d == 1) return body(Unrolled<1>(chain));
-  if (chain.d == 2) return body(Unrolled<2>(chain));
-  if (chain.d == 3) return body(Unrolled<3>(chain));
-  if (chain.d == 4) return body(Unrolled<4>(chain));
-  return body(Blocked(chain));
+  if (chain.d == 1) return body(DenseState<1>(chain));
+  if (chain.d == 2) return body(DenseState<2>(chain));
+  if (chain.d == 3) return body(DenseState<3>(chain));
+  if (chain.d == 4) return body(DenseState<4>(chain));
+  return body(BlockState(chain));
 }
 
 template <class Shape>
@@ -134,60 +134,64 @@ GRAMIAN_INLINE Vec dot(const Shape& shape, const X& x, const Y& y) {
 
 // sum + h^T x.
 template <class Shape, class X>
-GRAMIAN_INLINE Vec observed(const Shape& shape, Vec sum, const X& x) {
-  shape.heads([&](Index k) { sum = fma(shape.h[k], x(k), sum); });
+GRAMIAN_INLINE Vec add_h_dot(const Shape& shape, Vec sum, const X& x) {
+  shape.observed_entries([&](Index k) { sum = fma(shape.h[k], x(k), sum); });
   return sum;
 }
 
 // Entries first, first + step, ... of an array, as a function of their number.
 template <class Array>
-GRAMIAN_INLINE auto line(Array& array, Index first = 0, Index step = 1) {
+GRAMIAN_INLINE auto strided(Array& array, Index first = 0, Index step = 1) {
   return [&array, first, step](Index k) -> Vec { return array[first + k * step]; };
 }
 
 // Multiplies the entries first, first + step, ... of x by a tile of A, or by its transpose.
 template <bool Transposed, class Loops, class Tile, class Array>
-GRAMIAN_INLINE void turn(const Loops& loops, const Tile& a, Array& x, Index first, Index step) {
+GRAMIAN_INLINE void apply_block(const Loops& loops, const Tile& a, Array& x, Index first,
+                                Index step) {
   Vec old[Loops::kMost];
   old[0] = x[first];
   loops.between(1, loops.size, [&](Index k) { old[k] = x[first + k * step]; });
   loops.each([&](Index i) {
-    const auto row = Transposed ? line(a, i, loops.size) : line(a, i * loops.size);
-    x[first + i * step] = dot(loops, row, line(old));
+    const auto row = Transposed ? strided(a, i, loops.size) : strided(a, i * loops.size);
+    x[first + i * step] = dot(loops, row, strided(old));
   });
 }
 
 // x = A x, or A^T x, for a vector.
 template <bool Transposed, class Shape, class Array>
-GRAMIAN_INLINE void move(const Shape& shape, const Vec* a, Array& x) {
+GRAMIAN_INLINE void apply_transition(const Shape& shape, const Vec* a, Array& x) {
   shape.tiles([&](const auto& loops, Index first, Index offset) {
-    turn<Transposed>(loops, a + offset, x, first, 1);
+    apply_block<Transposed>(loops, a + offset, x, first, 1);
   });
 }
 
 // The same for the vectors of a square matrix, which are `across` apart with entries `down` apart.
 template <bool Transposed, class Shape, class Array>
-GRAMIAN_INLINE void move_all(const Shape& shape, const Vec* a, Array& x, Index down, Index across) {
+GRAMIAN_INLINE void apply_transition_to_all(const Shape& shape, const Vec* a, Array& x, Index down,
+                                            Index across) {
   shape.tiles([&](const auto& loops, Index first, Index offset) {
-    const auto tile = loops.held(a + offset);
-    shape.each([&](Index j) { turn<Transposed>(loops, tile, x, first * down + j * across, down); });
+    const auto tile = loops.local_copy(a + offset);
+    shape.each(
+        [&](Index j) { apply_block<Transposed>(loops, tile, x, first * down + j * across, down); });
   });
 }
 
 // S = A S A^T, or A^T S A, for a symmetric S. Only its lower triangle is read, or of use
 // afterwards.
 template <bool Transposed, class Shape, class Array>
-GRAMIAN_INLINE void move_symmetric(const Shape& shape, const Vec* a, Array& s) {
+GRAMIAN_INLINE void transform_symmetric(const Shape& shape, const Vec* a, Array& s) {
   const Index d = shape.size;
   shape.tiles([&](const auto& loops, Index first, Index offset) {
-    const auto tile = loops.held(a + offset);
+    const auto tile = loops.local_copy(a + offset);
     const Index corner = first * (d + 1);
     loops.each([&](Index i) {
       loops.between(0, i, [&](Index j) { s[corner + j * d + i] = s[corner + i * d + j]; });
     });
     shape.between(0, first + loops.size,
-                  [&](Index j) { turn<Transposed>(loops, tile, s, first * d + j, d); });
-    shape.between(first, d, [&](Index i) { turn<Transposed>(loops, tile, s, i * d + first, 1); });
+                  [&](Index j) { apply_block<Transposed>(loops, tile, s, first * d + j, d); });
+    shape.between(first, d,
+                  [&](Index i) { apply_block<Transposed>(loops, tile, s, i * d + first, 1); });
   });
 }
 

@@ -10,9 +10,10 @@
 namespace gramian::state_space {
 
 // A temporary matrix: a local variable only.
-class Small {
+class ScratchMatrix {
  public:
-  Small(Index rows, Index cols) : storage_(rows * cols), view_(storage_.data(), rows, cols) {}
+  ScratchMatrix(Index rows, Index cols)
+      : storage_(rows * cols), view_(storage_.data(), rows, cols) {}
   const Matrix& operator*() const { return view_; }
   const Matrix* operator->() const { return &view_; }
 

@@ -15,16 +15,16 @@ constexpr Index kFewestRecomputed = 1024;
 
 // The largest sum over i of N[i, i] times the predicted P[i, i]. This is the size of the terms of
 // P N P in units of P, whatever the scales of the state's entries.
-double largest_term(const Group& g, const Group::Information& information) {
+double largest_term(const Group& g, const Group::AdjointVariances& information) {
   const Index d = g.chain.d;
   Vec largest = 0.0;
   for (Index t = 0; t < g.length; ++t) {
-    const Vec *n = information.before[t], *p = g.covariances[t], *k = g.gains[t];
+    const Vec *n = information.updated[t], *p = g.covariances[t], *k = g.gains[t];
     const Vec s = min(*g.pivots[t], std::numeric_limits<double>::max());
     Vec sum = 0.0;
     for (Index i = 0; i < d; ++i) {
       Vec diagonal = n[i * d + i];
-      if (g.chain.quiet()) {
+      if (g.chain.near_noiseless()) {
         diagonal = 0.0;
         for (Index j = 0; j <= i; ++j) diagonal = fma(n[i * d + j], n[i * d + j], diagonal);
       }
@@ -37,23 +37,24 @@ double largest_term(const Group& g, const Group::Information& information) {
 
 }  // namespace
 
-Smoother::Smoother(const Filter& filter, const Edges& edges, ConstMatrix b, bool for_variances)
+Smoother::Smoother(const Filter& filter, const Boundaries& boundaries, ConstMatrix b,
+                   bool for_variances)
     : filter_(filter),
       chain_(filter.chain()),
       columns_(b.cols),
       stride_(record_size(chain_.d, columns_, for_variances)),
-      pulls_(chain_.d * columns_),
-      covariance_(2 * pulls_),
-      information_(covariance_ + chain_.d * (chain_.d + 1) / 2),
+      adjoints_(chain_.d * columns_),
+      covariance_(2 * adjoints_),
+      adjoint_variance_(covariance_ + chain_.d * (chain_.d + 1) / 2),
       table_((chain_.chunks() * chain_.length + 1) * stride_) {
   const Chain& chain = chain_;
   const Index d = chain.d;
   std::vector<double> largest_terms(chain.groups);
-  for_groups(chain, edges, true, [&](Group& g) {
+  for_groups(chain, boundaries, true, [&](Group& g) {
     // Copies entry k of each step, as `entry` gives it, to this place in the records.
     const auto keep = [&, stride = stride_, length = g.length](Index place, Index count,
                                                                const auto& entry) {
-      double* to = record(g.edge * length) + place;
+      double* to = record(g.boundary * length) + place;
       for (Index t = 0; t < length; ++t, to += stride) {
         for (Index k = 0; k < count; ++k) {
           const double* lanes = doubles(entry(t, k));
@@ -64,42 +65,45 @@ Smoother::Smoother(const Filter& filter, const Edges& edges, ConstMatrix b, bool
     };
     const Vecs u(g.length);
     for (Index j = 0; j < columns_; ++j) {
-      g.smooth(edges, b, j, u.data());
+      g.smooth(boundaries, b, j, u.data());
       g.correct_means();
-      for (const Index i : chain.heads) {
-        for (Index t = 0; t < g.length; ++t) g.pulls[t][i] = fma(chain.h[i], u[t], g.pulls[t][i]);
+      for (const Index i : chain.observed_entries) {
+        for (Index t = 0; t < g.length; ++t)
+          g.adjoints[t][i] = fma(chain.h[i], u[t], g.adjoints[t][i]);
       }
       keep(j * d, d, [&](Index t, Index k) { return g.means[t - 1] + k; });
-      keep(pulls_ + j * d, d, [&](Index t, Index k) { return g.pulls[t] + k; });
+      keep(adjoints_ + j * d, d, [&](Index t, Index k) { return g.adjoints[t] + k; });
     }
     if (!for_variances) return;
-    Group::Information information(g.length, d);
+    Group::AdjointVariances information(g.length, d);
     information.as_roots = true;
-    g.inform(edges, information);
+    g.smooth_variances(boundaries, information);
     std::vector<Index> lower;
     for (Index k = 0; k < d * d; ++k) {
       if (k % d <= k / d) lower.push_back(k);
     }
-    const Index count = information_ - covariance_;
+    const Index count = adjoint_variance_ - covariance_;
     keep(covariance_, count, [&](Index t, Index k) { return g.covariances[t - 1] + lower[k]; });
-    keep(information_, count, [&](Index t, Index k) { return information.before[t] + lower[k]; });
-    largest_terms[g.edge / kWidth] = largest_term(g, information);
+    keep(adjoint_variance_, count,
+         [&](Index t, Index k) { return information.updated[t] + lower[k]; });
+    largest_terms[g.boundary / kWidth] = largest_term(g, information);
   });
   // A root of N has the root of its error. The scan sums the terms of a whole chunk.
   const auto length = static_cast<double>(chain.length);
   for (const double term : largest_terms) {
-    error_growth_ = std::max(error_growth_, chain.quiet() ? std::sqrt(term) : term * length);
+    error_growth_ =
+        std::max(error_growth_, chain.near_noiseless() ? std::sqrt(term) : term * length);
   }
-  // No point follows the last edge, and none comes before the first.
+  // No point follows the last boundary, and none comes before the first.
   double* last = record(chain.chunks() * chain.length);
   std::fill_n(last, stride_, 0.0);
-  copy(edges.means(chain.chunks()).transposed(), {last, columns_, d});
-  std::fill_n(record(0), pulls_, 0.0);
+  copy(boundaries.means(chain.chunks()).transposed(), {last, columns_, d});
+  std::fill_n(record(0), adjoints_, 0.0);
   if (!for_variances) return;
   last += covariance_;
   for (Index i = 0; i < d; ++i)
-    last = std::copy_n(edges.covariance(chain.chunks()).at(i), i + 1, last);
-  std::fill(record(0) + covariance_, record(0) + information_, 0.0);
+    last = std::copy_n(boundaries.covariance(chain.chunks()).at(i), i + 1, last);
+  std::fill(record(0) + covariance_, record(0) + adjoint_variance_, 0.0);
 }
 
 void Smoother::predict(ConstMatrix q, Index summand, double prior, Matrix means,
@@ -108,12 +112,12 @@ void Smoother::predict(ConstMatrix q, Index summand, double prior, Matrix means,
   const double scale = chain_.unit * chain_.unit;
   std::vector<Index> inaccurate;
   std::mutex appending;
-  parallel_ranges(q.rows, Batch::kMost, 3 * chain_.flops(q.rows, columns_),
+  parallel_ranges(q.rows, QueryBatch::kMost, 3 * chain_.flops(q.rows, columns_),
                   [&](Index first, Index size) {
-                    Batch batch(*this, q.middle_rows(first, size), h.data());
+                    QueryBatch batch(*this, q.middle_rows(first, size), h.data());
                     batch.means(means.middle_rows(first, size));
                     if (variances == nullptr) return;
-                    batch.inform();
+                    batch.smooth_covariance();
                     for (Index j = 0; j < size; ++j) {
                       const double variance = batch.covariance(batch, j);
                       variances[first + j] = std::clamp(variance * scale, 0.0, prior);
@@ -149,28 +153,31 @@ void Smoother::recompute(ConstMatrix q, const double* h, std::vector<Index>& whi
   }
 }
 
-// The derivative of the process is (F^T h)^T x plus white noise, of which the later points know
-// something. A rough process has a kink at each point, where both sides' slopes are averaged.
-void Smoother::slopes(ConstMatrix q, Matrix means, double* variances) const {
-  std::vector<double> smooth(chain_.d), rough(chain_.d);
-  chain_.form.drift(chain_.h.data(), smooth.data(), rough.data());
-  const double kink = dot(rough.data(), chain_.h.data(), chain_.d),
+// The derivative of the process is (F^T h)^T x plus white noise, which is correlated with the later
+// points. Where the paths are not differentiable the posterior has a kink at each point, and the
+// two one-sided derivatives are averaged.
+void Smoother::input_gradients(ConstMatrix q, Matrix means, double* variances) const {
+  std::vector<double> drift(chain_.d), diffusion(chain_.d);
+  chain_.form.drift(chain_.h.data(), drift.data(), diffusion.data());
+  const double diffusion_rate = dot(diffusion.data(), chain_.h.data(), chain_.d),
                scale = chain_.unit * chain_.unit;
-  const Index sides = kink > 0 ? 2 : 1;
+  const Index sides = diffusion_rate > 0 ? 2 : 1;
   fill(means, 0);
   std::fill_n(variances, q.rows, 0.0);
   parallel_ranges(
-      q.rows, Batch::kMost, 6 * chain_.flops(q.rows, columns_), [&](Index first, Index size) {
-        const Small own(size, columns_);
+      q.rows, QueryBatch::kMost, 6 * chain_.flops(q.rows, columns_), [&](Index first, Index size) {
+        const ScratchMatrix own(size, columns_);
         for (Index side = 0; side < sides; ++side) {
-          Batch slope(*this, q.middle_rows(first, size), smooth.data(), rough.data(), side == 1);
-          Batch value(*this, q.middle_rows(first, size), chain_.h.data(), nullptr, side == 1);
+          QueryBatch slope(*this, q.middle_rows(first, size), drift.data(), diffusion.data(),
+                           side == 1);
+          QueryBatch value(*this, q.middle_rows(first, size), chain_.h.data(), nullptr, side == 1);
           slope.means(*own);
-          slope.add_past();
-          value.inform();
+          slope.predict_covariance();
+          value.smooth_covariance();
           for (Index j = 0; j < size; ++j) {
             for (Index k = 0; k < columns_; ++k) means(first + j, k) += (*own)(j, k) / sides;
-            variances[first + j] += (2 * slope.covariance(value, j) - kink) * scale / sides;
+            variances[first + j] +=
+                (2 * slope.covariance(value, j) - diffusion_rate) * scale / sides;
           }
         }
       });

@@ -1,5 +1,5 @@
-// What the points on each side say about the state in every interval between them. With this
-// table a query costs a search and a few small products, however many points there are.
+// Predictions between the points, from a table of the filter's m and P and the smoother's r and N.
+// A query costs a search and a few small products, however many points there are.
 #pragma once
 
 #include "gramian/solvers/state_space/filter.hpp"
@@ -8,9 +8,9 @@ namespace gramian::state_space {
 
 class Smoother {
  public:
-  // The edges are those of the columns b (n, c). The filter must outlive this. A table
+  // The boundaries are those of the columns b (n, c). The filter must outlive this. A table
   // `for_variances` is much the larger, and any other gives only the means of `predict`.
-  Smoother(const Filter& filter, const Edges& edges, ConstMatrix b, bool for_variances);
+  Smoother(const Filter& filter, const Boundaries& boundaries, ConstMatrix b, bool for_variances);
 
   // Doubles in the table for each point.
   static Index record_size(Index d, Index columns, bool for_variances) {
@@ -24,15 +24,17 @@ class Smoother {
   void predict(ConstMatrix q /* (m, 1) */, Index summand, double prior, Matrix means /* (m, c) */,
                double* variances /* (m,) */) const;
   // The derivatives by the query of both, for the whole kernel.
-  void slopes(ConstMatrix q, Matrix means /* (m, c) */, double* variances /* (m,) */) const;
+  void input_gradients(ConstMatrix q, Matrix means /* (m, c) */,
+                       double* variances /* (m,) */) const;
 
  private:
-  class Batch;
+  class QueryBatch;
 
   // Interval i lies between the points i - 1 and i. Its record holds the smoothed means and the P
-  // of the first, which are zero if there is none, and the pulls and N of the second with
-  // that point's own share in them. Symmetric matrices are lower triangles, row by row. A quiet
-  // chain has a root of N instead, as the rounding of N itself would swamp a variance.
+  // of the first, which are zero if there is none, and the adjoints and N of the second with
+  // that point's own share in them. Symmetric matrices are lower triangles, row by row. A
+  // near-noiseless chain has a root of N instead, as the rounding of N itself would swamp a
+  // variance.
   double* record(Index interval) const { return table_.data() + interval * stride_; }
   // Whether cancellation in P - P N P may have cost this variance half of its digits, and more than
   // the n eps of the prior variance that any solver may lose. Both variances are in chain units.
@@ -45,7 +47,7 @@ class Smoother {
   const Chain& chain_;
   Index columns_, stride_;
   // Places in a record, which starts with the means.
-  Index pulls_, covariance_, information_;
+  Index adjoints_, covariance_, adjoint_variance_;
   Buffer table_;
   // The rounding error of a variance, over eps times the filtered variance: an estimate.
   double error_growth_ = 0;

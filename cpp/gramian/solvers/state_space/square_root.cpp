@@ -42,7 +42,7 @@ class SegmentModels {
         lanes[lane] = segments[first + std::min(lane, size - 1)];
         longest = std::max(longest, lanes[lane].count);
       }
-      if (chain_.quiet() || longest == 0) return from_transitions(lanes, first);
+      if (chain_.near_noiseless() || longest == 0) return from_transitions(lanes, first);
       from_recursions(lanes, longest + 1, first);
     });
   }
@@ -83,20 +83,21 @@ class SegmentModels {
     std::fill_n(g.covariances[-1], d * d, 0.0);
     g.filter(false);
     const Vecs responses(d * steps), phi(d * d), triangle(d * d);
-    const Index reach = g.echo(kNegligibleGain, responses.data(), phi.data());
+    const Index response_steps =
+        g.initial_state_response(kNegligibleGain, responses.data(), phi.data());
     const auto mode = FloatMode::flushing(true);
     for (Index i = 0; i < d; ++i) {
       const Vec* own = &responses[i * steps];
-      const Vec square = g.weighted(own, own, reach);
+      const Vec square = g.weighted(own, own, response_steps);
       const Vec inverse = select(square < kLeastSquare, 0.0, Vec(1.0) / square);
       const Vec scale = sqrt(inverse);
       std::fill_n(&triangle[i * d], i, 0.0);
       triangle[i * d + i] = square * scale;
       for (Index j = i + 1; j < d; ++j) {
         Vec* other = &responses[j * steps];
-        const Vec product = g.weighted(own, other, reach), share = product * inverse;
+        const Vec product = g.weighted(own, other, response_steps), share = product * inverse;
         triangle[i * d + j] = product * scale;
-        for (Index t = 0; t < reach; ++t) other[t] = fnma(share, own[t], other[t]);
+        for (Index t = 0; t < response_steps; ++t) other[t] = fnma(share, own[t], other[t]);
       }
     }
     for (Index lane = 0; lane < kWidth; ++lane) {
@@ -215,7 +216,7 @@ class SquareRootFilter {
   }
 
   Loops loops_;
-  Small array_, w_, work_;
+  ScratchMatrix array_, w_, work_;
 };
 
 // Cuts the line into segments, each of which ends at a query or at the next segment's first point.
@@ -244,7 +245,7 @@ class Segmenter {
   // Writes the next segment, and returns whether it ends at a query.
   bool next(Segment& out) {
     Index count = std::min(stop_ - point_, chain_.length);
-    if (chain_.quiet() && count > 0) count = chain_.times[point_] == time_ ? 1 : 0;
+    if (chain_.near_noiseless() && count > 0) count = chain_.times[point_] == time_ ? 1 : 0;
     out = {time_, time_, point_, count};
     point_ += count;
     if (point_ < stop_ || past_queries()) {
@@ -290,10 +291,10 @@ void filter_forwards(Loops loops, const Filter& filter, const double* h, Segment
       patience = std::min(2 * patience, capacity);
     } else if (segmenter.past_queries()) {
       break;
-    } else if (chain.quiet()) {
+    } else if (chain.near_noiseless()) {
       patience = capacity;  // its P can be too close to singular to give an accurate root
     } else if (const std::optional<Index> boundary = segmenter.skip_chunks()) {
-      state.restart(filter.sweep().edges.covariance(*boundary));
+      state.restart(filter.scan().boundaries.covariance(*boundary));
     }
     segments.clear();
     ends_at_query.clear();
@@ -306,7 +307,7 @@ void filter_forwards(Loops loops, const Filter& filter, const double* h, Segment
     const auto mode = FloatMode::flushing(true);
     for (Index k = 0; k < static_cast<Index>(segments.size()); ++k) {
       const Segment& segment = segments[k];
-      if (segment.count > 0 && chain.quiet()) {
+      if (segment.count > 0 && chain.near_noiseless()) {
         state.observe(chain.h.data(), chain.total_noise(chain.variances[segment.first]));
       } else if (segment.count > 0) {
         loops.each([&](Index i) { state.observe(models.r(k).at(i), 1); });
@@ -332,7 +333,7 @@ JointPosterior::JointPosterior(const Filter& filter, const double* h, const doub
     const Index d = loops.size;
     filter_forwards(loops, filter, h, Segmenter(filter.chain(), queries, m), v_.data(),
                     g_transposed_.data(), w.data());
-    const Small identity(d, d), product(d, d);
+    const ScratchMatrix identity(d, d), product(d, d);
     set_identity(*identity);
     const double* later_c = identity->data;
     for (Index j = m; j > 0; --j) {

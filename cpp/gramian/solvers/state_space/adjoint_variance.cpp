@@ -1,4 +1,5 @@
-// A group's recursion for the information N, and the derivatives that follow from it.
+// The smoother's recursion for the adjoint variance N, and the score that follows from r and N
+// (Koopman and Shephard 1992). See chain.hpp for the notation.
 #include "gramian/solvers/state_space/group.hpp"
 #include "gramian/solvers/state_space/shapes.hpp"
 
@@ -6,66 +7,67 @@ namespace gramian::state_space {
 namespace {
 
 // With L = I - k h^T, a point turns N into L^T N L + h h^T / s. The two factors are applied one
-// after the other, so that the second shrinks the rounding of the first along with N itself.
+// after the other, so that the second shrinks the rounding of the first nk with N itself.
 template <class Shape>
-GRAMIAN_FLATTEN void inform_with(const Shape shape, const Group& g, const Track& as,
-                                 Group::Information& out) {
+GRAMIAN_FLATTEN void smooth_variances_with(const Shape shape, const Group& g, const StepArray& as,
+                                           Group::AdjointVariances& out) {
   const Index d = shape.size;
   Square<Shape> n(d * d);
   Column<Shape> w(d);
   for (Index i = 0; i < d * d; ++i) n[i] = out.state[i];
   for (Index t = g.length - 1; t >= 0; --t) {
     const Vec *gains = g.gains[t], precision = *g.precisions[t];
-    Vec *along = out.along[t], *before = out.before[t];
-    shape.each([&](Index i) { along[i] = w[i] = dot(shape, line(n, i * d), line(gains)); });
-    out.inverse[t] = precision + dot(shape, line(gains), line(w));
+    Vec *nk = out.nk[t], *updated = out.updated[t];
+    shape.each([&](Index i) { nk[i] = w[i] = dot(shape, strided(n, i * d), strided(gains)); });
+    out.inverse[t] = precision + dot(shape, strided(gains), strided(w));
     shape.each([&](Index i) {
-      shape.heads([&](Index j) { n[i * d + j] = fnma(w[i], shape.h[j], n[i * d + j]); });
+      shape.observed_entries([&](Index j) { n[i * d + j] = fnma(w[i], shape.h[j], n[i * d + j]); });
     });
     shape.each([&](Index j) {
-      w[j] = fnma(precision, shape.h[j], dot(shape, line(gains), line(n, j, d)));
+      w[j] = fnma(precision, shape.h[j], dot(shape, strided(gains), strided(n, j, d)));
     });
-    shape.heads([&](Index i) {
+    shape.observed_entries([&](Index i) {
       shape.each([&](Index j) { n[i * d + j] = fnma(shape.h[i], w[j], n[i * d + j]); });
     });
     for_lower(shape, [&](Index i, Index j) {
       const Vec entry = i == j ? n[i * d + i] : (n[i * d + j] + n[j * d + i]) * 0.5;
-      before[i * d + j] = before[j * d + i] = n[i * d + j] = entry;
+      updated[i * d + j] = updated[j * d + i] = n[i * d + j] = entry;
     });
-    move_symmetric<true>(shape, as[t], n);
+    transform_symmetric<true>(shape, as[t], n);
     for_lower(shape, [&](Index i, Index j) { n[j * d + i] = n[i * d + j]; });
   }
   for (Index i = 0; i < d * d; ++i) out.state[i] = n[i];
 }
 
-// Without noise N can reach 1e12, and its rounding then outlasts it and spoils the variances before
-// a run of close points. So a quiet chain carries R, with N = R^T R. A point turns it into R L and
-// one more row, h^T / sqrt(s), and Gram-Schmidt brings that back to d rows.
+// Without noise N can response_steps 1e12, and its rounding then outlasts it and spoils the
+// variances before a run of close points. So a near-noiseless chain carries R, with N = R^T R. A
+// point turns it into R L and one more row, h^T / sqrt(s), and Gram-Schmidt brings that back to d
+// rows.
 template <class Shape>
-GRAMIAN_FLATTEN void inform_by_roots(const Shape shape, const Group& g, const Track& as,
-                                     Group::Information& out) {
+GRAMIAN_FLATTEN void smooth_variances_by_roots(const Shape shape, const Group& g,
+                                               const StepArray& as, Group::AdjointVariances& out) {
   const Index d = shape.size;
   Square<Shape> r(d * d), next(d * d);  // transposed
   Column<Shape> row(d), w(d);
   const auto columns = [&](Index i, Index j) {
-    return fma(row[i], row[j], dot(shape, line(r, i * d), line(r, j * d)));
+    return fma(row[i], row[j], dot(shape, strided(r, i * d), strided(r, j * d)));
   };
   for (Index i = 0; i < d * d; ++i) r[i] = out.state[i];
   for (Index t = g.length - 1; t >= 0; --t) {
     const Vec *gains = g.gains[t], precision = *g.precisions[t], root = sqrt(precision);
-    Vec *along = out.along[t], *before = out.before[t];
-    shape.each([&](Index i) { w[i] = dot(shape, line(r, i, d), line(gains)); });
-    out.inverse[t] = precision + dot(shape, line(w), line(w));
+    Vec *nk = out.nk[t], *updated = out.updated[t];
+    shape.each([&](Index i) { w[i] = dot(shape, strided(r, i, d), strided(gains)); });
+    out.inverse[t] = precision + dot(shape, strided(w), strided(w));
     shape.each([&](Index j) {
-      along[j] = dot(shape, line(r, j * d), line(w));
+      nk[j] = dot(shape, strided(r, j * d), strided(w));
       row[j] = root * shape.h[j];
     });
-    shape.heads([&](Index j) {
+    shape.observed_entries([&](Index j) {
       shape.each([&](Index i) { r[j * d + i] = fnma(w[i], shape.h[j], r[j * d + i]); });
     });
     if (!out.as_roots) {
       for_lower(shape,
-                [&](Index i, Index j) { before[i * d + j] = before[j * d + i] = columns(i, j); });
+                [&](Index i, Index j) { updated[i * d + j] = updated[j * d + i] = columns(i, j); });
     }
     shape.each([&](Index c) {
       const Vec square = columns(c, c);
@@ -80,8 +82,9 @@ GRAMIAN_FLATTEN void inform_by_roots(const Shape shape, const Group& g, const Tr
       });
     });
     shape.each([&](Index j) { shape.each([&](Index i) { r[j * d + i] = next[j * d + i]; }); });
-    if (out.as_roots) for_lower(shape, [&](Index i, Index j) { before[i * d + j] = r[i * d + j]; });
-    move_all<true>(shape, as[t], r, d, 1);
+    if (out.as_roots)
+      for_lower(shape, [&](Index i, Index j) { updated[i * d + j] = r[i * d + j]; });
+    apply_transition_to_all<true>(shape, as[t], r, d, 1);
   }
   for (Index i = 0; i < d * d; ++i) out.state[i] = r[i];
 }
@@ -95,17 +98,17 @@ GRAMIAN_FLATTEN void differentiate_column(const Shape shape, const Group& g, con
   Column<Shape> earlier(d);
   shape.each([&](Index i) { earlier[i] = 0.0; });
   for (Index t = -1; t < g.length; ++t) {
-    const Vec *x = g.means[t], *r = g.pulls[t];
+    const Vec *x = g.means[t], *r = g.adjoints[t];
     if (t >= 0) {
       Vec* by_a = sums.transitions[t];
       shape.tiles([&](const auto& loops, Index first, Index offset) {
         loops.each([&](Index i) {
-          const Vec pull = fma(shape.h[first + i], u[t], r[first + i]);
+          const Vec adjoint = fma(shape.h[first + i], u[t], r[first + i]);
           Vec* row = by_a + offset + i * loops.size;
-          loops.each([&](Index j) { row[j] = fma(pull, earlier[first + j], row[j]); });
+          loops.each([&](Index j) { row[j] = fma(adjoint, earlier[first + j], row[j]); });
         });
       });
-      shape.heads([&](Index i) { sums.h[i] = fma(u[t], x[i], sums.h[i]); });
+      shape.observed_entries([&](Index i) { sums.h[i] = fma(u[t], x[i], sums.h[i]); });
       sums.noise = fma(u[t], u[t], sums.noise);
     }
     shape.each([&](Index i) { earlier[i] = x[i] - r[i]; });
@@ -114,29 +117,30 @@ GRAMIAN_FLATTEN void differentiate_column(const Shape shape, const Group& g, con
 
 // The derivatives of -log det K / 2 are P N k - k by h, and N A (I - P) by A.
 template <class Shape>
-GRAMIAN_FLATTEN void differentiate_determinant(const Shape shape, const Group& g, const Track& as,
-                                               const Group::Information& information, Vec weight,
-                                               Group::Sensitivities& sums) {
+GRAMIAN_FLATTEN void differentiate_determinant(const Shape shape, const Group& g,
+                                               const StepArray& as,
+                                               const Group::AdjointVariances& information,
+                                               Vec weight, Group::Sensitivities& sums) {
   const Index d = shape.size;
   Square<Shape> na(d * d);
   for (Index t = 0; t < g.length; ++t) {
-    const Vec *n = information.before[t], *w = information.along[t];
+    const Vec *n = information.updated[t], *w = information.nk[t];
     const Vec *earlier = g.covariances[t - 1], *p = g.covariances[t];
     Vec* by_a = sums.transitions[t];
     shape.each([&](Index i) { shape.each([&](Index j) { na[i * d + j] = n[i * d + j]; }); });
-    move_all<true>(shape, as[t], na, 1, d);
+    apply_transition_to_all<true>(shape, as[t], na, 1, d);
     shape.tiles([&](const auto& loops, Index first, Index offset) {
       loops.each([&](Index i) {
-        const auto own = line(na, (first + i) * d);
+        const auto own = strided(na, (first + i) * d);
         Vec* row = by_a + offset + i * loops.size;
         loops.each([&](Index j) {
-          const Vec entry = own(first + j) - dot(shape, own, line(earlier, (first + j) * d));
+          const Vec entry = own(first + j) - dot(shape, own, strided(earlier, (first + j) * d));
           row[j] = fma(weight, entry, row[j]);
         });
       });
     });
-    shape.heads([&](Index i) {
-      sums.h[i] = fma(weight, dot(shape, line(p, i * d), line(w)) - g.gains[t][i], sums.h[i]);
+    shape.observed_entries([&](Index i) {
+      sums.h[i] = fma(weight, dot(shape, strided(p, i * d), strided(w)) - g.gains[t][i], sums.h[i]);
     });
     sums.noise = fnma(weight, information.inverse[t], sums.noise);
   }
@@ -144,13 +148,14 @@ GRAMIAN_FLATTEN void differentiate_determinant(const Shape shape, const Group& g
 
 }  // namespace
 
-void Group::inform(Information& out) const {
+void Group::smooth_variances(AdjointVariances& out) const {
   with_shape(chain, [&](const auto& shape) {
-    chain.quiet() ? inform_by_roots(shape, *this, a_, out) : inform_with(shape, *this, a_, out);
+    chain.near_noiseless() ? smooth_variances_by_roots(shape, *this, a_, out)
+                           : smooth_variances_with(shape, *this, a_, out);
   });
 }
 
-double Group::inverse_trace(const Information& information) const {
+double Group::inverse_trace(const AdjointVariances& information) const {
   Vec sum = 0.0;
   for (Index t = 0; t < length; ++t) {
     const Vec diagonal = select(*noise_[t] < kPadding, *noise_[t] + chain.signal, 0.0);
@@ -159,9 +164,9 @@ double Group::inverse_trace(const Information& information) const {
   return sum.sum();
 }
 
-void Group::inform(const Edges& edges, Information& out) const {
-  load(edges.information(edge + 1), out.state.data());
-  inform(out);
+void Group::smooth_variances(const Boundaries& boundaries, AdjointVariances& out) const {
+  load(boundaries.adjoint_variance(boundary + 1), out.state.data());
+  smooth_variances(out);
 }
 
 Group::Sensitivities::Sensitivities(const Chain& chain)
@@ -174,7 +179,7 @@ void Group::differentiate(const Vec* u, Sensitivities& sums) const {
   with_shape(chain, [&](const auto& shape) { differentiate_column(shape, *this, u, sums); });
 }
 
-void Group::differentiate(const Information& information, double weight,
+void Group::differentiate(const AdjointVariances& information, double weight,
                           Sensitivities& sums) const {
   with_shape(chain, [&](const auto& shape) {
     differentiate_determinant(shape, *this, a_, information, weight, sums);

@@ -1,0 +1,57 @@
+"""Fit the state-space solver's two cost models to timings, for `_solvers/state_space.py`.
+
+Each coefficient is in nanoseconds, and is printed beside the one in use.
+"""
+
+import timeit
+from itertools import product
+
+import numpy as np
+from scipy.optimize import nnls
+
+import gramian as gm
+from gramian._solvers import state_space
+
+KERNELS = [
+    gm.Matern(),
+    gm.Matern(nu=2.5) + gm.SHO() + 1,
+    gm.Matern() * gm.Cosine() * gm.SHO(),
+    sum((gm.SHO(period) for period in range(2, 11)), gm.SHO()),
+]
+
+
+def nanoseconds(call, *arguments):
+    return 1e9 * min(timeit.repeat(lambda: call(*arguments), number=1, repeat=3))
+
+
+def report(names, rows):
+    """Minimise relative errors. A row holds a constant for the call, the terms and the time."""
+    table = np.array(rows, float)
+    found = nnls(table[:, :-1] / table[:, -1:], np.ones(len(table)))[0]
+    for name, value in zip(names, found[1:], strict=True):
+        print(f"{name:22} {value:10.3g} {getattr(state_space, name):10.3g}")
+
+
+def main():
+    filters, simulations, dense = [], [], []
+    for kernel, n, count in product(KERNELS, [64, 200, 600], [1, 16]):
+        _, size, entries, _ = state_space.state_form(kernel, 1)
+        t = np.linspace(0, 30, n)
+        gp = gm.GP(kernel, 0.1, solver=gm.StateSpace())
+        time = nanoseconds(gp.log_likelihood, t, np.ones((n, count)))
+        filters.append([1, size**2, n * size * entries, n * size * count, time])
+        choose = state_space.simulation_is_cheaper
+        state_space.simulation_is_cheaper = lambda *sizes: True
+        time = nanoseconds(gp.sample, t, count)
+        simulations.append([1, n * size * count, n * size**2, time])
+        state_space.simulation_is_cheaper = lambda *sizes: False
+        time = nanoseconds(gp.sample, t, count)
+        dense.append([1, n**3, n**2 * count, n**2, n**2 * size, n * count, time])
+        state_space.simulation_is_cheaper = choose
+    report(["_SCAN_NS", "_FILTER_NS", "_COLUMN_NS"], filters)
+    report(["_SIMULATION_STEP_NS", "_SIMULATION_ROOT_NS"], simulations)
+    report(["_CHOLESKY_NS", "_PRODUCT_NS", "_ENTRY_NS", "_ENTRY_STATE_NS", "_NORMAL_NS"], dense)
+
+
+if __name__ == "__main__":
+    main()

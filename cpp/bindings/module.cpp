@@ -62,6 +62,7 @@ PYBIND11_MODULE(GRAMIAN_MODULE, module) {
   bind_dense(module);
   bind_trend(module);
   bind_vecchia(module);
+  bind_replicates(module);
   bind_inducing(module);
   bind_state_space(module);
   bind_estimator(module);

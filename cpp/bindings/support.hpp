@@ -23,6 +23,7 @@ void bind_variogram(py::module_& module);
 void bind_dense(py::module_& module);
 void bind_trend(py::module_& module);
 void bind_vecchia(py::module_& module);
+void bind_replicates(py::module_& module);
 void bind_inducing(py::module_& module);
 void bind_state_space(py::module_& module);
 void bind_estimator(py::module_& module);

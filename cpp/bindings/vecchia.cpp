@@ -27,12 +27,25 @@ py::tuple whiten(const Points& x, const Array& noise, const LocalIndices& sets, 
   return py::make_tuple(found.jitter, found.logdet, out.array);
 }
 
-Array gradient(const Points& x, const Array& noise, const LocalIndices& sets, const Array& values,
-               double weight, double jitter) {
+// Returns the gradient, and if asked each set's share of that by its members' noise (k, size).
+py::tuple gradient(const Points& x, const Array& noise, const LocalIndices& sets,
+                   const Array& values, double weight, double jitter, bool by_each_noise) {
   const vecchia::Block block = block_of(x, noise, sets, values);
   const ConstMatrix given = view(values);
   const Result out(x.kernel().parameter_count() + 1);
-  compute([&] { vecchia::gradient(block, given, weight, jitter, out.data()); });
+  const Result by_noise(by_each_noise ? block.sets.rows : 0, block.sets.cols);
+  compute([&] { vecchia::gradient(block, given, weight, jitter, out.data(), by_noise.matrix); });
+  return py::make_tuple(out.array, by_noise.array);
+}
+
+Array information(const Points& x, const Array& noise, const LocalIndices& sets,
+                  const Array& residual /* (r, 1) */, double jitter) {
+  const vecchia::Block block = block_of(x, noise, sets, residual);
+  const ConstMatrix given = view(residual);
+  require(given.cols == 1);
+  const Index count = x.kernel().parameter_count() + 1;
+  const Result out(count, count);
+  compute([&] { vecchia::information(block, given, jitter, out.matrix); });
   return out.array;
 }
 
@@ -125,6 +138,7 @@ void bind_vecchia(py::module_& module) {
         const ConstMatrix points = view(x);
         return compute([&] { return NeighborTree(points, first); });
       }))
+      .def("may_stop_early", &NeighborTree::may_stop_early)
       .def("by_leaf", [](const NeighborTree& tree) { return Indices(tree.size(), tree.by_leaf()); })
       .def("places",
            [](const NeighborTree& tree) {
@@ -136,6 +150,7 @@ void bind_vecchia(py::module_& module) {
   module.def("renumber", renumbered);
   module.def("vecchia_whiten", whiten);
   module.def("vecchia_gradient", gradient);
+  module.def("vecchia_information", information);
   module.def("vecchia_krige", krige);
   module.def("vecchia_slopes", slopes);
   module.def("vecchia_covariance", covariance);

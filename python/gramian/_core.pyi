@@ -217,6 +217,7 @@ _Indices: TypeAlias = NDArray[np.signedinteger[Any]]
 
 class NeighborTree:
     def __init__(self, Z: Array, first: int, /) -> None: ...
+    def may_stop_early(self) -> bool: ...
     def by_leaf(self) -> _Indices: ...
     def places(self) -> _Indices: ...
     def nearest(self, Z: Array, count: int, limits: _Indices | None, /) -> _Indices: ...
@@ -226,7 +227,17 @@ def vecchia_whiten(
     x: Points, noise: Array, sets: _Indices, B: Array, floor: float, /
 ) -> tuple[float, float, Array]: ...
 def vecchia_gradient(
-    x: Points, noise: Array, sets: _Indices, R: Array, weight: float, jitter: float, /
+    x: Points,
+    noise: Array,
+    sets: _Indices,
+    R: Array,
+    weight: float,
+    jitter: float,
+    by_each_noise: bool,
+    /,
+) -> tuple[Array, Array]: ...
+def vecchia_information(
+    x: Points, noise: Array, sets: _Indices, residual: Array, jitter: float, /
 ) -> Array: ...
 def vecchia_krige(
     x: Points,
@@ -249,6 +260,14 @@ def vecchia_covariance(
 def vecchia_propagate(
     order: _Indices, neighbors: _Indices, weights: Array, innovations: Array, /
 ) -> Array: ...
+
+# Replicates
+
+def sample_has_repeats(X: Array, /) -> bool: ...
+def number_sites(X: Array, /) -> tuple[_Indices, _Indices]: ...
+def merge_replicates(
+    site: _Indices, sites: int, noise: Array, B: Array, /
+) -> tuple[float, Array, Array, Array, Array, Array, Array]: ...
 
 # The state-space solver
 

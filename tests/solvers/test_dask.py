@@ -14,7 +14,7 @@ import gramian as gm
 from gramian._solvers import distributed as blocks
 from gramian._solvers.distributed import Blocks, Connection, spans
 from gramian._solvers.inducing import solver as inducing
-from gramian._solvers.vecchia import solver as vecchia
+from gramian._solvers.vecchia import blocks as vecchia
 from internals import regression_of
 
 distributed = pytest.importorskip("distributed")

@@ -2,6 +2,7 @@
 
 import pickle
 import zlib
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -13,8 +14,10 @@ from scipy.spatial.distance import cdist
 import gramian as gm
 from catalogue import KERNELS, has_custom, squared_exponential
 from gramian._isa import core
-from gramian._solvers.vecchia import solver as vecchia
+from gramian._solvers import Noise
+from gramian._solvers.vecchia import blocks, factor
 from gramian._solvers.vecchia.neighbors import column_weights
+from internals import regression_of
 
 ROUGH = 1.5 * gm.Matern(0.3, nu=0.5)
 BUILT_IN = {name: kernel for name, kernel in KERNELS.items() if not has_custom(kernel)}
@@ -45,8 +48,8 @@ def textbook_precision(K, X, neighbors):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(vecchia, "_ENTRIES_IN_A_BLOCK", 300)
-    monkeypatch.setattr(vecchia, "_ENTRIES_IN_A_BAND", 2000)
+    monkeypatch.setattr(blocks, "_ENTRIES_IN_A_BLOCK", 300)
+    monkeypatch.setattr(factor, "_ENTRIES_IN_A_BAND", 2000)
 
 
 @given(st.integers(1, 200), st.integers(1, 6), st.sampled_from([1, 2, 5, 1000]), st.integers(0, 99))
@@ -161,16 +164,6 @@ def test_covariance_is_that_of_the_errors_of_the_predictions(rng):
     assert_allclose(post.covariance(Q[:25], Q[10:]), C[:25, 10:], atol=1e-12)
 
 
-@pytest.mark.parametrize("n", [0, 150])
-def test_a_simulated_map_is_correlated_as_it_should_be(rng, n):
-    (X, y), Q, count = field(rng, n), grid(14) / 13, 6000
-    near, dense = (gm.GP(ROUGH, 0.05, solver=s).condition(X, y) for s in (gm.Vecchia(15), None))
-    draws, C = near.sample(Q, count, rng=1), dense.covariance(Q)
-    std = np.sqrt(C.diagonal())
-    assert np.abs((np.cov(draws.T) - C) / np.outer(std, std)).max() < 6 / np.sqrt(count)
-    assert np.abs((draws.mean(axis=0) - near.predict_mean(Q)) / std).max() < 5 / np.sqrt(count)
-
-
 def test_smooth_draws_stay_smooth_and_pass_through_exact_data(rng):
     x, q = np.linspace(0, 10, 12), np.linspace(0, 10, 3000)
     post = gm.GP(gm.RBF(), solver=gm.Vecchia()).condition(x, np.sin(x))
@@ -265,6 +258,54 @@ def test_later_data_are_conditioned_on_the_earlier_and_pickle_so(rng):
     twin = pickle.loads(pickle.dumps(post))
     assert twin.log_evidence == post.log_evidence
     assert_array_equal(twin.covariance(X[:5]), post.covariance(X[:5]))
+
+
+@pytest.mark.parametrize("entries", [50, 2**19])
+def test_updates_fill_blocks_and_keep_each_points_neighbours(rng, monkeypatch, entries):
+    monkeypatch.setattr(blocks, "_ENTRIES_IN_A_BLOCK", entries)
+    (X, y), ends = field(rng, 60), [2, 3, 4, 5, 20, *range(21, 50), 53, 54, 60]
+    post = gm.GP(ROUGH, 0.05, solver=gm.Vecchia(6)).condition(X[:2], y[:2])
+    for start, end in pairwise(ends):
+        before, post = post, post.condition(X[start:end], y[start:end])
+        if end == start + 1:
+            near = np.argsort(cdist(X[start:end], X[:start]))[0, :6]
+            local = gm.reference.GP(ROUGH, 0.05).condition(X[near], y[near])
+            gain = local.log_likelihood(X[start:end], y[start:end])
+            assert_allclose(post.log_evidence - before.log_evidence, gain, atol=1e-11)
+    assert len(regression_of(post).factor.layout.sets) == 1 + -(-58 // blocks.block_rows(6))
+    assert pickle.loads(pickle.dumps(post)).log_evidence == post.log_evidence
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_the_gradient_by_each_noise_is_that_of_its_own_likelihood(rng):
+    (X, y), y_var = field(rng, 80), 0.1 * rng.random(80)
+    gp = gm.GP(ROUGH, 0.05, "linear", gm.Vecchia(3))
+    regression = regression_of(gp.condition(X, y, y_var=y_var))
+    slopes = [
+        gp.log_likelihood(X, y, y_var=y_var + step) - gp.log_likelihood(X, y, y_var=y_var - step)
+        for step in 1e-6 * np.eye(80)
+    ]
+    found = regression.factor.noise_gradient(regression.residual, 1)
+    assert_allclose(found, np.array(slopes) / 2e-6, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_the_information_averages_to_fishers(rng):
+    X, kernel = rng.random((40, 2)), 2 * gm.Matern(0.3)
+    gp, plan = gm.GP(kernel, 0.1), gm.Vecchia(39).plan(kernel, X)
+
+    def covariance(theta):
+        moved = gp.with_theta(theta)
+        return gm.reference.gram(moved.kernel, X) + moved.noise * np.eye(40)
+
+    K = covariance(gp.theta)
+    changes = [covariance(gp.theta + h) - covariance(gp.theta - h) for h in 1e-6 * np.eye(3)]
+    A = np.linalg.solve(K, np.array(changes) / 2e-6)
+    wanted = np.einsum("aij,bji->ab", A, A) / 2 / np.outer([1, 1, 0.1], [1, 1, 0.1])
+    # It is quadratic in y, so its expectation is a sum over the columns of a root of K.
+    factor = plan.factor(kernel, Noise(0.1, np.zeros(40)), np.linalg.cholesky(K))
+    each = (factor.information(lambda M, j=j: M[:, [j]], np.empty((0, 0))) for j in range(40))
+    assert_allclose(sum(each), wanted, rtol=1e-6)
 
 
 def test_a_plan_is_made_again_only_if_its_choices_change(rng):

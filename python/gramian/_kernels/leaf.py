@@ -25,6 +25,8 @@ class Leaf(Kernel, abstract=True):
 
     #: The name of its formula in the core.
     formula: str
+    #: Whether its correlation can rise again with distance, so that far points act as neighbours.
+    oscillates: ClassVar[bool] = False
     #: The most columns on which it is positive semidefinite.
     max_columns: ClassVar[int | None] = None
     #: Whether it gives `frequencies`.

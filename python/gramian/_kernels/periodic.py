@@ -23,7 +23,7 @@ class Cyclic(Leaf, abstract=True):
     """A stationary kernel with a hyperparameter named period."""
 
     smoothness = math.inf
-    is_stationary = is_smooth_off_zero = has_spectrum = True
+    is_stationary = is_smooth_off_zero = has_spectrum = oscillates = True
 
     @property
     def period(self) -> Any:

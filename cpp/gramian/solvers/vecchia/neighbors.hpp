@@ -25,6 +25,8 @@ class NeighborTree {
 
   Index size() const { return size_; }
   Index dimension() const { return dimension_; }
+  // If so, a search takes no shortcut, since each would change the leaves that it gets to.
+  bool may_stop_early() const { return root().end > kMostLeaves && dimension_ > 3; }
   // The points leaf by leaf, so that those near in this list are near in space.
   const Index* by_leaf() const { return index_.data(); }
   // (n,): the place of each point in the order.
@@ -53,8 +55,6 @@ class NeighborTree {
   class Search;
 
   Span root() const { return {0, 0, ceil_div(size_, kLeaf)}; }
-  // If so, a search takes no shortcut, since each would change the leaves that it gets to.
-  bool may_stop_early() const { return root().end > kMostLeaves && dimension_ > 3; }
   Index box_stride() const { return root().end + kTwig; }
   void split(ConstMatrix points, Span span);
   Index note_earliest(Span span);

@@ -50,6 +50,17 @@ void whiten_target(const Conditionals& sets, Index lane, Index target, ConstMatr
   for (Index c = 0; c < values.cols; ++c) out[c] *= sets.precision_root(lane);
 }
 
+// u (last + 1, kLanes): the weights of the members in the whitened target; zero in spare lanes.
+void whitening_row(const Conditionals& sets, Index lanes, Index last, double* u) {
+  double* roots = u + last * kLanes;
+  for (Index lane = 0; lane < kLanes; ++lane) {
+    roots[lane] = lane < lanes ? sets.precision_root(lane) : 0;
+  }
+  for_vectors(last, [&](Index at) {
+    (-Vec::load(sets.weights() + at) * Vec::load(roots + at % kLanes)).store(u + at);
+  });
+}
+
 // Factors each set on the lowest rung from the floor that holds for its own neighbours.
 void factor_neighbors(Conditionals& sets, Index lanes, double jitter_floor) {
   Conditionals::Lanes jitters = everywhere(jitter_floor);
@@ -117,18 +128,18 @@ Whitening whiten(const Block& block, ConstMatrix values, double jitter_floor, Ma
 // A set's term is its joint log density less its neighbours'. With u the row that whitens the
 // target and z = u^T values, the two gradients differ by u^T dK v alone, where
 // v = (the neighbours' solution against values z) + (z^T z - weight) u / 2.
-void gradient(const Block& block, ConstMatrix values, double weight, double jitter, double* out) {
+void gradient(const Block& block, ConstMatrix values, double weight, double jitter, double* out,
+              Matrix by_noise) {
   const Index last = block.sets.cols - 1, count = block.points.kernel().parameter_count() + 1;
   const Index step = padded_stride(count * kLanes);
   std::vector<double> sums(task_count(block) * step);
   for_batches(
       block,
-      [&](Conditionals& sets, Index task, Index, Index lanes) {
+      [&](Conditionals& sets, Index task, Index first, Index lanes) {
         sets.factor(everywhere(jitter));
         const Scratch u((last + 1) * kLanes), v((last + 1) * kLanes), z(values.cols);
         Conditionals::Lanes surprise{};
         std::fill_n(v.data(), (last + 1) * kLanes, 0.0);
-        std::fill_n(&u[last * kLanes], kLanes, 0.0);
         for (Index lane = 0; lane < lanes; ++lane) {
           const auto along_z = [&](const double* row) {
             return std::inner_product(row, row + values.cols, z.data(), 0.0);
@@ -138,15 +149,17 @@ void gradient(const Block& block, ConstMatrix values, double weight, double jitt
             v[k * kLanes + lane] = along_z(values.at(sets.member(lane, k)));
           }
           surprise[lane] = (along_z(z.data()) - weight) / 2;
-          u[last * kLanes + lane] = sets.precision_root(lane);
         }
         sets.solve(v.data(), last);
+        whitening_row(sets, lanes, last, u.data());
         for_vectors(last + 1, [&](Index at) {
-          const Vec root = Vec::load(&u[last * kLanes + at % kLanes]);
-          const Vec own = at < last * kLanes ? -Vec::load(sets.weights() + at) * root : root;
-          own.store(&u[at]);
-          (own * Vec::load(&surprise[at % kLanes])).add_to(&v[at]);
+          (Vec::load(&u[at]) * Vec::load(&surprise[at % kLanes])).add_to(&v[at]);
         });
+        for (Index lane = 0; by_noise.rows > 0 && lane < lanes; ++lane) {
+          for (Index k = 0, at = lane; k <= last; ++k, at += kLanes) {
+            by_noise(first + lane, k) = (1 + jitter) * u[at] * v[at];
+          }
+        }
         sets.pull_back(u.data(), v.data(), jitter, &sums[task * step]);
         return true;
       },
@@ -154,6 +167,50 @@ void gradient(const Block& block, ConstMatrix values, double weight, double jitt
   std::fill_n(out, count, 0.0);
   for (Index task = 0; task < task_count(block); ++task) {
     for (Index k = 0; k < count * kLanes; ++k) out[k / kLanes] += sums[task * step + k];
+  }
+}
+
+// A conditional of mean m and variance s^2 has the information dm dm^T / s^2 + dl dl^T / 2, where
+// l = log s^2. Here dm / s = u^T dK a, with a the neighbours' solution against their values, and
+// dl = u^T dK u, which is weighted by the squared whitened target.
+void information(const Block& block, ConstMatrix values, double jitter, Matrix out) {
+  const Index last = block.sets.cols - 1, count = out.rows, step = padded_stride(count * count);
+  std::vector<double> sums(task_count(block) * step);
+  for_batches(
+      block,
+      [&](Conditionals& sets, Index task, Index, Index lanes) {
+        sets.factor(everywhere(jitter));
+        const Scratch u((last + 1) * kLanes), v((last + 1) * kLanes), scores(count * kLanes);
+        const auto add_outer_products = [&] {
+          std::fill_n(scores.data(), count * kLanes, 0.0);
+          sets.pull_back(u.data(), v.data(), jitter, scores.data());
+          for (Index k = 0; k < count * count; ++k) {
+            const double* row = &scores[k / count * kLanes];
+            sums[task * step + k] +=
+                std::inner_product(row, row + lanes, &scores[k % count * kLanes], 0.0);
+          }
+        };
+        Conditionals::Lanes z{};
+        for (Index lane = 0; lane < lanes; ++lane) {
+          whiten_target(sets, lane, sets.member(lane, last), values, &z[lane]);
+        }
+        for (Index at = 0; at < last * kLanes; ++at) {
+          v[at] = values(sets.member(at % kLanes, at / kLanes), 0);
+        }
+        std::fill_n(&v[last * kLanes], kLanes, 0.0);
+        sets.solve(v.data(), last);
+        whitening_row(sets, lanes, last, u.data());
+        add_outer_products();
+        for_vectors(last + 1, [&](Index at) {
+          (Vec::load(&u[at]) * Vec::load(&z[at % kLanes]) * std::sqrt(0.5)).store(&v[at]);
+        });
+        add_outer_products();
+        return true;
+      },
+      true);
+  fill(out, 0);
+  for (Index task = 0; task < task_count(block); ++task) {
+    for (Index k = 0; k < count * count; ++k) out(k / count, k % count) += sums[task * step + k];
   }
 }
 

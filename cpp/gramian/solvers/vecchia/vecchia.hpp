@@ -15,8 +15,16 @@ struct Whitening {
 Whitening whiten(const Block& block, ConstMatrix values, double jitter_floor, Matrix out);
 
 // out (parameters + 1,): the gradient of -(weight logdet + the sum of the whitened squares) / 2, by
-// the logarithm of each parameter and then by the noise.
-void gradient(const Block& block, ConstMatrix values, double weight, double jitter, double* out);
+// the logarithm of each parameter and then by the noise. Unless it has no rows, by_noise (sets,
+// size) is each set's share of that by the noise of each of its members.
+void gradient(const Block& block, ConstMatrix values, double weight, double jitter, double* out,
+              Matrix by_noise);
+
+// out (parameters + 1, parameters + 1): the sum of the conditionals' information about the same
+// parameters, for one column of values. It is Guinness's (2021) Fisher information with the
+// expectations replaced by their observed values, so that it is quadratic in the values, as the
+// average information is.
+void information(const Block& block, ConstMatrix values, double jitter, Matrix out);
 
 // Predicts each target from its neighbours: means (sets, c) of `values`, variances (sets,) without
 // noise, and weights (sets, neighbours) unless that has no rows. A set that does not hold at the

@@ -7,9 +7,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ... import _memory
 from ..._isa import core
 from ..._kernels import Kernel
 from ..._types import Array, Indices
+from ..distributed import spans
+from ..residuals import ResidualMap
+
+_ENTRIES_IN_A_BLOCK = 2**19  # of its sets
+
+
+def block_rows(neighbors: int) -> int:
+    """How many targets with this many neighbours make a block."""
+    return 1 + _ENTRIES_IN_A_BLOCK // (neighbors + 1)
+
+
+def block_spans(targets: int, neighbors: int) -> list[slice]:
+    """Blocks of targets with this many neighbours each, if their factors have room."""
+    need = 8 * (core.num_threads() + 1) * neighbors**2
+    _memory.require(need, f"conditioning on {neighbors} neighbours", "Use fewer neighbors")
+    return spans(targets, block_rows(neighbors))
 
 
 class Sets(NamedTuple):
@@ -92,11 +109,25 @@ def likelihood(block: Block, kernel: Kernel, noise: float, floor: float, n_basis
 
 
 def gradient(
-    block: Block, kernel: Kernel, noise: float, jitter: float, mix: Array, weight: float
+    block: Block, kernel: Kernel, noise: float, jitter: float, residuals: ResidualMap, weight: float
 ) -> Array:
-    """The block's share of `Factor.gradient`, for R = B mix."""
-    R = core.product(block.B, mix)
-    return core.vecchia_gradient(*block.inputs(kernel, noise), R, weight, jitter)
+    """The block's share of `Factor.gradient`."""
+    R = residuals(block.B)
+    return core.vecchia_gradient(*block.inputs(kernel, noise), R, weight, jitter, False)[0]
+
+
+def noise_gradient(
+    block: Block, kernel: Kernel, noise: float, jitter: float, residuals: ResidualMap, weight: float
+) -> Array:
+    """(r,): the block's share of `Factor.noise_gradient`, for its members."""
+    R, present = residuals(block.B), block.sets >= 0
+    shares = core.vecchia_gradient(*block.inputs(kernel, noise), R, weight, jitter, True)[1]
+    return np.asarray(np.bincount(block.sets[present], shares[present], len(block.X)), float)
+
+
+def information(block: Block, kernel: Kernel, noise: float, jitter: float) -> Array:
+    """The block's share of `Factor.information`, where B is the residual."""
+    return core.vecchia_information(*block.inputs(kernel, noise), block.B, jitter)
 
 
 def krige(

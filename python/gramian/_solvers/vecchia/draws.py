@@ -1,0 +1,201 @@
+"""Prior draws for Matheron's rule, in time linear in the number of points.
+
+The kernel is multiplied out, and each term is drawn by itself: exactly where that is cheap, along
+a line or from a low rank, and otherwise by sequential Gaussian simulation, with neighbours that are
+near under that term. That rests on the screening effect; a term without it is a sum of waves.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from ... import _memory
+from ..._isa import core
+from ..._kernels import Kernel
+from ..._kernels.leaf import Leaf
+from ..._kernels.spectral import expanded, random_waves
+from ..._matrices import PIVOT_TOLERANCE, affordable_rank
+from ..._types import Array, Indices
+from ..draws import PriorSampler
+from ..state_space import sequential_sampler
+from .blocks import Block, Sets, block_spans, krige
+from .neighbors import NOBODY, Space, column_weights
+
+#: Takes a count, and gives that many draws (points, count).
+Draw: TypeAlias = Callable[[int], Array]
+#: The variance of each product of columns.
+Monomials: TypeAlias = dict[tuple[int, ...], float]
+
+_NUMBERS_AT_ONCE = 2**24  # in one batch of draws
+
+# benchmarks/tuning/vecchia_draws.py measures the errors behind these.
+#: A pivoted Cholesky factor of this rank costs about as much as the conditionals do.
+_LOW_RANK = 400
+#: In this many columns screening is weak, and in more it fails.
+_MOST_COLUMNS = 3
+#: The waves in a draw, the most sets of them in a call, and the share of the variance they miss.
+_WAVES, _FREQUENCY_SETS, _LEAST_TAIL = 2048, 64, 1e-14
+#: A point's squared distance from the earlier ones is multiplied by a random number from 1 to this.
+_ORDER_SPREAD = 2.0
+#: From this smoothness on, screening is weak, and a point is given twice the neighbours...
+_SMOOTH = 2.0
+#: ...and below this share of noise, kriging would magnify the errors that are left.
+_LITTLE_NOISE = 0.05
+
+
+class SequentialRoot(NamedTuple):
+    """A sparse inverse Cholesky factor of a covariance: each point's regression on earlier ones."""
+
+    order: Indices  # (n,)
+    neighbors: Indices  # (n, k)
+    weights: Array  # (n, k)
+    deviations: Array  # (n,), of the innovations
+
+    @classmethod
+    def of(cls, kernel: Kernel, X: Array, count: int) -> SequentialRoot:
+        """With `count` neighbours for each point."""
+        n, count = len(X), min(count, len(X) - 1)
+        _memory.require(n * (2 * count + 8), f"a draw at {n} points", "Use fewer neighbors")
+        Z = Space(column_weights(kernel, X), X)(X)
+        order = _coarse_to_fine(Z)
+        tree, arrays = core.NeighborTree(Z[order], n), (X, np.zeros(n), X[:, :0])
+        root = cls(order, np.empty((n, count), np.intp), np.empty((n, count)), np.empty(n))
+        places, rows = tree.by_leaf(), np.append(order, NOBODY)
+        for span in block_spans(n, count):
+            own = order[places[span]]
+            root.neighbors[own] = near = rows[tree.nearest(Z[own], count, places[span])]
+            block = Block.of(Sets.of(own, near), arrays)
+            _, variances, root.weights[own] = krige(block, kernel, 0.0, 0.0, None, True)
+            root.deviations[own] = np.sqrt(variances)
+        return root
+
+    def correlate(self, normals: Array) -> Array:
+        """Draws (n, count), from as many standard normal numbers."""
+        innovations = normals * self.deviations[:, None]
+        return core.vecchia_propagate(self.order, self.neighbors, self.weights, innovations)
+
+
+class Request(NamedTuple):
+    """What the choice of a method depends on, beside the kernel and the points."""
+
+    neighbors: int
+    count: int  # of draws
+    noise: float  # the least at any of the data; infinite for a prior
+    rng: np.random.Generator
+
+
+def prior_sampler(kernel: Kernel, X: Array, needed: Indices, request: Request) -> PriorSampler:
+    """At the `needed` rows of X; the others are left zero.
+
+    A rank may differ on another machine, so the draws have a stream of their own.
+    """
+    own, points = np.random.default_rng(request.rng.bit_generator.random_raw(2) >> 1), X[needed]
+    terms = [_term(*each, points, request._replace(rng=own)) for each in _terms(kernel, X.shape[1])]
+
+    def draw(size: int) -> Array:
+        total = np.zeros((len(X), size))
+        total[needed] = sum(term(size) for term in terms)
+        return total
+
+    return PriorSampler(draw, own, 1 + _NUMBERS_AT_ONCE // len(X))
+
+
+def _terms(kernel: Kernel, d: int) -> list[tuple[Kernel | None, Monomials]]:
+    """The kernel as a sum of products, each of stationary leaves, if any, and of a polynomial."""
+    try:
+        summands = expanded(kernel, d)
+    except NotImplementedError as error:
+        raise NotImplementedError(
+            f"Vecchia cannot draw from {kernel!r:.200}, which has too many terms once it is"
+            ' multiplied out. Pass method="cholesky"'
+        ) from error
+    return [(reduce(operator.mul, own) if own else None, rest) for own, rest in summands]
+
+
+def _term(kernel: Kernel | None, monomials: Monomials, X: Array, request: Request) -> Draw:
+    """The sum of each monomial times its own field, or without a kernel its own number."""
+    _memory.require(2 * len(monomials) * len(X), "a draw from this polynomial kernel")
+    F = np.array([v**0.5 * X[:, list(columns)].prod(axis=1) for columns, v in monomials.items()])
+    if kernel is None:
+        return _from_root(F, request.rng)
+    site, first = core.number_sites(X[:, _columns(kernel, X.shape[1])])
+    variance = float(np.square(F).sum(axis=0).max()) or 1.0
+    field = _field(kernel, X[first], request._replace(noise=request.noise / variance))
+    return lambda size: reduce(np.add, (row[:, None] * field(size)[site] for row in F))
+
+
+def _field(kernel: Kernel, X: Array, request: Request) -> Draw:
+    """At distinct points, by the first method that serves."""
+    neighbors, count, _, rng = request
+    if (along := sequential_sampler(kernel, X[:0], X, count, rng)) is not None:
+        return along.draw
+    if (root := _low_rank_root(kernel, X)) is not None:
+        return _from_root(root, rng)
+    if _needs_waves(kernel, X.shape[1], request.noise):
+        return _from_waves(list(kernel.leaves()), X, request)
+    is_weak = kernel.smoothness >= _SMOOTH or len(_columns(kernel, X.shape[1])) >= _MOST_COLUMNS
+    sparse = SequentialRoot.of(kernel, X, 2 * neighbors if is_weak else neighbors)
+    return lambda size: sparse.correlate(rng.standard_normal((len(X), size)))
+
+
+def _needs_waves(kernel: Kernel, d: int, noise: float) -> bool:
+    """Whether near points fail to screen a point from far ones, as closely as the draws need."""
+    leaves = list(kernel.leaves())
+    if not all(leaf.has_spectrum for leaf in leaves):
+        return False
+    if any(leaf.oscillates for leaf in leaves) or len(_columns(kernel, d)) > _MOST_COLUMNS:
+        return True
+    return kernel.smoothness >= _SMOOTH and noise < _LITTLE_NOISE
+
+
+def _columns(kernel: Kernel, d: int) -> list[int]:
+    return sorted({j for leaf in kernel.leaves() for j in leaf.columns(d)})
+
+
+def _from_root(root: Array, rng: np.random.Generator) -> Draw:
+    return lambda size: core.product(root.T, rng.standard_normal((len(root), size)))
+
+
+def _from_waves(leaves: list[Leaf], X: Array, request: Request) -> Draw:
+    """By random Fourier features. The frequencies are renewed, so the covariance has no bias."""
+    rng, shared = request.rng, 1 + request.count // _FREQUENCY_SETS
+    d, centred = X.shape[1], X - (X.min(axis=0) / 2 + X.max(axis=0) / 2)
+
+    def batch(size: int) -> Array:
+        frequencies, shares = random_waves(leaves, d, (1, _WAVES), _LEAST_TAIL, rng)
+        weights = rng.standard_normal((size, 2 * _WAVES)) * np.sqrt(shares[0].repeat(2))
+        return core.sum_fourier_features(frequencies[0], weights, size, centred, False).T
+
+    return lambda size: np.hstack([batch(min(shared, size - i)) for i in range(0, size, shared)])
+
+
+def _low_rank_root(kernel: Kernel, X: Array) -> Array | None:
+    """F (r, n) with FᵀF = k(X, X) to rounding, by pivoted Cholesky, if r is low."""
+    compiled, rank = kernel.compiled(X.shape[1]), affordable_rank(len(X), min(_LOW_RANK, len(X)))
+    # A few of the points show at little cost if it is not.
+    trial = np.random.default_rng(0).choice(len(X), min(len(X), 2 * rank), replace=False)
+    for points in [X[trial], X] if len(trial) < len(X) else [X]:
+        _, root, _, finished = compiled.select(points, rank, PIVOT_TOLERANCE, True)
+        if not finished:
+            return None
+    return root
+
+
+def _coarse_to_fine(Z: Array) -> Indices:
+    """The max-min order, shuffled among points that are about equally far from the earlier ones.
+
+    On a grid such points would otherwise come row by row, each extrapolated from the last, and the
+    errors would grow without bound.
+    """
+    tree = core.NeighborTree(Z, 0)
+    rows, places, gaps = tree.by_leaf(), tree.places(), np.empty(len(Z))
+    nearest = tree.nearest(Z[rows], 1, places[rows])[:, 0]
+    gaps[rows] = np.where(nearest == NOBODY, np.inf, np.square(Z[rows] - Z[nearest]).sum(axis=1))
+    return np.argsort(
+        -gaps * np.random.default_rng(0).uniform(1, _ORDER_SPREAD, len(Z)), kind="stable"
+    )

@@ -1,0 +1,222 @@
+"""Vecchia's factor: the likelihood from the conditionals, and predictions by local kriging."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._isa import core
+from ..._kernels import Kernel
+from ..._types import EPS, Array, Indices
+from ..base import Plan
+from ..distributed import Blocks, Connection
+from ..factor import Factor, System, ToResiduals, contracted
+from ..residuals import ResidualMap
+from . import blocks as per_block
+from .blocks import Block, OnDemand, Sets, Sums, block_spans
+from .conditioning import Layout
+from .neighbors import NOBODY, by_region
+
+_ENTRIES_IN_A_BAND = 2**23  # of covariances between some errors and all the members
+
+
+def _kriging_weights(factor: Factor, sets: Sets, Q: Array | None) -> tuple[Array, Array]:
+    """The variance of each target, and its neighbours' weights."""
+    block = Block.of(sets, (factor.X, factor.noise.known, factor.B[:, :0]), Q)
+    return per_block.krige(block, factor.kernel, factor.noise.common, factor.jitter, None, True)[1:]
+
+
+class Errors(NamedTuple):
+    """The errors of some predictions, as combinations of the queries and their neighbours."""
+
+    members: Indices  # (r,): queries count from n
+    combinations: tuple[core.Points, Indices, Array]  # the members, the sets and their weights
+    variances: Array  # (k,)
+    rounded: Array  # (k,): the sum of the variances of each combination's terms
+
+
+class VecchiaFactor(Factor):
+    """K⁻¹ = UᵀU, with a row of U for each set. Only sums over the rows are kept."""
+
+    def __init__(self, plan: Plan, system: System, layout: Layout) -> None:
+        super().__init__(plan, system)
+        self.layout, floor = layout, system.min_jitter
+        self._blocks: Blocks[Block] = plan.arranged(system)
+        self._solved: Array | None = None
+        while True:
+            arguments = self.kernel, self.noise.common, floor, self.n_basis
+            sums = self._blocks.sum(per_block.likelihood, *arguments, combine=Sums.joined)
+            lowest, floor, self.logdet, self.quad_diag, self.quad_basis = sums
+            if lowest == floor:
+                break
+        self.jitter = floor
+
+    def gradient(self, to_residuals: ToResiduals, weight: float) -> Array:
+        residuals = ResidualMap.of(to_residuals, self)
+        return self._blocks.sum(per_block.gradient, *self._parameters, residuals, weight)
+
+    def noise_gradient(self, to_residuals: ToResiduals, weight: float) -> Array:
+        residuals, total = ResidualMap.of(to_residuals, self), np.zeros(len(self.X))
+        shares = self._blocks.map(per_block.noise_gradient, *self._parameters, residuals, weight)
+        for sets, share in zip(self.layout.sets, shares, strict=True):
+            total[sets.members] += share
+        return total
+
+    def information(self, to_residual: ToResiduals, trend_root: Array) -> Array | None:
+        """That of the conditionals, which leaves out the trend's small share."""
+        residual = to_residual(self.B)
+        arrays = self.X, self.noise.known, residual
+        blocks = (Block.of(sets, arrays) for sets in self.layout.sets)
+        return reduce(np.add, (per_block.information(each, *self._parameters) for each in blocks))
+
+    @property
+    def _parameters(self) -> tuple[Kernel, float, float]:
+        return self.kernel, self.noise.common, self.jitter
+
+    # Predictions: each query is kriged from its nearest data.
+
+    def surroundings(self, Q: Array) -> tuple[Array, int]:
+        return self.layout.space(Q), min(2 * self.layout.neighbors, len(self.X))
+
+    def nearest_data(self, Z: Array, count: int) -> Indices:
+        return self.layout.tree.nearest(Z, count, None)  # type: ignore[no-any-return]
+
+    def _query_sets(self, Z: Array, count: int, rows: Indices) -> Sets:
+        return Sets.of(len(self.X) + rows, self.nearest_data(Z[rows], count))
+
+    def data_near(self, Q: Array) -> Indices:
+        """The rows of X on which the predictions at Q rest."""
+        Z, count = self.surroundings(Q)
+        rows, used = by_region(Z), np.zeros(len(self.X), bool)
+        for span in block_spans(len(Q), count):
+            used[self.nearest_data(Z[rows[span]], count)] = True
+        return np.flatnonzero(used)
+
+    def _query_groups(self, Q: Array, B: Array) -> tuple[list[Indices], OnDemand]:
+        """Groups of queries, and for each a block with their nearest data."""
+        Z, count = self.surroundings(Q)
+        rows = by_region(Z)
+        groups = [rows[span] for span in block_spans(len(Q), count)]
+        return groups, OnDemand(
+            lambda own: Block.of(self._query_sets(Z, count, own), (self.X, self.noise.known, B), Q),
+            groups,
+        )
+
+    def predict(self, Q: Array, variance: bool, part: Kernel) -> tuple[Array, Array]:
+        return self.predict_on(None, Q, variance, part)
+
+    def predict_on(
+        self, client: Connection | None, Q: Array, variance: bool, part: Kernel
+    ) -> tuple[Array, Array]:
+        return self._krige(client, Q, self.B, None if part is self.kernel else part)
+
+    def smooth(self, Q: Array, R: Array) -> Array:
+        return self._krige(None, Q, R, None)[0]
+
+    def _krige(
+        self, client: Connection | None, Q: Array, B: Array, summand: Kernel | None
+    ) -> tuple[Array, Array]:
+        groups, items = self._query_groups(Q, B)
+        results = Blocks(items, client).map(per_block.krige, *self._parameters, summand, False)
+        means, variances = np.empty((len(Q), B.shape[1])), np.empty(len(Q))
+        for own, result in zip(groups, results, strict=True):
+            means[own], variances[own], _ = result
+        return means, variances
+
+    def input_gradients(
+        self, Q: Array, to_residuals: ToResiduals, basis_weights: Array | None
+    ) -> tuple[Array, Array]:
+        """Each query keeps its neighbours as it moves."""
+        slopes = np.empty((len(Q), self.B.shape[1] + 1, Q.shape[1]))
+        for own, block in zip(*self._query_groups(Q, self.B), strict=True):
+            slopes[own] = per_block.slopes(block, *self._parameters)
+        return contracted(
+            slopes[:, :-1].transpose(0, 2, 1), slopes[:, -1], to_residuals, basis_weights
+        )
+
+    def explain(self, Q: Array) -> tuple[Array, Array, Array]:
+        weights = np.zeros((len(self.X), len(Q)))
+        sets = self._query_sets(*self.surroundings(Q), np.arange(len(Q)))
+        weights[sets.members[sets.local[:, :-1]].T, np.arange(len(Q))] = _kriging_weights(
+            self, sets, Q
+        )[1].T
+        return *self.predict(Q, True, self.kernel), weights
+
+    def _errors(self, Q: Array) -> Errors:
+        sets = self._query_sets(*self.surroundings(Q), np.arange(len(Q)))
+        variances, shares = _kriging_weights(self, sets, Q)
+        weights = np.column_stack([-shares, np.ones(len(Q))])
+        block = Block.of(sets, (self.X, self.noise.known, self.B[:, :0]), Q)
+        rounded = np.einsum(
+            "ki,ki,ki->k", weights, weights, self.evaluator.variance(block.X)[sets.local]
+        )
+        return Errors(
+            sets.members, (block.points(self.kernel), sets.local, weights), variances, rounded
+        )
+
+    def covariance(self, Q: Array, Q2: Array | None) -> Array:
+        """That of the predictions' errors under the exact kernel, so it agrees with `predict`."""
+        b = self._errors(Q if Q2 is None else Q2)
+        data = np.flatnonzero(b.members < len(self.X))
+        noise = np.zeros(len(b.members))
+        noise[data] = self.total_noise(b.members[data])
+        C, size = np.empty((len(Q), len(b.variances))), 1 + _ENTRIES_IN_A_BAND // (1 + len(noise))
+        rows = by_region(self.layout.space(Q))
+        for own in (rows[i : i + size] for i in range(0, len(Q), size)):
+            a, twins = self._errors(Q[own]), np.full(len(noise), NOBODY)
+            _, j, k = np.intersect1d(a.members, b.members[data], True, True)
+            twins[data[k]] = j
+            C[own] = core.vecchia_covariance(a.combinations, b.combinations, twins, noise)
+        if Q2 is None:
+            C /= 2
+            C += C.T
+            # Extrapolating a smooth kernel takes large weights, which magnify rounding.
+            np.fill_diagonal(C, b.variances + 4 * len(Q) ** 0.5 * EPS * b.rounded)
+        return C
+
+    # The inverse of K, under the same approximation as the likelihood.
+
+    def _root(self) -> Iterator[tuple[Indices, Any]]:
+        """For each block, its members and its rows of U over them."""
+        noise = self.total_noise()
+        for sets in self.layout.sets:
+            variances, weights = _kriging_weights(self, sets, None)
+            deviations = np.sqrt(variances + noise[sets.members[sets.local[:, -1]]])
+            yield sets.members, _spread(sets, weights, 1 / np.where(deviations, deviations, np.inf))
+
+    def _inverse_times(self, R: Array) -> Array:
+        product = np.zeros(R.shape)
+        for members, U in self._root():
+            product[members] += U.T @ (U @ R[members])
+        return product
+
+    def solved(self) -> Array:
+        if self._solved is None:
+            self._solved = self._inverse_times(self.B)
+        return self._solved
+
+    def solve(self, R: Array) -> Array:
+        # Callers multiply this by the exact k*, which would not give this model's predictions.
+        if self.layout.neighbors < len(self.X) - 1:
+            self.refuse("one set of weights for all queries")
+        return self._inverse_times(R)
+
+    def inverse_diagonal(self) -> Array:
+        diagonal = np.zeros(len(self.X))
+        for members, U in self._root():
+            diagonal[members] += np.bincount(U.indices, np.square(U.data), len(members))
+        return diagonal
+
+
+def _spread(sets: Sets, weights: Array, scales: Array) -> Any:
+    """The sparse (k, r) matrix that takes each target less its conditional mean, times a scale."""
+    from scipy.sparse import csr_array
+
+    k, size = sets.local.shape
+    entries = np.column_stack([-weights, np.ones(k)]) * scales[:, None]
+    columns = np.maximum(sets.local, 0)  # nobody's weight is zero
+    starts = size * np.arange(k + 1)
+    return csr_array((entries.ravel(), columns.ravel(), starts), (k, len(sets.members)))

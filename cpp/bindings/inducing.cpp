@@ -1,6 +1,7 @@
 #include "gramian/solvers/inducing.hpp"
 
 #include "bindings/support.hpp"
+#include "gramian/solvers/dense.hpp"
 
 // Factors cross as arrays, so that Python can send them to other processes.
 namespace gramian::bindings {
@@ -36,7 +37,7 @@ py::tuple factor_inner(const Array& triangle /* (m (m + 1) / 2,) */, Index m) {
   return py::make_tuple(s.array, inner.array, succeeded);
 }
 
-// Returns s, p and the four trace terms.
+// Returns s, p, the five trace terms, and the diagonal of V^T V.
 py::tuple sums(const Points& z, const Array& l /* (m, m) */, const Array& x /* (n, d) */,
                const Array& b /* (n, c) */, const Array& prior /* (n,) */,
                const Array& noise /* (n,) */, const Array& resolved /* (n,) */, double weight) {
@@ -45,14 +46,33 @@ py::tuple sums(const Points& z, const Array& l /* (m, m) */, const Array& x /* (
   const Index n = rows.x.rows;
   require(prior.size() == n && noise.size() == n);
   const double *variances = prior.data(), *given = noise.data();
-  const Result s(z.size() * (z.size() + 1) / 2), p(z.size(), rows.b.cols);
+  const Result s(z.size() * (z.size() + 1) / 2), p(z.size(), rows.b.cols), explained(n);
   const inducing::TraceTerms trace_terms = compute([&] {
-    const Scratch explained(n);
     inducing::sums(z, root, rows, s.data(), p.matrix, explained.data());
     return inducing::trace_terms(n, variances, given, rows.noise, explained.data(), weight);
   });
-  return py::make_tuple(s.array, p.array, trace_terms.logdet, trace_terms.prior,
-                        trace_terms.unexplained, trace_terms.unresolved);
+  return py::make_tuple(s.array, p.array, trace_terms.logdet, trace_terms.trace, trace_terms.prior,
+                        trace_terms.unexplained, trace_terms.unresolved, explained.array);
+}
+
+Array explained_variances(const Points& z, const Array& l /* (m, m) */,
+                          const Array& x /* (n, d) */) {
+  const ConstMatrix root = square(z, l), rows = points_view(z.kernel(), x);
+  const Result explained(rows.rows);
+  compute([&] { inducing::explained_variances(z, root, rows, explained.data()); });
+  return explained.array;
+}
+
+// k(q, x) times the columns, without forming it.
+Array cross_product(const Points& x, const Array& q /* (k, d) */,
+                    const Array& columns /* (n, c) */) {
+  const ConstMatrix queries = points_view(x.kernel(), q), weights = view(columns);
+  require(weights.rows == x.size());
+  const Result out(queries.rows, weights.cols);
+  compute([&] {
+    dense::predict(Cholesky(), x, queries, weights, out.matrix, nullptr, {nullptr, 0, 0});
+  });
+  return out.array;
 }
 
 py::tuple pull_back_rows(const Points& z, const Array& l /* (m, m) */, const Array& x /* (n, d) */,
@@ -103,6 +123,8 @@ void bind_inducing(py::module_& module) {
   module.def("inducing_are_independent", are_independent);
   module.def("inducing_factor_inner", factor_inner);
   module.def("inducing_sums", sums);
+  module.def("inducing_explained_variances", explained_variances);
+  module.def("inducing_cross_product", cross_product);
   module.def("inducing_pull_back_rows", pull_back_rows);
   module.def("inducing_predict", predict);
   module.def("inducing_covariance", covariance);

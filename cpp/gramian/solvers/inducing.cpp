@@ -183,6 +183,16 @@ void sums(const Points& z, ConstMatrix l, Rows rows, double* triangle, Matrix p,
   }
 }
 
+void explained_variances(const Points& z, ConstMatrix l, ConstMatrix x, double* explained) {
+  const Cholesky root(l);
+  RowPartition(z, x.rows).for_chunks([&](Index, Index first, Index count) {
+    RowChunk(z, l, x.middle_rows(first, count)).for_strips([&](Index j, Panels k) {
+      root.solve(k, Solve::kLower);
+      column_squares(k, explained + first + j);
+    });
+  });
+}
+
 TraceTerms trace_terms(Index n, const double* prior, const double* noise, const double* resolved,
                        const double* explained, double weight) {
   using Values = Eigen::Map<const Eigen::ArrayXd>;
@@ -192,7 +202,8 @@ TraceTerms trace_terms(Index n, const double* prior, const double* noise, const 
       return Values(all + first, std::min(kDepth, n - first));
     };
     const auto left = part(prior) - part(explained);
-    total.logdet += (part(resolved).log() + left / part(resolved)).sum();
+    total.logdet += part(resolved).log().sum();
+    total.trace += (left / part(resolved)).sum();
     total.prior += (part(prior) * weight).sum();
     total.unexplained += (left.max(0.0) * weight).sum();
     total.unresolved +=

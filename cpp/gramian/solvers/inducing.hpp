@@ -30,10 +30,14 @@ struct Rows {
 void sums(const Points& z, ConstMatrix l, Rows rows, double* triangle, Matrix p /* (m, c) */,
           double* explained /* (n,) */);
 
+// The diagonal of V^T V alone.
+void explained_variances(const Points& z, ConstMatrix l, ConstMatrix x, double* explained);
+
 // The other terms that n rows add to the bound. `noise` is as given, and `resolved` as `sums` had
 // it.
 struct TraceTerms {
-  double logdet = 0;                  // of N, with the trace of N^-1 (k(x, x) - V^T V)
+  double logdet = 0;                  // of N
+  double trace = 0;                   // of N^-1 (k(x, x) - V^T V)
   double prior = 0, unexplained = 0;  // `weight` times the traces of k(x, x) and k(x, x) - V^T V
   Index unresolved = 0;               // rows whose noise is lost in rounding
 };

@@ -32,6 +32,10 @@ class Noise(NamedTuple):
     common: float
     known: Array  # (n,)
 
+    def is_positive(self) -> bool:
+        """Whether every point has some."""
+        return self.common > 0 or bool(self.known.all())
+
 
 class System(NamedTuple):
     """What is factored and solved for."""

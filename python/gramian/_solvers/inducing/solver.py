@@ -15,11 +15,12 @@ from ..._types import Array, ArrayLike
 from ..base import Plan, Solver
 from ..distributed import Blocks, Connection, spans
 from ..factor import Factor, System
-from .collapsed import BLOCK_ROWS, SQUARE_ARRAYS, CollapsedFactor, Rows
+from .collapsed import CollapsedFactor
+from .nystrom import SQUARE_ARRAYS
+from .passes import BLOCK_ROWS, Rows, in_blocks
+from .pivots import SAMPLE_ROWS, WORST_ROWS, subsample
 
 _EXACT_ENTRIES = 2**25  # of the factor of a greedy choice among all rows, at most
-_SAMPLE = 16384  # rows that stand for the others beyond that
-_WORST_EXPLAINED = 4096  # rows that the sample's choice explains worst, and that join it
 _SPARES = 512
 _TRIAL = 1024  # points that must be enough, if as many as were allowed would not fit
 
@@ -82,7 +83,7 @@ class Inducing(Solver):
 
     def observe(self, factor: Factor, f: Array, normals: Array) -> Array:
         assert isinstance(factor, CollapsedFactor)
-        return factor.statistics(f, normals)
+        return factor.simulated_statistics(f, normals)
 
     def predict_on(
         self, client: Connection, factor: CollapsedFactor, Q: Array, variance: bool, part: Kernel
@@ -111,8 +112,7 @@ class InducingPlan(Plan):
         return self._chooser.plan(kernel, self.X, self._client) if self._chooser else self
 
     def arrange(self, known: Array, B: Array) -> Blocks[Rows]:
-        rows = [Rows(self.X[span], known[span], B[span]) for span in spans(len(B), BLOCK_ROWS)]
-        return Blocks(rows, self._client)
+        return in_blocks(Rows(self.X, known, B), self._client)
 
 
 def _require_room(kernel: Kernel, X: Array, rows: int, count: int) -> None:
@@ -125,7 +125,7 @@ def _require_room(kernel: Kernel, X: Array, rows: int, count: int) -> None:
         advice = "Allow fewer, or for a rough kernel use solver=gm.Vecchia()"
         _memory.require(need, f"a model of {count} inducing points", advice)
     except MemoryError:
-        if len(select_points(kernel, _subsample(X, 2 * _TRIAL), _TRIAL).indices) == _TRIAL:
+        if len(select_points(kernel, subsample(X, 2 * _TRIAL), _TRIAL).indices) == _TRIAL:
             raise
 
 
@@ -135,27 +135,19 @@ def _choose(kernel: Kernel, X: Array, client: Connection | None, count: int) -> 
     If fewer are enough for this kernel, spare ones follow. A factor takes those only as it needs
     them, so that a fit can shorten a length scale without being held back by the earlier choice.
     """
-    sample = max(_SAMPLE, 4 * count)
+    sample = max(SAMPLE_ROWS, 4 * count)
     sampled = len(X) > max(_EXACT_ENTRIES // count, 2 * sample)
-    _require_room(kernel, X, sample + _WORST_EXPLAINED if sampled else len(X), count)
+    _require_room(kernel, X, sample + WORST_ROWS if sampled else len(X), count)
     if sampled:
         blocks = Blocks([X[span] for span in spans(len(X), BLOCK_ROWS)], client)
-        X = _subsample(X, sample)
+        X = subsample(X, sample)
         first = X[select_points(kernel, X, count).indices]
         worst = blocks.sum(_least_explained, kernel, first, combine=_worst)[1]
         X = np.concatenate([X, worst])
     chosen = select_points(kernel, X, count).indices
     spares = min(count, max(_SPARES, 4 * len(chosen))) - len(chosen)
     others = np.delete(np.arange(len(X)), chosen) if spares else chosen[:0]
-    return X.take(np.concatenate([chosen, _subsample(others, spares)]), axis=0)
-
-
-def _subsample(X: Any, count: int) -> Any:
-    """About `count` rows, at multiples of the golden ratio: a stride could fall in with a grid."""
-    if count >= len(X):
-        return X
-    places = np.arange(count) * ((5**0.5 - 1) / 2) % 1
-    return X[np.unique((places * len(X)).astype(np.intp))]
+    return X.take(np.concatenate([chosen, subsample(others, spares)]), axis=0)
 
 
 def _least_explained(X: Array, kernel: Kernel, Z: Array) -> tuple[Array, Array]:
@@ -167,5 +159,5 @@ def _least_explained(X: Array, kernel: Kernel, Z: Array) -> tuple[Array, Array]:
 
 def _worst(*parts: tuple[Array, Array]) -> tuple[Array, Array]:
     residual, X = (np.concatenate(column) for column in zip(*parts, strict=True))
-    order = np.argsort(-residual, kind="stable")[:_WORST_EXPLAINED]
+    order = np.argsort(-residual, kind="stable")[:WORST_ROWS]
     return residual[order], X[order]

@@ -17,6 +17,7 @@ SOLVERS = {
     "state space": gm.StateSpace(),
     "vecchia": gm.Vecchia(neighbors=N + 1),
     "inducing": gm.Inducing(points=N),
+    "low rank": gm.LowRank(),
 }
 #: Length scales and noises that give condition numbers from 1 to beyond 1e16.
 PROBLEMS = [(0.003, 1), (0.1, 0.1), (0.5, 1e-3), (2, 1e-6), (5, 1e-9), (8, 1e-11), (40, 1e-17)]
@@ -97,7 +98,10 @@ def errors(solver, length, noise, x_unit, y_unit):
 @pytest.mark.parametrize("powers", [(0, 0), (498, -249), (-498, 249), (-498, 498), (498, -470)])
 def test_errors_are_near_lapacks(name, length, noise, powers):
     factor = 4
-    if name == "inducing":  # it factors twice, and divides its rounding by the noise or jitter
+    if name in (
+        "inducing",
+        "low rank",
+    ):  # it factors twice, and divides its rounding by the noise or jitter
         factor = 16 if noise > 1e-13 else 32
     ours, theirs = errors(SOLVERS[name], length, noise, *2.0 ** np.array(powers))
     assert (ours <= factor * theirs).all(), ours / theirs

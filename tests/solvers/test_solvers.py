@@ -31,6 +31,7 @@ SOLVERS = {
         gm.Inducing(2 * N), 2, refuses=("alpha", "loo", "explain", "sample_functions")
     ),
     "state space": Case(gm.StateSpace(), 1),
+    "low rank": Case(gm.LowRank(), 2),
 }
 
 KERNEL = 1.3 * gm.Matern(0.6, nu=2.5) + 0.4 * gm.Matern(0.3, nu=0.5)

@@ -13,9 +13,12 @@ from .._inference.observations import Observations
 from .._inference.regression import Design, Regression, zero_variance_points
 from .._isa import core
 from .._kernels import Kernel
-from .._solvers import Noise, Plan
+from .._solvers import Noise, NotApplicableError, Plan, System
 from .._types import Array
 from .space import SearchSpace
+
+_LARGE_SUBSET = 5000  # points, on which a dense evaluation takes seconds
+_NEAR_ITERATE = 0.1  # the relative change in each hyperparameter
 
 
 class Evaluation(NamedTuple):
@@ -30,9 +33,20 @@ class Evaluation(NamedTuple):
 
 
 class Likelihood:
-    """That of Gaussian data, as a function of the values of a search space."""
+    """That of Gaussian data, as a function of the values of a search space.
 
-    def __init__(self, space: SearchSpace, mean: Mean, data: Observations, plan: Plan) -> None:
+    On a large subset of some `whole`, no time is spent on values that the whole would refuse.
+    """
+
+    def __init__(
+        self,
+        space: SearchSpace,
+        mean: Mean,
+        data: Observations,
+        plan: Plan,
+        whole: Likelihood | None = None,
+    ) -> None:
+        self._whole = whole if len(data.X) > _LARGE_SUBSET else None
         self._space, self._plan, self._kernel = space, plan, space.kernel.caching()
         each = map(data.target, range(data.Y.shape[1])) if data.y_var.ndim > 1 else [data]
         self._designs = [Design(mean, own) for own in each]
@@ -66,16 +80,55 @@ class Likelihood:
             own = kernel.with_values(values[parts["kernel"]].copy())
             return _gaussian(design.regress(plan, own, noise, min_jitter), restricted)
 
-        def evaluate(values: Array) -> Evaluation | None:
-            try:
-                if not others:
-                    return evaluate_one(design, values)
-                scaled = values * np.exp(np.outer(space.log_scales(values), space.powers))
-                return _summed(list(map(evaluate_one, self._designs, scaled)), space)
-            except NotPositiveDefiniteError:
-                return None
+        def evaluate(values: Array) -> Evaluation:
+            if self._whole is not None:
+                self._whole._require_affordable(values)
+            if not others:
+                return evaluate_one(design, values)
+            scaled = values * np.exp(np.outer(space.log_scales(values), space.powers))
+            return _summed(list(map(evaluate_one, self._designs, scaled)), space)
 
-        return core.LikelihoodFunction(evaluate)
+        return core.LikelihoodFunction(_Trials(evaluate))
+
+    def _require_affordable(self, values: Array) -> None:
+        """Refuse what the solver would refuse as too large, if it can tell quickly."""
+        design, parts = self._designs[0], self._space.vector.parts
+        kernel = self._kernel.with_values(values[parts["kernel"]].copy())
+        noise = Noise(values[parts["noise"]].item(), design.data.y_var)
+        system = System(kernel, design.data.X, noise, design.B, design.n_basis, 0.0)
+        self._plan.require_affordable(system)
+
+
+class _Trials:
+    """Evaluations for a search, which are None where it must not go.
+
+    That includes a trial step that is too large a problem, such as one to a short length scale.
+    But a start that is refused, or a point next to the iterate, would keep the search from the
+    optimum, so then the refusal stands.
+    """
+
+    def __init__(self, evaluate: Callable[[Array], Evaluation]) -> None:
+        self._evaluate = evaluate
+        #: The last values whose derivatives were asked for, or else the first that were served.
+        self._iterate: Array | None = None
+
+    def __call__(self, values: Array) -> Evaluation | None:
+        try:
+            found = self._evaluate(values)
+        except NotPositiveDefiniteError:
+            return None
+        except (MemoryError, NotApplicableError):
+            if self._iterate is None or np.allclose(values, self._iterate, _NEAR_ITERATE, 0):
+                raise
+            return None
+        if self._iterate is None:
+            self._iterate = values
+
+        def derivatives(scales: Array) -> tuple[Array, Array | None]:
+            self._iterate = values
+            return found.derivatives(scales)
+
+        return Evaluation(found.constant, derivatives, found.misfit, found.degrees)
 
 
 def _gaussian(regression: Regression, restricted: bool) -> Evaluation:

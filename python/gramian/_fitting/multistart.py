@@ -120,9 +120,9 @@ class Multistart:
                 self._subset(size),
                 self.client if size == self.n and solver.distributes else None,
             )
-            likelihood = Likelihood(
-                space, self.targets.mean, data, solver.plan(kernel, data.X, client)
-            )
+            plan = solver.plan(kernel, data.X, client)
+            whole = self._likelihoods.get((type(solver), self.n))
+            likelihood = Likelihood(space, self.targets.mean, data, plan, whole)
             self._likelihoods[key[:2]] = likelihood
         elif solver.adapts:
             likelihood.renew_plan(kernel)

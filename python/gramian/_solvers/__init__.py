@@ -6,6 +6,7 @@ from .distributed import Connection
 from .evaluator import Evaluator
 from .factor import Factor, Noise, System, ToResiduals
 from .inducing import Inducing
+from .low_rank import LowRank
 from .select import Automatic
 from .state_space import StateSpace
 from .vecchia import Vecchia
@@ -18,6 +19,7 @@ __all__ = [
     "ExactSolver",
     "Factor",
     "Inducing",
+    "LowRank",
     "Noise",
     "NotApplicableError",
     "Plan",

@@ -134,6 +134,9 @@ class Plan(ABC):
         """Whether all its factors are the dense one, which a fit then makes within the core."""
         return False
 
+    def require_affordable(self, system: System) -> None:  # noqa: B027
+        """Raise what `factor_system` would for a problem that is too large, if that is quick."""
+
     def arranged(self, system: System) -> Any:
         """`arrange` for a system, which is not repeated while its arrays are the same objects."""
         known, B, last = system.noise.known, system.B, self._arranged

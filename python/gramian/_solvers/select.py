@@ -1,27 +1,37 @@
 """The solver of a model that names none: the cheapest of the exact ones.
 
-The choice depends on the sizes, the kernel and the noise alone, never on the machine.
+The choice depends on the points, the kernel and the noise, never on the speed of the machine.
 """
 
 from __future__ import annotations
 
-from contextlib import suppress
+import math
+from collections.abc import Callable
+from operator import itemgetter
+from typing import TypeVar, cast
 
 import numpy as np
 
 from .._kernels import Kernel
 from .._types import Array
 from .base import ExactSolver, NotApplicableError, Plan, Solver
-from .dense import Dense
+from .dense import Dense, DenseFactor
 from .distributed import Connection
 from .draws import FEWEST_QUERIES, PriorSampler
 from .factor import Factor, System
+from .low_rank import LEAST_COST, LowRank, LowRankPlan
 from .state_space import StateSpace, sequential_sampler
+
+_Result = TypeVar("_Result")
 
 #: Nothing is faster than a dense factor of fewer points than this.
 FEWEST_POINTS = 64
 
-_DENSE = Dense()
+#: A fit looks for a low rank from this many points and this smoothness on. Below either, it gains
+#: more from evaluating the dense likelihood within the core.
+_FEWEST_FITTED, _LEAST_FITTED = 800, 5
+
+_DENSE, _LOW_RANK = Dense(), LowRank()
 #: Those that may be cheaper than the dense solver, which serves where they do not.
 _CANDIDATES: tuple[ExactSolver, ...] = (StateSpace(),)
 
@@ -33,7 +43,14 @@ class Automatic(Solver, abstract=True):
         return _DENSE.plan(kernel, X) if len(X) < FEWEST_POINTS else Choice(self, X, None)
 
     def extend(self, factor: Factor, X: Array, client: Connection | None) -> Plan:
+        if len(X) < FEWEST_POINTS:
+            return _DENSE.extend(factor, X, None)
         return Choice(self, X, factor)
+
+    def draw(self, factor: Factor, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
+        if isinstance(factor.plan, LowRankPlan):
+            return _LOW_RANK.draw(factor, Q, count, rng)
+        return super().draw(factor, Q, count, rng)
 
     def prior_sampler(
         self, factor: Factor, Q: Array, count: int, rng: np.random.Generator
@@ -48,7 +65,11 @@ class Automatic(Solver, abstract=True):
 
 
 class Choice(Plan):
-    """Makes the plan of each exact solver when it is first the cheapest."""
+    """Tries the exact solvers from the cheapest, and makes the plan of each when it is needed.
+
+    The cost of the low-rank solver shows only in its search, so it goes before each of the others,
+    and may take as long as that one would.
+    """
 
     def __init__(self, solver: Solver, X: Array, earlier: Factor | None) -> None:
         super().__init__(solver, X)
@@ -56,25 +77,67 @@ class Choice(Plan):
         self._plans: dict[type, Plan] = {}
 
     def factor_system(self, system: System) -> Factor:
-        kernel = system.kernel
-        solvers = self._cheaper_than_dense(kernel, system.B.shape[1])
-        for solver in solvers:
-            with suppress(NotApplicableError):
+        kernel, columns = system.kernel, system.B.shape[1]
+        *others, (dense, _) = self._by_cost(kernel, columns)
+        for cost, solver in others:
+            if factor := self._low_rank(system, cost):
+                return factor
+            try:
                 return self._plan_of(solver, kernel).factor_system(system)
-        return self._plan_of(_DENSE, kernel).factor_system(system)
+            except NotApplicableError:
+                continue
+        if not self._extends_dense() and (factor := self._low_rank(system, dense)):
+            return factor
+        return self._last_resort(kernel, lambda plan: plan.factor_system(system))
 
     def is_dense(self, kernel: Kernel, columns: int) -> bool:
-        if self._cheaper_than_dense(kernel, columns):
+        may_compress = len(self.X) >= _FEWEST_FITTED and kernel.smoothness >= _LEAST_FITTED
+        if may_compress or len(self._by_cost(kernel, columns)) > 1:
             return False
         return self._plan_of(_DENSE, kernel).is_dense(kernel, columns)
 
-    def _cheaper_than_dense(self, kernel: Kernel, columns: int) -> list[ExactSolver]:
-        """The candidates to try, from the cheapest."""
-        if len(self.X) < FEWEST_POINTS:
-            return []
+    def require_affordable(self, system: System) -> None:
+        if len(self._by_cost(system.kernel, system.B.shape[1])) == 1:
+            self._last_resort(system.kernel, lambda plan: plan.require_affordable(system))
+
+    def _by_cost(self, kernel: Kernel, columns: int) -> list[tuple[float, ExactSolver]]:
+        """From the cheapest candidate to the dense solver."""
         dense = _DENSE.cost(kernel, self.X, columns)
-        costs = {solver: solver.cost(kernel, self.X, columns) for solver in _CANDIDATES}
-        return sorted((solver for solver in costs if costs[solver] < dense), key=costs.__getitem__)
+        found = [
+            (cost, solver)
+            for solver in _CANDIDATES
+            if (cost := solver.cost(kernel, self.X, columns)) < dense
+        ]
+        found.sort(key=itemgetter(0))
+        return [*found, (dense, _DENSE)]
+
+    def _low_rank(self, system: System, budget: float) -> Factor | None:
+        kernel = system.kernel
+        if budget < LEAST_COST or budget < _LOW_RANK.cost(kernel, self.X, system.B.shape[1]):
+            return None
+        plan = cast(LowRankPlan, self._plan_of(_LOW_RANK, kernel))
+        return plan.factor_within(system, budget)
+
+    def _extends_dense(self) -> bool:
+        """Whether a few rows are added to a dense factor, which is far cheaper than its `cost`.
+
+        A growing model is judged afresh whenever it passes a power of two.
+        """
+        earlier, bits = self._earlier, len(self.X).bit_length()
+        return isinstance(earlier, DenseFactor) and len(earlier.X).bit_length() == bits
+
+    def _last_resort(self, kernel: Kernel, use: Callable[[Plan], _Result]) -> _Result:
+        """Use the dense plan. If that cannot fit, a low rank serves however small the noise."""
+        try:
+            plan = self._plan_of(_DENSE, kernel)
+        except MemoryError as error:
+            if _LOW_RANK.cost(kernel, self.X, 1) == math.inf:
+                raise
+            try:
+                return use(self._plan_of(_LOW_RANK, kernel))
+            except NotApplicableError as reason:
+                raise error from reason
+        return use(plan)
 
     def _plan_of(self, solver: ExactSolver, kernel: Kernel) -> Plan:
         if (plan := self._plans.get(type(solver))) is None:

@@ -1,0 +1,64 @@
+"""What a low-rank factor costs, in the nanoseconds of `ExactSolver.cost`.
+
+benchmarks/tuning/low_rank.py measures the constants.
+"""
+
+from __future__ import annotations
+
+import math
+
+from ..._kernels import Kernel
+from ..inducing.pivots import SAMPLE_ROWS
+
+#: The most pivots ever taken, for which a factor and its gradient hold about 2 GB.
+MOST_RANK = 4096
+#: Pivots are chosen among all rows up to this many, and among a sample beyond.
+SEARCHED_ROWS = 2 * SAMPLE_ROWS
+
+#: The largest n by r array that a factor keeps for its solves. Beyond it, each makes it afresh.
+KEPT_ENTRIES = 2**25
+
+#: That of any factor.
+LEAST_COST = 150_000
+_PER_ENTRY, _PER_ENTRY_AND_LEAF, _PER_ENTRY_AND_COLUMN = 2.0, 1.6, 0.04  # of the n by r factor
+_PASS_PER_SQUARE, _SEARCH_PER_SQUARE = 0.03, 0.05  # of the rank, for each row
+
+# Of a solve or a prediction that reads all rows: for each row and query, and also for each pivot.
+_DIRECT_PER_ROW, _SOLVE_PER_ROW, _SOLVE_PER_ENTRY = 1.0, 10.0, 0.12
+_PASSES_PER_SOLVE = 4
+
+
+def of_factor(kernel: Kernel, n: int, columns: int, rank: int) -> float:
+    """Choosing the pivots, and one pass over the rows."""
+    linear, quadratic = _per_rank(kernel, n, columns)
+    return LEAST_COST + rank * (linear + rank * quadratic)
+
+
+def rank_within(budget: float, kernel: Kernel, n: int, columns: int) -> int:
+    """The inverse of `of_factor`, up to `MOST_RANK`."""
+    linear, quadratic = _per_rank(kernel, n, columns)
+    root = math.sqrt(linear**2 + 4 * quadratic * max(budget - LEAST_COST, 0))
+    return int(min((root - linear) / (2 * quadratic), MOST_RANK))
+
+
+def of_direct_prediction(n: int, rank: int, queries: int, variance: bool) -> float:
+    """By the dense formulas, with the factor's solves."""
+    if not variance:
+        return n * queries * _DIRECT_PER_ROW
+    passes = _PASSES_PER_SOLVE if n * rank > KEPT_ENTRIES else 0
+    each = _SOLVE_PER_ROW + _SOLVE_PER_ENTRY * rank
+    return n * (queries * each + passes * rank * (_PER_ENTRY + _PASS_PER_SQUARE * rank))
+
+
+def of_query_check(rank: int, queries: int) -> float:
+    """Finding the residual at each query, which is half the work of a pass."""
+    return queries * rank * (_PER_ENTRY + rank * _PASS_PER_SQUARE) / 2
+
+
+def _per_rank(kernel: Kernel, n: int, columns: int) -> tuple[float, float]:
+    per_entry = _PER_ENTRY + _PER_ENTRY_AND_LEAF * kernel.leaf_count
+    searched = n if n <= SEARCHED_ROWS else SAMPLE_ROWS
+    return (
+        n * (per_entry + _PER_ENTRY_AND_COLUMN * columns),
+        n * _PASS_PER_SQUARE + searched * _SEARCH_PER_SQUARE,
+    )

@@ -17,7 +17,7 @@ kernels = {
 figure, axes = plt.subplots(2, 3, figsize=(10.5, 6), sharey="row", layout="constrained")
 for (name, kernel), (top, bottom) in zip(kernels.items(), axes.T, strict=True):
     K = gm.gram(kernel, x)
-    spectrum = gm.spectrum(K)
+    spectrum = gm.spectrum(kernel, x)
     try:
         np.linalg.cholesky(K)
         outcome = "succeeds"

@@ -1,6 +1,8 @@
-"""Scores the tolerances by which `spectrum` names a decay, on kernels whose decay is known.
+"""Scores the tolerances by which `spectrum` names the decay of a bare matrix.
 
-Each tolerance is lowered and raised in turn. A good value names many matrices and none wrongly.
+The matrices are of random kernels and sums, whose decay is known. Each tolerance is lowered and
+raised in turn. No smooth kernel may be given a power law. The few rough kernels that are called
+exponential are sums whose rough term is, at these points, only noise or a smooth term to rounding.
 """
 
 import itertools
@@ -12,46 +14,57 @@ import numpy as np
 import gramian as gm
 from gramian import _spectrum
 
-KERNELS = [
-    (gm.RBF, "exponential"),
-    (gm.RationalQuadratic, "exponential"),
-    (lambda length: gm.Periodic(length_scale=3 * length, period=1), "exponential"),
-    (gm.Spherical, "power"),
-    *((lambda length, nu=nu: gm.Matern(length, nu), "power") for nu in (0.5, 1.5, 2.5, 5.5, 10.5)),
-]
 TOLERANCES = [
-    "_RESOLUTION",
-    "_TRUNCATED_ABOVE",
     "_POWER_MAX_MISFIT",
-    "_SHALLOW_EXPONENT",
-    "_EXPONENTIAL_MIN_DEPTH",
-    "_GEOMETRIC_MAX_SHARE",
-    "_GEOMETRIC_MAX_MISFIT",
+    "_POWER_MIN_EXPONENT",
+    "_EXPONENTIAL_MIN_COUNT",
+    "_MOST_RESOLVED",
+    "_LEAST_BAND_RATIO",
 ]
 
 
-def spectra():
-    rng = np.random.default_rng(0)
+def points(rng):
+    n, d = int(rng.integers(20, 220)), rng.choice([1, 1, 2, 3])
+    layout = rng.choice(["grid", "uniform", "normal", "repeated", "clustered"])
+    if layout == "grid":
+        side = round(n ** (1 / d))
+        return np.indices([side] * d).reshape(d, -1).T / side
+    X = rng.normal(0, 0.25, (n, d)) if layout == "normal" else rng.random((n, d))
+    if layout in ("repeated", "clustered"):
+        X = rng.choice(X[: rng.integers(2, n // 3)], n)
+    return X + (layout == "clustered") * rng.normal(0, 10 ** rng.uniform(-3, -1), X.shape)
 
-    def clustered(shape):
-        return rng.choice(rng.random((6, shape[1])), shape[0]) + rng.normal(0, 0.02, shape)
 
-    layouts = rng.random, lambda shape: rng.normal(0, 0.3, shape), clustered
-    cases = itertools.product(KERNELS, (60, 150, 300), (1, 2, 3), (0.02, 0.1, 0.4, 2), layouts)
-    for (kernel, decay), n, d, length, layout in cases:
-        yield np.linalg.eigvalsh(gm.gram(kernel(length), layout((n, d)))), decay
+def term(rng, smooth):
+    length = 10 ** rng.uniform(-2.5, 0.7)
+    if not smooth:
+        nu = rng.choice([0, 0.5, 1.5, 2.5, 4, 7, 10])
+        return gm.Matern(length, nu) if nu else gm.Spherical(length)
+    mixture = gm.RationalQuadratic(length, 10 ** rng.uniform(-2, 1))
+    return [gm.RBF(length), mixture, gm.Periodic(5 * length, rng.uniform(0.2, 2))][rng.integers(3)]
+
+
+def spectra(count, seed=0):
+    rng = np.random.default_rng(seed)
+    for _ in range(count):
+        smooth = rng.random(rng.choice([1, 1, 2, 3, 4])) < 0.75
+        kernel = sum(10 ** rng.uniform(-4, 0) * term(rng, each) for each in smooth)
+        K = gm.gram(kernel, points(rng))
+        K += rng.choice([0, 0, 10 ** rng.uniform(-13, 0)]) * K[0, 0] * np.eye(len(K))
+        yield np.linalg.eigvalsh(K), "exponential" if smooth.all() else "power"
 
 
 def score(cases):
     found = [(_spectrum.diagnose(values, 2**-52).decay, decay) for values, decay in cases]
-    counts = Counter("right" if a == b else a if a == "undetermined" else "wrong" for a, b in found)
-    return ", ".join(f"{counts[key]} {key}" for key in ("right", "undetermined", "wrong"))
+    counts = Counter(a if a == "undetermined" else "right" if a == b else a for a, b in found)
+    right, *wrong = (counts[key] for key in ("right", "power", "exponential"))
+    return f"{right} right; wrongly power and exponential: {wrong}"
 
 
 if __name__ == "__main__":
-    cases = list(spectra())
+    cases = list(spectra(20_000))
     print(f"{'as they are':36}{score(cases)}")
-    for name, factor in itertools.product(TOLERANCES, (0.5, 2)):
+    for name, factor in itertools.product(TOLERANCES, (0.8, 1.25)):
         value = factor * getattr(_spectrum, name)
         with mock.patch.object(_spectrum, name, value):
             print(f"{f'{name} = {value:g}':36}{score(cases)}")

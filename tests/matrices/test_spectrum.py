@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -84,20 +85,49 @@ def test_the_exponent_of_a_matern_kernel(nu):
 
 
 @pytest.mark.parametrize("nu", [3.5, 4.5, 5.5])
-def test_a_matern_matrix_at_rounding_level_is_still_a_power_law(nu):
-    s = gm.spectrum(matern(LINE, 2.0, nu))
+def test_a_matern_kernel_at_rounding_level_is_still_a_power_law(nu):
+    s = gm.spectrum(gm.Matern(2.0, nu), LINE)
     assert s.rank < 100
     assert s.decay == "power"
+    assert_allclose(s.exponent, 2 * nu + 1, rtol=0.25)
 
 
 @pytest.mark.parametrize("layout", ["grid", "uniform"])
-@pytest.mark.parametrize(("d", "n", "length_scale"), [(1, 200, 0.2), (2, 400, 0.5), (3, 1000, 0.8)])
-def test_ordinary_cases_are_named(layout, d, n, length_scale):
+@pytest.mark.parametrize(("d", "n", "length_scale"), [(1, 200, 0.2), (2, 400, 0.5), (3, 512, 0.8)])
+def test_a_kernel_gives_the_class_and_the_points_the_exponent(layout, d, n, length_scale):
     X = points(layout, n, d)
-    assert gm.spectrum(rbf(X, length_scale)).decay == "exponential"
-    s = gm.spectrum(matern(X, length_scale, 1.5))
+    assert gm.spectrum(gm.RBF(length_scale), X).decay == "exponential"
+    s = gm.spectrum(gm.Matern(length_scale, 1.5), X)
     assert s.decay == "power"
     assert_allclose(s.exponent, (3 + d) / d, rtol=0.25)
+    assert_allclose(
+        s.eigenvalues, gm.spectrum(matern(X, length_scale, 1.5)).eigenvalues, atol=1e-10
+    )
+
+
+def test_the_roughest_part_of_a_kernel_decides():
+    for spectrum in gm.spectrum, gm.reference.spectrum:
+        assert spectrum(gm.RBF() + 1e-20 * gm.Matern(), LINE).decay == "power"
+        assert spectrum(gm.Periodic() * gm.Spherical(9), LINE).decay == "power"
+        assert spectrum(gm.RationalQuadratic(0.01, 0.02) + gm.RBF(), LINE).decay == "exponential"
+    brownian = pickle.loads(pickle.dumps(gm.spectrum(gm.Matern(nu=0.5), LINE)))
+    assert "nu = 0.5" in text(brownian)
+
+
+@pytest.mark.parametrize("X", [[], [1, 2, 3], 1e3 * LINE])
+def test_points_that_cannot_show_an_exponent(X):
+    s = gm.spectrum(gm.Matern(), X)
+    assert (s.decay, s.exponent) == ("power", None)
+    assert "Advice:" in str(s)
+
+
+def test_a_custom_kernel_is_judged_as_a_bare_matrix():
+    s = gm.spectrum(gm.Custom(lambda X, Y: np.exp(-((X - Y.T) ** 2))), LINE)
+    assert s.decay == "exponential"
+    with pytest.raises(TypeError, match="needs points"):
+        gm.spectrum(gm.RBF())
+    with pytest.raises(TypeError, match="must be a gramian kernel"):
+        gm.spectrum(FOUNDING, LINE)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -127,20 +157,17 @@ def test_a_rational_quadratic_is_never_a_power_law(layout, d):
         assert gm.spectrum(gm.gram(kernel, X)).decay != "power", kernel
 
 
-def test_other_ordinary_kernels_are_named():
-    assert gm.spectrum(gm.gram(gm.RationalQuadratic(), LINE)).decay == "exponential"
-    assert gm.spectrum(gm.gram(gm.RBF() + 0.1 * gm.Matern(), LINE)).decay == "power"
-    assert gm.spectrum(matern(points("uniform", 300, 2), 0.5, 0.5)).decay == "power"
-
-
 @pytest.mark.parametrize("noise", [1e-10, 1e-6, 1e-2])
-def test_the_decay_shows_through_noise(noise):
+def test_an_exponential_decay_shows_through_noise(noise):
     s = gm.spectrum(FOUNDING + noise * np.eye(201))
     assert (s.rank, s.n_negative, s.decay) == (201, 0, "exponential")
     assert_allclose(s.condition, 1 + 79.79107157 / noise, rtol=1e-2)
-    s = gm.spectrum(matern(LINE, 1.0, 1.5) + noise * np.eye(201))
-    assert s.decay == "power"
-    assert_allclose(s.exponent, 4, atol=0.4)
+
+
+@pytest.mark.parametrize("nu", [0.5, 1.5, 2.5])
+def test_a_rough_term_above_rounding_is_not_called_exponential(nu):
+    for amplitude in np.geomspace(1e-6, 1, 7):
+        assert gm.spectrum(FOUNDING + amplitude * matern(LINE, 0.3, nu)).decay != "exponential"
 
 
 @pytest.mark.parametrize("scale", [1e-150, 1e150])

@@ -9,8 +9,11 @@ import scipy.linalg
 
 from .. import _inputs, _matrices
 from .._errors import NotPositiveDefiniteError
+from .._kernels import Kernel
+from .._matrices.diagnosis import given_kernel
 from .._spectrum import Spectrum, diagnose
-from .._types import Array, ArrayLike
+from .._types import EPS, Array, ArrayLike
+from .kernels import gram
 
 RUNGS = [float(f"1e{power}") for power in range(-12, 1)]
 
@@ -97,8 +100,10 @@ def clipped_root(K: Array, rtol: float, scale: float) -> Array:
     return np.asarray((M + M.swapaxes(-1, -2)) / 2)
 
 
-def spectrum(K: ArrayLike) -> Spectrum:
+def spectrum(K: ArrayLike | Kernel, X: ArrayLike | None = None) -> Spectrum:
     """The eigenvalues and their diagnosis, as `gramian.spectrum`."""
+    if (kernel := given_kernel(K, X)) is not None:
+        return diagnose(np.linalg.eigvalsh(gram(kernel, X)), EPS, kernel.smoothness)
     array, eps = _symmetric(K, stacked=False)
     return diagnose(np.linalg.eigvalsh(array), eps)
 

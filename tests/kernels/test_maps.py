@@ -185,6 +185,29 @@ def test_the_default_solver_and_draws_on_a_grid_are_exact(inner, rng):
     close(draws.T @ draws / len(draws), gm.gram(kernel, X[::61]), 0.25)
 
 
+def test_vecchias_neighbours_cross_the_date_line(rng):
+    west = np.c_[rng.uniform(-180, -170, 300), rng.uniform(-5, 5, 300)]
+    X, kernel = np.r_[west, west + np.array([335, 0])], gm.Sphere(gm.Matern(400, nu=0.5))
+    y = gm.GP(kernel).sample(X, rng=rng, method="cholesky")
+    ours, exact = (gm.GP(kernel, 1e-3, 0.0, s).condition(X, y) for s in (gm.Vecchia(15), None))
+    assert_allclose(ours.predict([[179.9, 0]]).var, exact.predict([[179.9, 0]]).var, rtol=0.02)
+
+
+def test_vecchias_neighbours_lie_along_the_ellipse_and_are_saved(rng, tmp_path):
+    truth, X, y = ridges(rng, 400, 45, gm.Matern([100, 3]))
+    turned = X @ np.array([[1, -1], [1, 1]]) / 2**0.5
+    post = gm.GP(truth.kernel, 0.01, 0.0, gm.Vecchia(8)).condition(X, y)
+    plain = gm.GP(gm.Matern([100, 3]), 0.01, 0.0, gm.Vecchia(8))
+    assert_allclose(post.log_evidence, plain.log_likelihood(turned, y), rtol=1e-9)
+
+    post = gm.GP(gm.Rotated(gm.Matern([1, 1])), solver=gm.Vecchia(8)).fit(X[:350], y[:350])
+    assert abs(post.prior.parameters["rotated.angle"] % 90 - 45) < 1
+    gm.save(post := post.condition(X[350:], y[350:]), tmp_path / "model.npz")
+    assert_array_equal(
+        gm.load(tmp_path / "model.npz").predict_mean(X + 1), post.predict_mean(X + 1)
+    )
+
+
 @pytest.mark.parametrize("angle", [-75, -45, 10, 45, 88])
 def test_a_fit_finds_the_angle(angle, rng):
     truth, X, y = ridges(rng, 90, angle)

@@ -33,7 +33,8 @@ class SearchSpace:
     """Bounds for a model's free parameters, and the way back to the model's units.
 
     The search's argument x is `theta`, less the logarithm of y's variance where that is the unit.
-    A real parameter counts in the `unit` of its range. It ends with the log scales of the targets, if those cannot be profiled out.
+    A real parameter counts in the `unit` of its range. It ends with the log scales of the targets,
+    if those cannot be profiled out.
     """
 
     def __init__(

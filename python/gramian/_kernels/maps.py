@@ -23,6 +23,8 @@ from .ranges import Range
 # benchmarks/tuning/angle_starts.py counts the optima that other choices miss.
 _START_ANGLES = 6
 _START_RATIO = 4.0
+# Of a rounded angle. Its error shifts the tip of a 100:1 ellipse by less than half its width.
+_STEPS_A_DEGREE = 2
 
 
 class Map(Leaf, abstract=True):
@@ -84,6 +86,10 @@ class Map(Leaf, abstract=True):
     def bare(self, columns: Sequence[int]) -> Map:
         """The same φ of these columns, around the constant one."""
         raise NotImplementedError
+
+    def rounded(self) -> Map:
+        """Nearly the same φ, which a small change in a hyperparameter seldom changes."""
+        return self
 
     # The interface of every kernel
 
@@ -251,6 +257,10 @@ class Rotated(Map):
 
     def bare(self, columns: Sequence[int]) -> Map:
         return Rotated(checked_kernel(1.0), self.angle, columns)
+
+    def rounded(self) -> Map:
+        steps = round(math.fmod(self.angle, 360) * _STEPS_A_DEGREE)
+        return Rotated(self.kernel, steps / _STEPS_A_DEGREE, self.dims)
 
     def search_ranges(self, scales: DataScales, y: Array) -> list[Range]:
         inner, given = super().search_ranges(scales, y), self.angle

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ..._isa import core
-from ..._kernels import Kernel
+from ..._kernels import Kernel, Map
+from ..._kernels.embedding import embedded, unfolded
 from ..._types import Array, Indices
 
 #: Fills the places in a set for which there are too few points.
@@ -14,6 +15,13 @@ NOBODY = -1
 _STEPS_AN_OCTAVE = 8
 _FARTHEST = 1e30  # times the extent of the data; the tree needs the range of a float32
 _SAMPLE = 1024
+
+
+def metric(kernel: Kernel, X: Array) -> tuple[tuple[float, ...], tuple[Map, ...]]:
+    """The kernel's input maps, and before them the weights of the points that those embed."""
+    plain, maps = unfolded(kernel, X.shape[1])
+    maps = tuple(each.rounded() for each in maps)
+    return column_weights(plain, embedded(X, maps)), maps
 
 
 def column_weights(kernel: Kernel, X: Array) -> tuple[float, ...]:
@@ -44,7 +52,8 @@ class Space:
     The points X that it is made from get an extent of one, so that their unit never matters.
     """
 
-    def __init__(self, weights: tuple[float, ...], X: Array) -> None:
+    def __init__(self, weights: tuple[float, ...], X: Array, maps: tuple[Map, ...] = ()) -> None:
+        self.maps, X = maps, embedded(X, maps)
         if len(weights) != X.shape[1]:
             raise ValueError(
                 f"Vecchia has {len(weights)} weights, but the points have {X.shape[1]} column(s)"
@@ -55,7 +64,7 @@ class Space:
         self._weights = given[self._columns] / ((given * _extents(X)).max() or 1)
 
     def __call__(self, X: Array) -> Array:
-        Z = X.take(self._columns, axis=1)
+        Z = embedded(X, self.maps).take(self._columns, axis=1)
         with np.errstate(over="ignore"):
             Z -= self._origin
             Z *= self._weights

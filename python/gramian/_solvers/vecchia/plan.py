@@ -12,7 +12,7 @@ from ..factor import Factor, System
 from .blocks import Block, OnDemand
 from .conditioning import Layout
 from .factor import VecchiaFactor
-from .neighbors import column_weights
+from .neighbors import metric
 
 
 class VecchiaPlan(Plan):
@@ -36,7 +36,7 @@ class VecchiaPlan(Plan):
     def renewed(self, kernel: Kernel) -> Plan:
         if self._chooser is None or (layout := self._layout) is None:
             return self
-        same = column_weights(kernel, self.X[: layout.ends[1]]) == layout.weights
+        same = metric(kernel, self.X[: layout.ends[1]]) == (layout.weights, layout.space.maps)
         return self if same else self._chooser.plan(kernel, self.X, self._client)
 
     def arrange(self, known: Array, B: Array) -> Blocks[Block]:

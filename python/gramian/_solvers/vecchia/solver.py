@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ... import _inputs, _memory
-from ..._kernels import Kernel
+from ..._kernels import Kernel, Map
 from ..._types import Array, ArrayLike
 from ..base import Plan, Solver
 from ..distributed import Connection
@@ -17,7 +17,7 @@ from ..factor import Factor
 from .conditioning import Layout
 from .draws import Request, prior_sampler
 from .factor import VecchiaFactor
-from .neighbors import Space, column_weights
+from .neighbors import Space, metric
 from .plan import VecchiaPlan
 
 #: Draws that involve at most this many queries and data come quickly from their covariance.
@@ -41,6 +41,9 @@ class Vecchia(Solver):
     breaks : sequence of int, optional
         Rows at which a later batch of data begins. Each batch is ordered after the earlier ones,
         as it is when a posterior is conditioned on it.
+    maps : sequence of Sphere or Rotated, optional
+        Their coordinates follow the columns of X, and have `weights` too. Without weights, the
+        kernel's own maps are taken.
     """
 
     distributes = True
@@ -48,6 +51,7 @@ class Vecchia(Solver):
     neighbors: int
     weights: tuple[float, ...] | None
     breaks: tuple[int, ...] | None
+    maps: tuple[Map, ...] | None
 
     def __init__(
         self,
@@ -55,26 +59,31 @@ class Vecchia(Solver):
         *,
         weights: ArrayLike | None = None,
         breaks: Sequence[int] | None = None,
+        maps: Sequence[Map] | None = None,
     ) -> None:
+        if maps and (weights is None or not all(isinstance(each, Map) for each in maps)):
+            raise TypeError("maps must hold Sphere or Rotated kernels, and needs weights= too")
         given = [] if breaks is None else np.ravel(breaks).tolist()
         rows = sorted({_inputs.integer(row, "breaks", 1) for row in given})
         vars(self).update(
             neighbors=_inputs.integer(neighbors, "neighbors", 1),
             weights=None if weights is None else _checked_weights(weights),
             breaks=tuple(rows) or None,
+            maps=tuple(maps) if maps else None,
             adapts=weights is None,
         )
 
     def _arguments(self) -> dict[str, Any]:
-        return {"neighbors": self.neighbors, "weights": self.weights, "breaks": self.breaks}
+        return {name: getattr(self, name) for name in ("neighbors", "weights", "breaks", "maps")}
 
     def plan(self, kernel: Kernel, X: Array, client: Connection | None = None) -> Plan:
-        kernel.inverse_lengths(np.zeros((1, X.shape[1])), np.zeros(X.shape[1]))  # or refuses
+        metric(kernel, np.zeros((1, X.shape[1])))  # or refuses
         if len(X) == 0:
             return VecchiaPlan(self, X, None, None, None)
         ends = [*(row for row in self.breaks or () if row < len(X)), len(X)]
-        weights = self.weights or column_weights(kernel, X[: ends[0]])
-        layout = Layout(self.neighbors, weights, Space(weights, X[: ends[0]])).grown(X, ends)
+        first = X[: ends[0]]
+        weights, maps = (self.weights, self.maps or ()) if self.weights else metric(kernel, first)
+        layout = Layout(self.neighbors, weights, Space(weights, first, maps)).grown(X, ends)
         return VecchiaPlan(_pinned(layout), X, layout, client, self if self.adapts else None)
 
     def extend(self, factor: Factor, X: Array, client: Connection | None) -> Plan:
@@ -107,7 +116,7 @@ class Vecchia(Solver):
 
 def _pinned(layout: Layout) -> Vecchia:
     """The solver that makes these choices for any kernel. Its many breaks need no checking."""
-    solver = Vecchia(layout.neighbors, weights=layout.weights)
+    solver = Vecchia(layout.neighbors, weights=layout.weights, maps=layout.space.maps)
     vars(solver)["breaks"] = layout.ends[1:-1] or None
     return solver
 

@@ -1,6 +1,7 @@
 """The pictures hold the numbers that they claim to show."""
 
 import sys
+from itertools import pairwise
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -30,11 +31,15 @@ def line(ax, label):
     return next(found for found in ax.lines if found.get_label().startswith(label))
 
 
+GRID = np.indices((6, 6)).reshape(2, -1).T[:, ::-1] / 5
 CALLS = {
     "spectrum": lambda **ax: gm.plot.spectrum(np.eye(3), **ax),
     "samples": lambda **ax: gm.plot.samples(model(1), **ax),
     "band": lambda **ax: gm.plot.posterior(model(1), **ax),
     "maps": lambda **ax: gm.plot.posterior(model(2), **ax),
+    "draws on maps": lambda **ax: gm.plot.samples(model(2), GRID, 4, **ax),
+    "check": lambda **ax: gm.plot.check(model(3), **ax),
+    "variogram": lambda **ax: gm.plot.variogram(model(2), **ax),
     "explain": lambda **ax: gm.plot.explain(model(1), 0.3, **ax),
 }
 
@@ -120,6 +125,91 @@ def test_explain_along_a_line_counts_queries_as_given(rng):
     assert explained.max() == pytest.approx(post.explain(q).explained.max())
 
 
+def test_a_map_is_to_scale_with_coloured_sites_and_labels_apart(rng):
+    X = [178_000, 5_330_000] + [3000, 4000] * rng.random((20, 2))
+    post = gm.GP(gm.Matern(900), 0.1).condition(X, rng.standard_normal(20))
+    ax = gm.plot.posterior(post, ax=plt.subplots(figsize=(6, 2.5))[1])
+    ax.figure.canvas.draw()
+    cells, sites = ax.collections
+    assert ax.get_aspect() == 1
+    assert_array_equal(sites.get_array(), post.y)
+    assert sites.norm is cells.norm
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
+
+
+def test_a_map_of_the_globe_stays_on_it():
+    post = gm.GP(gm.Sphere(gm.Matern(900), [1, 0]), 0.1).condition([[90, 0], [30, 70]], [0, 1])
+    ax = gm.plot.posterior(post)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("latitude", "longitude")
+    assert ax.get_aspect() == pytest.approx(np.cos(np.radians(57)))
+
+
+def test_draws_and_explain_on_maps():
+    post, panels = model(2), plt.subplots(2, 2)[1]
+    gm.plot.samples(post, GRID, 4, rng=0, ax=panels)
+    drawn = [ax.collections[0].get_array().ravel() for ax in panels.flat]
+    assert_allclose(drawn, post.sample(GRID, 4, 0))
+    split = gm.plot.explain(post, GRID, part="residual")
+    assert_allclose(split.collections[0].get_array().ravel(), post.explain(GRID).residual)
+
+
+def test_a_line_follows_the_shortest_length_scale():
+    x, gp = np.linspace(0, 100, 600), gm.GP(gm.Matern(50) + 1e-4 * gm.Matern(0.3), 0.1)
+    shown = line(gm.plot.posterior(gp.condition(x, np.sin(x))), "mean").get_xdata()
+    assert np.diff(shown).max() < 0.3 / 3.9
+    spikes = gm.GP(gm.RBF(1e-300), 0.1).condition(x[:9], np.ones(9))
+    assert np.count_nonzero(line(gm.plot.posterior(spikes), "mean").get_ydata()) == 9
+
+
+def test_dates_error_bars_and_labels():
+    days = pd.Series(pd.date_range("2020-03-01", periods=9), name="day")
+    y = pd.Series(np.arange(9.0), name="$ a day, in $")
+    post = gm.GP(gm.Matern(3, dims="day")).condition(days.to_frame(), y.to_frame(), y_var=y**2)
+    for ax in gm.plot.explain(post), gm.plot.samples(post), gm.plot.posterior(post):
+        ax.figure.canvas.draw()
+        assert ax.get_xlabel() == "day"
+        assert "Mar" in [label.get_text() for label in ax.get_xticklabels()]
+    assert ax.get_ylabel() == y.name
+    assert_array_equal(line(ax, "data").get_xdata(), days)
+    assert_allclose(line(ax, "_error").get_ydata().reshape(9, 3)[:, :2], np.c_[0 * y, 2 * y])
+
+
+def test_check_shows_the_leave_one_out_residuals():
+    post = model(3, n=40).condition([[2, 2, 2]])
+    predictions, residuals, quantiles = gm.plot.check(post).figure.axes
+    loo = post.loo()
+    z = (post.y - loo.mean) / loo.std
+    assert_allclose(line(predictions, "predictions").get_xydata(), np.c_[post.y, loo.mean])
+    assert_allclose(line(residuals, "residuals").get_ydata(), z)
+    assert_allclose(line(quantiles, "quantiles").get_ydata(), np.sort(z))
+    assert residuals.get_title().startswith(f"{np.mean(abs(z) < 1.96):.0%} in 95%")
+
+
+def test_the_variogram_is_of_the_residuals_under_the_models_curve(rng):
+    X, y = rng.random((60, 3)), rng.standard_normal(60)
+    gp = gm.GP(2 * gm.Matern(0.3, 0.5, dims=[0, 2]), 0.1, gm.PolynomialTrend(dims=1))
+    post = gp.condition(X, y + 50 * X[:, 1], y_var=0.2)
+    ax = gm.plot.variogram(post, bins=5)
+    expected = gm.variogram(X[:, [0, 2]], post.y - post.trend.coef[1] * X[:, 1], 5)
+    [points] = ax.collections
+    assert_allclose(points.get_offsets(), np.c_[expected.distance, expected.gamma])
+    h, gamma = line(ax, "model").get_xydata().T
+    assert_allclose(gamma, 0.3 + 2 * (1 - np.exp(-h / 0.3)))
+
+
+def test_the_variogram_under_a_map(rng):
+    X, y = [360, 80] * rng.random((60, 2)), rng.standard_normal(60)
+    ax = gm.plot.variogram(gm.GP(gm.Sphere(gm.Matern(2000, 0.5))).condition(X, y))
+    h, gamma = line(ax, "model").get_xydata().T
+    assert h[-1] > 5000
+    assert_allclose(gamma, 1 - np.exp(-h / 2000), atol=1e-12)
+    ax = gm.plot.variogram(gm.GP(gm.Rotated(gm.Matern([90, 9], 0.5), 30)).condition(X, y))
+    h, gamma = ax.collections[1].get_paths()[0].vertices.T
+    assert (1 - np.exp(-h / 90) <= gamma + 1e-12).all()
+    assert (gamma <= 1 - np.exp(-h / 9) + 1e-12).all()
+
+
 def test_column_names_stay_text():
     names = [r"cost in $ or \frac{ $", "$x_1$"]
     plane, path = model(2, columns=names), model(1, columns=names[:1])
@@ -137,7 +227,11 @@ def test_column_names_stay_text():
     ("call", "error", "message"),
     [
         (lambda: gm.plot.posterior(model(3)), ValueError, "at most 2 column"),
-        (lambda: gm.plot.samples(model(2)), ValueError, "at most 1 column"),
+        (lambda: gm.plot.samples(model(3)), ValueError, "at most 2 column"),
+        (lambda: gm.plot.samples(model(2), size=13), ValueError, "size"),
+        (lambda: gm.plot.check(gm.GP(gm.RBF())), TypeError, "has data"),
+        (lambda: gm.plot.variogram(model(2), cutoff=1e-9), ValueError, "within the cutoff"),
+        (lambda: gm.plot.explain(model(2), part="all"), ValueError, "part must be"),
         (lambda: gm.plot.samples(gm.GP(gm.RBF())), ValueError, "Q is needed"),
         (lambda: gm.plot.samples(gm.RBF(), [0]), TypeError, "GP or a Posterior"),
         (lambda: gm.plot.posterior(model(1), []), ValueError, "no points"),
@@ -145,7 +239,7 @@ def test_column_names_stay_text():
         (lambda: gm.plot.posterior(model(1), level=95), ValueError, "level"),
         (lambda: gm.plot.posterior(model(1), ax="left"), TypeError, "ax must be"),
         (lambda: gm.plot.explain(gm.GP(gm.RBF()), [0]), TypeError, "has data"),
-        (lambda: gm.plot.explain(model(2)), ValueError, "Q is needed"),
+        (lambda: gm.plot.explain(model(3)), ValueError, "Q is needed"),
         (lambda: gm.plot.explain(model(1), [0], query=1), ValueError, "query"),
     ],
 )

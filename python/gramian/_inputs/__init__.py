@@ -11,9 +11,10 @@ from .arrays import (
     variances,
 )
 from .conversion import refuse_masked
-from .tables import Schema, check_aligned, positions, read_points, read_targets
+from .tables import CheckedPoints, Schema, check_aligned, positions, read_points, read_targets
 
 __all__ = [
+    "CheckedPoints",
     "Schema",
     "check_aligned",
     "column_names",

@@ -22,6 +22,13 @@ class Schema(NamedTuple):
     kinds: tuple[str, ...] | None  # "number", "date" or "duration"; None if all are numbers
 
 
+class CheckedPoints(NamedTuple):
+    """What `read_points` gave, or points made like them. It takes them again as they are."""
+
+    X: Array
+    schema: Schema
+
+
 @lru_cache  # since building a named tuple takes longer than checking a small array
 def _unlabelled(width: int) -> Schema:
     return Schema(width, None, None)
@@ -43,6 +50,8 @@ def read_points(
             if like.width == width and like.kinds is None:
                 return rows, like
         array, names, kinds = value, None, None
+    elif type(value) is CheckedPoints:
+        return value
     else:
         array, names, kinds = finite(value, name, dates=True)
     if like is None:

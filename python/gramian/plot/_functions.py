@@ -1,0 +1,143 @@
+"""A model's draws, and its mean with its uncertainty."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .. import _inputs
+from .._models.process import Process
+from .._types import Array, ArrayLike, Seed
+from . import _canvas, _maps
+from ._canvas import GREY, MANY, PLAIN
+from ._scene import Scene
+
+_MOST_MAPS = 12
+
+
+def samples(
+    model: Process,
+    Q: ArrayLike | None = None,
+    size: int = 5,
+    rng: Seed = None,
+    *,
+    target: int = 0,
+    ax: Any = None,
+    **style: Any,
+) -> Any:
+    """Plot draws from a model, with a posterior's data: curves on a line, or a map for each.
+
+    Parameters
+    ----------
+    model : GP or Posterior
+    Q : array_like, shape (m,), (m, 1) or (m, 2), optional
+        Where to draw. A posterior does without: the default is a grid around its data.
+    size, rng
+        As in `GP.sample`. There can be twelve maps.
+    target : int
+        Which of several targets to show.
+    ax : matplotlib.axes.Axes, or for maps `size` of them, optional
+    **style
+        For the lines, as `matplotlib.axes.Axes.plot` takes them; for maps, such as ``cmap``.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Or the sequence, if one was given.
+    """
+    scene = Scene(model, Q, target, 2)
+    size = _inputs.integer(size, "size", 1, np.inf if scene.d == 1 else _MOST_MAPS)
+    # Joint draws may cost the cube of their points, so they get not many more than the data.
+    points = _in_order(scene.points(most=2000 + len(scene.X), side=50))
+    draws = scene.own(model.sample(scene.query(points), size, rng), 2)
+    if scene.d == 1:
+        ax = _canvas.axes(ax)
+        ax.plot(scene.shown(points[:, 0]), draws.T, **style)
+        _draw_data(ax, scene)
+        return ax
+    ax, panels = _canvas.panels(ax, size)
+    if not {"norm", "vmin", "vmax"} & set(style):
+        style["norm"] = _maps.shared_norm(draws, scene.y)
+    for number, (panel, values) in enumerate(zip(panels, draws, strict=True), 1):
+        artist = _maps.draw_map(panel, scene, points, values, **style)
+        _maps.draw_sites(panel, scene, artist)
+        panel.set_title(f"draw {number}")
+    _maps.colour_bar(panels[-1], artist, scene.y_name)
+    return ax
+
+
+def posterior(
+    model: Process,
+    Q: ArrayLike | None = None,
+    *,
+    level: float = 0.95,
+    include_noise: bool = False,
+    target: int = 0,
+    ax: Any = None,
+) -> Any:
+    """Plot the mean and a band on a line, or maps of the mean and the deviation on a plane.
+
+    On a line, data with known variances get error bars of one deviation.
+
+    Parameters
+    ----------
+    model : Posterior or GP
+    Q : array_like, shape (m,), (m, 1) or (m, 2), optional
+        Where to predict; by default a grid around the data, which on a line is as fine as the
+        kernel needs. On a plane, a grid or a part of one gives filled cells, and other points dots.
+    level : float
+        The probability within the band.
+    include_noise : bool
+        As in `GP.predict`.
+    target : int
+        Which of several targets to show.
+    ax : matplotlib.axes.Axes, or for maps a pair of them, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Or the pair, if a pair was given.
+    """
+    scene = Scene(model, Q, target, 2)
+    points = _in_order(scene.points(most=4000 + 4 * len(scene.X), side=100))
+    found = model.predict(scene.query(points), include_noise=include_noise)
+    mean, std, low, high = map(scene.own, (found.mean, found.std, *found.interval(level)))
+    if scene.d == 1:
+        ax, x, dense = _canvas.axes(ax), scene.shown(points[:, 0]), len(points) > MANY
+        (line,) = ax.plot(x, mean, label="mean", **{"lw": 0.5} if dense else {})
+        band = {"color": line.get_color(), "alpha": 0.2, "lw": 0, "rasterized": dense}
+        ax.fill_between(x, low, high, label=f"{100 * level:g}% interval", **band)
+        _draw_data(ax, scene)
+        if Q is not None and len(scene.X) and x[0] < x[-1]:
+            ax.set_xlim(x[0], x[-1])  # data beyond the queries must not widen the picture
+        _canvas.legend(ax, len(x) + len(scene.X))
+        return ax
+    ax, (left, right) = _canvas.panels(ax, 2)
+    means = _maps.draw_map(left, scene, points, mean, norm=_maps.shared_norm(mean, scene.y))
+    _maps.draw_sites(left, scene, means)
+    _maps.colour_bar(left, means, scene.y_name)
+    left.set_title("mean")
+    _maps.colour_bar(right, _maps.draw_map(right, scene, points, std, cmap="magma"))
+    _maps.draw_sites(right, scene)
+    right.set_title("standard deviation")
+    return ax
+
+
+def _in_order(points: Array) -> Array:
+    return np.sort(points, axis=0) if points.shape[1] == 1 else points
+
+
+def _draw_data(ax: Any, scene: Scene) -> None:
+    """On a line, with the labels."""
+    x, y = scene.shown(scene.X[:, 0]), scene.y
+    if scene.y_var.any():
+        error = np.sqrt(scene.y_var)
+        _canvas.bars(ax, x[: len(y)], y - error, y + error, color=GREY, label="_error bars")
+    if len(y):
+        ax.plot(x[: len(y)], y, color="black", label="data", **_canvas.dots(len(x)))
+    if len(y) < len(x):
+        _canvas.rug(ax, x[len(y) :], "^", color=GREY, label="without y")
+    scene.label(ax)
+    if scene.y_name:
+        ax.set_ylabel(scene.y_name, **PLAIN)

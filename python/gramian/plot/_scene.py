@@ -1,0 +1,147 @@
+"""What a picture needs to know of a model: its data, its columns, and where to ask it."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .. import _inputs
+from .._extras import require
+from .._kernels import Sphere
+from .._models.posterior import Posterior
+from .._models.process import Process
+from .._types import Array, ArrayLike
+from ._canvas import PLAIN
+
+_FEWEST_ON_A_LINE = 400
+_POINTS_A_LENGTH_SCALE = 4
+_MICROSECONDS_A_DAY = 86_400e6
+#: Two columns whose ranges differ by more than this are taken to have different units.
+_MOST_ELONGATED = 10
+
+
+class Scene:
+    """One target of a model, on points with at most `most` columns."""
+
+    def __init__(self, model: Process, Q: ArrayLike | None, target: int, most: int | None) -> None:
+        if not isinstance(model, Process):
+            raise TypeError(f"model must be a GP or a Posterior, not a {type(model).__name__}")
+        self._target = target
+        #: The user's queries, if there are any.
+        self.Q: Array | None = None
+        if Q is not None:
+            self.Q, self.schema = _inputs.read_points(Q, "Q", model._schema)
+            if len(self.Q) == 0:
+                raise ValueError("Q holds no points to plot")
+        elif model._schema is not None:
+            self.schema = model._schema
+        else:
+            raise ValueError("Q is needed for a model without data: pass the points to plot at")
+        self.d = d = self.schema.width
+        if most is not None and d > most:
+            raise ValueError(f"this plot takes points with at most {most} column(s), not {d}")
+        self.kinds = self.schema.kinds or ("number",) * d
+        self.kernel = model._model.for_columns(self.schema.names).kernel
+        self.sphere = next((k for k in self.kernel.leaves() if isinstance(k, Sphere)), None)
+
+        #: The data. Points that were given without y come last in X.
+        self.X, self.y, self.y_var = np.empty((0, d)), np.empty(0), np.empty(0)
+        self.y_name: str | None = None
+        if isinstance(model, Posterior) and model._schema is not None:
+            observed = model._latent.observed
+            self.X, self.y = model.X, self.own(model.y)
+            y_var = model._by_row(observed.y_var)
+            self.y_var = y_var if y_var.ndim == 1 else self.own(y_var)
+            self.y_name = observed.target_names[target] if observed.target_names else None
+
+    @classmethod
+    def of_data(cls, model: Process, Q: ArrayLike | None, target: int, picture: str) -> Scene:
+        """For a picture that only a posterior has."""
+        if not isinstance(model, Posterior) or model._schema is None:
+            raise TypeError(f"{picture} needs a posterior that has data: call condition or fit")
+        return cls(model, Q, target, None)
+
+    def own(self, values: Array, ndim: int = 1) -> Array:
+        """The target's values, which have `ndim` axes."""
+        each = values if values.ndim > ndim else values[..., None]
+        t = each.shape[-1]
+        return each[..., _inputs.integer(self._target, "target", -t, t - 1)]
+
+    def query(self, points: Array) -> Any:
+        """Points as the model's methods take them, though its columns be dates."""
+        return _inputs.CheckedPoints(np.ascontiguousarray(points), self.schema)
+
+    # Where to ask
+
+    def points(self, most: int, side: int) -> Array:
+        """The user's, or a grid around the data: `most` on a line, or about side² on a plane."""
+        if self.Q is not None:
+            return self.Q
+        low, high = self.X.min(axis=0), self.X.max(axis=0)
+        margin = np.where(high > low, high - low, np.where(low == 0, 10, np.abs(low))) / 10
+        low, high = low - margin, high + margin
+        if self.d == 1:
+            return self._line(low[0], high[0], most)[:, None]
+        if self.sphere:
+            east, north = self.sphere.columns(2)
+            low[north], high[north] = max(low[north], -90), min(high[north], 90)
+            spare = max(high[east] - low[east] - 360, 0)
+            spare = min(spare / 2, margin[east])
+            low[east], high[east] = low[east] + spare, high[east] - spare
+        ratio = math.sqrt((high - low)[0] / (high - low)[1]) if self._is_to_scale(high - low) else 1
+        lines = map(np.linspace, low, high, [round(side * ratio), round(side / ratio)])
+        return np.stack(np.meshgrid(*lines), axis=-1).reshape(-1, 2)
+
+    def _line(self, low: float, high: float, most: int) -> Array:
+        """Enough points for the kernel's shortest length scale. Fewer would show aliases."""
+        extent = np.array([high - low])
+        known = [leaf for leaf in self.kernel.leaves() if not leaf.python_calls]
+        rate = max([0, *(float(leaf.inverse_lengths(self.X[:1], extent)[0]) for leaf in known)])
+        wanted = max(_POINTS_A_LENGTH_SCALE * rate * float(high - low), _FEWEST_ON_A_LINE)
+        if wanted <= most:
+            return np.linspace(low, high, math.ceil(wanted))
+        # The curve then has its features at the data, and is flat between them.
+        sites = self.X[:, 0] if 2 * len(self.X) <= most else self.X[:0, 0]
+        return np.union1d(np.linspace(low, high, most - len(sites)), sites)
+
+    # How to show it
+
+    def shown(self, values: Any, j: int = 0) -> Any:
+        """Coordinates of a column as matplotlib takes them: dates as dates."""
+        if self.kinds[j] != "date":
+            return values
+        return np.rint(values * _MICROSECONDS_A_DAY).astype(np.int64).astype("datetime64[us]")
+
+    def label(self, ax: Any) -> None:
+        """Name the axes of the first two columns, and space their ticks."""
+        names = self.schema.names or (["x"] if self.d == 1 else ["column 0", "column 1"])
+        if self.sphere and not self.schema.names:
+            names = [("longitude", "latitude")[j] for j in self.sphere.columns(2)]
+        for axis, name, kind in zip((ax.xaxis, ax.yaxis), names, self.kinds, strict=False):
+            if kind == "date":
+                dates = require("matplotlib.dates", "plot")
+                axis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=8))
+                axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+            elif axis is ax.xaxis and ax.get_xscale() == "linear":
+                from ._ticks import SpacedLocator
+
+                axis.set_major_locator(SpacedLocator())
+            text = "date" if kind == "date" and not self.schema.names else name
+            axis.set_label_text(text + " (days)" * (kind == "duration"), **PLAIN)
+
+    def aspect(self, points: Array) -> float | str:
+        """That of a map of these points, at which a circle on the ground is one on the page."""
+        if not self._is_to_scale(np.ptp(points, axis=0)):
+            return "auto"
+        if not self.sphere:
+            return 1.0
+        north = self.sphere.columns(2)[1]
+        middle = (points[:, north].min() + points[:, north].max()) / 2
+        shrinking = max(math.cos(math.radians(middle)), 1 / _MOST_ELONGATED)
+        return 1 / shrinking if north == 1 else shrinking
+
+    def _is_to_scale(self, extents: Array) -> bool:
+        alike = self.kinds[0] == self.kinds[1]
+        return alike and bool(0 < extents.max() <= _MOST_ELONGATED * extents.min())

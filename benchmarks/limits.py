@@ -29,7 +29,7 @@ def seconds(call, repeats=3, pick=min):
 def dense_calls(n):
     """Each call, with the flops that its arithmetic cannot do without."""
     X, Q = points(n, 8), points(n, 8, seed=1)
-    gp = gm.GP(1.0 * gm.RBF(scales(8)), NOISE)
+    gp = gm.GP(1.0 * gm.RBF(scales(8)), NOISE, solver=gm.Dense())
     K, post = gm.gram(gp.kernel, X) + NOISE * np.eye(n), gp.condition(X, X[:, 0])
     return {
         "cholesky": (lambda: gm.cholesky(K), n**3 / 3),
@@ -115,7 +115,7 @@ print(min(times), peak() - before)
 
 
 def memory():
-    model = "X = rng.random(({}, 3)); gp = gm.GP(gm.RBF(0.3), 0.1)"
+    model = "X = rng.random(({}, 3)); gp = gm.GP(gm.RBF(0.3), 0.1, solver=gm.Dense())"
     for call in "condition", "log_likelihood_and_gradient":
         added = cost(model.format(4000), f"gp.{call}(X, X[:, 0])")[1]
         print(f"{call}, n = 4000: {added / 8 / 4000**2:.2f} arrays of n × n")

@@ -13,7 +13,8 @@ from .regression import Lapack, data
 def gramian(call, X, y, Q, lengths):
     import gramian as gm
 
-    gp = gm.GP(1.0 * gm.RBF(lengths), NOISE, "constant" if "kriging" in call else None)
+    mean = "constant" if "kriging" in call else None
+    gp = gm.GP(1.0 * gm.RBF(lengths), NOISE, mean, gm.Dense())
     post, theta, rng = gp.condition(X, y), gp.theta, np.random.default_rng(0)
 
     function = post.sample_functions(1, rng) if "function" in call else None

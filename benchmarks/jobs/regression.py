@@ -20,10 +20,11 @@ def data(n, d, m=0, targets=None, shrink=1):
 
 
 class Gramian:
-    def __init__(self, lengths, mirror=False):
+    def __init__(self, lengths, mirror=False, dense=True):
         import gramian as gm
 
-        self.gp = (gm.reference if mirror else gm).GP(1.0 * gm.RBF(lengths), noise=NOISE)
+        GP = gm.reference.GP if mirror else partial(gm.GP, solver=gm.Dense() if dense else None)
+        self.gp = GP(1.0 * gm.RBF(lengths), noise=NOISE)
 
     def condition(self, X, y):
         post = self.gp.condition(X, y)

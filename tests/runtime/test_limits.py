@@ -43,7 +43,7 @@ def groups(tmp_path, monkeypatch):
 def test_a_problem_too_large_is_refused_with_its_size():
     X = np.zeros((3_000_000, 2))
     with pytest.raises(MemoryError, match=r"needs 7\.2e\+04 GB.*Vecchia.*Inducing"):
-        gm.GP(gm.RBF(), 0.1).condition(X, X[:, 0])
+        gm.GP(gm.RBF(), 0.1, solver=gm.Dense()).condition(X, X[:, 0])
     for call in gm.GP(gm.Spherical()).sample, gm.GP(gm.RBF()).covariance, lambda X: gm.gram(1, X):
         with pytest.raises(MemoryError, match="needs"):
             call(X)
@@ -56,7 +56,7 @@ def test_under_a_memory_cap():
         gm.set_num_threads(2)
         X = rng.random((15_000, 2))
         try:
-            gm.GP(gm.RBF(), 0.1).condition(X, X[:, 0])
+            gm.GP(gm.RBF(0.01), 0.1).condition(X, X[:, 0])
         except MemoryError as error:
             print(error)
         print(gm.GP(gm.RBF(), 0.1).condition(X[:900], X[:900, 0]).jitter)

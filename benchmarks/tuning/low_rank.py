@@ -13,7 +13,6 @@ from scipy.optimize import nnls
 import gramian as gm
 from gramian._solvers import Noise
 from gramian._solvers.inducing.pivots import forecast_rank
-from gramian._solvers.low_rank.cost import SAMPLE_ROWS, SEARCHED_ROWS
 
 NOISE = 0.01
 
@@ -62,15 +61,15 @@ def dense():
 def factor():
     terms, times = [], []
     cases = [(400, 1, 0.3), (400, 2, 1), (1000, 1, 0.1), (1000, 2, 0.3), (2000, 2, 0.17)]
-    cases += [(4000, 1, 0.3), (4000, 2, 0.5), (4000, 2, 0.1), (60_000, 1, 0.1), (60_000, 2, 0.4)]
+    cases += [(4000, 1, 0.3), (4000, 2, 0.5), (4000, 2, 0.1), (20_000, 1, 0.1), (20_000, 2, 0.5)]
     for n, d, length in cases:
         for leaves, columns in (1, 1), (4, 1), (1, 30):
             run = partial(factor_of, gm.LowRank(), rbf(length, leaves), *problem(n, d, columns))
-            r, searched = run().rank, n if n <= SEARCHED_ROWS else SAMPLE_ROWS
-            terms.append([1, n * r, n * r * leaves, n * r * columns, n * r**2, searched * r**2])
+            r = run().rank
+            terms.append([1, n * r, n * r * leaves, n * r * columns, n * r**2])
             times.append(nanoseconds(run))
-    names = "LEAST_COST _PER_ENTRY _PER_ENTRY_AND_LEAF _PER_ENTRY_AND_COLUMN"
-    report(f"{names} _PASS_PER_SQUARE _SEARCH_PER_SQUARE", terms, times)
+    names = "_PER_FACTOR _PER_ENTRY _PER_ENTRY_AND_LEAF _PER_ENTRY_AND_COLUMN"
+    report(f"{names} _PER_SQUARE", terms, times)
 
 
 def direct():

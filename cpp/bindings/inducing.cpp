@@ -2,6 +2,7 @@
 
 #include "bindings/support.hpp"
 #include "gramian/solvers/dense.hpp"
+#include "gramian/solvers/rank_forecast.hpp"
 
 // Factors cross as arrays, so that Python can send them to other processes.
 namespace gramian::bindings {
@@ -116,6 +117,13 @@ Array covariance(const Points& z, const Array& l /* (m, m) */, const Array& inne
   return out.array;
 }
 
+double forecast(const SharedKernel& kernel, const Array& x /* (n, d) */, Index pivots,
+                double tolerance) {
+  require(pivots >= 4);
+  const ConstMatrix rows = points_view(*kernel, x);
+  return compute([&] { return forecast_rank(kernel, rows, pivots, tolerance); });
+}
+
 }  // namespace
 
 void bind_inducing(py::module_& module) {
@@ -128,6 +136,7 @@ void bind_inducing(py::module_& module) {
   module.def("inducing_pull_back_rows", pull_back_rows);
   module.def("inducing_predict", predict);
   module.def("inducing_covariance", covariance);
+  module.def("forecast_rank", forecast);
 }
 
 }  // namespace gramian::bindings

@@ -14,8 +14,8 @@ LARGE_ADVICE = (
     "Pass solver=gm.Vecchia() for maps and rough kernels, or gm.Inducing() for smooth ones"
 )
 
-# Nanoseconds.
-_PER_ENTRY, _PER_ENTRY_AND_LEAF, _PER_ENTRY_AND_COLUMN, _PER_CUBE = 1.5, 0.8, 0.04, 0.004
+# Nanoseconds, as benchmarks/tuning/low_rank.py measures them.
+_PER_ENTRY, _PER_ENTRY_AND_LEAF, _PER_ENTRY_AND_COLUMN, _PER_CUBE = 1.8, 0.33, 0.02, 0.0042
 
 _NO_ROWS = core.Cholesky()
 
@@ -38,7 +38,7 @@ class Dense(ExactSolver):
 
     def cost(self, kernel: Kernel, X: Array, columns: int) -> float:
         n = len(X)
-        per_entry = _PER_ENTRY + _PER_ENTRY_AND_LEAF * len(kernel.summands)
+        per_entry = _PER_ENTRY + _PER_ENTRY_AND_LEAF * kernel.leaf_count
         return n * n * (per_entry + _PER_ENTRY_AND_COLUMN * columns + _PER_CUBE * n)
 
 

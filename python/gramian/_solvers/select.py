@@ -19,7 +19,7 @@ from .dense import Dense, DenseFactor
 from .distributed import Connection
 from .draws import FEWEST_QUERIES, PriorSampler
 from .factor import Factor, System
-from .low_rank import LEAST_COST, LowRank, LowRankPlan
+from .low_rank import LEAST_BUDGET, LowRank, LowRankPlan
 from .state_space import StateSpace, sequential_sampler
 
 _Result = TypeVar("_Result")
@@ -78,42 +78,46 @@ class Choice(Plan):
 
     def factor_system(self, system: System) -> Factor:
         kernel, columns = system.kernel, system.B.shape[1]
-        *others, (dense, _) = self._by_cost(kernel, columns)
-        for cost, solver in others:
+        dense = _DENSE.cost(kernel, self.X, columns)
+        for cost, solver in self._cheaper_than(dense, kernel, columns):
             if factor := self._low_rank(system, cost):
                 return factor
             try:
                 return self._plan_of(solver, kernel).factor_system(system)
             except NotApplicableError:
                 continue
+        if dense < LEAST_BUDGET:
+            return self._plan_of(_DENSE, kernel).factor_system(system)
         if not self._extends_dense() and (factor := self._low_rank(system, dense)):
             return factor
         return self._last_resort(kernel, lambda plan: plan.factor_system(system))
 
     def is_dense(self, kernel: Kernel, columns: int) -> bool:
         may_compress = len(self.X) >= _FEWEST_FITTED and kernel.smoothness >= _LEAST_FITTED
-        if may_compress or len(self._by_cost(kernel, columns)) > 1:
+        if may_compress or self._has_candidate(kernel, columns):
             return False
         return self._plan_of(_DENSE, kernel).is_dense(kernel, columns)
 
     def require_affordable(self, system: System) -> None:
-        if len(self._by_cost(system.kernel, system.B.shape[1])) == 1:
+        if not self._has_candidate(system.kernel, system.B.shape[1]):
             self._last_resort(system.kernel, lambda plan: plan.require_affordable(system))
 
-    def _by_cost(self, kernel: Kernel, columns: int) -> list[tuple[float, ExactSolver]]:
-        """From the cheapest candidate to the dense solver."""
-        dense = _DENSE.cost(kernel, self.X, columns)
-        found = [
-            (cost, solver)
-            for solver in _CANDIDATES
-            if (cost := solver.cost(kernel, self.X, columns)) < dense
-        ]
-        found.sort(key=itemgetter(0))
-        return [*found, (dense, _DENSE)]
+    def _has_candidate(self, kernel: Kernel, columns: int) -> bool:
+        return bool(self._cheaper_than(_DENSE.cost(kernel, self.X, columns), kernel, columns))
+
+    def _cheaper_than(
+        self, limit: float, kernel: Kernel, columns: int
+    ) -> list[tuple[float, ExactSolver]]:
+        """The candidates with their costs, from the cheapest."""
+        found = []
+        for solver in _CANDIDATES:
+            if (cost := solver.cost(kernel, self.X, columns)) < limit:
+                found.append((cost, solver))
+        return sorted(found, key=itemgetter(0)) if found else found
 
     def _low_rank(self, system: System, budget: float) -> Factor | None:
         kernel = system.kernel
-        if budget < LEAST_COST or budget < _LOW_RANK.cost(kernel, self.X, system.B.shape[1]):
+        if budget < LEAST_BUDGET or budget < _LOW_RANK.cost(kernel, self.X, system.B.shape[1]):
             return None
         plan = cast(LowRankPlan, self._plan_of(_LOW_RANK, kernel))
         return plan.factor_within(system, budget)

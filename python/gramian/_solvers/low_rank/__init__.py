@@ -1,6 +1,6 @@
 """The exact solver for kernels of a low numerical rank."""
 
-from .cost import LEAST_COST
+from .cost import LEAST_BUDGET
 from .solver import LowRank, LowRankPlan
 
-__all__ = ["LEAST_COST", "LowRank", "LowRankPlan"]
+__all__ = ["LEAST_BUDGET", "LowRank", "LowRankPlan"]

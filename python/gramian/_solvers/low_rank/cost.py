@@ -18,26 +18,30 @@ SEARCHED_ROWS = 2 * SAMPLE_ROWS
 #: The largest n by r array that a factor keeps for its solves. Beyond it, each makes it afresh.
 KEPT_ENTRIES = 2**25
 
-#: That of any factor.
-LEAST_COST = 150_000
-_PER_ENTRY, _PER_ENTRY_AND_LEAF, _PER_ENTRY_AND_COLUMN = 2.0, 1.6, 0.04  # of the n by r factor
-_PASS_PER_SQUARE, _SEARCH_PER_SQUARE = 0.03, 0.05  # of the rank, for each row
+#: The default searches only if it could save this long, of which a trial takes a twentieth.
+LEAST_BUDGET = 400_000
+
+_PER_FACTOR = 150_000
+_PER_ENTRY, _PER_ENTRY_AND_LEAF, _PER_ENTRY_AND_COLUMN = 3.8, 1.5, 0.09  # of the n by r factor
+_PER_SQUARE = 0.1  # of the rank, for each row
+# The pass takes two operations for each, at the rate of a matrix product. The rest is the search.
+_PASS_PER_SQUARE = 0.03
 
 # Of a solve or a prediction that reads all rows: for each row and query, and also for each pivot.
-_DIRECT_PER_ROW, _SOLVE_PER_ROW, _SOLVE_PER_ENTRY = 1.0, 10.0, 0.12
+_DIRECT_PER_ROW, _SOLVE_PER_ROW, _SOLVE_PER_ENTRY = 0.8, 6.0, 0.15
 _PASSES_PER_SOLVE = 4
 
 
 def of_factor(kernel: Kernel, n: int, columns: int, rank: int) -> float:
     """Choosing the pivots, and one pass over the rows."""
     linear, quadratic = _per_rank(kernel, n, columns)
-    return LEAST_COST + rank * (linear + rank * quadratic)
+    return _PER_FACTOR + rank * (linear + rank * quadratic)
 
 
 def rank_within(budget: float, kernel: Kernel, n: int, columns: int) -> int:
     """The inverse of `of_factor`, up to `MOST_RANK`."""
     linear, quadratic = _per_rank(kernel, n, columns)
-    root = math.sqrt(linear**2 + 4 * quadratic * max(budget - LEAST_COST, 0))
+    root = math.sqrt(linear**2 + 4 * quadratic * max(budget - _PER_FACTOR, 0))
     return int(min((root - linear) / (2 * quadratic), MOST_RANK))
 
 
@@ -60,5 +64,5 @@ def _per_rank(kernel: Kernel, n: int, columns: int) -> tuple[float, float]:
     searched = n if n <= SEARCHED_ROWS else SAMPLE_ROWS
     return (
         n * (per_entry + _PER_ENTRY_AND_COLUMN * columns),
-        n * _PASS_PER_SQUARE + searched * _SEARCH_PER_SQUARE,
+        n * _PASS_PER_SQUARE + searched * (_PER_SQUARE - _PASS_PER_SQUARE),
     )

@@ -24,6 +24,8 @@ _ROUGH = 2
 _LEAST_RANK = 24
 #: A named solver takes any rank up to this, or up to half the points.
 _ANY_RANK = 512
+#: Forecasts tend to be about this share of the true rank.
+_FORECAST_SHARE = 0.85
 #: A search that was forecast to end within a rank may go on to this multiple of it.
 _OVERRUN = 1.5
 #: Rounding is divided by the noise. Below this share of a point's variance, the default prefers
@@ -77,7 +79,9 @@ class LowRankPlan(Plan):
         if self._head and _has_enough_noise(system) and (factor := self._extension(system)):
             return factor
         most = cost.rank_within(budget, kernel, *system.B.shape)
-        if not may_have_rank(kernel, X, most) or not _has_enough_noise(system):
+        if not may_have_rank(kernel, X, int(_FORECAST_SHARE * most)) or not _has_enough_noise(
+            system
+        ):
             return None
         try:
             return self._factor(system, most)

@@ -133,13 +133,13 @@ class CountedObjective {
   }
 
   py::list maximize(const std::vector<std::pair<Array, std::optional<Array>>>& given,
-                    double tolerance, Index max_steps, bool tries_bounds) {
+                    double tolerance, Index max_steps, bool tries_bounds, double rival) {
     std::vector<Start> starts;
     starts.reserve(given.size());
     for (const auto& [rows, curvature] : given) {
       starts.push_back({to_columns(rows), to_columns(curvature)});
     }
-    const Stopping stopping{tolerance, max_steps, tries_bounds};
+    const Stopping stopping{tolerance, max_steps, tries_bounds, rival};
     std::vector<Optimum> optima =
         compute([&] { return maximize_each(objective_, starts, stopping); });
     report();

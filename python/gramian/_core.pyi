@@ -167,6 +167,7 @@ class Objective:
         tolerance: float,
         max_steps: int,
         tries_bounds: bool,
+        rival: float,
         /,
     ) -> list[tuple[Array, float, bool, Array]]: ...
     def scales(self, x: Array, /) -> Array: ...

@@ -86,7 +86,7 @@ def test_the_core_regresses_as_the_mirror_does(mean, targets, restricted, rng):
         objective = core.Objective(
             space.compiled(), own, None, targets > 1, 0.0, lambda count: None
         )
-        [(*_, curvature)] = objective.maximize([(x[None], None)], 0.0, 0, False)
+        [(*_, curvature)] = objective.maximize([(x[None], None)], 0.0, 0, False, -np.inf)
         found.append([*objective.at(x, None, True), curvature, objective.scales(x)])
     for ours, mirror in zip(*found, strict=True):
         assert_allclose(ours, mirror, rtol=1e-6)

@@ -13,6 +13,7 @@ namespace {
 constexpr double kFirstRadius = 1.5, kLargestRadius = 6;
 constexpr std::size_t kSecants = 4;  // that correct an iterate's own curvature
 constexpr double kLeastCurvature = 1e-13;
+constexpr double kStepsToPassRival = 10;  // at most, if each gained what the next is predicted to
 
 // The maximum of the quadratic model within a ball, by Moré and Sorensen's iteration on the
 // damping.
@@ -136,7 +137,8 @@ Optimum maximize(const BoxProblem& problem, IteratePointer start, const Columns&
       steepens |= std::abs(own.gradient[i]) > 2 * std::abs(earlier[i]) + kLeastCurvature &&
                   std::abs(step[i]) > 0.5;
     }
-    if (!(predicted > problem.stopping.tolerance) && !steepens) {
+    const double needed = (problem.stopping.rival - best.value) / kStepsToPassRival;
+    if (!(predicted > std::max(problem.stopping.tolerance, needed)) && !steepens) {
       if (problem.stopping.tries_bounds) {
         try_bounds(problem, own.gradient, own.curvature.size() > 0 ? own.curvature : model, best);
       }

@@ -41,6 +41,7 @@ struct Stopping {
   double tolerance;  // on the increase that the quadratic model predicts
   Index max_steps;
   bool tries_bounds;  // whether arguments whose supremum is at a bound are put on it
+  double rival;       // the search is abandoned once it has no prospect of passing this value
 };
 
 // A function to maximise over a box, scaled so that a step of one is a large step.

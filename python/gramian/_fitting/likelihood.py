@@ -55,6 +55,18 @@ class Likelihood:
         """Let the solver choose again, for the functions that are made from now on."""
         self._plan = self._plan.renewed(kernel)
 
+    def residual(self, values: Array, min_jitter: float) -> Array:
+        """(n,): what the posterior mean leaves of the first target."""
+        design = self._designs[0]
+        regression = self._regress(self._plan, design, values, min_jitter)
+        return np.asarray(design.data.Y[:, 0] - regression.mean(design.data.X)[:, 0])
+
+    def _regress(self, plan: Plan, design: Design, values: Array, min_jitter: float) -> Regression:
+        parts = self._space.vector.parts
+        noise = Noise(values[parts["noise"]].item(), design.data.y_var)
+        kernel = self._kernel.with_values(values[parts["kernel"]].copy())
+        return design.regress(plan, kernel, noise, min_jitter)
+
     def function(self, min_jitter: float, restricted: bool) -> core.LikelihoodFunction:
         """The core needs no help with one dense factor, if every point has some variance."""
         space, plan, kernel, (design, *others) = (
@@ -75,10 +87,7 @@ class Likelihood:
             )
 
         def evaluate_one(design: Design, values: Array) -> Evaluation:
-            parts = space.vector.parts
-            noise = Noise(values[parts["noise"]].item(), design.data.y_var)
-            own = kernel.with_values(values[parts["kernel"]].copy())
-            return _gaussian(design.regress(plan, own, noise, min_jitter), restricted)
+            return _gaussian(self._regress(plan, design, values, min_jitter), restricted)
 
         def evaluate(values: Array) -> Evaluation:
             if self._whole is not None:

@@ -1,10 +1,13 @@
-"""Multi-start maximisation: many starts on a few points, then the best on more and more."""
+"""The global search: successive halving over growing subsets, with a neighbourhood search on each.
+
+The first is Jamieson and Talwalkar's, and the second Mladenović and Hansen's.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
+from functools import cache, partial
 
 import numpy as np
 
@@ -13,26 +16,37 @@ from .._inference.observations import Observations
 from .._isa import core
 from .._kernels.data_scales import DataScales
 from .._solvers import Connection, Dense, Solver
-from .._types import EPS, Array
+from .._types import EPS, Array, Indices
 from . import subsets
 from .likelihood import Likelihood
+from .moves import Moves
 from .optimizer import Optimizer, Optimum, Start
 from .progress import Progress
 from .space import MIN_JITTERS, SearchSpace
 from .starts import Starts
 from .targets import Targets
 
+# Found by benchmarks/tuning/search.py. Differences of the objective are in nats.
 _FEW_POINTS = 160  # on which many starts cost little
-_DERIVED_SEARCHES = 3
+_FIRST_SEARCHES = 3  # from the grid, beside that from the user's values
+_SURVIVORS = 3  # the optima that are scored again on the next subset
+_SCREENED = 3  # moves for each search that can be afforded
+_ROUNDS = 6  # of moves on one subset, at most
+_GAIN = 1.0  # that calls for another round. On a subset, a smaller one says nothing.
+_DISGUISE = -2.0, 0.1  # a move that changes the objective by so little gives the same model again
+_CLOSE = 0.1  # for each point: a start further below the best is not worth a costly search
+_SAME_BASIN = 2.0
 _ROUGH_TOLERANCE = 0.02
 _PROXIMAL_PRECISION = 1 / 2.0**2  # about its start, for a search on a subset
+_WEAK_CURVATURE = 30.0
+
 _PLANS = 3  # at most, for a solver whose choices depend on the kernel
 _SAME_PLAN = 0.2  # the change in a logarithm that does not call for a new one
-_WEAK_CURVATURE = 30.0
-_CLOSE = 0.2  # in log likelihood a point: a start this far below an optimum may still pass it
-_AFFORDABLE = 2500  # points on which to spend a second search on a mere suspicion
 _UNSHRUNK = 2.0  # a variance that has not shrunk, in that of y
 _TIE = 1e-4
+
+# On the smallest subset the dense solver is as fast as any, and knows curvatures.
+_FIRST_SOLVER = Dense()
 
 
 class Multistart:
@@ -51,6 +65,7 @@ class Multistart:
         self.solver, self.restricted, self.progress = model.chosen_solver, restricted, progress
         self.targets, self.space, self.scales, self.client = targets, space, scales, client
         self.starts = Starts(space)
+        self.moves = Moves(space, self.starts)
         self.n = len(targets.data.X)
         least = max(_FEW_POINTS, 4 * targets.coefficients, 6 * len(space.low))
         self.sizes = subsets.sizes(self.n, least)
@@ -67,16 +82,64 @@ class Multistart:
             x = np.where(space.is_variance, self.starts.derived(0.0, 1e-6), space.given)
             x = np.clip(x, space.low, space.high)
             return Optimum(x, self.optimizer(self.n, x).value(x), True, np.eye(len(x))), space.floor
-        # On the smallest subset the dense solver is as fast as any, and knows curvatures.
-        search = self.optimizer(self.sizes[0], space.given, solver=Dense())
-        users = search.best(self.starts.users()[None])[0][0]
-        starts = [users, *self._promising(search, _DERIVED_SEARCHES)]
-        own = len(starts)
-        if random:
-            starts.extend(search.best(np.array(random)[:, None])[0])
-        first = search.maximize([Start(x[None]) for x in starts], _ROUGH_TOLERANCE)
-        optima = [self._grow(first[:own], [users]), *(self._grow([s], []) for s in first[own:])]
-        return self._lower_floor(_best(optima))
+        first, *later = self.sizes
+        search = self.optimizer(first, space.given, solver=_FIRST_SOLVER)
+        users = search.best([self.starts.users()])[0]
+        grid, values = search.best(self.starts.grid())
+        starts = [*users, *grid[_highest(values, _FIRST_SEARCHES)], *random]
+        found = search.maximize([Start(x[None]) for x in starts], _ROUGH_TOLERANCE)
+        own = len(starts) - restarts
+        # Each restart goes on alone, so that it cannot displace an optimum that would have won.
+        optima, others = self._explore(first, _distinct(found[:own])), found[own:]
+        for size in later or self.sizes:
+            optima = self._promote(size, optima, users)
+            optima = self._explore(size, optima) if later else optima
+            others = [self._promote(size, [each], users[:0])[0] for each in others]
+        return self._lower_floor(_best([optima[0], *others]))
+
+    def _promote(self, size: int, optima: Sequence[Optimum], users: Array) -> list[Optimum]:
+        """Search on more points from the leading optima, ending no lower than at `users`."""
+        growth = size / self.sizes[max(self.sizes.index(size) - 1, 0)]
+        count = math.ceil(self._searches(size) / 2) if growth > 1 else 1
+        rivals = [*(each.x for each in optima[count:_SURVIVORS]), *users]
+        starts = [
+            Start(np.array([each.x, *([] if k else rivals)]), _extrapolated(each.curvature, growth))
+            for k, each in enumerate(optima[: min(count, _SURVIVORS)])
+        ]
+        return _distinct([self._maximize(size, start) for start in starts])
+
+    def _explore(self, size: int, optima: list[Optimum]) -> list[Optimum]:
+        """Add the optima that are one move from the best, for as long as that gains much."""
+        scales = self.scales if size == self.n else DataScales(self._subset(size).X)
+        least_gain = _DISGUISE[1] if size == self.n else _GAIN
+        for _ in range(_ROUNDS):
+            best = optima[0]
+            found = self._neighbours(size, best, scales) if best.value > -math.inf else []
+            found = [each for each in found if not 0 < each.value - best.value < least_gain]
+            optima = _distinct([*optima, *found])
+            if optima[0] is not best and size == self.n > self.sizes[0]:
+                optima[0] = self._maximize(size, Start(optima[0].x[None], optima[0].curvature))
+            if not optima[0].value > best.value + _GAIN:
+                break
+        return optima
+
+    def _neighbours(self, size: int, best: Optimum, scales: DataScales) -> list[Optimum]:
+        """Screen the moves from an optimum, and search from the most promising."""
+        space, is_first, searches = self.space, size == self.sizes[0], self._searches(size)
+        solver = _FIRST_SOLVER if is_first else self.solver
+        likelihood = self._likelihoods[type(solver), size]
+        residual = cache(lambda: likelihood.residual(space.values_at(best.x), space.floor))
+        count = math.ceil(_SCREENED * searches)
+        if not (moves := self.moves.around(best.x, scales, residual, count, is_first)):
+            return []
+        search = self.optimizer(size, best.x, solver=solver)
+        starts, values = search.best(moves, (best.value + _DISGUISE[0], best.value + _DISGUISE[1]))
+        least = best.value - _CLOSE * size if searches < 1 else -math.inf
+        chosen = [starts[k] for k in _highest(values, math.ceil(searches)) if values[k] > least]
+        return search.maximize([Start(x[None]) for x in chosen], _ROUGH_TOLERANCE, rival=best.value)
+
+    def _searches(self, size: int) -> float:
+        return subsets.searches(size, self.n, len(self.space.kernel.summands))
 
     def _lower_floor(self, optimum: Optimum) -> tuple[Optimum, float]:
         """Go on with less jitter, for as long as it matters. Also gives the last floor."""
@@ -84,9 +147,8 @@ class Multistart:
             optimum.x, 10 * MIN_JITTERS[0]
         ):
             return optimum, self.space.floor
-        precise = self._maximize(
-            self.n, [self.with_jitter_as_noise(optimum.x, MIN_JITTERS[0])], optimum, MIN_JITTERS[1]
-        )
+        x = self.with_jitter_as_noise(optimum.x, MIN_JITTERS[0])
+        precise = self._maximize(self.n, Start(x[None], optimum.curvature), MIN_JITTERS[1])
         # On exact data the likelihood rises as the jitter falls, and the jitter falls with the
         # amplitude. So an amplitude may have shrunk for no other reason, leaving narrow intervals.
         exact = precise.value > optimum.value + 1 and self._has_less_noise_than(
@@ -95,7 +157,8 @@ class Multistart:
         if not exact or self._variance(precise.x) > _UNSHRUNK or self.solver.adapts:
             return precise, MIN_JITTERS[1]
         self.space = self.space.with_least_noise()
-        return self._maximize(self.n, [precise.x], precise, MIN_JITTERS[2]), MIN_JITTERS[2]
+        start = Start(precise.x[None], precise.curvature)
+        return self._maximize(self.n, start, MIN_JITTERS[2]), MIN_JITTERS[2]
 
     def _has_less_noise_than(self, x: Array, share: float) -> bool:
         """Whether some point's noise is less than this share of the kernel's variance, or y's."""
@@ -126,71 +189,25 @@ class Multistart:
             self._likelihoods[key[:2]] = likelihood
         elif solver.adapts:
             likelihood.renew_plan(kernel)
+        # A few points may see no use in a part of the model that all of them do.
+        proximal_precision = _PROXIMAL_PRECISION if size < self.n else 0.0
         objective = core.Objective(
             space.compiled(),
             likelihood.function(floor, self.restricted),
             space.log_prior if space.has_priors else None,
             self.targets.profiles_scales,
-            # A few points may see no use in a part of the model that all of them do.
-            _PROXIMAL_PRECISION if size < self.n else 0.0,
+            proximal_precision,
             partial(self.progress.count, size),
         )
-        found = Optimizer(objective, space.low, space.high)
+        found = Optimizer(objective, space.low, space.high, proximal_precision)
         if not solver.adapts:
             self._optimizers[key] = found
         return found
 
-    def _promising(self, search: Optimizer, count: int) -> Iterator[Array]:
-        """The highest `count` of the starts from the data, in each of their families."""
-        for family in self.starts.families():
-            starts, values = search.best(family)
-            yield from starts[(-values).argsort(kind="stable")[:count]]
-
-    def _grow(self, optima: Sequence[Optimum], users: Sequence[Array]) -> Optimum:
-        """Carry optima of the smallest subset to all the data, ending no lower than `users`."""
-        optima = _distinct(optima)
-        for before, size in zip(self.sizes, self.sizes[1:] or self.sizes, strict=False):
-            if size > before:
-                optima = [
-                    each._replace(curvature=_extrapolated(each.curvature, size / before))
-                    for each in optima
-                ]
-            if users and subsets.is_cheap(size, self.n):
-                optima = self._restart(size, optima, users)
-                continue
-            optima = [self._maximize(size, [*(each.x for each in optima), *users], optima[0])]
-            if users and size <= max(_AFFORDABLE, self.n // 10):
-                optima = self._try_rough_start(size, optima[0])
-        return optima[0]
-
-    def _restart(
-        self, size: int, optima: Sequence[Optimum], users: Sequence[Array]
-    ) -> list[Optimum]:
-        """Search from several starts once more, since more points may show what fewer did not."""
-        search = self.optimizer(size, optima[0].x)
-        found = [self._maximize(size, [each.x], each) for each in optima[: _DERIVED_SEARCHES - 1]]
-        for starts in users, *([x] for x in self._promising(search, 1)):
-            found.append(self._maximize(size, starts, None))
-        return _ranked(search, found)
-
-    def _try_rough_start(self, size: int, optimum: Optimum) -> list[Optimum]:
-        """Search from a rough start too, if one is close: a few points take detail for noise."""
-        search = self.optimizer(size, optimum.x)
-        [x], [value] = search.best(self.starts.roughest()[None])
-        if value < optimum.value - _CLOSE * size:
-            return [optimum]
-        found = [optimum, self._maximize(size, [x], None)]
-        if size == self.n and not self.solver.adapts:  # so both maximised the same function
-            return [_best(found)]
-        return _ranked(search, found)
-
-    def _maximize(
-        self, size: int, starts: Sequence[Array], like: Optimum | None, floor: float | None = None
-    ) -> Optimum:
-        """Search from the best of the starts, planning again for as long as the kernel moves."""
+    def _maximize(self, size: int, start: Start, floor: float | None = None) -> Optimum:
+        """One search, planning again for as long as the kernel moves."""
         space, whole, floor = self.space, size == self.n, floor or self.space.floor
         tolerance = _tolerance(size, floor) if whole else _ROUGH_TOLERANCE
-        start = Start(np.array(starts), like.curvature if like else None)
         replans = whole and self.solver.adapts
         for _ in range(_PLANS):
             planned = start.candidates[0]
@@ -226,14 +243,16 @@ def _extrapolated(curvature: Array, growth: float) -> Array:
     Weak directions stay weak, such as the ridge between an amplitude and a length. To take them for
     stronger than they are would end a search too soon.
     """
+    if growth == 1:
+        return curvature
     values, vectors = np.linalg.eigh(curvature)
     values = np.maximum(values, 0)
     values *= growth ** (values / (values + _WEAK_CURVATURE))
     return np.asarray((vectors * values) @ vectors.T)
 
 
-def _ranked(search: Optimizer, optima: Sequence[Optimum]) -> list[Optimum]:
-    return _distinct([each._replace(value=search.value(each.x)) for each in optima])
+def _highest(values: Array, count: int) -> Indices:
+    return (-values).argsort(kind="stable")[:count]
 
 
 def _best(optima: Sequence[Optimum]) -> Optimum:
@@ -242,10 +261,16 @@ def _best(optima: Sequence[Optimum]) -> Optimum:
     return next(optimum for optimum in optima if optimum.value >= top - _TIE)
 
 
+def _separation(a: Optimum, b: Optimum) -> float:
+    """The fall from one to the other, by the mean of their quadratic models."""
+    step = a.x - b.x
+    return float((step[:, None] * (a.curvature + b.curvature) * step).sum()) / 4
+
+
 def _distinct(optima: Sequence[Optimum]) -> list[Optimum]:
-    """One for each place, from the best down."""
+    """One for each basin, from the best down."""
     kept = [_best(optima)]
     for optimum in sorted(optima, key=lambda each: -each.value):
-        if all(np.abs(optimum.x - other.x).max() > 0.5 for other in kept):
+        if all(_separation(optimum, other) > _SAME_BASIN for other in kept):
             kept.append(optimum)
     return kept

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -40,35 +41,47 @@ class Optimizer(NamedTuple):
     objective: core.Objective
     low: Array
     high: Array
+    #: That of the objective's normal prior about the start of each search.
+    proximal_precision: float = 0.0
 
     def value(self, x: Array) -> float:
         """Without any proximal term; minus infinity where it cannot be computed."""
         return self.objective.at(x, None, False)[0]
 
-    def best(self, groups: Array) -> tuple[Array, Array]:
-        """The highest in each group of starts (groups, starts, arguments), and its value.
+    def best(
+        self, groups: Sequence[Array], tabu: tuple[float, float] = (0, 0)
+    ) -> tuple[Array, Array]:
+        """The highest in each group of starts (starts, arguments), and its value.
 
-        A start is first put within the bounds, and given its best scale.
+        A start is first put within the bounds, and given its best scale. A value within the
+        `tabu` interval counts as minus infinity.
         """
-        count, each, size = groups.shape
-        starts, values = self.objective.profiled(groups.reshape(-1, size))
-        chosen = values.reshape(count, each).argmax(axis=1) + np.arange(0, len(values), each)
+        starts, values = self.objective.profiled(np.concatenate(groups))
+        values = np.where((tabu[0] < values) & (values < tabu[1]), -math.inf, values)
+        edges = pairwise(accumulate(map(len, groups), initial=0))
+        chosen = [first + values[first:last].argmax() for first, last in edges]
         return starts[chosen], values[chosen]
 
     def maximize(
-        self, starts: Sequence[Start], tolerance: float, tries_bounds: bool = False
+        self,
+        starts: Sequence[Start],
+        tolerance: float,
+        tries_bounds: bool = False,
+        rival: float = -math.inf,
     ) -> list[Optimum]:
-        """Search from each start, until no step would gain `tolerance`.
+        """Search from each start, until no step would gain `tolerance`, or much on a `rival` value.
 
-        If it `tries_bounds`, arguments whose supremum is at a bound are put on it.
+        If it `tries_bounds`, arguments whose supremum is at a bound are put on it. The values
+        are without any proximal term.
         """
-        ends = map(
-            Optimum._make, self.objective.maximize(starts, tolerance, _NEWTON_STEPS, tries_bounds)
-        )
-        return [
-            end if end.converged else self._lbfgsb(end, start.candidates[0], tolerance)
-            for end, start in zip(ends, starts, strict=True)
-        ]
+        ends = self.objective.maximize(starts, tolerance, _NEWTON_STEPS, tries_bounds, rival)
+        found = []
+        for end, start in zip(map(Optimum._make, ends), starts, strict=True):
+            centre = start.candidates[0]
+            optimum = end if end.converged else self._lbfgsb(end, centre, tolerance)
+            penalty = self.proximal_precision * math.dist(optimum.x, centre) ** 2 / 2
+            found.append(optimum._replace(value=optimum.value + penalty))
+        return found
 
     def _lbfgsb(self, start: Optimum, centre: Array, tolerance: float) -> Optimum:
         """L-BFGS-B, in units that make the start's curvature at most one along each axis."""

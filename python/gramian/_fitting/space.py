@@ -115,7 +115,7 @@ class SearchSpace:
         found += [_NOISE] + [_TARGET_SCALE] * (len(vector.all) - len(found) - 1)
 
         #: That of each free parameter.
-        self.ranges = [_over_factor(found[i], vector.all[i]) for i in vector.first_uses]
+        self.ranges = [over_factor(found[i], vector.all[i]) for i in vector.first_uses]
         #: Which are amplitudes, other constants, the noise or scales.
         self.is_variance = np.array([each.is_variance for each in self.ranges], bool)
         self.low: Array = np.array([each.low for each in self.ranges])
@@ -156,7 +156,7 @@ class SearchSpace:
         self.given, self.low, self.high = (
             x / self._units for x in (self.given, self.low, self.high)
         )
-        self.ranges = [_divided(each, each.unit) for each in self.ranges]
+        self.ranges = [each.divided(each.unit) for each in self.ranges]
         self._links = [(at, i, factor * units[i], real) for at, i, factor, real in self._links]
 
     def theta(self, x: Array) -> Array:
@@ -224,20 +224,13 @@ class SearchSpace:
         return values
 
 
-def _over_factor(found: Range, use: Hyperparameter) -> Range:
+def over_factor(found: Range, use: Hyperparameter) -> Range:
     """The range of a named parameter, from that of a multiple of it."""
     if use.factor == 1:
         return found
     if use.is_real:
-        return _divided(found, use.factor)._replace(unit=found.unit / abs(use.factor))
-    return _divided(found, 1.0, math.log(use.factor))
-
-
-def _divided(found: Range, divisor: float, shift: float = 0.0) -> Range:
-    low, high, smooth, rough, *peaks = np.array([*found[:4], *found.peaks]) / divisor - shift
-    return found._replace(
-        low=min(low, high), high=max(low, high), smooth=smooth, rough=rough, peaks=peaks
-    )
+        return found.divided(use.factor)._replace(unit=found.unit / abs(use.factor))
+    return found.divided(1.0, math.log(use.factor))
 
 
 def _exp(logs: Array) -> Array:

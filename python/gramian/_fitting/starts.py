@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
@@ -27,6 +26,11 @@ class Starts:
         self._is_off_centre = bool((np.abs(space.centring) > DECADE).any())
         self._ranks = self._length_ranks()
         self._has_several_lengths = bool(self._ranks.any())
+        columns = {i: each.columns[:1] for i, each in enumerate(space.ranges) if each.peaks}
+        #: For each period, how many earlier ones draw on the same periodogram.
+        self._periods = {
+            i: [*columns.values()][:k].count(own) for k, (i, own) in enumerate(columns.items())
+        }
 
     def _length_ranks(self) -> Array:
         """From 0 to 1: each length's place among the leaves, in the order of the user's values.
@@ -53,19 +57,14 @@ class Starts:
         masks = [added] if added == variances else [added, variances]
         return np.where(masks, self.derived(0.0), self._space.given)
 
-    def families(self) -> Iterator[Array]:
-        """Grids (starts, noises, arguments), one for each order of the lengths and each origin."""
+    def grid(self) -> list[Array]:
+        """Groups of starts that differ only in noise: by roughness, peak, order and origin."""
         space, noises = self._space, 1 + self._space.noise.is_free
         peaks = None, *range(max(len(each.peaks) for each in space.ranges))
-        orders = (False, True)[: 1 + self._has_several_lengths]
-        for way in product(orders, (False, True)[: 1 + self._is_off_centre]):
-            yield np.concatenate(
-                [self.derived(_ROUGHNESS, _NOISES, peak, *way)[:, :noises] for peak in peaks]
-            )
-
-    def roughest(self) -> Array:
-        """A row each: the two roughest of the derived starts."""
-        return self.derived(_ROUGHNESS[-2:, 0])
+        has_order = self._has_several_lengths or any(self._periods.values())
+        orders = (False, True)[: 1 + has_order]
+        ways = product(peaks, orders, (False, True)[: 1 + self._is_off_centre])
+        return [g for way in ways for g in self.derived(_ROUGHNESS, _NOISES, *way)[:, :noises]]
 
     def derived(
         self,
@@ -80,7 +79,8 @@ class Starts:
         An array of roughnesses gives one for each, and the noise must broadcast to it.
 
         Periods are taken from this `peak` of the periodogram, if there is one. If `reverse`, the
-        leaf that the user made the smoothest is the roughest. If `centred`, a Linear kernel
+        leaf that the user made the smoothest is the roughest, and later periods take earlier peaks.
+        If `centred`, a Linear kernel
         explains how y varies, and leaves it to the rest of the model to cancel its offset.
         """
         space, place = self._space, np.asarray(roughness)[..., None]
@@ -92,9 +92,9 @@ class Starts:
         if space.noise_index is not None:
             x[..., space.noise_index] = np.log(noise)
         if peak is not None:
-            periodic = [(i, each.peaks) for i, each in enumerate(space.ranges) if each.peaks]
-            for later, (i, peaks) in enumerate(periodic):
-                x[..., i] = peaks[(peak + later) % len(peaks)]
+            for i, earlier in self._periods.items():
+                peaks = space.ranges[i].peaks
+                x[..., i] = peaks[(peak + (-earlier if reverse else earlier)) % len(peaks)]
         return x
 
     def random(self, rng: np.random.Generator) -> Array:

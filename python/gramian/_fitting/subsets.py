@@ -7,6 +7,12 @@ import numpy as np
 from .._inference.observations import Observations
 from .._kernels.data_scales import DataScales
 
+# Found by benchmarks/tuning/search.py.
+_SEARCHES, _SEARCHES_FOR_A_SUMMAND, _MOST_SUMMANDS = 6, 3, 3
+_CHEAP_POINTS = 200
+# By how much a subset must be smaller than the data for each search. Past `_DENSE_POINTS`, the
+# solver's time probably grows only linearly.
+_DENSE_POINTS, _DENSE_RATIO, _LINEAR_RATIO = 2500, 4, 30
 _CLUSTERS = 4
 _CLUSTERED_SHARE = 0.4
 
@@ -20,9 +26,14 @@ def sizes(n: int, least: int) -> list[int]:
     return found
 
 
-def is_cheap(size: int, n: int) -> bool:
-    """Whether several searches on a subset of this size cost little beside one on all n points."""
-    return size * (9 if size <= 2500 else 100) <= n and size <= 20000
+def searches(size: int, n: int, summands: int) -> float:
+    """How many local searches on a subset cost little: in themselves, or beside one on n points.
+
+    A sum has more optima than a single kernel, and is allowed more.
+    """
+    most = _SEARCHES + _SEARCHES_FOR_A_SUMMAND * (min(summands, _MOST_SUMMANDS) - 1)
+    beside = n / size / (_DENSE_RATIO if size <= _DENSE_POINTS else _LINEAR_RATIO)
+    return min(max(most * (_CHEAP_POINTS / size) ** 3, beside), most)
 
 
 def subset(data: Observations, scales: DataScales, size: int) -> Observations:

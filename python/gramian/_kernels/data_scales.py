@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import math
+from itertools import chain, zip_longest
 
 import numpy as np
 
 from .._parameters import LARGEST, SMALLEST
 from .._types import EPS, Array
 
+# Found by benchmarks/tuning/search.py.
 _PEAKS = 3
+_TREND_DEGREE = 6
+
+_PADDING = 8  # frequencies of the periodogram for each that the data resolve
+_APART = 2 * _PADDING  # a peak nearer than this to a higher one is its side lobe
 _MOST_CELLS = 2**20
 _FENCE = 20.0  # how far a value may lie from the middle 80% of its column, in their width
 
@@ -67,6 +73,12 @@ class DataScales:
         mean = np.square(self.X[:, columns] / size).sum() / len(self.X)
         return math.log(mean or 1) + 2 * math.log(size)
 
+    def serial_correlation(self, y: Array) -> Array:
+        """(d,): that of y between neighbours along each column, in standard errors of noise's."""
+        ordered = y[np.argsort(self.X, axis=0, kind="stable")]
+        products = (ordered[1:] * ordered[:-1]).sum(axis=0)
+        return np.asarray(products * math.sqrt(len(y)) / (np.square(y).sum() or 1.0))
+
     def periods(self, column: int, y: Array) -> list[float]:
         """The logarithms of the periods at which y stands out most from its periodogram."""
         x = self.X[:, column]
@@ -76,21 +88,32 @@ class DataScales:
         typical = len(x) * math.exp(span - self.packed_span[column])
         fastest = min(typical, math.exp(span - self.least_gap[column])) / 2
         cells = 2 ** math.ceil(math.log2(min(8 * fastest + 8, _MOST_CELLS)))
-        centred = x - x.mean()
-        y = y - y.mean() - centred * ((centred * y).sum() / np.square(centred).sum())
-        binned = np.bincount(np.rint(x * cells).astype(np.intp), y)
-        power = np.abs(np.fft.rfft(binned, 8 * cells))[: int(8 * fastest) + 2] ** 2
-        inner = power[1:-1]
-        peaks = 1 + np.flatnonzero((inner > power[:-2]) & (inner >= power[2:]))
-        # The highest peaks of a drifting series are its slowest, so also compare with neighbours.
+        places = np.rint(x * cells).astype(np.intp)
+        basis = np.vander(2 * x - 1, _TREND_DEGREE + 1, increasing=True)
+
+        def periodogram(trend: Array) -> Array:
+            binned = np.bincount(places, y - trend @ np.linalg.lstsq(trend, y, rcond=None)[0])
+            return np.abs(np.fft.rfft(binned, _PADDING * cells)[: int(_PADDING * fastest) + 2]) ** 2
+
+        # A curved trend leaks into all frequencies, but to remove one also removes the slowest.
+        plain, detrended = periodogram(basis[:, :2]), periodogram(basis)
+        rankings = _peaks(detrended, True), _peaks(plain, False), _peaks(detrended, False)
+        chosen: list[int] = []
+        for peak in chain.from_iterable(zip_longest(*rankings)):
+            if peak and all(abs(peak - other) > _APART for other in chosen):
+                chosen.append(peak)
+        return [span + math.log(_PADDING / peak) for peak in chosen[:_PEAKS]]
+
+
+def _peaks(power: Array, relative: bool) -> list[int]:
+    """The highest local maxima, if `relative` then beside the median of their octave."""
+    inner = power[1:-1]
+    peaks = 1 + np.flatnonzero((inner > power[:-2]) & (inner >= power[2:]))
+    heights = power[peaks]
+    if relative:
         octaves = np.split(power, 2 ** np.arange(6, math.ceil(math.log2(len(power))) - 1))
         middles = np.cumsum([len(each) for each in octaves]) * 0.75
         levels = np.log([np.median(each) + SMALLEST for each in octaves])
-        background = np.exp(np.interp(np.log(peaks), np.log(middles), levels))
-        strongest = peaks[np.argsort(-power[peaks], kind="stable")]
-        sharpest = peaks[np.argsort(-power[peaks] / background, kind="stable")]
-        chosen: list[int] = []
-        for peak in np.stack([strongest, sharpest], axis=1).ravel()[: 8 * _PEAKS].tolist():
-            if all(abs(peak - other) > 16 for other in chosen):
-                chosen.append(peak)
-        return [span + math.log(8 / peak) for peak in chosen[:_PEAKS]]
+        heights = heights / np.exp(np.interp(np.log(peaks), np.log(middles), levels))
+    found: list[int] = peaks[np.argsort(-heights, kind="stable")[: 4 * _PEAKS]].tolist()
+    return found

@@ -131,7 +131,9 @@ class Map(Leaf, abstract=True):
         return self.kernel.can_vanish()
 
     def search_ranges(self, scales: DataScales, y: Array) -> list[Range]:
-        return self.kernel.search_ranges(DataScales(self.coordinates(scales.X)), y)
+        inner = self.kernel.search_ranges(DataScales(self.coordinates(scales.X)), y)
+        own = self.columns(len(scales.vary))
+        return [each._replace(columns=own) if each.columns else each for each in inner]
 
     def amplitude_powers(self) -> dict[int, float]:
         own = len(self._parameters)

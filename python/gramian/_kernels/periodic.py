@@ -17,6 +17,7 @@ from .ranges import DECADE, Range
 from .spectral import FASTEST, NEARLY_NORMAL
 
 _ON_THE_CIRCLE = Range(-4 * DECADE, 5 * DECADE, math.log(2), math.log(0.3))
+_QUALITY = ranges.UNITLESS._replace(rough=math.log(16))
 
 
 class Cyclic(Leaf, abstract=True):
@@ -151,7 +152,7 @@ class SHO(Cyclic):
     def search_range(
         self, name: str, given: float, scales: DataScales, served: list[int], y: Array
     ) -> Range:
-        return ranges.damped_period(scales, served, y) if name == "period" else ranges.UNITLESS
+        return ranges.damped_period(scales, served, y) if name == "period" else _QUALITY
 
     def frequencies(
         self, shape: tuple[int, int, int], tails: Iterator[Array], rng: np.random.Generator

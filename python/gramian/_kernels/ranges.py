@@ -11,6 +11,10 @@ from .data_scales import DataScales
 
 DECADE = math.log(10)
 
+# Found by benchmarks/tuning/search.py.
+_RUNGS = 5
+_HARMONICS = [math.log(each) for each in (2, 3, 4, 5, 6, 1 / 2, 1 / 3)]
+
 
 class Range(NamedTuple):
     """Bounds, and the values at which the kernel is as smooth and as rough as is worth a start."""
@@ -21,6 +25,12 @@ class Range(NamedTuple):
     rough: float
     #: Starts to use instead, best first.
     peaks: Sequence[float] = ()
+    #: Rising values to try when it moves alone, the others staying as they are.
+    ladder: Sequence[float] = ()
+    #: What to add to one optimum to come near another: for a period, its harmonics.
+    offsets: Sequence[float] = ()
+    #: The columns along which a smaller value makes the kernel vary faster.
+    columns: Sequence[int] = ()
     #: Whether it is a length in the units of the columns, and so competes with other leaves'.
     is_length: bool = False
     #: Whether it is one length for columns whose spreads differ more than tenfold.
@@ -29,6 +39,19 @@ class Range(NamedTuple):
     is_variance: bool = False
     #: For a real number, the change that matters about as much as one in a logarithm.
     unit: float = 1.0
+
+    def divided(self, divisor: float, shift: float = 0.0) -> Range:
+        """That of x / divisor - shift."""
+        low, high, smooth, rough = (x / divisor - shift for x in self[:4])
+        return self._replace(
+            low=min(low, high),
+            high=max(low, high),
+            smooth=smooth,
+            rough=rough,
+            peaks=[x / divisor - shift for x in self.peaks],
+            ladder=sorted(x / divisor - shift for x in self.ladder),
+            offsets=[x / divisor for x in self.offsets],
+        )
 
 
 VARIANCE = Range(0.0, 0.0, 0.0, 0.0, is_variance=True)
@@ -47,12 +70,17 @@ def length(scales: DataScales, served: list[int], d: int) -> Range:
     widest = max(deviations)
     mean_square = sum(math.exp(2 * (each - widest)) for each in deviations) / len(served)
     smooth = widest + math.log(2 * math.sqrt(d * mean_square))
-    neighbour = min(scales.packed_span[j] for j in served) - math.log(len(scales.X)) / d
+    packed, count = min(scales.packed_span[j] for j in served), math.log(len(scales.X))
+    rough = min(packed - count / d, smooth - DECADE / 2)
+    # While the other lengths are long, the points are as dense as they are along its own columns.
+    shortest = min(packed - count / len(served) + math.log(2), rough)
     return Range(
         low=min(scales.least_gap[j] for j in served) - 2 * DECADE,
         high=max(scales.span[j] for j in served) + 5 * DECADE,
         smooth=smooth,
-        rough=min(neighbour, smooth - DECADE / 2),
+        rough=rough,
+        ladder=[shortest + (smooth - shortest) * i / (_RUNGS - 1) for i in range(_RUNGS)],
+        columns=served,
         is_length=True,
         mixed=bool(widest - min(deviations) > DECADE),
     )
@@ -61,8 +89,8 @@ def length(scales: DataScales, served: list[int], d: int) -> Range:
 def damped_period(scales: DataScales, served: list[int], y: Array) -> Range:
     """For a period that is also the kernel's length: four lengths, or a periodogram's peaks."""
     own = length(scales, served, len(served))
-    smooth, rough = own.smooth + math.log(4), own.rough + math.log(4)
-    return own._replace(smooth=smooth, rough=rough, peaks=scales.periods(served[0], y))
+    longer = own.divided(1.0, -math.log(4))
+    return longer._replace(low=own.low, high=own.high, peaks=scales.periods(served[0], y))
 
 
 def period(scales: DataScales, served: list[int], y: Array, given: float) -> Range:
@@ -70,4 +98,5 @@ def period(scales: DataScales, served: list[int], y: Array, given: float) -> Ran
     # Below twice the least gap lie only aliases, unless the user knows better.
     low = scales.least_gap[served].min() + math.log(2)
     low = min(low, given - math.log(2)) if given > low - 2 * DECADE else low
-    return damped_period(scales, served, y)._replace(low=low, is_length=False, mixed=False)
+    own = damped_period(scales, served, y)
+    return own._replace(low=low, ladder=(), offsets=_HARMONICS, is_length=False, mixed=False)

@@ -20,6 +20,7 @@ from .spectral import FASTEST, NEARLY_NORMAL
 
 _CLOSED_FORMS = {0.5: "matern12", 1.5: "matern32", 2.5: "matern52"}
 _AS_SMOOTH_AS_RBF = 1e22  # a nu past which no digit differs
+_RIPPLES = -0.7, -0.35, 0.35, 0.7  # found by benchmarks/tuning/search.py
 
 
 class Radial(Leaf, abstract=True):
@@ -194,6 +195,12 @@ class Spherical(Radial):
 
     def __init__(self, length_scale: ArrayLike = 1.0, *, dims: Dims = None) -> None:
         super().__init__(length_scale, dims=dims)
+
+    def search_range(
+        self, name: str, given: float, scales: DataScales, served: list[int], y: Array
+    ) -> Range:
+        """Its spectrum ripples, and so does the likelihood of its range (Mardia and Watkins)."""
+        return super().search_range(name, given, scales, served, y)._replace(offsets=_RIPPLES)
 
     def spectral_radii(self, dimension: int, tails: Iterator[Array]) -> Array:
         return np.asarray(np.interp(next(tails), *_ball_table()))

@@ -12,9 +12,14 @@ north, east = np.indices(elevation.shape) * np.reshape([0.0927, 0.0744], (2, 1, 
 cells = pd.DataFrame({"east (km)": east.ravel(), "north (km)": north.ravel()})
 truth = pd.Series(elevation.ravel(), name="elevation (m)")
 sites = cells.sample(400, random_state=0)
-grid = cells.iloc[np.arange(elevation.size).reshape(elevation.shape)[::7, ::9].ravel()]
 
-gp = gm.GP(gm.Rotated(gm.Matern([1, 1], nu=0.5)))
+
+def every(step):
+    return cells.iloc[np.arange(elevation.size).reshape(elevation.shape)[::step, ::step].ravel()]
+
+
+grid = every(8)
+gp = gm.GP(gm.Rotated(gm.Matern([1, 1], nu=0.5)), mean=gm.PolynomialTrend(2))
 post = gp.fit(sites, truth[sites.index], objective="reml")
 print(post)
 error = post.predict_mean(grid) - truth[grid.index]
@@ -22,7 +27,7 @@ print(f"RMSE over the map: {np.sqrt(np.mean(error**2)):.0f} m, of {truth.std():.
 
 figure, (top, bottom) = plt.subplots(2, 3, figsize=(12, 7), layout="constrained")
 gm.plot.variogram(post, ax=top[0])
-gm.plot.posterior(post, grid, ax=top[1:])
+gm.plot.posterior(post, every(3), ax=top[1:])
 gm.plot.samples(post, grid, size=2, rng=0, ax=bottom[1:])
 colours = bottom[1].collections[0].norm
 bottom[0].pcolormesh(east, north, elevation, norm=colours)

@@ -135,6 +135,7 @@ def test_a_map_is_to_scale_with_coloured_sites_and_labels_apart(rng):
     assert_array_equal(sites.get_array(), post.y)
     assert sites.norm is cells.norm
     boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert len(boxes) > 2
     assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
 
 
@@ -160,6 +161,12 @@ def test_a_line_follows_the_shortest_length_scale():
     assert np.diff(shown).max() < 0.3 / 3.9
     spikes = gm.GP(gm.RBF(1e-300), 0.1).condition(x[:9], np.ones(9))
     assert np.count_nonzero(line(gm.plot.posterior(spikes), "mean").get_ydata()) == 9
+
+
+def test_queries_within_a_series_show_only_its_data_there():
+    post = gm.GP(gm.Matern(), 0.1).condition(np.arange(50), np.arange(50), y_var=0.1)
+    assert_array_equal(line(gm.plot.posterior(post, [9.5, 12.5]), "data").get_ydata(), [10, 11, 12])
+    assert len(line(gm.plot.posterior(post, [48, 60]), "data").get_ydata()) == 50
 
 
 def test_dates_error_bars_and_labels():

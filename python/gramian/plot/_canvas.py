@@ -77,3 +77,6 @@ def bars(ax: Any, x: Any, low: Any, high: Any, **style: Any) -> None:
     line = require("matplotlib.lines", "plot").Line2D
     width = marker_size(len(x)) / 5
     ax.add_artist(line(np.repeat(x, 3), ends, lw=width, rasterized=len(x) > MANY, **style))
+    middle, half = (low + high) / 2, np.nanmedian(high - low) / 2
+    span = np.nanmin(middle) - half, np.nanmax(middle) + half
+    ax.update_datalim([(0, end) for end in span], updatex=False)

@@ -88,8 +88,7 @@ def variogram(
     """Plot the semivariogram of the data, less any trend, under the curve that the model implies.
 
     Distance is measured over the columns that the kernel acts on, or under `Sphere` by the chord.
-    Where the curve depends on the direction, a band shows its range. An estimated trend takes up
-    some of the variance, so the points then tend to lie below the curve at long distances.
+    Where the curve depends on the direction, a band shows its range.
 
     Parameters
     ----------

@@ -54,7 +54,7 @@ def samples(
     if scene.d == 1:
         ax = _canvas.axes(ax)
         ax.plot(scene.shown(points[:, 0]), draws.T, **style)
-        _draw_data(ax, scene)
+        _draw_data(ax, scene, points[:, 0])
         return ax
     ax, panels = _canvas.panels(ax, size)
     if not {"norm", "vmin", "vmax"} & set(style):
@@ -108,9 +108,7 @@ def posterior(
         (line,) = ax.plot(x, mean, label="mean", **{"lw": 0.5} if dense else {})
         band = {"color": line.get_color(), "alpha": 0.2, "lw": 0, "rasterized": dense}
         ax.fill_between(x, low, high, label=f"{100 * level:g}% interval", **band)
-        _draw_data(ax, scene)
-        if Q is not None and len(scene.X) and x[0] < x[-1]:
-            ax.set_xlim(x[0], x[-1])  # data beyond the queries must not widen the picture
+        _draw_data(ax, scene, points[:, 0])
         _canvas.legend(ax, len(x) + len(scene.X))
         return ax
     ax, (left, right) = _canvas.panels(ax, 2)
@@ -128,16 +126,19 @@ def _in_order(points: Array) -> Array:
     return np.sort(points, axis=0) if points.shape[1] == 1 else points
 
 
-def _draw_data(ax: Any, scene: Scene) -> None:
-    """On a line, with the labels."""
-    x, y = scene.shown(scene.X[:, 0]), scene.y
-    if scene.y_var.any():
-        error = np.sqrt(scene.y_var)
-        _canvas.bars(ax, x[: len(y)], y - error, y + error, color=GREY, label="_error bars")
+def _draw_data(ax: Any, scene: Scene, queries: Array) -> None:
+    """On a line, with the labels. Queries that lie within the data show only their stretch."""
+    x, n = scene.X[:, 0], len(scene.y)
+    shown = (x >= queries[0]) & (x <= queries[-1])
+    if not (len(x) and x.min() < queries[0] and queries[-1] < x.max() and shown.any()):
+        shown[:] = True
+    rows, x = np.flatnonzero(shown[:n]), scene.shown(x)
+    y, error = scene.y[rows], np.sqrt(scene.y_var[rows])
+    if error.any():
+        _canvas.bars(ax, x[rows], y - error, y + error, color=GREY, label="_error bars")
     if len(y):
-        ax.plot(x[: len(y)], y, color="black", label="data", **_canvas.dots(len(x)))
-    if len(y) < len(x):
-        _canvas.rug(ax, x[len(y) :], "^", color=GREY, label="without y")
+        ax.plot(x[rows], y, color="black", label="data", **_canvas.dots(len(y)))
+    if shown[n:].any():
+        _canvas.rug(ax, x[n:][shown[n:]], "^", color=GREY, label="without y")
     scene.label(ax)
-    if scene.y_name:
-        ax.set_ylabel(scene.y_name, **PLAIN)
+    ax.set_ylabel(scene.y_name or "y", **PLAIN)

@@ -6,8 +6,7 @@ from typing import Any
 
 from matplotlib.ticker import MaxNLocator
 
-_DIGIT, _GAP = 0.65, 1.5  # widths, in font sizes
-_ASSUMED_WIDTH = 3  # of a label, by `get_tick_space`
+_DIGIT, _GAP = 0.64, 0.8  # widths, in font sizes
 
 
 class SpacedLocator(MaxNLocator):
@@ -18,10 +17,13 @@ class SpacedLocator(MaxNLocator):
 
     def __call__(self) -> Any:
         axis: Any = self.axis
-        room, formatter = _ASSUMED_WIDTH * axis.get_tick_space(), axis.get_major_formatter()
+        font = axis.majorTicks[0].label1.get_fontsize() * axis.figure.dpi / 72
+        low, high = axis.get_view_interval()
         for bins in range(8, 0, -1):
             self.set_params(nbins=bins)
             ticks = super().__call__()
-            if bins * (_DIGIT * max(map(len, formatter.format_ticks(ticks))) + _GAP) <= room:
+            digits = max(map(len, axis.get_major_formatter().format_ticks(ticks)))
+            spacing = (ticks[1] - ticks[0]) / abs(high - low) * axis.axes.bbox.width
+            if spacing >= font * (_DIGIT * digits + _GAP):
                 break
         return ticks

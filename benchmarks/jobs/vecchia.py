@@ -121,6 +121,28 @@ def tenths(X, y, Q, truth):
     return lambda: np.mean([run() for _ in range(10)])
 
 
+def updated(X, y, Q, truth):
+    """One more point, after a thousand others that came one by one."""
+    post = gramian_model().condition(X[:-1001], y[:-1001])
+    for i in range(-1001, -1):
+        post = post.condition(X[[i]], y[[i]])
+    return lambda: post.condition(X[-1:], y[-1:]).log_evidence
+
+
+def afresh(X, y, Q, truth):
+    gp = gramian_model()
+    return lambda: gp.condition(X, y).log_evidence
+
+
+def many_targets(groups, X, y, Q, truth):
+    """The gradient for 4000 targets, in this many calls."""
+    import gramian as gm
+
+    gp = gm.GP(gramian_model().kernel, NOISE, "constant", gm.Vecchia(30))
+    parts = [Y.copy() for Y in np.hsplit(np.outer(y, np.linspace(0.5, 2, 4000)), groups)]
+    return lambda: sum(gp.log_likelihood_and_gradient(X, Y)[1] for Y in parts)
+
+
 FITS = {"gramian": gramian_fit, "GPBoost": gpboost_fit}
 
 # GPBoost puts the points in random order, so only its predictions are the same approximation.
@@ -163,6 +185,22 @@ JOBS = [
         target=0.77,  # 13 times the time
         tolerance=2e-2,
         once=True,
+    ),
+    Job(
+        "Vecchia's thousandth one-point update, n = 2000",
+        partial(synthetic, 2000),
+        {"gramian": updated, "itself, afresh": afresh},
+        target=1,
+        tolerance=1e-3,
+    ),
+    Job(
+        "Vecchia gradient, 4000 targets against 400, n = 300",
+        partial(synthetic, 300),
+        {
+            "gramian": partial(many_targets, 1),
+            "itself on a tenth, ten times": partial(many_targets, 10),
+        },
+        target=0.77,
     ),
 ]
 if jobs.DATA:

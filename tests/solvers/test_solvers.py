@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import gramian as gm
 from gramian._solvers import Noise
+from gramian._solvers.replicates import Merged
 from internals import regression_of
 
 N, M = 60, 7  # points and queries
@@ -26,6 +27,7 @@ class Case(NamedTuple):
 #: A new solver adds a line, with settings under which it is exact for 2 N points.
 SOLVERS = {
     "mirror": Case(gm.reference.Textbook(), 2),
+    "merged": Case(Merged(gm.Dense()), 2),
     "vecchia": Case(gm.Vecchia(2 * N), 2),
     "inducing": Case(
         gm.Inducing(2 * N), 2, refuses=("alpha", "loo", "explain", "sample_functions")
@@ -42,6 +44,7 @@ MODELS = {
     "trend": {"mean": "linear"},
     "y_var": {"y_var": True},
     "targets": {"mean": "constant", "targets": 2},
+    "replicates": {"mean": "linear", "targets": 2, "y_var": True, "sites": 25},
     "scales": {"targets": 2, "scales": (0.5, 3.0)},
     "scales and y_var": {"mean": "constant", "targets": 2, "scales": (0.5, 3.0), "y_var": True},
 }
@@ -50,9 +53,11 @@ MODELS = {
 class Setting:
     """A model and its data, which are the same for every solver."""
 
-    def __init__(self, solver, columns, mean=None, y_var=False, targets=0, scales=None):
+    def __init__(self, solver, columns, mean=None, y_var=False, targets=0, scales=None, sites=0):
         rng = np.random.default_rng(columns)
         self.X, self.Q = 3 * rng.random((N, columns)), 4 * rng.random((M, columns)) - 0.5
+        if sites:
+            self.X = self.X[rng.integers(sites, size=N)]
         shape = (N, targets) if targets else (N,)
         self.y = (np.sin(2 * self.X.sum(axis=1)) + 0.3 * rng.standard_normal(shape).T).T
         self.y_var = 0.2 * rng.random(N) if y_var else None

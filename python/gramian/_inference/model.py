@@ -8,7 +8,7 @@ from functools import cached_property
 
 from .._kernels import Kernel
 from .._parameters import Hyperparameter, ParameterVector
-from .._solvers import DEFAULT, Solver
+from .._solvers import DEFAULT, Merging, Solver
 from .._types import Array
 from .means import Mean
 from .polynomial import PolynomialTrend
@@ -33,8 +33,8 @@ class Model:
 
     @property
     def chosen_solver(self) -> Solver:
-        """The user's, or else the default."""
-        return self.solver or DEFAULT
+        """The user's, or else the default, with repeated points merged above it."""
+        return DEFAULT if self.solver is None else Merging(self.solver)
 
     @cached_property
     def vector(self) -> ParameterVector:

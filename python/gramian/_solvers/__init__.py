@@ -7,6 +7,7 @@ from .evaluator import Evaluator
 from .factor import Factor, Noise, System, ToResiduals
 from .inducing import Inducing
 from .low_rank import LowRank
+from .replicates import Merging
 from .select import Automatic
 from .state_space import StateSpace
 from .vecchia import Vecchia
@@ -20,6 +21,7 @@ __all__ = [
     "Factor",
     "Inducing",
     "LowRank",
+    "Merging",
     "Noise",
     "NotApplicableError",
     "Plan",
@@ -31,4 +33,4 @@ __all__ = [
 ]
 
 #: What `solver=None` stands for.
-DEFAULT: Solver = Automatic()
+DEFAULT: Solver = Merging(Automatic())

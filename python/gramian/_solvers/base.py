@@ -11,7 +11,7 @@ import numpy as np
 from .._isa import core
 from .._kernels import Kernel
 from .._matrices import eigh
-from .._types import EPS, Array
+from .._types import EPS, Array, Indices
 from .._value import Value
 from .distributed import Connection
 from .draws import PriorSampler, low_rank_sampler, matheron
@@ -33,6 +33,11 @@ class Solver(Value, ABC, abstract=True):
     adapts = False
     #: Whether its plans use a client, and it has `predict_on`.
     distributes = False
+    #: Whether it may be given only the distinct points, with the means of their rows.
+    merges_replicates = True
+    #: Whether it conditions on a few near rows, which repeats would crowd out. Its `extend` then
+    #: keeps only the geometry, so the leading points' noise may change.
+    is_local = False
     #: How many standard normal numbers `observe` takes for each point.
     errors_per_point = 1
     #: What evaluates kernels for its factors.
@@ -45,6 +50,10 @@ class Solver(Value, ABC, abstract=True):
     def extend(self, factor: Factor, X: Array, client: Connection | None) -> Plan:
         """A plan for X, whose leading points are the factor's and keep its kernel and noise."""
         return self.plan(factor.kernel, X, client)
+
+    def for_rows(self, rows: Indices) -> Solver:
+        """The same solver for only these rising rows of the data, if its settings name rows."""
+        return self
 
     # Draws
 

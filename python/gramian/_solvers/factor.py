@@ -143,6 +143,12 @@ class Factor(ABC):
         squares = np.square(to_residuals(self.solved())).sum(axis=1)
         return np.asarray((1 + self.jitter) / 2 * (squares - weight * self.inverse_diagonal()))
 
+    def gradient_and_noise_gradient(
+        self, to_residuals: ToResiduals, weight: float
+    ) -> tuple[Array, Array]:
+        """Both, which may share their work."""
+        return self.gradient(to_residuals, weight), self.noise_gradient(to_residuals, weight)
+
     def information(self, to_residual: ToResiduals, trend_root: Array) -> Array | None:
         """The average information VᵀPV / 2 (Gilmour, Thompson and Cullis), ordered as `gradient`.
 

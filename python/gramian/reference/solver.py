@@ -52,6 +52,7 @@ class Textbook(Solver):
     """Forms every matrix in full, in NumPy."""
 
     evaluator = TextbookEvaluator
+    merges_replicates = False
 
     def plan(self, kernel: Kernel, X: Array, client: Connection | None = None) -> Plan:
         return TextbookPlan(self, X)

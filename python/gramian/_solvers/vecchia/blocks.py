@@ -116,13 +116,13 @@ def gradient(
     return core.vecchia_gradient(*block.inputs(kernel, noise), R, weight, jitter, False)[0]
 
 
-def noise_gradient(
+def gradients(
     block: Block, kernel: Kernel, noise: float, jitter: float, residuals: ResidualMap, weight: float
-) -> Array:
-    """(r,): the block's share of `Factor.noise_gradient`, for its members."""
+) -> tuple[Array, Array]:
+    """The same, and its share of `Factor.noise_gradient` (r,) for its members."""
     R, present = residuals(block.B), block.sets >= 0
-    shares = core.vecchia_gradient(*block.inputs(kernel, noise), R, weight, jitter, True)[1]
-    return np.asarray(np.bincount(block.sets[present], shares[present], len(block.X)), float)
+    total, shares = core.vecchia_gradient(*block.inputs(kernel, noise), R, weight, jitter, True)
+    return total, np.asarray(np.bincount(block.sets[present], shares[present], len(block.X)), float)
 
 
 def information(block: Block, kernel: Kernel, noise: float, jitter: float) -> Array:

@@ -59,11 +59,16 @@ class VecchiaFactor(Factor):
         return self._blocks.sum(per_block.gradient, *self._parameters, residuals, weight)
 
     def noise_gradient(self, to_residuals: ToResiduals, weight: float) -> Array:
-        residuals, total = ResidualMap.of(to_residuals, self), np.zeros(len(self.X))
-        shares = self._blocks.map(per_block.noise_gradient, *self._parameters, residuals, weight)
-        for sets, share in zip(self.layout.sets, shares, strict=True):
-            total[sets.members] += share
-        return total
+        return self.gradient_and_noise_gradient(to_residuals, weight)[1]
+
+    def gradient_and_noise_gradient(
+        self, to_residuals: ToResiduals, weight: float
+    ) -> tuple[Array, Array]:
+        residuals, by_noise = ResidualMap.of(to_residuals, self), np.zeros(len(self.X))
+        shares = self._blocks.map(per_block.gradients, *self._parameters, residuals, weight)
+        for sets, (_, share) in zip(self.layout.sets, shares, strict=True):
+            by_noise[sets.members] += share
+        return np.sum([gradient for gradient, _ in shares], axis=0), by_noise
 
     def information(self, to_residual: ToResiduals, trend_root: Array) -> Array | None:
         """That of the conditionals, which leaves out the trend's small share."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from ... import _inputs, _memory
 from ..._kernels import Kernel, Map
-from ..._types import Array, ArrayLike
+from ..._types import Array, ArrayLike, Indices
 from ..base import Plan, Solver
 from ..distributed import Connection
 from ..draws import FEWEST_QUERIES, PriorSampler
@@ -46,7 +46,7 @@ class Vecchia(Solver):
         kernel's own maps are taken.
     """
 
-    distributes = True
+    distributes = is_local = True
 
     neighbors: int
     weights: tuple[float, ...] | None
@@ -92,6 +92,10 @@ class Vecchia(Solver):
             return self.plan(factor.kernel, X, client)
         layout = factor.layout.grown(X, [len(X)]) if len(X) > len(factor.X) else factor.layout
         return VecchiaPlan(_pinned(layout), X, layout, client, None)
+
+    def for_rows(self, rows: Indices) -> Solver:
+        breaks = np.searchsorted(rows, self.breaks or ()).tolist()
+        return Vecchia(self.neighbors, weights=self.weights, breaks=breaks)
 
     def predict_on(
         self, client: Connection, factor: VecchiaFactor, Q: Array, variance: bool, part: Kernel

@@ -9,9 +9,9 @@ namespace {
 using Indices = py::array_t<Index, py::array::c_style | py::array::forcecast>;
 using LocalIndices = py::array_t<std::int32_t, py::array::c_style>;
 
-vecchia::Block block_of(const Points& x, const Array& noise /* (r,) */,
-                        const LocalIndices& sets /* (k, neighbours + 1) */,
-                        const Array& values /* (r, c) */) {
+vecchia::SetBlock block_of(const Points& x, const Array& noise /* (r,) */,
+                           const LocalIndices& sets /* (k, neighbours + 1) */,
+                           const Array& values /* (r, c) */) {
   require(noise.size() == x.size() && view(values).rows == x.size());
   require(sets.ndim() == 2 && sets.shape(1) > 0);
   return {x, noise.data(), {sets.data(), sets.shape(0), sets.shape(1)}};
@@ -20,7 +20,7 @@ vecchia::Block block_of(const Points& x, const Array& noise /* (r,) */,
 // Returns the jitter, the log determinant, and the whitened values (k, c).
 py::tuple whiten(const Points& x, const Array& noise, const LocalIndices& sets, const Array& values,
                  double floor) {
-  const vecchia::Block block = block_of(x, noise, sets, values);
+  const vecchia::SetBlock block = block_of(x, noise, sets, values);
   const ConstMatrix given = view(values);
   const Result out(block.sets.rows, given.cols);
   const auto found = compute([&] { return vecchia::whiten(block, given, floor, out.matrix); });
@@ -30,7 +30,7 @@ py::tuple whiten(const Points& x, const Array& noise, const LocalIndices& sets, 
 // Returns the gradient, and if asked each set's share of that by its members' noise (k, size).
 py::tuple gradient(const Points& x, const Array& noise, const LocalIndices& sets,
                    const Array& values, double weight, double jitter, bool by_each_noise) {
-  const vecchia::Block block = block_of(x, noise, sets, values);
+  const vecchia::SetBlock block = block_of(x, noise, sets, values);
   const ConstMatrix given = view(values);
   const Result out(x.kernel().parameter_count() + 1);
   const Result by_noise(by_each_noise ? block.sets.rows : 0, block.sets.cols);
@@ -40,7 +40,7 @@ py::tuple gradient(const Points& x, const Array& noise, const LocalIndices& sets
 
 Array information(const Points& x, const Array& noise, const LocalIndices& sets,
                   const Array& residual /* (r, 1) */, double jitter) {
-  const vecchia::Block block = block_of(x, noise, sets, residual);
+  const vecchia::SetBlock block = block_of(x, noise, sets, residual);
   const ConstMatrix given = view(residual);
   require(given.cols == 1);
   const Index count = x.kernel().parameter_count() + 1;
@@ -52,7 +52,7 @@ Array information(const Points& x, const Array& noise, const LocalIndices& sets,
 // Returns the means (k, c), the variances (k,), and if asked the weights (k, neighbours).
 py::tuple krige(const Points& x, const Array& noise, const LocalIndices& sets, const Array& values,
                 double floor, const Points* part, bool with_weights) {
-  vecchia::Block block = block_of(x, noise, sets, values);
+  vecchia::SetBlock block = block_of(x, noise, sets, values);
   require(part == nullptr || part->size() == x.size());
   block.part = part;
   const ConstMatrix given = view(values);
@@ -65,12 +65,12 @@ py::tuple krige(const Points& x, const Array& noise, const LocalIndices& sets, c
 }
 
 // Returns (k, (c + 1) d).
-Array slopes(const Points& x, const Array& noise, const LocalIndices& sets, const Array& values,
-             double floor) {
-  const vecchia::Block block = block_of(x, noise, sets, values);
+Array input_gradients(const Points& x, const Array& noise, const LocalIndices& sets,
+                      const Array& values, double floor) {
+  const vecchia::SetBlock block = block_of(x, noise, sets, values);
   const ConstMatrix given = view(values);
   const Result out(block.sets.rows, (given.cols + 1) * x.kernel().dimension());
-  compute([&] { vecchia::slopes(block, given, floor, out.matrix); });
+  compute([&] { vecchia::input_gradients(block, given, floor, out.matrix); });
   return out.array;
 }
 
@@ -84,10 +84,10 @@ vecchia::Combinations combinations_of(const Combinations& given) {
 }
 
 Array covariance(const Combinations& first, const Combinations& second,
-                 const Indices& twins /* (r,) */, const Array& noise /* (r,) */) {
+                 const Indices& same_point /* (r,) */, const Array& noise /* (r,) */) {
   const vecchia::Combinations a = combinations_of(first), b = combinations_of(second);
-  require(twins.size() == b.points.size() && noise.size() == b.points.size());
-  const Index* shared = twins.data();
+  require(same_point.size() == b.points.size() && noise.size() == b.points.size());
+  const Index* shared = same_point.data();
   const double* variances = noise.data();
   const Result out(a.sets.rows, b.sets.rows);
   compute([&] { vecchia::covariance(a, b, shared, variances, out.matrix); });
@@ -152,7 +152,7 @@ void bind_vecchia(py::module_& module) {
   module.def("vecchia_gradient", gradient);
   module.def("vecchia_information", information);
   module.def("vecchia_krige", krige);
-  module.def("vecchia_slopes", slopes);
+  module.def("vecchia_input_gradients", input_gradients);
   module.def("vecchia_covariance", covariance);
   module.def("vecchia_propagate", propagate);
 }

@@ -253,11 +253,13 @@ def vecchia_krige(
     with_weights: bool,
     /,
 ) -> tuple[Array, Array, Array]: ...
-def vecchia_slopes(x: Points, noise: Array, sets: _Indices, B: Array, floor: float, /) -> Array: ...
+def vecchia_input_gradients(
+    x: Points, noise: Array, sets: _Indices, B: Array, floor: float, /
+) -> Array: ...
 def vecchia_covariance(
     a: tuple[Points, _Indices, Array],
     b: tuple[Points, _Indices, Array],
-    twins: _Indices,
+    same_point: _Indices,
     noise: Array,
     /,
 ) -> Array: ...

@@ -10,20 +10,22 @@
 namespace gramian::vecchia {
 namespace {
 
-constexpr Index kLongestTape = Index{1} << 17;
+constexpr Index kLongestTape = Index{1} << 17;  // doubles, which fit in the cache
+// Below this variance the factor needs subnormal numbers, so they are not flushed to zero.
+constexpr double kTinyVariance = 1e-200;
 
 Index batch_count(Index size) { return ceil_div(size * (size + 1) / 2, kBatch); }
 
 // Calls body(o) for the offset of each vector among kLanes doubles.
 template <class Body>
-GRAMIAN_INLINE void across(const Body& body) {
+GRAMIAN_INLINE void for_lane_vectors(const Body& body) {
   GRAMIAN_UNROLL
   for (Index o = 0; o < kLanes; o += kWidth) body(o);
 }
 
 }  // namespace
 
-Conditionals::Side::Side(const Points& source, Index size, Index first_row, bool record)
+Conditionals::SetPairs::SetPairs(const Points& source, Index size, Index first_row, bool record)
     : points(source),
       tape_step(record && batch_count(size) * source.kernel().tape_size() <= kLongestTape
                     ? source.kernel().tape_size()
@@ -41,7 +43,7 @@ Conditionals::Side::Side(const Points& source, Index size, Index first_row, bool
   }
 }
 
-void Conditionals::Side::gather(const std::vector<Index>& members) const {
+void Conditionals::SetPairs::gather(const std::vector<Index>& members) const {
   const Index step = points.kernel().features() * kLanes;
   for (std::size_t k = 0; k < members.size(); ++k) {
     const double* from = points.point(members[k]);
@@ -50,7 +52,7 @@ void Conditionals::Side::gather(const std::vector<Index>& members) const {
   }
 }
 
-void Conditionals::Side::evaluate(double* out) const {
+void Conditionals::SetPairs::evaluate(double* out) const {
   double* own = tape.data();
   for (const Pairs& pairs : batches) {
     if (tape_step > 0) {
@@ -62,7 +64,7 @@ void Conditionals::Side::evaluate(double* out) const {
   }
 }
 
-Conditionals::Conditionals(const Block& block, bool for_pull_back)
+Conditionals::Conditionals(const SetBlock& block, bool for_pull_back)
     : block_(block),
       size_(block.sets.cols),
       members_(size_ * kLanes),
@@ -80,8 +82,8 @@ void Conditionals::gather(Index first) {
   for (Index lane = 0; lane < kLanes; ++lane) {
     const std::int32_t* set = block_.sets.at(std::min(first + lane, block_.sets.rows - 1));
     for (Index k = 0, at = lane; k < size_; ++k, at += kLanes) {
-      present_[at] = set[k] != kNobody ? 1 : 0;
-      members_[at] = set[set[k] != kNobody ? k : size_ - 1];
+      present_[at] = set[k] != kAbsent ? 1 : 0;
+      members_[at] = set[set[k] != kAbsent ? k : size_ - 1];
       noise_[at] = block_.noise[members_[at]];
     }
   }
@@ -89,7 +91,7 @@ void Conditionals::gather(Index first) {
   if (part_) part_->gather(members_);
 }
 
-// Takes the earlier columns' share out of column j, in Rows rows from i.
+// Left-looking Cholesky: subtracts the earlier columns' share of column j, in Rows rows from i.
 template <Index Rows>
 GRAMIAN_INLINE void Conditionals::eliminate(Index i, Index j) {
   const double* pivot_row = row(j);
@@ -98,7 +100,7 @@ GRAMIAN_INLINE void Conditionals::eliminate(Index i, Index j) {
   GRAMIAN_UNROLL
   for (Index r = 0; r < Rows; ++r) {
     rows[r] = row(i + r);
-    across([&](Index o) { sums[r][o / kWidth] = Vec::load(rows[r] + j * kLanes + o); });
+    for_lane_vectors([&](Index o) { sums[r][o / kWidth] = Vec::load(rows[r] + j * kLanes + o); });
   }
   for (Index k = 0; k < j * kLanes; k += kLanes) {
     GRAMIAN_UNROLL
@@ -112,7 +114,7 @@ GRAMIAN_INLINE void Conditionals::eliminate(Index i, Index j) {
   }
   GRAMIAN_UNROLL
   for (Index r = 0; r < Rows; ++r) {
-    across([&](Index o) { sums[r][o / kWidth].store(rows[r] + j * kLanes + o); });
+    for_lane_vectors([&](Index o) { sums[r][o / kWidth].store(rows[r] + j * kLanes + o); });
   }
 }
 
@@ -125,7 +127,7 @@ void Conditionals::factor_column(Index j) {
   if (i + 2 <= size_) eliminate<2>(i, j), i += 2;
   if (i < size_) eliminate<1>(i, j);
   Vec scales[kVectors];
-  across([&](Index o) {
+  for_lane_vectors([&](Index o) {
     const Index at = j * kLanes + o;
     const Vec pivot = select(Vec(0.0) < Vec::load(&diagonal_[at]), Vec::load(row(j) + at), 0.0);
     scales[o / kWidth] = select(Vec(0.0) < pivot, Vec(1.0) / sqrt(pivot), 0.0);
@@ -133,7 +135,8 @@ void Conditionals::factor_column(Index j) {
   });
   for (i = j + 1; i < size_; ++i) {
     double* entry = row(i) + j * kLanes;
-    across([&](Index o) { (Vec::load(entry + o) * scales[o / kWidth]).store(entry + o); });
+    for_lane_vectors(
+        [&](Index o) { (Vec::load(entry + o) * scales[o / kWidth]).store(entry + o); });
   }
 }
 
@@ -141,9 +144,9 @@ void Conditionals::factor(const Lanes& jitters) {
   const Index last = size_ - 1;
   whole_.evaluate(row(0));
   if (part_) part_->evaluate(row(last));
-  std::copy_n(row(last) + last * kLanes, kLanes, latent_.data());
+  std::copy_n(row(last) + last * kLanes, kLanes, latent_variance_.data());
   bool tiny = false;
-  across([&](Index o) {
+  for_lane_vectors([&](Index o) {
     const Vec jitter = Vec::load(&jitters[o]);
     Vec share = 1.0;
     for (Index k = 0, at = o; k < size_; ++k, at += kLanes) {
@@ -152,7 +155,7 @@ void Conditionals::factor(const Lanes& jitters) {
       entry.store(row(k) + at);
       entry.store(&diagonal_[at]);
       share = min(share, select(Vec(0.0) < entry, fma(jitter, plain, noise) / entry, 1.0));
-      tiny |= (select(Vec(0.0) < entry, entry, 1.0) < 1e-200).any();
+      tiny |= (select(Vec(0.0) < entry, entry, 1.0) < kTinyVariance).any();
     }
     share.store(&noise_share_[o]);
   });
@@ -165,15 +168,15 @@ void Conditionals::factor(const Lanes& jitters) {
     factor_column(j);
   }
   std::copy_n(row(last), last * kLanes, weights_.data());
-  across([&](Index o) {
+  for_lane_vectors([&](Index o) {
     Vec explained = 0.0, least = 1.0;
     for (Index at = o; at < last * kLanes; at += kLanes) {
       explained = fma(Vec::load(&weights_[at]), Vec::load(&weights_[at]), explained);
       least = min(least,
                   select(Vec(0.0) < Vec::load(&diagonal_[at]), Vec::load(&reciprocals_[at]), 1.0));
     }
-    (Vec::load(&latent_[o]) - explained).store(&latent_[o]);
-    least.store(&least_pivot_[o]);
+    (Vec::load(&latent_variance_[o]) - explained).store(&latent_variance_[o]);
+    least.store(&least_reciprocal_[o]);
   });
   solve_upper(weights_.data(), last);
 }
@@ -183,7 +186,7 @@ Breakdown Conditionals::breakdown(Index lane, bool with_target) const {
   const auto failed = [&](Index k) {
     return diagonal_[k * kLanes + lane] > 0 && !(reciprocals_[k * kLanes + lane] > 0);
   };
-  for (Index k = least_pivot_[lane] > 0 ? size_ - 1 : 0; k < count; ++k) {
+  for (Index k = least_reciprocal_[lane] > 0 ? size_ - 1 : 0; k < count; ++k) {
     if (failed(k)) return k;
   }
   const Scratch own(count * (2 + kLanes));
@@ -208,13 +211,13 @@ void Conditionals::add_mean(Index lane, ConstMatrix values, double scale, double
 void Conditionals::solve_upper(double* v, Index count) const {
   for (Index i = count - 1; i >= 0; --i) {
     Vec solved[kVectors];
-    across([&](Index o) {
+    for_lane_vectors([&](Index o) {
       const Index at = i * kLanes + o;
       (solved[o / kWidth] = Vec::load(v + at) * Vec::load(&reciprocals_[at])).store(v + at);
     });
     const double* own = row(i);
     for (Index k = 0; k < i * kLanes; k += kLanes) {
-      across([&](Index o) {
+      for_lane_vectors([&](Index o) {
         fnma(Vec::load(own + k + o), solved[o / kWidth], Vec::load(v + k + o)).store(v + k + o);
       });
     }
@@ -225,13 +228,13 @@ void Conditionals::solve(double* v, Index count) const {
   for (Index i = 0; i < count; ++i) {
     const double* own = row(i);
     Vec sums[kVectors];
-    across([&](Index o) { sums[o / kWidth] = Vec::load(v + i * kLanes + o); });
+    for_lane_vectors([&](Index o) { sums[o / kWidth] = Vec::load(v + i * kLanes + o); });
     for (Index k = 0; k < i * kLanes; k += kLanes) {
-      across([&](Index o) {
+      for_lane_vectors([&](Index o) {
         sums[o / kWidth] = fnma(Vec::load(own + k + o), Vec::load(v + k + o), sums[o / kWidth]);
       });
     }
-    across([&](Index o) {
+    for_lane_vectors([&](Index o) {
       (sums[o / kWidth] * Vec::load(&reciprocals_[i * kLanes + o])).store(v + i * kLanes + o);
     });
   }
@@ -243,7 +246,7 @@ void Conditionals::pull_back(const double* u, const double* v, double jitter, do
   const Kernel& kernel = block_.points.kernel();
   for (Index i = 0; i < size_; ++i) {
     double* own = row(i);
-    across([&](Index o) {
+    for_lane_vectors([&](Index o) {
       const Vec ui = Vec::load(u + i * kLanes + o), vi = Vec::load(v + i * kLanes + o);
       for (Index at = o; at < i * kLanes; at += kLanes) {
         fma(ui, Vec::load(v + at), vi * Vec::load(u + at)).store(own + at);
@@ -262,7 +265,7 @@ void Conditionals::pull_back(const double* u, const double* v, double jitter, do
   }
 }
 
-void Conditionals::slopes(const double* v, double* out) const {
+void Conditionals::input_gradients(const double* v, double* out) const {
   const Kernel& kernel = block_.points.kernel();
   const Index last = size_ - 1, step = kernel.features() * kLanes;
   std::fill_n(out, kernel.dimension() * kLanes, 0.0);

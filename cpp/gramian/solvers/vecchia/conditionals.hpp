@@ -10,14 +10,14 @@
 
 namespace gramian::vecchia {
 
-// Each row names some neighbours, of which any may be kNobody, and lastly their target.
-using Sets = Strided<const std::int32_t>;
+// Each row names some neighbours, of which any may be kAbsent, and lastly their target.
+using NeighborSets = Strided<const std::int32_t>;
 
-// Rows of a problem that need no others.
-struct Block {
+// Some conditioning sets, with all the points that they name.
+struct SetBlock {
   const Points& points;
   const double* noise;  // of each point
-  Sets sets;            // of those points
+  NeighborSets sets;    // of those points
   // The same points under a summand of the kernel, if that is what the targets are values of.
   const Points* part = nullptr;
 };
@@ -29,21 +29,22 @@ class Conditionals {
   using Lanes = std::array<double, kLanes>;
 
   // `for_pull_back` keeps the kernel's derivatives as it is evaluated, if they fit in the cache.
-  explicit Conditionals(const Block& block, bool for_pull_back = false);
+  explicit Conditionals(const SetBlock& block, bool for_pull_back = false);
 
   // Takes up the sets from `first`. The block's last set also fills any spare lanes.
   void gather(Index first);
   // Factors each set's covariance, all but the target's own pivot, and solves for weights().
   void factor(const Lanes& jitters);
-  // Judges a lane's factor by the ladder's rule: the neighbours' part, or with the target.
+  // Checks a lane's factor for the jitter ladder: the neighbours' part, or with the target.
   Breakdown breakdown(Index lane, bool with_target) const;
 
-  // The point in place k of a lane's set, or the target in place of nobody, whose weight is zero.
+  // The point in place k of a lane's set, or the target in place of an absent one, whose weight is
+  // zero.
   Index member(Index lane, Index k) const { return members_[k * kLanes + lane]; }
   // (size - 1, kLanes): the neighbours' weights in the target's conditional mean.
   const double* weights() const { return weights_.data(); }
   // The target's conditional variance without its own noise and jitter, which may be negative.
-  double latent_variance(Index lane) const { return latent_[lane]; }
+  double latent_variance(Index lane) const { return latent_variance_[lane]; }
   // One over its conditional deviation with them; zero if it has no variance at all.
   double precision_root(Index lane) const { return reciprocals_[(size_ - 1) * kLanes + lane]; }
   // Adds `scale` times the target's conditional mean to out, for each column of `values`.
@@ -55,12 +56,12 @@ class Conditionals {
   void pull_back(const double* u, const double* v, double jitter, double* sums);
   // Writes out (dimension, kLanes): the derivative by the target's coordinates of v^T k*, for a
   // vector v over the neighbours.
-  void slopes(const double* v, double* out) const;
+  void input_gradients(const double* v, double* out) const;
 
  private:
   // The members' features under one kernel, and their pairs in the triangle from a given row.
-  struct Side {
-    Side(const Points& source, Index size, Index first_row, bool record);
+  struct SetPairs {
+    SetPairs(const Points& source, Index size, Index first_row, bool record);
     void gather(const std::vector<Index>& members) const;
     void evaluate(double* out) const;
 
@@ -76,13 +77,13 @@ class Conditionals {
   void factor_column(Index j);
   void solve_upper(double* v, Index count) const;
 
-  const Block& block_;
+  const SetBlock& block_;
   Index size_;
   std::vector<Index> members_;
   Scratch triangle_, present_, noise_, diagonal_, reciprocals_, weights_;
-  Side whole_;
-  std::optional<Side> part_;
-  Lanes latent_{}, noise_share_{}, least_pivot_{};
+  SetPairs whole_;
+  std::optional<SetPairs> part_;
+  Lanes latent_variance_{}, noise_share_{}, least_reciprocal_{};
 };
 
 }  // namespace gramian::vecchia

@@ -1,4 +1,5 @@
-// The geometry of the Vecchia solver: max-min order, and nearest earlier neighbours.
+// The geometry of the Vecchia solver: max-min order (Guinness, 2018), and nearest earlier
+// neighbours.
 #pragma once
 
 #include <cstdint>
@@ -9,14 +10,15 @@
 
 namespace gramian {
 
-// Fills the places in a set for which there are too few points.
-constexpr Index kNobody = -1;
+// Fills the entries of a set for which there are too few points.
+constexpr Index kAbsent = -1;
 
-// A k-d tree over points in an order. Its answers are the same on every machine: distances are
-// rounded alike with and without FMA, and ties go to the earlier point. They are exact unless a
-// search meets more than 16384 points, as it can in many dimensions; it then stops, which
-// keeps the cost at O(n log n) and the answers near. Saved models hold no neighbours, so where a
-// search stops, and hence its path, is part of the file format.
+// A k-d tree (Bentley) over ordered points; a point's place is its position in that order. Its
+// answers are the same on every machine: distances are rounded alike with and without FMA, and ties
+// go to the earlier point. They are exact unless a search meets more than 16384 points, as it can
+// in many dimensions; it then stops, which keeps the cost at O(n log n) and the answers near. Saved
+// models hold no neighbours, so where a search stops, and hence its path, is part of the file
+// format.
 class NeighborTree {
  public:
   // Points before `first` keep their places; the rest follow in max-min order. Coordinates must
@@ -37,31 +39,31 @@ class NeighborTree {
 
  private:
   static constexpr Index kLeaf = 32;         // points
-  static constexpr Index kTwig = 16;         // leaves, at most, whose boxes are measured together
+  static constexpr Index kLeafGroup = 16;    // leaves, at most, whose boxes are measured together
   static constexpr Index kMostLeaves = 512;  // that one search visits
   static constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
   // A node, and the leaves below it. Nodes are numbered in prefix order.
-  struct Span {
+  struct Subtree {
     Index node, begin, end;
 
     bool is_leaf() const { return end - begin == 1; }
-    bool is_twig() const { return end - begin <= kTwig; }
+    bool is_leaf_group() const { return end - begin <= kLeafGroup; }
     Index middle() const { return (begin + end) / 2; }
-    Span left() const { return {node + 1, begin, middle()}; }
-    Span right() const { return {node + 2 * (middle() - begin), middle(), end}; }
+    Subtree left() const { return {node + 1, begin, middle()}; }
+    Subtree right() const { return {node + 2 * (middle() - begin), middle(), end}; }
   };
-  class Ordering;
+  class MaxMinOrdering;
   class Search;
 
-  Span root() const { return {0, 0, ceil_div(size_, kLeaf)}; }
-  Index box_stride() const { return root().end + kTwig; }
-  void split(ConstMatrix points, Span span);
-  Index note_earliest(Span span);
-  // Squared distances from a point: to the box of a node, to those of a twig's leaves, and to each
+  Subtree root() const { return {0, 0, ceil_div(size_, kLeaf)}; }
+  Index box_stride() const { return root().end + kLeafGroup; }
+  void split(ConstMatrix points, Subtree subtree);
+  Index record_earliest(Subtree subtree);
+  // Squared distances from a point: to the box of a node, to those of a group's leaves, and to each
   // slot of a leaf.
   double box_distance(const double* point, Index node) const;
-  void twig_distances(const double* point, Span twig, double* out) const;
+  void leaf_box_distances(const double* point, Subtree group, double* out) const;
   void leaf_distances(const double* point, Index leaf, double* out) const;
 
   Index size_, dimension_;
@@ -73,7 +75,7 @@ class NeighborTree {
   // The lowest place below each node, and in each leaf.
   std::vector<Index> earliest_, leaf_earliest_;
   // Over the first half of the order, the first quarter, and so on, for searches among those alone.
-  std::vector<NeighborTree> coarser_;
+  std::vector<NeighborTree> prefix_trees_;
 };
 
 // Numbers the points that `sets` mention from zero, as they first appear, and returns them in that

@@ -12,32 +12,37 @@
 namespace gramian::vecchia {
 namespace {
 
+// A task takes as many batches of sets as have about this many entries in one lane.
+constexpr Index kEntriesPerTask = 16000;
+constexpr Index kDrawsPerTask = 64;
+
 // Sets in a task.
-Index grain(const Block& block) {
-  return kLanes * (1 + 16000 / (block.sets.cols * (block.sets.cols + 8)));
+Index grain(const SetBlock& block) {
+  return kLanes * (1 + kEntriesPerTask / (block.sets.cols * (block.sets.cols + 8)));
 }
 
-Index task_count(const Block& block) { return ceil_div(block.sets.rows, grain(block)); }
+Index task_count(const SetBlock& block) { return ceil_div(block.sets.rows, grain(block)); }
 
-// Calls body(conditionals, task, first, lanes) with each kLanes sets gathered, while it says true.
+// Calls body(conditionals, task, first, lanes) with each kLanes sets gathered, while it returns
+// true.
 template <class Body>
-void for_batches(const Block& block, const Body& body, bool for_pull_back = false) {
+void for_batches(const SetBlock& block, const Body& body, bool for_pull_back = false) {
   const auto size = static_cast<double>(block.sets.cols);
   const double flops = size * size * (size + block.points.kernel().cost()) * block.sets.rows;
-  std::atomic<bool> going{true};
+  std::atomic<bool> running{true};
   parallel_ranges(block.sets.rows, grain(block), flops, [&](Index begin, Index count) {
-    if (!going) return;
+    if (!running) return;
     Conditionals sets(block, for_pull_back);
-    for (Index first = begin; going && first < begin + count; first += kLanes) {
+    for (Index first = begin; running && first < begin + count; first += kLanes) {
       sets.gather(first);
       if (!body(sets, begin / grain(block), first, std::min(kLanes, begin + count - first))) {
-        going = false;
+        running = false;
       }
     }
   });
 }
 
-Conditionals::Lanes everywhere(double value) {
+Conditionals::Lanes broadcast(double value) {
   Conditionals::Lanes lanes;
   lanes.fill(value);
   return lanes;
@@ -63,17 +68,17 @@ void whitening_row(const Conditionals& sets, Index lanes, Index last, double* u)
 
 // Factors each set on the lowest rung from the floor that holds for its own neighbours.
 void factor_neighbors(Conditionals& sets, Index lanes, double jitter_floor) {
-  Conditionals::Lanes jitters = everywhere(jitter_floor);
-  std::array<bool, kLanes> held{};
+  Conditionals::Lanes jitters = broadcast(jitter_floor);
+  std::array<bool, kLanes> succeeded{};
   least_jitter({jitter_floor}, [&](double jitter) {
     for (Index lane = 0; lane < lanes; ++lane) {
-      if (!held[lane]) jitters[lane] = jitter;
+      if (!succeeded[lane]) jitters[lane] = jitter;
     }
     sets.factor(jitters);
     Breakdown any;
     for (Index lane = 0; lane < lanes; ++lane) {
-      const Breakdown pivot = held[lane] ? Breakdown() : sets.breakdown(lane, false);
-      held[lane] = !pivot;
+      const Breakdown pivot = succeeded[lane] ? Breakdown() : sets.breakdown(lane, false);
+      succeeded[lane] = !pivot;
       if (pivot) any = pivot;
     }
     return any;
@@ -103,13 +108,13 @@ void combine(const Combinations& each, double flops_an_entry, FunctionRef<void(I
 
 }  // namespace
 
-Whitening whiten(const Block& block, ConstMatrix values, double jitter_floor, Matrix out) {
+Whitening whiten(const SetBlock& block, ConstMatrix values, double jitter_floor, Matrix out) {
   std::vector<double> logdets;
   const double rung = least_jitter({jitter_floor}, [&](double jitter) {
     logdets.assign(task_count(block), 0.0);
-    std::atomic<Index> failed{kNobody};
+    std::atomic<Index> failed{kAbsent};
     for_batches(block, [&](Conditionals& sets, Index task, Index first, Index lanes) {
-      sets.factor(everywhere(jitter));
+      sets.factor(broadcast(jitter));
       double logdet = 0;
       for (Index lane = 0; lane < lanes; ++lane) {
         if (const Breakdown pivot = sets.breakdown(lane, true)) return failed = *pivot, false;
@@ -120,7 +125,7 @@ Whitening whiten(const Block& block, ConstMatrix values, double jitter_floor, Ma
       logdets[task] += logdet;
       return true;
     });
-    return failed == kNobody ? Breakdown() : Breakdown(failed);
+    return failed == kAbsent ? Breakdown() : Breakdown(failed);
   });
   return {rung, std::accumulate(logdets.begin(), logdets.end(), 0.0)};
 }
@@ -128,7 +133,7 @@ Whitening whiten(const Block& block, ConstMatrix values, double jitter_floor, Ma
 // A set's term is its joint log density less its neighbours'. With u the row that whitens the
 // target and z = u^T values, the two gradients differ by u^T dK v alone, where
 // v = (the neighbours' solution against values z) + (z^T z - weight) u / 2.
-void gradient(const Block& block, ConstMatrix values, double weight, double jitter, double* out,
+void gradient(const SetBlock& block, ConstMatrix values, double weight, double jitter, double* out,
               Matrix by_noise) {
   const Index last = block.sets.cols - 1, count = block.points.kernel().parameter_count() + 1;
   const Index step = padded_stride(count * kLanes);
@@ -136,9 +141,9 @@ void gradient(const Block& block, ConstMatrix values, double weight, double jitt
   for_batches(
       block,
       [&](Conditionals& sets, Index task, Index first, Index lanes) {
-        sets.factor(everywhere(jitter));
+        sets.factor(broadcast(jitter));
         const Scratch u((last + 1) * kLanes), v((last + 1) * kLanes), z(values.cols);
-        Conditionals::Lanes surprise{};
+        Conditionals::Lanes excess{};
         std::fill_n(v.data(), (last + 1) * kLanes, 0.0);
         for (Index lane = 0; lane < lanes; ++lane) {
           const auto along_z = [&](const double* row) {
@@ -148,12 +153,12 @@ void gradient(const Block& block, ConstMatrix values, double weight, double jitt
           for (Index k = 0; k < last; ++k) {
             v[k * kLanes + lane] = along_z(values.at(sets.member(lane, k)));
           }
-          surprise[lane] = (along_z(z.data()) - weight) / 2;
+          excess[lane] = (along_z(z.data()) - weight) / 2;
         }
         sets.solve(v.data(), last);
         whitening_row(sets, lanes, last, u.data());
         for_vectors(last + 1, [&](Index at) {
-          (Vec::load(&u[at]) * Vec::load(&surprise[at % kLanes])).add_to(&v[at]);
+          (Vec::load(&u[at]) * Vec::load(&excess[at % kLanes])).add_to(&v[at]);
         });
         for (Index lane = 0; by_noise.rows > 0 && lane < lanes; ++lane) {
           for (Index k = 0, at = lane; k <= last; ++k, at += kLanes) {
@@ -173,13 +178,13 @@ void gradient(const Block& block, ConstMatrix values, double weight, double jitt
 // A conditional of mean m and variance s^2 has the information dm dm^T / s^2 + dl dl^T / 2, where
 // l = log s^2. Here dm / s = u^T dK a, with a the neighbours' solution against their values, and
 // dl = u^T dK u, which is weighted by the squared whitened target.
-void information(const Block& block, ConstMatrix values, double jitter, Matrix out) {
+void information(const SetBlock& block, ConstMatrix values, double jitter, Matrix out) {
   const Index last = block.sets.cols - 1, count = out.rows, step = padded_stride(count * count);
   std::vector<double> sums(task_count(block) * step);
   for_batches(
       block,
       [&](Conditionals& sets, Index task, Index, Index lanes) {
-        sets.factor(everywhere(jitter));
+        sets.factor(broadcast(jitter));
         const Scratch u((last + 1) * kLanes), v((last + 1) * kLanes), scores(count * kLanes);
         const auto add_outer_products = [&] {
           std::fill_n(scores.data(), count * kLanes, 0.0);
@@ -214,7 +219,7 @@ void information(const Block& block, ConstMatrix values, double jitter, Matrix o
   }
 }
 
-void krige(const Block& block, ConstMatrix values, double jitter_floor, Matrix means,
+void krige(const SetBlock& block, ConstMatrix values, double jitter_floor, Matrix means,
            double* variances, Matrix weights) {
   fill(means, 0);
   for_batches(block, [&](Conditionals& sets, Index, Index first, Index lanes) {
@@ -231,7 +236,7 @@ void krige(const Block& block, ConstMatrix values, double jitter_floor, Matrix m
   });
 }
 
-void slopes(const Block& block, ConstMatrix values, double jitter_floor, Matrix out) {
+void input_gradients(const SetBlock& block, ConstMatrix values, double jitter_floor, Matrix out) {
   const Index last = block.sets.cols - 1, d = block.points.kernel().dimension(), c = values.cols;
   for_batches(block, [&](Conditionals& sets, Index, Index first, Index lanes) {
     factor_neighbors(sets, lanes, jitter_floor);
@@ -242,7 +247,7 @@ void slopes(const Block& block, ConstMatrix values, double jitter_floor, Matrix 
                            : -2 * sets.weights()[at];
       }
       if (column < c) sets.solve(v.data(), last);
-      sets.slopes(v.data(), sums.data());
+      sets.input_gradients(v.data(), sums.data());
       copy(ConstMatrix(sums.data(), d, lanes, kLanes),
            out.block(first, column * d, lanes, d).transposed());
     }
@@ -250,7 +255,7 @@ void slopes(const Block& block, ConstMatrix values, double jitter_floor, Matrix 
   });
 }
 
-void covariance(const Combinations& a, const Combinations& b, const Index* twins,
+void covariance(const Combinations& a, const Combinations& b, const Index* same_point,
                 const double* noise, Matrix out) {
   const GramView view(a.points, b.points);
   const Buffer storage(b.points.size() * a.sets.rows);
@@ -258,7 +263,7 @@ void covariance(const Combinations& a, const Combinations& b, const Index* twins
   const auto with_noise = [&](Index j, Panels panel) {
     view.block(0, j, panel);
     for (Index k = 0; k < panel.cols; ++k) {
-      if (twins[j + k] != kNobody) panel(twins[j + k], k) += noise[j + k];
+      if (same_point[j + k] != kAbsent) panel(same_point[j + k], k) += noise[j + k];
     }
   };
   combine(a, view.kernel().cost(), with_noise, half);
@@ -270,12 +275,12 @@ void covariance(const Combinations& a, const Combinations& b, const Index* twins
 void propagate(const Index* order, Strided<const Index> neighbors, ConstMatrix weights,
                Matrix draws) {
   const double flops = 8.0 * draws.rows * draws.cols * neighbors.cols;
-  parallel_ranges(draws.cols, 64, flops, [&](Index first, Index width) {
+  parallel_ranges(draws.cols, kDrawsPerTask, flops, [&](Index first, Index width) {
     for (Index place = 0; place < draws.rows; ++place) {
       if (place % 4096 == 0) checkpoint();
       const Index i = order[place];
       double* own = draws.at(i, first);
-      for (Index k = 0; k < neighbors.cols && neighbors(i, k) != kNobody; ++k) {
+      for (Index k = 0; k < neighbors.cols && neighbors(i, k) != kAbsent; ++k) {
         const double weight = weights(i, k), *earlier = draws.at(neighbors(i, k), first);
         for (Index c = 0; c < width; ++c) own[c] += weight * earlier[c];
       }

@@ -140,5 +140,5 @@ def krige(
 
 def slopes(block: Block, kernel: Kernel, noise: float, jitter: float) -> Array:
     """(k, c + 1, d): the derivatives by each target of its k*ᵀK⁻¹B, and lastly of -k*ᵀK⁻¹k*."""
-    flat = core.vecchia_slopes(*block.inputs(kernel, noise), block.B, jitter)
+    flat = core.vecchia_input_gradients(*block.inputs(kernel, noise), block.B, jitter)
     return flat.reshape(len(flat), block.B.shape[1] + 1, block.X.shape[1])

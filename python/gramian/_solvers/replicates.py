@@ -168,6 +168,13 @@ class MergedPlan(Plan):
         plan = self if inner.plan is self._inner else MergedPlan(self.X, sites, inner.plan)
         return MergedFactor(plan, system, jitter, *found[0])
 
+    def require_affordable(self, system: System) -> None:
+        kernel, _, noise, B, n_basis, min_jitter = system
+        merged = SiteStatistics.of(self.sites, noise.common + noise.known, B)
+        self._inner.require_affordable(
+            System(kernel, self._inner.X, Noise(0, merged.noise), merged.means, n_basis, min_jitter)
+        )
+
     def renewed(self, kernel: Kernel) -> Plan:
         inner = self._inner.renewed(kernel)
         return self if inner is self._inner else MergedPlan(self.X, self.sites, inner)

@@ -37,3 +37,13 @@ class ResidualMap(NamedTuple):
         R = core.product(M[:, t:], self.by_basis)
         R[:, :t] += M[:, :t] * self.by_target
         return R
+
+
+def residual_weights(to_residual: ToResiduals, factor: Factor) -> Array:
+    """(c, 1): the weight of each column of B in the one residual of `Factor.information`."""
+    c, p = factor.B.shape[1], factor.n_basis
+    probes = np.eye(2 + p, c, c - p - 2)
+    probes[0, : c - p], probes[1, : c - p] = 1, np.arange(c - p)
+    found, weights = to_residual(probes), np.zeros((c, 1))
+    weights[round(found[1, 0] / found[0, 0])], weights[c - p :] = found[0], found[2:]
+    return weights

@@ -20,6 +20,7 @@ from ..._types import Array
 from ..base import Plan
 from ..distributed import Blocks, add
 from ..factor import Factor, System, ToResiduals
+from ..residuals import ResidualMap, residual_weights
 from . import passes
 from .passes import PassParameters, Rows, Statistics
 
@@ -86,9 +87,9 @@ class NystromFactor(Factor):
         model, S, L = self._model, self._S, self._model.L
         # Derivatives by a variance have its inverse for a unit. Half of that keeps them in range.
         unit = math.sqrt(self._prior) or 1.0
-        mixing = math.sqrt(unit) * to_residuals(np.eye(self.B.shape[1]))
+        residuals = ResidualMap.of(to_residuals, self, math.sqrt(unit))
         weight *= unit
-        beta = core.product(self._beta, mixing)
+        beta = residuals(self._beta)
         T = weight * self._shrinkage
         by_points = core.solve_upper(L, core.product(S, T.T)) + core.product(beta, beta.T)
         np.einsum("ii->i", by_points)[...] *= 1 + self._ridge
@@ -98,8 +99,8 @@ class NystromFactor(Factor):
         growth = (direct.diagonal() / weight * self.evaluator.variance(model.Z)).max(initial=0)
         adjoint = direct, beta, beta, False
         if self._cancelled * growth * (1 + S.trace() / (1 + len(self.X))) > 1:
-            adjoint = T, core.product(self._values, mixing), beta, True
-        return unit, by_points, (model, mixing, weight, *adjoint)
+            adjoint = T, residuals(self._values), beta, True
+        return unit, by_points, (model, residuals, weight, *adjoint)
 
     def information(self, to_residual: ToResiduals, trend_root: Array) -> Array | None:
         """Each ∂k(X, X) α is interpolated from Z, as Vᵀ L⁻¹ ∂k(Z, Z) β. Only the noise needs X."""
@@ -107,7 +108,7 @@ class NystromFactor(Factor):
         z, beta = self.kernel.prepared(model.Z), to_residual(self._beta)
         products = core.dense_derivative_products(core.Cholesky(L), z, beta[:, 0])[:, :-1]
         G = core.solve_lower(L, products)
-        mixing = to_residual(np.eye(c))
+        mixing = residual_weights(to_residual, self)
         squares, projected, with_B = self._blocks.sum(passes.noise_information, model, mixing, beta)
         a = core.solve_lower(L, projected)
 

@@ -13,6 +13,7 @@ from ..._isa import core
 from ..._kernels import Kernel
 from ..._types import Array
 from ..distributed import Blocks, Connection, spans
+from ..residuals import ResidualMap
 
 BLOCK_ROWS = 16384
 
@@ -89,11 +90,11 @@ def misfit(rows: Rows, model: PassParameters, beta: Array, n_basis: int) -> tupl
 
 
 def pull_back(
-    rows: Rows, model: PassParameters, mixing: Array, weight: float, *adjoint: Any
+    rows: Rows, model: PassParameters, residuals: ResidualMap, weight: float, *adjoint: Any
 ) -> tuple[Array, Array]:
     """The gradient through k(Z, X) and k(x, x), and by each noise. See the core for `adjoint`."""
     prior, noise = model.variances(rows)
-    z, R = model.kernel.prepared(model.Z), core.product(rows.B, mixing)
+    z, R = model.kernel.prepared(model.Z), residuals(rows.B)
     by_cross, residual_squares, explained = core.inducing_pull_back_rows(
         z, model.L, rows.X, R, noise, *adjoint
     )

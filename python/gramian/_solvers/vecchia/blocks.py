@@ -125,9 +125,10 @@ def gradients(
     return total, np.asarray(np.bincount(block.sets[present], shares[present], len(block.X)), float)
 
 
-def information(block: Block, kernel: Kernel, noise: float, jitter: float) -> Array:
-    """The block's share of `Factor.information`, where B is the residual."""
-    return core.vecchia_information(*block.inputs(kernel, noise), block.B, jitter)
+def information(block: Block, kernel: Kernel, noise: float, jitter: float, weights: Array) -> Array:
+    """The block's share of `Factor.information`, for the residual B weights."""
+    residual = core.product(block.B, weights)
+    return core.vecchia_information(*block.inputs(kernel, noise), residual, jitter)
 
 
 def krige(

@@ -17,6 +17,7 @@ import numpy as np
 from ... import _memory
 from ..._isa import core
 from ..._kernels import Kernel
+from ..._kernels.embedding import embedded, unfolded
 from ..._kernels.leaf import Leaf
 from ..._kernels.spectral import expanded, random_waves
 from ..._matrices import PIVOT_TOLERANCE, affordable_rank
@@ -95,7 +96,9 @@ def prior_sampler(kernel: Kernel, X: Array, needed: Indices, request: Request) -
     A rank may differ on another machine, so the draws have a stream of their own.
     """
     own, points = np.random.default_rng(request.rng.bit_generator.random_raw(2) >> 1), X[needed]
-    terms = [_term(*each, points, request._replace(rng=own)) for each in _terms(kernel, X.shape[1])]
+    kernel, maps = unfolded(kernel, X.shape[1])
+    points, request = embedded(points, maps), request._replace(rng=own)
+    terms = [_term(*each, points, request) for each in _terms(kernel, points.shape[1])]
 
     def draw(size: int) -> Array:
         total = np.zeros((len(X), size))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from ..._types import EPS, Array, Indices
 from ..base import Plan
 from ..distributed import Blocks, Connection
 from ..factor import Factor, System, ToResiduals, contracted
-from ..residuals import ResidualMap
+from ..residuals import ResidualMap, residual_weights
 from . import blocks as per_block
 from .blocks import Block, OnDemand, Sets, Sums, block_spans
 from .conditioning import Layout
@@ -72,10 +71,8 @@ class VecchiaFactor(Factor):
 
     def information(self, to_residual: ToResiduals, trend_root: Array) -> Array | None:
         """That of the conditionals, which leaves out the trend's small share."""
-        residual = to_residual(self.B)
-        arrays = self.X, self.noise.known, residual
-        blocks = (Block.of(sets, arrays) for sets in self.layout.sets)
-        return reduce(np.add, (per_block.information(each, *self._parameters) for each in blocks))
+        weights = residual_weights(to_residual, self)
+        return self._blocks.sum(per_block.information, *self._parameters, weights)
 
     @property
     def _parameters(self) -> tuple[Kernel, float, float]:

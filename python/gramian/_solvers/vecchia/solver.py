@@ -95,7 +95,7 @@ class Vecchia(Solver):
 
     def for_rows(self, rows: Indices) -> Solver:
         breaks = np.searchsorted(rows, self.breaks or ()).tolist()
-        return Vecchia(self.neighbors, weights=self.weights, breaks=breaks)
+        return Vecchia(**{**self._arguments(), "breaks": breaks})
 
     def predict_on(
         self, client: Connection, factor: VecchiaFactor, Q: Array, variance: bool, part: Kernel

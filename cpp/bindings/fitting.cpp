@@ -3,6 +3,7 @@
 #include "bindings/support.hpp"
 #include "gramian/fitting/mixture.hpp"
 #include "gramian/fitting/multistart.hpp"
+#include "gramian/fitting/sampler.hpp"
 
 namespace gramian::bindings {
 namespace {
@@ -73,14 +74,30 @@ LikelihoodFunction dense_function(const SharedKernel& kernel, const Array& x /* 
   return {at, concurrent_flops(problem)};
 }
 
-// The rows are low, high, scale_direction, centre and precision.
+Prior make_prior(const Array& centre, const Array& precision,
+                 const std::vector<std::vector<Index>>& groups,
+                 const std::vector<std::pair<Index, double>>& amplitudes,
+                 std::optional<Index> noise, const std::array<double, 6>& constants) {
+  require(centre.size() == precision.size());
+  const auto [level, spread, noise_scale, exact, concentration, scale] = constants;
+  Prior prior{to_vector(centre),
+              to_vector(precision),
+              groups,
+              {},
+              noise,
+              {level, spread, noise_scale, exact, concentration, scale}};
+  for (const auto& [index, power] : amplitudes) prior.amplitudes.push_back({index, power});
+  return prior;
+}
+
+// The rows are low, high and scale_direction.
 SearchSpace make_space(const Array& values,
                        const std::vector<std::tuple<Index, Index, double, bool>>& links,
-                       const Array& rows /* (5, free) */) {
+                       const Array& rows /* (3, free) */, const Prior* prior /* or null */) {
   const Columns each = to_columns(rows);
-  require(each.cols() == 5);
-  SearchSpace space{to_vector(values), {},          each.col(0), each.col(1),
-                    each.col(2),       each.col(3), each.col(4)};
+  require(each.cols() == 3 && (prior == nullptr || prior->centre.size() == each.rows()));
+  SearchSpace space{to_vector(values), {},          each.col(0),
+                    each.col(1),       each.col(2), prior != nullptr ? *prior : Prior()};
   for (const auto& [position, source, factor, is_real] : links) {
     require(position < values.size() && source < each.rows());
     space.links.push_back({position, source, factor, is_real});
@@ -151,6 +168,28 @@ class CountedObjective {
     return found;
   }
 
+  // The likelihood's own estimate, with the priors', if it has one.
+  std::optional<Array> curvature(const Array& x) {
+    const Vector where = to_vector(x);
+    Columns found = compute([&] { return objective_.at(where, {})->derivatives().curvature; });
+    return found.size() > 0 ? std::optional(from_columns(found)) : std::nullopt;
+  }
+
+  // Returns a row for each draw.
+  Array sample(const Array& mode, const Array& curvature_at_mode, bool integrates_scale,
+               const std::tuple<Index, Index, Index, Index, double>& given, std::uint64_t seed) {
+    const Vector x = to_vector(mode);
+    const Columns precision = to_columns(curvature_at_mode);
+    require(x.size() == objective_.space.low.size() && precision.size() == x.size() * x.size());
+    const auto [chains, draws, burn_in, interval, single_share] = given;
+    const Schedule schedule{chains, draws, burn_in, interval, single_share};
+    Columns found = compute([&] {
+      return fitting::sample(objective_, x, precision, integrates_scale, schedule, seed);
+    });
+    report();
+    return from_columns(found);
+  }
+
   Array scales(const Array& x) {
     const Vector where = to_vector(x);
     return from_vector(compute([&] { return objective_.scales(where); }));
@@ -179,6 +218,7 @@ py::tuple intervals(const Array& weights /* (k,) */, const Array& means /* (k, m
 
 void bind_fitting(py::module_& module) {
   module.def("central_intervals", intervals);
+  py::class_<Prior>(module, "Prior", py::module_local()).def(py::init(&make_prior));
   py::class_<SearchSpace>(module, "SearchSpace", py::module_local())
       .def(py::init(&make_space))
       .def("values_at", [](const SearchSpace& space, const Array& x) {
@@ -194,6 +234,8 @@ void bind_fitting(py::module_& module) {
       .def("at", &CountedObjective::at)
       .def("profiled", &CountedObjective::profiled)
       .def("maximize", &CountedObjective::maximize)
+      .def("curvature", &CountedObjective::curvature)
+      .def("sample", &CountedObjective::sample)
       .def("scales", &CountedObjective::scales);
 }
 

@@ -124,9 +124,26 @@ def central_intervals(
     weights: Array, means: Array, variances: Array, z: float, /
 ) -> tuple[Array, Array]: ...
 
+class Prior:
+    def __init__(
+        self,
+        centre: Array,
+        precision: Array,
+        groups: Sequence[Sequence[int]],
+        amplitudes: Sequence[tuple[int, float]],
+        noise: int | None,
+        constants: Sequence[float],
+        /,
+    ) -> None: ...
+
 class SearchSpace:
     def __init__(
-        self, values: Array, links: Sequence[tuple[int, int, float, bool]], rows: Array, /
+        self,
+        values: Array,
+        links: Sequence[tuple[int, int, float, bool]],
+        rows: Array,
+        prior: Prior | None,
+        /,
     ) -> None: ...
     def values_at(self, x: Array, /) -> Array: ...
 
@@ -170,6 +187,16 @@ class Objective:
         rival: float,
         /,
     ) -> list[tuple[Array, float, bool, Array]]: ...
+    def curvature(self, x: Array, /) -> Array | None: ...
+    def sample(
+        self,
+        mode: Array,
+        curvature: Array,
+        integrates_scale: bool,
+        schedule: tuple[int, int, int, int, float],
+        seed: int,
+        /,
+    ) -> Array: ...
     def scales(self, x: Array, /) -> Array: ...
 
 # The scikit-learn estimator

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import lsq_linear, rosen, rosen_der
-from scipy.stats import lognorm
+from scipy.stats import fisk
 
 import gramian as gm
 from gramian._fitting import optimizer, progress
@@ -29,7 +29,7 @@ def known(value, gradient, curvature=None):
 def maximize(function, start, bound):
     size = len(start)
     box, links = np.full(size, float(bound)), [(i, i, 1.0, True) for i in range(size)]
-    space = core.SearchSpace(np.ones(size), links, np.array([-box, box, *np.zeros((3, size))]))
+    space = core.SearchSpace(np.ones(size), links, np.array([-box, box, np.zeros(size)]), None)
     own = core.LikelihoodFunction(function)
     objective = core.Objective(space, own, None, False, 0.0, lambda count: None)
     starts = [optimizer.Start(np.array([start]))]
@@ -79,7 +79,7 @@ def test_it_steps_around_what_cannot_be_computed():
 def test_the_core_regresses_as_the_mirror_does(mean, targets, restricted, rng):
     kernel, x = 2 * gm.RBF([0.5, 1.0]) + gm.Fixed(1) * gm.Linear(), rng.normal(0, 0.5, 4)
     data = observe(rng.random((30, 2)), rng.standard_normal((30, targets)), rng.random(30) / 9)
-    space = SearchSpace(Model(kernel), Targets(mean, data.target(0)), DataScales(data.X), np.inf)
+    space = SearchSpace(Model(kernel), Targets(mean, data.target(0)), DataScales(data.X))
     found = []
     for solver in gm.Dense(), Textbook():
         own = Likelihood(space, mean, data, solver.plan(kernel, data.X)).function(1e-10, restricted)
@@ -108,12 +108,12 @@ def test_starts_that_are_maximised_at_once_end_as_on_one_thread(rng):
     "solver", [None, gm.Inducing(5)]
 )  # whose factors the core makes, and Python
 def test_an_error_within_a_search_reaches_the_user(solver, rng, monkeypatch):
-    calls, prior = itertools.count(), lognorm(1)
+    calls, prior = itertools.count(), fisk(2)
 
     def failing(value):
         if next(calls) == 25:
             raise KeyError("mine")
-        return lognorm.logpdf(value, 1)
+        return fisk.logpdf(value, 2)
 
     monkeypatch.setattr(prior, "logpdf", failing)
     with pytest.raises(KeyError, match="mine"):

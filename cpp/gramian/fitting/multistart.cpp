@@ -9,10 +9,9 @@ namespace {
 constexpr Index kFewPoints = 400;
 constexpr double kEvaluationsInASearch = 100;  // roughly, counting a gradient as several
 
-// Priors are called in Python, on the calling thread.
 void for_each(const Objective& objective, Index count, double evaluations,
               FunctionRef<void(Index)> task) {
-  const double flops = objective.priors ? 0 : objective.likelihood.flops;
+  const double flops = objective.concurrent_flops();
   parallel_for(count, flops * evaluations * static_cast<double>(count), task);
 }
 

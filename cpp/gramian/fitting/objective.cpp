@@ -23,13 +23,41 @@ Vector relative_scales(const Vector& misfit, bool separate) {
   return scales;
 }
 
-void add_normal(const Vector& x, const Vector& centre, const Vector& precision, LogPrior& total) {
-  for (Index i = 0; i < x.size(); ++i) {
-    const double slope = precision[i] * (centre[i] - x[i]);
-    total.value += slope * (x[i] - centre[i]) / 2;
-    total.gradient[i] += slope;
-    total.hessian_diag[i] += precision[i];
+void add_normal(const Vector& x, const Vector& centre, double precision, LogPrior& total) {
+  total.value -= precision * (x - centre).squaredNorm() / 2;
+  total.gradient += precision * (centre - x);
+  total.hessian_diag.array() += precision;
+}
+
+// The changes of the log scale that keep x within its bounds.
+struct ScaleRange {
+  ScaleRange(const SearchSpace& space, const Vector& x) {
+    const Vector& direction = space.scale_direction;
+    for (Index i = 0; i < x.size(); ++i) {
+      if (direction[i] == 0) continue;
+      down = std::max(down, (space.low[i] - x[i]) / direction[i]);
+      up = std::min(up, (space.high[i] - x[i]) / direction[i]);
+    }
   }
+
+  double down = -kInfinity, up = kInfinity;
+};
+
+// Scales the kernel and the noise together, which needs no new factor.
+void profile_scale(const SearchSpace& space, const Likelihood& likelihood, ScaleRange range,
+                   Vector& x, Vector& scales) {
+  if (scales.size() == 0 || range.up == kInfinity) return;
+  const double best =
+      likelihood.misfit.cwiseQuotient(scales).mean() / std::max(likelihood.degrees, 1.0);
+  if (!std::isfinite(best)) return;
+  const double change = std::min(std::max(std::log(best + kLeastMisfit), range.down), range.up);
+  x = (x + change * space.scale_direction).cwiseMax(space.low).cwiseMin(space.high);
+  scales *= std::exp(change);
+}
+
+double value_at_scales(const Likelihood& likelihood, const Vector& scales) {
+  return likelihood.constant +
+         log_density(scales.size(), likelihood.misfit.data(), scales.data(), likelihood.degrees, 0);
 }
 
 class Evaluation final : public Iterate {
@@ -40,16 +68,18 @@ class Evaluation final : public Iterate {
     x = where, value = -kInfinity;
     if (!likelihood_) return;
     scales_ = relative_scales(likelihood_->misfit, objective.separate_scales);
-    if (profiles && scales_.size() > 0) profile_scale();
+    // What the search has put on a bound stays there.
+    if (const ScaleRange range(space_, x);
+        profiles && std::min(-range.down, range.up) >= kOnBound) {
+      profile_scale(space_, *likelihood_, range, x, scales_);
+    }
     const Index n = x.size();
     prior_ = objective.priors ? objective.priors(x) : LogPrior{0, Vector::Zero(n), Vector::Zero(n)};
-    add_normal(x, space_.centre, space_.precision, prior_);
     if (proximal_centre.size() > 0) {
-      add_normal(x, proximal_centre, Vector::Constant(n, objective.proximal_precision), prior_);
+      add_normal(x, proximal_centre, objective.proximal_precision, prior_);
     }
-    const double total = likelihood_->constant + prior_.value +
-                         log_density(scales_.size(), likelihood_->misfit.data(), scales_.data(),
-                                     likelihood_->degrees, 0);
+    const double total =
+        value_at_scales(*likelihood_, scales_) + prior_.value + space_.prior.profiled(x);
     if (std::isfinite(total)) value = total;
   }
 
@@ -57,6 +87,7 @@ class Evaluation final : public Iterate {
     if (!likelihood_) return {Vector::Zero(x.size()), {}};
     Derivatives own = space_.pull_back(likelihood_->derivatives(scales_));
     own.gradient += prior_.gradient;
+    space_.prior.add_derivatives(x, own);
     if (!all_finite(own.gradient.data(), x.size())) {
       throw std::invalid_argument(
           "the gradient of the likelihood overflows float64. Change the units of X or of y");
@@ -66,24 +97,6 @@ class Evaluation final : public Iterate {
   }
 
  private:
-  // Scales the kernel and the noise together, which needs no new factor.
-  void profile_scale() {
-    const Vector& direction = space_.scale_direction;
-    double down = -kInfinity, up = kInfinity;
-    for (Index i = 0; i < x.size(); ++i) {
-      if (direction[i] == 0) continue;
-      down = std::max(down, (space_.low[i] - x[i]) / direction[i]);
-      up = std::min(up, (space_.high[i] - x[i]) / direction[i]);
-    }
-    const double best =
-        likelihood_->misfit.cwiseQuotient(scales_).mean() / std::max(likelihood_->degrees, 1.0);
-    // What the search has put on a bound stays there.
-    if (up == kInfinity || std::min(-down, up) < kOnBound || !std::isfinite(best)) return;
-    const double change = std::clamp(std::log(best + kLeastMisfit), down, up);
-    x = (x + change * direction).cwiseMax(space_.low).cwiseMin(space_.high);
-    scales_ *= std::exp(change);
-  }
-
   const SearchSpace& space_;
   LikelihoodPointer likelihood_;
   Vector scales_;
@@ -125,6 +138,21 @@ IteratePointer Objective::at(const Vector& x, const Vector& proximal_centre) con
 IteratePointer Objective::profiled(const Vector& x, const Vector& proximal_centre) const {
   return std::make_unique<Evaluation>(*this, x.cwiseMax(space.low).cwiseMin(space.high),
                                       proximal_centre, true);
+}
+
+double Objective::without_default_prior(Vector& x, bool integrates_scale) const {
+  const ScaleRange range(space, x);
+  if (integrates_scale && range.down > range.up + kOnBound) return -kInfinity;
+  for (Index i = 0; i < x.size(); ++i) {
+    const bool is_scaled = integrates_scale && space.scale_direction[i] != 0;
+    if (!is_scaled && !(space.low[i] <= x[i] && x[i] <= space.high[i])) return -kInfinity;
+  }
+  const LikelihoodPointer found = likelihood.at(space.values_at(x));
+  if (!found) return -kInfinity;
+  Vector own = relative_scales(found->misfit, separate_scales);
+  if (integrates_scale) profile_scale(space, *found, range, x, own);
+  const double total = value_at_scales(*found, own) + (priors ? priors(x).value : 0);
+  return std::isfinite(total) ? total : -kInfinity;
 }
 
 Vector Objective::scales(const Vector& x) const {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "gramian/fitting/likelihood.hpp"
+#include "gramian/fitting/prior.hpp"
 
 namespace gramian::fitting {
 
@@ -19,7 +20,7 @@ struct SearchSpace {
   std::vector<Link> links;
   Vector low, high;
   Vector scale_direction;  // adding c times this only multiplies K by exp(c); zero if nothing does
-  Vector centre, precision;  // of independent normal priors; a precision of zero is flat
+  Prior prior;             // the default one; may be empty
 
   Vector values_at(const Vector& x) const;
   // The chain rule, from the transformed hyperparameters to x.
@@ -35,7 +36,7 @@ struct LogPrior {
 struct Objective {
   SearchSpace space;
   LikelihoodFunction likelihood;
-  std::function<LogPrior(const Vector&)> priors;  // beyond the normal ones; may be empty
+  std::function<LogPrior(const Vector&)> priors;  // the user's; may be empty
   bool separate_scales;                           // whether each target has its own
   double proximal_precision;  // of a normal prior about the `proximal_centre` of a call
 
@@ -43,6 +44,12 @@ struct Objective {
   IteratePointer at(const Vector& x, const Vector& proximal_centre) const;
   // At the nearest argument within the bounds, with the best overall scale that they allow.
   IteratePointer profiled(const Vector& x, const Vector& proximal_centre) const;
+  // For a sampler: the value less the default prior, and minus infinity outside the bounds. If it
+  // `integrates_scale`, x moves to its best scale. The value there differs by a constant from the
+  // integral over the scale's logarithm.
+  double without_default_prior(Vector& x, bool integrates_scale) const;
+  // Of one evaluation, if several may run at once. The user's priors are called in Python.
+  double concurrent_flops() const { return priors ? 0 : likelihood.flops; }
   // (t,): the best scales for the targets at x, among those whose geometric mean is one.
   Vector scales(const Vector& x) const;
 };

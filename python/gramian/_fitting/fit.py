@@ -14,12 +14,14 @@ from .._errors import JitterWarning, warn
 from .._inference.gaussian import Gaussian
 from .._inference.latent import Latent
 from .._inference.means import is_trend
+from .._inference.mixture import Mixture
 from .._inference.model import Model
 from .._inference.observations import Observations
 from .._kernels.data_scales import DataScales
 from .._parameters import LARGEST, SMALLEST
 from .._solvers import Connection
 from .._types import Array, Seed
+from . import averaging
 from .multistart import Multistart
 from .progress import Progress
 from .report import FitReport
@@ -37,43 +39,54 @@ class Settings(NamedTuple):
     restarts: int
     rng: Seed
     progress: bool | None
+    average: bool
+    default_priors: bool
+    #: For the report: how many rows copied another, and whether they have been left out.
+    copies: int = 0
+    copies_count_once: bool = False
     data_scales: DataScales | None = None
-    #: The log of each length has a normal prior of this deviation about its given value.
-    length_deviation: float = math.inf
+
+
+def is_restricted(objective: str) -> bool:
+    """Checks a user's ``objective=``."""
+    if objective not in ("ml", "reml"):
+        raise ValueError(f"objective must be 'ml' or 'reml', not {objective!r}")
+    return objective == "reml"
 
 
 def fit_model(
     model: Model, data: Observations, settings: Settings, client: Connection | None
 ) -> tuple[Latent, FitReport]:
-    """The latent function under the best hyperparameters, and how they were found."""
-    objective = settings.objective
-    if objective not in ("ml", "reml"):
-        raise ValueError(f"objective must be 'ml' or 'reml', not {objective!r}")
-    restarts, rng = (
-        _inputs.integer(settings.restarts, "restarts"),
-        np.random.default_rng(settings.rng),
-    )
+    """The latent function under the best hyperparameters or their average, and a report."""
+    objective, restricted = settings.objective, is_restricted(settings.objective)
+    restarts = _inputs.integer(settings.restarts, "restarts")
+    if settings.average not in (True, False):
+        raise TypeError(f"average must be True or False, not {settings.average!r}")
+    rng = np.random.default_rng(settings.rng)
     with closing(Progress(settings.progress)) as progress, np.errstate(all="ignore"):
         if len(data.X) == 0:
             return Gaussian(model, data), FitReport(True, objective, 0, 0)
         mean = "constant" if model.mean is None else model.mean
         targets, data_scales = Targets(mean, data), settings.data_scales or DataScales(data.X)
-        space = SearchSpace(model, targets, data_scales, settings.length_deviation)
-        search = Multistart(
-            model, targets, space, data_scales, objective == "reml", progress, client
-        )
+        space = SearchSpace(model, targets, data_scales, settings.default_priors)
+        search = Multistart(model, targets, space, data_scales, restricted, progress, client)
         optimum, floor = search.run(restarts, rng)
-        scales, x = (
-            _target_scales(search, optimum.x, floor),
-            search.with_jitter_as_noise(optimum.x, floor),
-        )
-        best = Model(space.kernel, space.noise, mean, model.solver, scales)
-        best = best.with_parameters(space.parameters(x)[: len(best.vector)])
+        x = search.with_jitter_as_noise(optimum.x, floor)
+        best = Model(space.kernel, space.noise, mean, model.solver)
+        best = _model_at(best, space, x, _target_scales(search, optimum.x, floor))
+        degrees, members = len(data.X) - restricted * targets.coefficients, []
+        if settings.average and averaging.is_worthwhile(search, degrees):
+            for own, logs in zip(
+                *averaging.draw(search, optimum, floor, degrees, rng), strict=True
+            ):
+                scales = _target_scales(search, own, floor, logs)
+                members.append(
+                    _model_at(best, space, search.with_jitter_as_noise(own, floor), scales)
+                )
     latent = _resolved(best, data, client)
 
     names = np.array(best.names(), object)
     lower, upper = (mask[: len(names)] for mask in space.on_bounds(optimum.x))
-    degrees = len(data.X) - (objective == "reml") * targets.coefficients
     # The jitter, of the search or of the model, is then at least half of the noise.
     is_jitter = (i := space.noise_index) is not None and (
         latent.model is not best
@@ -83,6 +96,9 @@ def fit_model(
     is_jitter = _warn_if_unresolved(latent, targets.flat, is_jitter)
     if is_jitter:
         lower[i] = False
+    if members:
+        each = [_resolved(member, data, client, warns=False) for member in members]
+        latent = Mixture(latent, each, np.full(len(each), 1 / len(each)))
     return latent, FitReport(
         optimum.converged,
         objective,
@@ -92,13 +108,24 @@ def fit_model(
         tuple(names[upper]),
         tuple(name for name, each in zip(names, space.ranges, strict=False) if each.mixed),
         is_jitter,
+        settings.default_priors,
+        settings.copies,
+        settings.copies_count_once,
     )
 
 
-def _target_scales(search: Multistart, x: Array, floor: float) -> tuple[float, ...] | None:
+def _model_at(like: Model, space: SearchSpace, x: Array, scales: tuple[float, ...] | None) -> Model:
+    own = like if scales is None else replace(like, scales=scales)
+    return own.with_parameters(space.parameters(x)[: len(like.vector)])
+
+
+def _target_scales(
+    search: Multistart, x: Array, floor: float, drawn: Array | float = 0.0
+) -> tuple[float, ...] | None:
     targets, logs = search.targets, search.targets.relative.copy()
     if targets.profiles_scales:
-        logs[targets.searched] += np.log(search.optimizer(search.n, x, floor).objective.scales(x))
+        best = search.optimizer(search.n, x, floor).objective.scales(x)
+        logs[targets.searched] += np.log(best) + drawn
     elif targets.searches_scales:
         logs += search.space.log_scales(search.space.values_at(x))
     else:
@@ -106,16 +133,18 @@ def _target_scales(search: Multistart, x: Array, floor: float) -> tuple[float, .
     return tuple(np.clip(np.exp(logs), SMALLEST, LARGEST).tolist())
 
 
-def _resolved(model: Model, data: Observations, client: Connection | None) -> Latent:
+def _resolved(
+    model: Model, data: Observations, client: Connection | None, warns: bool = True
+) -> Latent:
     """Conditions the fitted model. A free noise that float64 cannot resolve is raised first."""
     noise = model.noise
-    latent = Gaussian(model, data, None, client, warns=not (noise and noise.is_free))
+    latent = Gaussian(model, data, None, client, warns=warns and not (noise and noise.is_free))
     factors = [group.observed.factor for group in latent.groups]
     if noise is None or not noise.is_free or not any(factor.jitter for factor in factors):
         return latent
     resolved = max(float((each.total_noise() - each.noise.known).max()) for each in factors)
     raised = noise.with_value(min(resolved, noise.limits[1] * noise.factor))
-    return Gaussian(replace(model, noise=raised), data, None, client)
+    return Gaussian(replace(model, noise=raised), data, None, client, warns=warns)
 
 
 def _warn_if_unresolved(latent: Latent, is_flat: bool, noise_is_jitter: bool) -> bool:

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
+from .._inference.model import Model
+from .._inference.observations import Observations
 from .._value import Value
+from .stderr import standard_errors
 
 
 class FitReport(Value):
@@ -27,6 +31,12 @@ class FitReport(Value):
     noise_is_jitter : bool
         Whether the fitted noise is only the least that float64 resolves beside this kernel. The
         data's own may be anything below it.
+    default_priors : bool
+        Whether parameters without a prior of the user's had the default ones.
+    copies : int
+        How many rows equal an earlier one in X, y and ``y_var``.
+    copies_count_once : bool
+        Whether the model leaves those out.
     """
 
     converged: bool
@@ -37,6 +47,10 @@ class FitReport(Value):
     at_upper: tuple[str, ...]
     mixed_spreads: tuple[str, ...]
     noise_is_jitter: bool
+    default_priors: bool
+    copies: int
+    copies_count_once: bool
+    _fitted: tuple[Model, Observations] | None = None
 
     def __init__(
         self,
@@ -48,6 +62,9 @@ class FitReport(Value):
         at_upper: tuple[str, ...] = (),
         mixed_spreads: tuple[str, ...] = (),
         noise_is_jitter: bool = False,
+        default_priors: bool = False,
+        copies: int = 0,
+        copies_count_once: bool = False,
     ) -> None:
         if not all(isinstance(n, str) for n in (objective, *at_lower, *at_upper, *mixed_spreads)):
             raise TypeError("the objective and the parameters must be named by text")
@@ -60,6 +77,9 @@ class FitReport(Value):
             at_upper=tuple(at_upper),
             mixed_spreads=tuple(mixed_spreads),
             noise_is_jitter=bool(noise_is_jitter),
+            default_priors=bool(default_priors),
+            copies=int(copies),
+            copies_count_once=bool(copies_count_once),
         )
 
     @property
@@ -67,8 +87,30 @@ class FitReport(Value):
         """The parameters that sit on either of their bounds."""
         return self.at_lower + self.at_upper
 
+    @cached_property
+    def stderr(self) -> dict[str, float]:
+        """The parameters' standard errors in natural units, from the objective's curvature.
+
+        One on a bound has NaN, and one that nothing determines has infinity. They are computed when
+        first read, at the cost of at most about one gradient for each parameter.
+        """
+        if self._fitted is None:
+            return {}
+        restricted = self.objective == "reml"
+        return standard_errors(*self._fitted, restricted, self.default_priors, self.at_bounds)
+
+    def _of(self, model: Model, data: Observations) -> FitReport:
+        """An equal report, which knows what was fitted."""
+        twin = FitReport(**self._arguments())
+        vars(twin)["_fitted"] = model, data
+        return twin
+
     def _arguments(self) -> dict[str, Any]:
-        return dict(vars(self))
+        return {key: item for key, item in vars(self).items() if key not in ("stderr", "_fitted")}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Apart from its posterior, it carries the standard errors in place of the data."""
+        return *super().__reduce__(), {"stderr": self.stderr}
 
     def __str__(self) -> str:
         ending = "converged" if self.converged else "did not converge"
@@ -83,4 +125,8 @@ class FitReport(Value):
         ]
         if self.noise_is_jitter:
             parts.append("the noise is only jitter, and the data's own may be anything below it")
+        if self.copies:
+            rows = "1 row copies" if self.copies == 1 else f"{self.copies} rows copy"
+            how = "once" if self.copies_count_once else "as independent measurements"
+            parts.append(f"{rows} another in X and y, and copies count {how}")
         return "; ".join(parts)

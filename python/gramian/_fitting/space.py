@@ -15,6 +15,7 @@ from .._kernels.data_scales import DataScales
 from .._kernels.ranges import DECADE, VARIANCE, Range
 from .._parameters import LARGEST, SMALLEST, Hyperparameter, ParameterVector
 from .._types import Array
+from .priors import default_prior
 from .targets import Targets
 
 #: The first rung of the jitter ladder in the search, and those for precise and for exact data.
@@ -38,7 +39,7 @@ class SearchSpace:
     """
 
     def __init__(
-        self, model: Model, targets: Targets, scales: DataScales, length_deviation: float
+        self, model: Model, targets: Targets, scales: DataScales, default_priors: bool = False
     ) -> None:
         self.kernel = with_amplitudes(model.kernel)
         self.noise = model.noise or ADDED_AMPLITUDE
@@ -52,7 +53,6 @@ class SearchSpace:
         #: The place of the noise in x, if it is free.
         self.noise_index = dict(vector.links).get(self._noise_position)
         self.has_priors = any(each.prior for each in vector.free)
-        self._length_deviation = length_deviation
 
         #: Multiplying each hyperparameter by c to this power multiplies K by c.
         self.powers: Array = np.zeros(len(vector.all))
@@ -91,6 +91,13 @@ class SearchSpace:
         self._derive(targets, scales, shifts)
         self._obey_user()
         self._take_units()
+        self._prior = (
+            default_prior(
+                self.kernel, vector, self.ranges, self.centring, self.powers, self.scalable
+            )
+            if default_priors
+            else None
+        )
 
     def _derive(self, targets: Targets, scales: DataScales, shifts: Array) -> None:
         """Set the bounds and the ranges of the starts from the data."""
@@ -182,9 +189,8 @@ class SearchSpace:
     def compiled(self) -> core.SearchSpace:
         """The core's form."""
         direction = self.powers[self.vector.first_uses] * self.scalable
-        precision = ~self.is_variance / self._length_deviation**2
-        rows = np.array([self.low, self.high, direction, self.given, precision])
-        return core.SearchSpace(self._values, self._links, rows)
+        rows = np.array([self.low, self.high, direction])
+        return core.SearchSpace(self._values, self._links, rows, self._prior)
 
     def log_prior(self, x: Array) -> tuple[float, Array, Array]:
         """`ParameterVector.prior_derivatives` for the user's priors."""

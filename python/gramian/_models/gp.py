@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from .. import _inputs
-from .._fitting.fit import Settings, fit_model
+from .._fitting.copies import find_copies
+from .._fitting.fit import Settings, fit_model, is_restricted
+from .._fitting.log_posterior import LogPosterior
 from .._inference.gaussian import Gaussian
 from .._inference.means import Mean, checked_mean
 from .._inference.model import Model
@@ -17,7 +19,7 @@ from .._inference.observations import Observations, observe, required
 from .._kernels import Kernel, checked_kernel
 from .._parameters import Hyperparameter, Param, positive, real
 from .._solvers import Solver
-from .._types import Array, ArrayLike, Seed
+from .._types import Array, ArrayLike, Indices, Seed
 from .._value import Value
 from .posterior import Posterior, diagnosed
 from .process import Process
@@ -131,12 +133,13 @@ class GP(Process, Value):
         self,
         X: ArrayLike,
         y: ArrayLike,
-        objective: str = "ml",
+        objective: str | None = None,
         restarts: int = 0,
         rng: Seed = 0,
         progress: bool | None = None,
         *,
         y_var: ArrayLike | None = None,
+        average: bool = False,
         client: Any = None,
     ) -> Posterior[GP]:
         """Return the posterior under the hyperparameters that make the data most likely.
@@ -150,23 +153,32 @@ class GP(Process, Value):
         ----------
         X, y, y_var, client
             As for `condition`.
-        objective : {"ml", "reml"}
+        objective : {"ml", "reml"}, optional
             The likelihood, or the restricted one, which allows for what a trend takes from the
-            data. The log densities of any priors are added.
+            data. The log densities of any priors are added. By default "ml", or to average "reml".
         restarts : int
             How many more searches to run, from random starts.
         rng : seed or numpy.random.Generator
-            For those starts.
+            For those starts, and for the average.
         progress : bool, optional
             Whether to show a bar. By default a long fit does, in a terminal or a notebook.
+        average : bool
+            Average over the hyperparameters' posterior, as `gramian.fit` does. Parameters without a
+            prior then get the default ones, within any bounds.
 
         Returns
         -------
         Posterior
-            Exactly what its `prior` gives for ``condition(X, y)``, with a `fit_report`.
+            With a `fit_report`. Unless it is averaged, exactly what its `prior` gives for
+            ``condition(X, y)``.
         """
         data = self._observe(X, required(y), y_var)
-        return fitted(self, data, Settings(objective, restarts, rng, progress), client)
+        if objective is None:
+            objective = "reml" if average else "ml"
+        copies = find_copies(data)
+        count = copies.number if copies else 0
+        settings = Settings(objective, restarts, rng, progress, average, average, count)
+        return fitted(self, data, settings, client)
 
     def log_likelihood(
         self, X: ArrayLike, y: ArrayLike, *, y_var: ArrayLike | None = None, client: Any = None
@@ -192,6 +204,22 @@ class GP(Process, Value):
             latent = Gaussian(model, data, None, lent)
             gradient = self._model.vector.pull_back(latent.gradient())
         return latent.log_evidence(), _inputs.representable(gradient)
+
+    def log_posterior(
+        self, X: ArrayLike, y: ArrayLike, *, y_var: ArrayLike | None = None, objective: str = "ml"
+    ) -> LogPosterior:
+        """Return `log_prior` plus the log likelihood, as a function of `theta` for samplers.
+
+        The data are checked once, here. An impossible `theta` gives minus infinity, and nothing
+        warns. The arguments are those of `fit`.
+
+        Returns
+        -------
+        callable
+            From `theta` to a float. Its ``value_and_gradient(theta)`` gives the gradient too.
+        """
+        data = self._observe(X, required(y), y_var)
+        return LogPosterior(self._model, data, is_restricted(objective))
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -253,12 +281,14 @@ class GP(Process, Value):
         return data._replace(X=points, schema=schema)
 
 
-def fitted(prior: GP, data: Observations, settings: Settings, client: Any) -> Posterior[GP]:
-    """`GP.fit`, for checked data."""
+def fitted(
+    prior: GP, data: Observations, settings: Settings, client: Any, rows: Indices | None = None
+) -> Posterior[GP]:
+    """`GP.fit`, for checked data. The `rows` are those of `Posterior`."""
     model = prior._model.for_columns(data.schema.names)
     with model.chosen_solver.connect(client) as lent:
         latent, report = fit_model(model, data, settings, lent)
-    return Posterior(prior._of(latent.model), diagnosed(latent), report)
+    return Posterior(prior._of(latent.model), diagnosed(latent), report, rows)
 
 
 def _checked_noise(noise: Any) -> Hyperparameter:

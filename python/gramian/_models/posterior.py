@@ -17,6 +17,7 @@ from .._types import Array, ArrayLike, Indices
 from .process import Process
 from .results import Explanation, Prediction, PredictionGradient, TrendEstimate, mixed, shaped
 from .stored import latent_from, rows_from, stored_latent
+from .summary import Summary
 
 # The type of `prior`. That is `GP`, whose module imports this one.
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ class Posterior(Process, Generic[Prior]):
         points = latent.pending or latent.observed
         vars(self).update(
             prior=prior,
-            fit_report=fit_report,
+            fit_report=fit_report and fit_report._of(latent.model, latent.observed),
             _model=latent.model,
             _latent=latent,
             _rows=rows,
@@ -216,19 +217,10 @@ class Posterior(Process, Generic[Prior]):
         return PredictionGradient(*self._shaped(latent.input_gradients(points)))
 
     def __repr__(self) -> str:
-        prior, (n, d) = self._model, self.X.shape
-        rows = {
-            "kernel": prior.kernel,
-            "noise": prior.noise_variance,
-            "mean": prior.mean,
-            "scales": prior.scales,
-        }
-        rows |= {"solver": prior.solver, "jitter": self.jitter or None}
-        if (points := self.inducing_points) is not None:
-            rows["unexplained"] = f"{self.unexplained:.3g}, with {len(points)} inducing points"
-        rows |= {"log evidence": f"{self.log_evidence:.6g}", "fit": self.fit_report}
-        lines = (f"  {name + ':':<14}{value}" for name, value in rows.items() if value is not None)
-        return "\n".join([f"Posterior of {n} points in {d} dimension{'s' * (d > 1)}", *lines])
+        return Summary(self._latent, len(self.X), self.fit_report).text()
+
+    def _repr_html_(self) -> str:
+        return Summary(self._latent, len(self.X), self.fit_report).html()
 
     def _shaped(self, results: Sequence[Array]) -> list[Array]:
         return [shaped(values, self._latent) for values in results]

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from .. import _inputs
 from .._types import Array, ArrayLike
-from .hyperparameter import Hyperparameter
+from .densities import log_densities
+from .hyperparameter import LARGEST, SMALLEST, Hyperparameter
 
 _LARGEST_LOGARITHM = 700
+_SLACK = 1e-12
 _STEP = 1e-4  # of the central differences of a prior
 
 
@@ -99,14 +102,13 @@ class ParameterVector:
 
     def log_prior(self, theta: Array) -> float:
         """The log density of `theta` under the priors and bounds, up to a constant."""
-        total = 0.0
-        for each, x in zip(self.free, theta.tolist(), strict=True):
-            value, (low, high) = x if each.is_real else math.exp(x), each.limits
-            # A bound must survive the trip through its logarithm.
-            if not low - 1e-12 * abs(low) <= value <= high + 1e-12 * abs(high):
+        given = theta.tolist()
+        for x, (low, high) in zip(given, self._allowed, strict=True):
+            if not low <= x <= high:
                 return -math.inf
-            if each.prior:
-                total += float(_log_density(each, np.array(x)))
+        total = 0.0
+        for own in self._sharing_priors:
+            total += sum(_log_densities(self.free[own[0]], [given[i] for i in own]))
         return total
 
     def prior_derivatives(
@@ -116,25 +118,59 @@ class ParameterVector:
 
         The derivatives are central differences that stay between `low` and `high`.
         """
-        total, (gradient, hessian_diag) = 0.0, np.zeros((2, len(theta)))
+        total, gradient, hessian_diag = 0.0, [0.0] * len(theta), [0.0] * len(theta)
+        given, lows, highs = theta.tolist(), low.tolist(), high.tolist()
+        for own in self._sharing_priors:
+            steps, stencils = [min(_STEP, (highs[i] - lows[i]) / 2) or _STEP for i in own], []
+            for i, step in zip(own, steps, strict=True):
+                middle = min(max(given[i], lows[i] + step), highs[i] - step)
+                stencils += given[i], middle - step, middle, middle + step
+            found = _log_densities(self.free[own[0]], stencils)
+            for k, (i, step) in enumerate(zip(own, steps, strict=True)):
+                here, before, between, after = found[4 * k : 4 * k + 4]
+                total += here
+                gradient[i] = (after - before) / (2 * step)
+                hessian_diag[i] = max(2 * between - before - after, 0) / step / step
+        total = total if math.isfinite(sum(gradient)) else -math.inf
+        return total, np.array(gradient), np.array(hessian_diag)
+
+    @cached_property
+    def transformed_support(self) -> Array:
+        """(2, free): the least `theta` and the greatest that the bounds and priors allow."""
+        ends = [_transformed_ends(each, *each.support()) for each in self.free]
+        return np.array(ends).reshape(-1, 2).T
+
+    @cached_property
+    def _allowed(self) -> list[tuple[float, float]]:
+        """The bounds of `theta`, widened so that a value on one survives its logarithm."""
+        return [
+            _transformed_ends(each, low - _SLACK * abs(low), high + _SLACK * abs(high))
+            for each in self.free
+            for low, high in [each.limits]
+        ]
+
+    @cached_property
+    def _sharing_priors(self) -> list[list[int]]:
+        """The parameters that have each prior, for which SciPy need be called only once."""
         groups: dict[tuple[int, bool], list[int]] = {}
         for i, each in enumerate(self.free):
             if each.prior:
                 groups.setdefault((id(each.prior), each.is_real), []).append(i)
-        for own in groups.values():
-            step = np.minimum(_STEP, (high[own] - low[own]) / 2)
-            middle = np.clip(theta[own], low[own] + step, high[own] - step)
-            stencil = np.array([theta[own], middle - step, middle, middle + step])
-            here, before, between, after = _log_density(self.free[own[0]], stencil)
-            total += float(here.sum())
-            gradient[own] = (after - before) / (2 * step)
-            hessian_diag[own] = np.maximum(2 * between - before - after, 0) / step**2
-        return total if np.isfinite(gradient).all() else -math.inf, gradient, hessian_diag
+        return list(groups.values())
 
 
-def _log_density(parameter: Hyperparameter, x: Array) -> Any:
-    """That of the transformed parameter under its prior, with the Jacobian."""
-    return parameter.prior.logpdf(x) if parameter.is_real else parameter.prior.logpdf(np.exp(x)) + x
+def _transformed_ends(parameter: Hyperparameter, low: float, high: float) -> tuple[float, float]:
+    """Within what float64 holds."""
+    if parameter.is_real:
+        return max(low, -LARGEST), min(high, LARGEST)
+    return math.log(max(low, SMALLEST / 2)), math.log(min(high, 2 * LARGEST))
+
+
+def _log_densities(parameter: Hyperparameter, xs: list[float]) -> list[float]:
+    """Those of the transformed parameter under its prior, with the Jacobian."""
+    if parameter.is_real:
+        return log_densities(parameter.prior, xs)
+    return list(map(operator.add, log_densities(parameter.prior, list(map(math.exp, xs))), xs))
 
 
 def _require_same(first: Hyperparameter, later: Hyperparameter) -> None:

@@ -1,0 +1,74 @@
+"""The default priors, for the parameters to which the user gave none.
+
+Each is centred on what the data's scales suggest, so none depends on units. The densities are in
+cpp/gramian/fitting/prior.hpp, and benchmarks/calibration.py measures what they give.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._isa import core
+from .._kernels import Kernel
+from .._kernels.ranges import Range
+from .._parameters import ParameterVector
+from .._types import Array
+
+#: The centre of a length is √d deviations of its column, which is half the smoothest start.
+_BELOW_SMOOTHEST = math.log(2)
+_LEVEL_DEVIATION = 1.2
+_SPREAD_SCALE = 1.0
+_NOISE_SCALE = 0.3
+#: Gives exact data a quarter of the weight, spread over ratios down to about 1e-6.
+_EXACT_HEIGHT = 0.03
+#: Jeffreys' prior for shares.
+_CONCENTRATION = 0.5
+#: Of the logarithm of any other positive parameter, such as a shape; and of a variance.
+_DEVIATION, _VARIANCE_DEVIATION = 2.0, 4.0
+
+
+def default_prior(
+    kernel: Kernel,
+    vector: ParameterVector,
+    ranges: Sequence[Range],
+    centring: Array,
+    powers: Array,
+    is_scalable: bool,
+) -> core.Prior:
+    """That of a search space with these attributes. The scale is flat if it can be profiled."""
+    owners = kernel.owners()
+    centre, precision = np.array([each.smooth for each in ranges]) + centring, np.zeros(len(ranges))
+    groups: dict[int, list[int]] = {}
+    amplitudes, noise = [], None
+    for i, (each, own, position) in enumerate(
+        zip(vector.free, ranges, vector.first_uses, strict=True)
+    ):
+        if position == vector.parts["noise"].start:
+            noise = None if each.prior else i
+        elif powers[position]:
+            amplitudes.append((i, float(powers[position])))
+        elif each.prior or each.is_real:
+            continue
+        elif own.is_length:
+            centre[i] -= _BELOW_SMOOTHEST
+            groups.setdefault(owners[position], []).append(i)
+        else:
+            centre[i] += (own.rough - own.smooth) / 2
+            deviation = _VARIANCE_DEVIATION if own.is_variance else _DEVIATION
+            precision[i] = (deviation + abs(own.rough - own.smooth) / 2) ** -2
+    weighs = not any(vector.free[i].prior for i, _ in amplitudes)
+    if not weighs:
+        for i, _ in amplitudes:
+            precision[i] = 0 if vector.free[i].prior else _VARIANCE_DEVIATION**-2
+    constants = (
+        _LEVEL_DEVIATION,
+        _SPREAD_SCALE,
+        _NOISE_SCALE,
+        _EXACT_HEIGHT,
+        _CONCENTRATION * weighs,
+        _VARIANCE_DEVIATION**-2 * (weighs and not is_scalable),
+    )
+    return core.Prior(centre, precision, list(groups.values()), amplitudes, noise, constants)

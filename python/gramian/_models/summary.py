@@ -1,0 +1,135 @@
+"""A posterior as people read it: as text, and as HTML for notebooks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._fitting.report import FitReport
+from .._inference.latent import Latent
+from .._inference.mixture import Mixture
+
+_MOST_ROWS = 40  # of parameters, and of coefficients
+_LONGEST_KERNEL = 300  # characters, where the table has its numbers
+_HEADER = "parameter", "value", "std. error"
+
+_Row = tuple[str, str, str]
+
+
+class Summary:
+    """A title, some facts, and for a fitted model a table of its estimates."""
+
+    def __init__(self, latent: Latent, points: int, report: FitReport | None) -> None:
+        d = latent.observed.X.shape[1]
+        self.title = f"Posterior of {points} points in {d} dimension{'s' * (d > 1)}"
+        if isinstance(latent, Mixture):
+            self.title += f", averaged over {len(latent.members)} models. The most probable:"
+        self.facts = [
+            (name, _printable(str(fact)))
+            for name, fact in _facts(latent, report).items()
+            if fact is not None
+        ]
+        self.rows: list[_Row] = []
+        if report is not None:
+            self.rows = _shortened(_parameters(latent, report)) + _shortened(_coefficients(latent))
+
+    def text(self) -> str:
+        """Lines with aligned columns."""
+        lines = [self.title, *(f"  {name + ':':<14}{fact}" for name, fact in self.facts)]
+        if self.rows:
+            table = [_HEADER, *self.rows]
+            a, b, c = (max(map(len, column)) for column in zip(*table, strict=True))
+            lines += ["", *(f"  {name:<{a}}  {x:>{b}}  {error:>{c}}" for name, x, error in table)]
+        return "\n".join(lines)
+
+    def html(self) -> str:
+        """Every cell is escaped, and the classes keep MathJax from reading dollar signs."""
+        from html import escape
+
+        def row(first: str, *others: str, tag: str = "td", align: str = "right") -> str:
+            cells = [(first, "left"), *((each, align) for each in others)]
+            inner = (f'<{tag} style="text-align:{a}">{escape(text)}</{tag}>' for text, a in cells)
+            return f"<tr>{''.join(inner)}</tr>"
+
+        tables = [[row(*fact, align="left") for fact in self.facts]]
+        if self.rows:
+            tables.append([row(*_HEADER, tag="th"), *(row(*each) for each in self.rows)])
+        body = "".join(f"<table>{''.join(rows)}</table>" for rows in tables)
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self.title)}</p>{body}</div>'
+
+
+def _facts(latent: Latent, report: FitReport | None) -> dict[str, object]:
+    model, factor = latent.model, latent.groups[0].with_pending.factor
+    facts: dict[str, object] = {"kernel": model.kernel, "noise": model.noise_variance}
+    if report is not None:
+        values = [float(_digits(each.value)) for each in model.kernel.hyperparameters()]
+        kernel = repr(model.kernel.with_values(np.array(values)))
+        facts["kernel"] = kernel[:_LONGEST_KERNEL] + "..." * (len(kernel) > _LONGEST_KERNEL)
+        facts["noise"] = _digits(model.noise_variance)
+    facts |= {
+        "mean": model.mean,
+        "scales": model.scales and ", ".join(map(_digits, model.scales)),
+        "solver": model.solver,
+        "jitter": max(group.with_pending.factor.jitter for group in latent.groups) or None,
+    }
+    if (points := factor.inducing_points) is not None:
+        facts["unexplained"] = f"{factor.unexplained:.3g}, with {len(points)} inducing points"
+    return facts | {"log evidence": f"{latent.log_evidence():.6g}", "fit": report}
+
+
+def _parameters(latent: Latent, report: FitReport) -> Iterator[_Row]:
+    """One that serves a single named column is shown with that name."""
+    model, names = latent.model, latent.observed.schema.names
+    served: list[str] = []
+    for leaf in model.kernel.leaves():
+        own = [f" ({names[j]})" for j in leaf.columns(len(names))] if names else []
+        for label in leaf.own_labels(""):
+            index = label.partition("length_scale[")[2].removesuffix("]")
+            per_column = index.isdigit() and len(leaf.hyperparameters()) >= len(own) > int(index)
+            served.append(own[int(index)] if per_column else "")
+    vector, errors = model.vector, report.stderr
+    for name, value, position in zip(
+        model.names(), vector.parameters, vector.first_uses, strict=True
+    ):
+        column = served[position] if position < len(served) else ""
+        error = "on a bound" if name in report.at_bounds else _digits(errors.get(name, math.nan))
+        yield _printable(name + column), _digits(value), error
+
+
+def _coefficients(latent: Latent) -> Iterator[_Row]:
+    if (trend := latent.trend()) is None:
+        return
+    (coefficients, covariance), data = trend, latent.observed
+    terms = [f"[{i}]" for i in range(len(coefficients))]
+    if isinstance(latent.model.mean, str):
+        columns = data.schema.names or [f"column {j}" for j in range(data.schema.width)]
+        terms = [" (intercept)", *(f" ({name})" for name in columns)]
+    for j in range(data.Y.shape[1]):
+        name = data.target_names[j] if data.target_names else f"target {j}"
+        of = "" if data.flat else f" of {name}"
+        for i, value in enumerate(coefficients[:, j]):
+            error = math.sqrt(covariance[i, i, j])
+            yield _printable(f"trend{terms[i]}{of}"), _digits(value), _digits(error)
+
+
+def _shortened(rows: Iterator[_Row]) -> list[_Row]:
+    """The last row stays, since that of the parameters is the noise."""
+    found = list(rows)
+    if len(found) <= _MOST_ROWS:
+        return found
+    return [
+        *found[: _MOST_ROWS - 2],
+        (f"... {len(found) - _MOST_ROWS + 1} more", "", ""),
+        found[-1],
+    ]
+
+
+def _digits(value: float) -> str:
+    return f"{value:.4g}"
+
+
+def _printable(text: str) -> str:
+    """A user's name may hold line breaks, or a terminal's control codes."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

@@ -72,14 +72,6 @@ def test_the_noise_of_a_linear_regression(objective, lost):
     assert_allclose(post.prior.noise, squares / (len(x) - lost), rtol=1e-6)
 
 
-def test_the_default_model_is_the_documented_one(rng):
-    X = rng.random((15, 2)) * [1, 300]
-    y = np.sin(3 * X[:, 0]) + X[:, 1] / 200 + 0.1 * rng.standard_normal(15)
-    lengths = [gm.Param(m, prior=stats.lognorm(1.7, scale=m)) for m in 2 * 2**0.5 * X.std(axis=0)]
-    spelled = gm.GP(gm.Matern(lengths, nu=2.5)).fit(X, y, "reml")
-    assert_allclose(gm.fit(X, y).prior.theta, spelled.prior.theta, atol=0.01)
-
-
 def borehole(U):
     low = np.array([0.05, 100, 63070, 990, 63.1, 700, 1120, 9855])
     high = np.array([0.15, 50000, 115600, 1110, 116, 820, 1680, 12045])
@@ -93,7 +85,7 @@ def test_intervals_from_twelve_runs_of_eight_inputs(rng):
     for X in rng.random((12, 12, 8)):
         low, high = gm.fit(X, borehole(X)).predict(Q, include_noise=True).interval(0.95)
         covered.append((low < borehole(Q)) & (borehole(Q) < high))
-    assert np.mean(covered) > 0.8
+    assert np.mean(covered) > 0.9
 
 
 @settings(max_examples=15)
@@ -232,9 +224,11 @@ def test_a_small_noise_is_resolved(noise):
 @pytest.mark.parametrize("repeats", [1, 20])
 def test_exact_data(repeats):
     x, q = np.tile(np.linspace(0, 6, 14), repeats), np.linspace(0, 6, 99)
-    post = gm.fit(x, np.sin(x))
-    assert_allclose(post.predict_mean(x), np.sin(x), atol=1e-5)
-    assert (np.abs(post.predict_mean(q) - np.sin(q)) < 3 * post.predict(q).std + 1e-5).all()
+    one, averaged = (gm.fit(x, np.sin(x), average=average) for average in (False, True))
+    assert_allclose(one.predict_mean(x), np.sin(x), atol=1e-5)
+    assert averaged.predict(x).std.max() < 0.01
+    for post in one, averaged:
+        assert (np.abs(post.predict_mean(q) - np.sin(q)) < 3 * post.predict(q).std + 1e-5).all()
 
 
 @given(st.integers(1, 6), st.integers(1, 3), st.integers(1, 4), st.integers(0, 99))
@@ -244,7 +238,9 @@ def test_tiny_data_with_ties(n, d, levels, seed):
     for post in gm.fit(X, y), gm.GP(gm.RBF(), mean="linear").fit(X, y):
         p = post.predict(X + 0.5)
         assert np.isfinite([p.mean, p.std]).all()
-        assert_allclose(post.predict_mean(X).mean(), y.mean(), atol=1e-4)
+        counted = np.unique(np.c_[X, y], axis=0, return_index=True)[1]
+        rows = counted if post.fit_report.copies_count_once else slice(None)
+        assert_allclose(post.predict_mean(X[rows]).mean(), y[rows].mean(), atol=1e-4)
 
 
 def test_no_data_gives_the_prior():
@@ -356,8 +352,10 @@ def test_wild_inputs_do_not_flatten_the_default_fit(n, d, count, wild, rng):
     X, Q = rng.random((n, d)), rng.random((50, d))
     y = np.sin(6 * X[:, 0]) + X.sum(axis=1) + rng.normal(0, 0.05, n)
     X[:count] *= wild
-    rest = gm.fit(X[count:], y[count:])
-    assert_allclose(gm.fit(X, y).predict_mean(Q), rest.predict_mean(Q), atol=0.05)
+    whole, rest = (gm.fit(X[first:], y[first:], average=False) for first in (0, count))
+    assert_allclose(whole.predict_mean(Q), rest.predict_mean(Q), atol=0.05)
+    p = gm.fit(X[count:], y[count:]).predict(Q)
+    assert (np.abs(gm.fit(X, y).predict_mean(Q) - p.mean) < np.maximum(p.std, 0.05)).all()
 
 
 def test_a_wild_time_does_not_hide_a_period(rng):

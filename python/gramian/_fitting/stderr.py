@@ -17,8 +17,9 @@ from .progress import Progress
 from .space import MIN_JITTERS, SearchSpace
 from .targets import Targets
 
-#: Beyond either, the average information serves for the Hessian, where the solver gives it.
-_MANY_POINTS, _MANY_PARAMETERS = 1000, 30
+#: Beyond so many parameters, or this product of them and n³, differences of dense gradients take
+#: too long, and the average information serves for the Hessian where the solver gives it.
+_MANY_PARAMETERS, _MUCH_WORK = 50, 5e10
 #: Of a difference of gradients: at most this, and at most a tenth of a standard error.
 _STEP, _STEP_IN_ERRORS = 0.01, 0.1
 _ATTEMPTS = 5
@@ -45,14 +46,15 @@ def standard_errors(
                 curvature[-data.Y.shape[1] :, -data.Y.shape[1] :] += 1
             own = [i for i in free if i < len(names)]
             errors[own] = _deviations(curvature)[: len(own)]
-            errors *= np.where(model.vector.is_real, 1, model.vector.parameters)
+            units = [each.unit for each in space.ranges[: len(names)]]
+            errors *= np.where(model.vector.is_real, units, model.vector.parameters)
     return dict(zip(names, errors.tolist(), strict=True))
 
 
 def _curvature(optimizer: Optimizer, x: Array, free: list[int], n: int) -> Array:
     """Minus the Hessian in the `free` arguments."""
     objective = optimizer.objective
-    is_large = n > _MANY_POINTS or len(x) > _MANY_PARAMETERS
+    is_large = len(x) > _MANY_PARAMETERS or len(x) * n**3 > _MUCH_WORK
     if is_large and (information := objective.curvature(x)) is not None:
         return information[np.ix_(free, free)]
     here, rows = objective.at(x, None, True)[1], np.zeros((len(free), len(x)))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from .._fitting.report import FitReport
 from .._inference.latent import Latent
 from .._inference.mixture import Mixture
+from .._kernels import Kernel
 
 _MOST_ROWS = 40  # of parameters, and of coefficients
 _LONGEST_KERNEL = 300  # characters, where the table has its numbers
@@ -82,20 +83,25 @@ def _facts(latent: Latent, report: FitReport | None) -> dict[str, object]:
 def _parameters(latent: Latent, report: FitReport) -> Iterator[_Row]:
     """One that serves a single named column is shown with that name."""
     model, names = latent.model, latent.observed.schema.names
-    served: list[str] = []
-    for leaf in model.kernel.leaves():
-        own = [f" ({names[j]})" for j in leaf.columns(len(names))] if names else []
-        for label in leaf.own_labels(""):
-            index = label.partition("length_scale[")[2].removesuffix("]")
-            per_column = index.isdigit() and len(leaf.hyperparameters()) >= len(own) > int(index)
-            served.append(own[int(index)] if per_column else "")
+    served = dict(_served_columns(model.kernel, names)) if names else {}
     vector, errors = model.vector, report.stderr
     for name, value, position in zip(
         model.names(), vector.parameters, vector.first_uses, strict=True
     ):
-        column = served[position] if position < len(served) else ""
+        column = f" ({served[position]})" if position in served else ""
         error = "on a bound" if name in report.at_bounds else _digits(errors.get(name, math.nan))
         yield _printable(name + column), _digits(value), error
+
+
+def _served_columns(kernel: Kernel, names: Sequence[str]) -> Iterator[tuple[int, str]]:
+    """The position of each length scale that is one of a column's own, and that column's name."""
+    first = 0
+    for leaf in kernel.leaves():
+        labels, columns = enumerate(leaf.own_labels(""), first), leaf.columns(len(names))
+        lengths = [position for position, label in labels if ".length_scale[" in label]
+        if len(lengths) == len(columns):
+            yield from zip(lengths, (names[j] for j in columns), strict=True)
+        first += len(leaf.hyperparameters())
 
 
 def _coefficients(latent: Latent) -> Iterator[_Row]:

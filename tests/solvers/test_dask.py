@@ -47,7 +47,7 @@ def client(cluster):
 def small_blocks(monkeypatch):
     """Four blocks for each solver, and a sum of two levels."""
     monkeypatch.setattr(inducing, "BLOCK_ROWS", 150)
-    monkeypatch.setattr(vecchia, "_ENTRIES_IN_A_BLOCK", 900)
+    monkeypatch.setattr(vecchia, "_ENTRIES_PER_BLOCK", 900)
     monkeypatch.setattr(blocks, "_FAN_IN", 3)
 
 

@@ -162,4 +162,4 @@ def test_a_model_that_was_stored_unmerged_stays_so(rng):
     near = np.argsort(np.linalg.norm(X - Q[0], axis=1), kind="stable")
     assert np.count_nonzero(old.explain(Q).weights[0]) == 4
     assert old.explain(Q).weights[0, near[0]] > 0
-    assert len(regression_of(old.condition(X[:1], y[:1])).factor.layout.tree.places()) == 281
+    assert len(regression_of(old.condition(X[:1], y[:1])).factor.conditioning.tree.places()) == 281

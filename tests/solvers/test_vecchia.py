@@ -48,12 +48,14 @@ def textbook_precision(K, X, neighbors):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(blocks, "_ENTRIES_IN_A_BLOCK", 300)
-    monkeypatch.setattr(factor, "_ENTRIES_IN_A_BAND", 2000)
+    monkeypatch.setattr(blocks, "_ENTRIES_PER_BLOCK", 300)
+    monkeypatch.setattr(factor, "_ENTRIES_PER_BAND", 2000)
 
 
 @given(st.integers(1, 200), st.integers(1, 6), st.sampled_from([1, 2, 5, 1000]), st.integers(0, 99))
-@example(n=1100, d=2, levels=1000, seed=1)  # with several twigs, and trees of the early points
+@example(
+    n=1100, d=2, levels=1000, seed=1
+)  # with several groups of leaves, and trees of the early points
 @example(n=1100, d=3, levels=5, seed=2)
 def test_order_and_neighbours_are_exact_despite_ties_and_repeats(n, d, levels, seed):
     rng = np.random.default_rng(seed)
@@ -262,7 +264,7 @@ def test_later_data_are_conditioned_on_the_earlier_and_pickle_so(rng):
 
 @pytest.mark.parametrize("entries", [50, 2**19])
 def test_updates_fill_blocks_and_keep_each_points_neighbours(rng, monkeypatch, entries):
-    monkeypatch.setattr(blocks, "_ENTRIES_IN_A_BLOCK", entries)
+    monkeypatch.setattr(blocks, "_ENTRIES_PER_BLOCK", entries)
     (X, y), ends = field(rng, 60), [2, 3, 4, 5, 20, *range(21, 50), 53, 54, 60]
     post = gm.GP(ROUGH, 0.05, solver=gm.Vecchia(6)).condition(X[:2], y[:2])
     for start, end in pairwise(ends):
@@ -272,7 +274,7 @@ def test_updates_fill_blocks_and_keep_each_points_neighbours(rng, monkeypatch, e
             local = gm.reference.GP(ROUGH, 0.05).condition(X[near], y[near])
             gain = local.log_likelihood(X[start:end], y[start:end])
             assert_allclose(post.log_evidence - before.log_evidence, gain, atol=1e-11)
-    assert len(regression_of(post).factor.layout.sets) == 1 + -(-58 // blocks.block_rows(6))
+    assert len(regression_of(post).factor.conditioning.sets) == 1 + -(-58 // blocks.block_rows(6))
     assert pickle.loads(pickle.dumps(post)).log_evidence == post.log_evidence
 
 
@@ -349,7 +351,7 @@ def test_calls_that_it_cannot_serve_name_the_dense_solver(rng):
 
 @pytest.mark.parametrize("neighbors", [1, 5, 40])
 @pytest.mark.usefixtures("small_blocks")
-def test_slopes_are_those_of_its_own_predictions(rng, neighbors):
+def test_input_gradients_are_those_of_its_own_predictions(rng, neighbors):
     (X, y), Q = field(rng, 200), rng.random((21, 2))
     kernel = gm.Matern([0.3, 0.5], nu=2.5) + 0.3 * gm.Linear() * gm.Periodic(1.0, 0.7)
     gp = gm.GP(kernel, 0.05, "linear", gm.Vecchia(neighbors))

@@ -149,7 +149,8 @@ class MergedPlan(Plan):
 
     def factor_system(self, system: System) -> Factor:
         """Jitter is a share of each row's own diagonal entry, so the ladder is climbed here."""
-        kernel, sites, found = system.kernel, self.sites, []
+        kernel, sites = system.kernel, self.sites
+        found: list[tuple[Factor, Array, SiteStatistics]] = []
         variances = kernel.compiled(self.X.shape[1]).diagonal(self._inner.X)
 
         def attempt(jitter: float) -> int | None:

@@ -14,12 +14,12 @@ from ..._types import Array, Indices
 from ..distributed import spans
 from ..residuals import ResidualMap
 
-_ENTRIES_IN_A_BLOCK = 2**19  # of its sets
+_ENTRIES_PER_BLOCK = 2**19  # of its sets
 
 
 def block_rows(neighbors: int) -> int:
     """How many targets with this many neighbours make a block."""
-    return 1 + _ENTRIES_IN_A_BLOCK // (neighbors + 1)
+    return 1 + _ENTRIES_PER_BLOCK // (neighbors + 1)
 
 
 def block_spans(targets: int, neighbors: int) -> list[slice]:
@@ -29,87 +29,96 @@ def block_spans(targets: int, neighbors: int) -> list[slice]:
     return spans(targets, block_rows(neighbors))
 
 
-class Sets(NamedTuple):
+class NeighborSets(NamedTuple):
     """Some targets and their neighbours. Rows past the data's n stand for queries."""
 
     members: Indices  # (r,): every row that is named
-    local: Indices  # (k, neighbours + 1): places in `members` or NOBODY; the target comes last
+    local: Indices  # (k, neighbours + 1): positions in `members` or ABSENT; the target comes last
 
     @classmethod
-    def of(cls, targets: Indices, *neighbors: Indices) -> Sets:
+    def of(cls, targets: Indices, *neighbors: Indices) -> NeighborSets:
         return cls(*core.renumber(np.column_stack([*neighbors, targets])))
 
 
-class Block(NamedTuple):
-    """Sets, with their members' rows. A query has no noise, and its row of B is zero."""
+class SetBlock(NamedTuple):
+    """Some sets, with their members' rows. A query has no noise, and its row of B is zero."""
 
     X: Array  # (r, d)
-    y_var: Array  # (r,)
+    known: Array  # (r,)
     B: Array  # (r, c)
     observed: Any  # (r,) truth values, or True for all
     sets: Indices
 
     @classmethod
-    def of(cls, sets: Sets, arrays: tuple[Array, Array, Array], Q: Array | None = None) -> Block:
+    def of(
+        cls, sets: NeighborSets, arrays: tuple[Array, Array, Array], Q: Array | None = None
+    ) -> SetBlock:
         """From all the rows of X, the known noise and B, and from any queries."""
         if Q is None:
-            X, y_var, B = (array.take(sets.members, axis=0) for array in arrays)
-            return cls(X, y_var, B, True, sets.local)
+            X, known, B = (array.take(sets.members, axis=0) for array in arrays)
+            return cls(X, known, B, True, sets.local)
         observed = sets.members < len(arrays[0])
-        X, y_var, B = (np.zeros((len(observed), *array.shape[1:])) for array in arrays)
-        for own, array in zip((X, y_var, B), arrays, strict=True):
+        X, known, B = (np.zeros((len(observed), *array.shape[1:])) for array in arrays)
+        for own, array in zip((X, known, B), arrays, strict=True):
             own[observed] = array.take(sets.members[observed], axis=0)
         X[~observed] = Q.take(sets.members[~observed] - len(arrays[0]), axis=0)
-        return cls(X, y_var, B, observed, sets.local)
+        return cls(X, known, B, observed, sets.local)
 
     def points(self, kernel: Kernel) -> core.Points:
         return kernel.prepared(self.X)
 
     def inputs(self, kernel: Kernel, noise: float) -> tuple[core.Points, Array, Indices]:
         """The first arguments of the core's functions."""
-        return self.points(kernel), self.y_var + noise * self.observed, self.sets
+        return self.points(kernel), self.known + noise * self.observed, self.sets
 
 
-class OnDemand(Sequence[Block]):
+class LazyBlocks(Sequence[SetBlock]):
     """Blocks that are gathered as they are used: together they would repeat most rows."""
 
-    def __init__(self, gather: Callable[[Any], Block], keys: Sequence[Any]) -> None:
+    def __init__(self, gather: Callable[[Any], SetBlock], keys: Sequence[Any]) -> None:
         self._gather, self._keys = gather, keys
 
     def __len__(self) -> int:
         return len(self._keys)
 
-    def __getitem__(self, i: int) -> Block:  # type: ignore[override]
+    def __getitem__(self, i: int) -> SetBlock:  # type: ignore[override]
         return self._gather(self._keys[i])
 
 
-class Sums(NamedTuple):
+class LikelihoodTerms(NamedTuple):
     """Some blocks' share of a factor. It counts only if all of them took the same jitter."""
 
-    lowest: float
-    highest: float
+    lowest_jitter: float
+    highest_jitter: float
     logdet: float
     quad_diag: Array
     quad_basis: Array
 
-    def joined(self, other: Sums) -> Sums:
-        return Sums(
-            min(self.lowest, other.lowest),
-            max(self.highest, other.highest),
+    def joined(self, other: LikelihoodTerms) -> LikelihoodTerms:
+        return LikelihoodTerms(
+            min(self.lowest_jitter, other.lowest_jitter),
+            max(self.highest_jitter, other.highest_jitter),
             self.logdet + other.logdet,
             self.quad_diag + other.quad_diag,
             self.quad_basis + other.quad_basis,
         )
 
 
-def likelihood(block: Block, kernel: Kernel, noise: float, floor: float, n_basis: int) -> Sums:
-    """The block's share of a factor, on the lowest rung from `floor` that holds in it."""
-    jitter, logdet, white = core.vecchia_whiten(*block.inputs(kernel, noise), block.B, floor)
-    return Sums(jitter, jitter, logdet, *core.inner_products(white, white, n_basis))
+def likelihood(
+    block: SetBlock, kernel: Kernel, noise: float, min_jitter: float, n_basis: int
+) -> LikelihoodTerms:
+    """The block's share of a factor, on the lowest rung from `min_jitter` that holds in it."""
+    jitter, logdet, white = core.vecchia_whiten(*block.inputs(kernel, noise), block.B, min_jitter)
+    return LikelihoodTerms(jitter, jitter, logdet, *core.inner_products(white, white, n_basis))
 
 
 def gradient(
-    block: Block, kernel: Kernel, noise: float, jitter: float, residuals: ResidualMap, weight: float
+    block: SetBlock,
+    kernel: Kernel,
+    noise: float,
+    jitter: float,
+    residuals: ResidualMap,
+    weight: float,
 ) -> Array:
     """The block's share of `Factor.gradient`."""
     R = residuals(block.B)
@@ -117,7 +126,12 @@ def gradient(
 
 
 def gradients(
-    block: Block, kernel: Kernel, noise: float, jitter: float, residuals: ResidualMap, weight: float
+    block: SetBlock,
+    kernel: Kernel,
+    noise: float,
+    jitter: float,
+    residuals: ResidualMap,
+    weight: float,
 ) -> tuple[Array, Array]:
     """The same, and its share of `Factor.noise_gradient` (r,) for its members."""
     R, present = residuals(block.B), block.sets >= 0
@@ -125,21 +139,23 @@ def gradients(
     return total, np.asarray(np.bincount(block.sets[present], shares[present], len(block.X)), float)
 
 
-def information(block: Block, kernel: Kernel, noise: float, jitter: float, weights: Array) -> Array:
+def information(
+    block: SetBlock, kernel: Kernel, noise: float, jitter: float, weights: Array
+) -> Array:
     """The block's share of `Factor.information`, for the residual B weights."""
     residual = core.product(block.B, weights)
     return core.vecchia_information(*block.inputs(kernel, noise), residual, jitter)
 
 
 def krige(
-    block: Block, kernel: Kernel, noise: float, jitter: float, part: Kernel | None, weights: bool
+    block: SetBlock, kernel: Kernel, noise: float, jitter: float, part: Kernel | None, weights: bool
 ) -> tuple[Array, Array, Array]:
     """Each target's k*ᵀK⁻¹B and variance from its neighbours alone, and if asked their weights."""
     summand = None if part is None else block.points(part)
     return core.vecchia_krige(*block.inputs(kernel, noise), block.B, jitter, summand, weights)
 
 
-def slopes(block: Block, kernel: Kernel, noise: float, jitter: float) -> Array:
+def input_gradients(block: SetBlock, kernel: Kernel, noise: float, jitter: float) -> Array:
     """(k, c + 1, d): the derivatives by each target of its k*ᵀK⁻¹B, and lastly of -k*ᵀK⁻¹k*."""
     flat = core.vecchia_input_gradients(*block.inputs(kernel, noise), block.B, jitter)
     return flat.reshape(len(flat), block.B.shape[1] + 1, block.X.shape[1])

@@ -14,44 +14,44 @@ import numpy as np
 from ... import _memory
 from ..._isa import core
 from ..._types import Array, Indices
-from .blocks import Sets, block_rows, block_spans
-from .neighbors import NOBODY, Space
+from .blocks import NeighborSets, block_rows, block_spans
+from .neighbors import ABSENT, SearchCoordinates
 
 _NUMBERS_PER_POINT = 8  # in the tree and the order, beside its set
 
 
-class Layout(NamedTuple):
+class Conditioning(NamedTuple):
     """The sets of all rows. Each batch is in max-min order, after the earlier ones."""
 
     neighbors: int
     weights: tuple[float, ...]
-    space: Space
+    coordinates: SearchCoordinates
     #: Zero, and the row at which each batch ends.
     ends: tuple[int, ...] = (0,)
     #: The blocks of the first batch, and those that all later batches fill in turn.
-    first: tuple[Sets, ...] = ()
-    later: tuple[Sets, ...] = ()
+    first: tuple[NeighborSets, ...] = ()
+    later: tuple[NeighborSets, ...] = ()
     #: Over all the points.
     tree: Any = None
 
     @property
-    def sets(self) -> tuple[Sets, ...]:
+    def sets(self) -> tuple[NeighborSets, ...]:
         """Every block."""
         return self.first + self.later
 
-    def grown(self, X: Array, ends: Sequence[int]) -> Layout:
+    def extended(self, X: Array, ends: Sequence[int]) -> Conditioning:
         """With batches of X up to each of these rising rows. Earlier rows keep their neighbours."""
         start, count = self.ends[-1], min(self.neighbors, len(X) - 1)
         purpose = f"a model of {len(X)} points with {count} neighbours"
         numbers = (len(X) - start) * (count + _NUMBERS_PER_POINT)
         _memory.require(numbers, purpose, "Use fewer neighbors")
-        Z, first, later, tree = self.space(X), self.first, self.later, self.tree
+        Z, first, later, tree = self.coordinates(X), self.first, self.later, self.tree
         for tree, rows in _batches(Z, start, ends):
             count, places = min(self.neighbors, int(rows.max())), tree.places()
             for own in (rows[span] for span in block_spans(len(rows), count)):
                 near = tree.nearest(Z.take(own, axis=0), count, places[own])
                 if start == 0 and own[0] < ends[0]:
-                    first += (Sets.of(own, near),)
+                    first += (NeighborSets.of(own, near),)
                 else:
                     later = _appended(later, own, near, block_rows(self.neighbors))
         return self._replace(ends=(*self.ends, *ends), first=first, later=later, tree=tree)
@@ -89,13 +89,15 @@ def _runs(start: int, ends: Sequence[int]) -> list[list[int]]:
 
 
 def _appended(
-    blocks: tuple[Sets, ...], targets: Indices, near: Indices, rows: int
-) -> tuple[Sets, ...]:
+    blocks: tuple[NeighborSets, ...], targets: Indices, near: Indices, rows: int
+) -> tuple[NeighborSets, ...]:
     """The blocks with more sets, the last filled up to this many before another is begun."""
     if blocks and len(blocks[-1].local) < rows:
         blocks, (members, local) = blocks[:-1], blocks[-1]
-        earlier = np.full((len(local), near.shape[1]), NOBODY)
-        earlier[:, : local.shape[1] - 1] = np.append(members, NOBODY)[local[:, :-1]]
+        earlier = np.full((len(local), near.shape[1]), ABSENT)
+        earlier[:, : local.shape[1] - 1] = np.append(members, ABSENT)[local[:, :-1]]
         targets, near = np.append(members[local[:, -1]], targets), np.vstack([earlier, near])
     starts = range(0, len(targets), rows)
-    return blocks + tuple(Sets.of(targets[i : i + rows], near[i : i + rows]) for i in starts)
+    return blocks + tuple(
+        NeighborSets.of(targets[i : i + rows], near[i : i + rows]) for i in starts
+    )

@@ -24,8 +24,8 @@ from ..._matrices import PIVOT_TOLERANCE, affordable_rank
 from ..._types import Array, Indices
 from ..draws import PriorSampler
 from ..state_space import sequential_sampler
-from .blocks import Block, Sets, block_spans, krige
-from .neighbors import NOBODY, Space, column_weights
+from .blocks import NeighborSets, SetBlock, block_spans, krige
+from .neighbors import ABSENT, SearchCoordinates, column_weights
 
 #: Takes a count, and gives that many draws (points, count).
 Draw: TypeAlias = Callable[[int], Array]
@@ -62,15 +62,15 @@ class SequentialRoot(NamedTuple):
         """With `count` neighbours for each point."""
         n, count = len(X), min(count, len(X) - 1)
         _memory.require(n * (2 * count + 8), f"a draw at {n} points", "Use fewer neighbors")
-        Z = Space(column_weights(kernel, X), X)(X)
+        Z = SearchCoordinates(column_weights(kernel, X), X)(X)
         order = _coarse_to_fine(Z)
         tree, arrays = core.NeighborTree(Z[order], n), (X, np.zeros(n), X[:, :0])
         root = cls(order, np.empty((n, count), np.intp), np.empty((n, count)), np.empty(n))
-        places, rows = tree.by_leaf(), np.append(order, NOBODY)
+        places, rows = tree.by_leaf(), np.append(order, ABSENT)
         for span in block_spans(n, count):
             own = order[places[span]]
             root.neighbors[own] = near = rows[tree.nearest(Z[own], count, places[span])]
-            block = Block.of(Sets.of(own, near), arrays)
+            block = SetBlock.of(NeighborSets.of(own, near), arrays)
             _, variances, root.weights[own] = krige(block, kernel, 0.0, 0.0, None, True)
             root.deviations[own] = np.sqrt(variances)
         return root
@@ -85,7 +85,7 @@ class Request(NamedTuple):
     """What the choice of a method depends on, beside the kernel and the points."""
 
     neighbors: int
-    count: int  # of draws
+    draws: int
     noise: float  # the least at any of the data; infinite for a prior
     rng: np.random.Generator
 
@@ -166,7 +166,7 @@ def _from_root(root: Array, rng: np.random.Generator) -> Draw:
 
 def _from_waves(leaves: list[Leaf], X: Array, request: Request) -> Draw:
     """By random Fourier features. The frequencies are renewed, so the covariance has no bias."""
-    rng, shared = request.rng, 1 + request.count // _FREQUENCY_SETS
+    rng, shared = request.rng, 1 + request.draws // _FREQUENCY_SETS
     d, centred = X.shape[1], X - (X.min(axis=0) / 2 + X.max(axis=0) / 2)
 
     def batch(size: int) -> Array:
@@ -198,7 +198,7 @@ def _coarse_to_fine(Z: Array) -> Indices:
     tree = core.NeighborTree(Z, 0)
     rows, places, gaps = tree.by_leaf(), tree.places(), np.empty(len(Z))
     nearest = tree.nearest(Z[rows], 1, places[rows])[:, 0]
-    gaps[rows] = np.where(nearest == NOBODY, np.inf, np.square(Z[rows] - Z[nearest]).sum(axis=1))
+    gaps[rows] = np.where(nearest == ABSENT, np.inf, np.square(Z[rows] - Z[nearest]).sum(axis=1))
     return np.argsort(
         -gaps * np.random.default_rng(0).uniform(1, _ORDER_SPREAD, len(Z)), kind="stable"
     )

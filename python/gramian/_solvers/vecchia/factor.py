@@ -15,43 +15,45 @@ from ..distributed import Blocks, Connection
 from ..factor import Factor, System, ToResiduals, contracted
 from ..residuals import ResidualMap, residual_weights
 from . import blocks as per_block
-from .blocks import Block, OnDemand, Sets, Sums, block_spans
-from .conditioning import Layout
-from .neighbors import NOBODY, by_region
+from .blocks import LazyBlocks, LikelihoodTerms, NeighborSets, SetBlock, block_spans
+from .conditioning import Conditioning
+from .neighbors import ABSENT, by_region
 
-_ENTRIES_IN_A_BAND = 2**23  # of covariances between some errors and all the members
+_ENTRIES_PER_BAND = 2**23  # of covariances between some errors and all the members
 
 
-def _kriging_weights(factor: Factor, sets: Sets, Q: Array | None) -> tuple[Array, Array]:
+def _kriging_weights(factor: Factor, sets: NeighborSets, Q: Array | None) -> tuple[Array, Array]:
     """The variance of each target, and its neighbours' weights."""
-    block = Block.of(sets, (factor.X, factor.noise.known, factor.B[:, :0]), Q)
+    block = SetBlock.of(sets, (factor.X, factor.noise.known, factor.B[:, :0]), Q)
     return per_block.krige(block, factor.kernel, factor.noise.common, factor.jitter, None, True)[1:]
 
 
-class Errors(NamedTuple):
+class PredictionErrors(NamedTuple):
     """The errors of some predictions, as combinations of the queries and their neighbours."""
 
     members: Indices  # (r,): queries count from n
     combinations: tuple[core.Points, Indices, Array]  # the members, the sets and their weights
     variances: Array  # (k,)
-    rounded: Array  # (k,): the sum of the variances of each combination's terms
+    term_variances: Array  # (k,): the sum of the variances of each combination's terms
 
 
 class VecchiaFactor(Factor):
     """K⁻¹ = UᵀU, with a row of U for each set. Only sums over the rows are kept."""
 
-    def __init__(self, plan: Plan, system: System, layout: Layout) -> None:
+    def __init__(self, plan: Plan, system: System, conditioning: Conditioning) -> None:
         super().__init__(plan, system)
-        self.layout, floor = layout, system.min_jitter
-        self._blocks: Blocks[Block] = plan.arranged(system)
+        self.conditioning, min_jitter = conditioning, system.min_jitter
+        self._blocks: Blocks[SetBlock] = plan.arranged(system)
         self._solved: Array | None = None
         while True:
-            arguments = self.kernel, self.noise.common, floor, self.n_basis
-            sums = self._blocks.sum(per_block.likelihood, *arguments, combine=Sums.joined)
-            lowest, floor, self.logdet, self.quad_diag, self.quad_basis = sums
-            if lowest == floor:
+            arguments = self.kernel, self.noise.common, min_jitter, self.n_basis
+            terms = self._blocks.sum(
+                per_block.likelihood, *arguments, combine=LikelihoodTerms.joined
+            )
+            lowest, min_jitter, self.logdet, self.quad_diag, self.quad_basis = terms
+            if lowest == min_jitter:
                 break
-        self.jitter = floor
+        self.jitter = min_jitter
 
     def gradient(self, to_residuals: ToResiduals, weight: float) -> Array:
         residuals = ResidualMap.of(to_residuals, self)
@@ -65,7 +67,7 @@ class VecchiaFactor(Factor):
     ) -> tuple[Array, Array]:
         residuals, by_noise = ResidualMap.of(to_residuals, self), np.zeros(len(self.X))
         shares = self._blocks.map(per_block.gradients, *self._parameters, residuals, weight)
-        for sets, (_, share) in zip(self.layout.sets, shares, strict=True):
+        for sets, (_, share) in zip(self.conditioning.sets, shares, strict=True):
             by_noise[sets.members] += share
         return np.sum([gradient for gradient, _ in shares], axis=0), by_noise
 
@@ -80,30 +82,33 @@ class VecchiaFactor(Factor):
 
     # Predictions: each query is kriged from its nearest data.
 
-    def surroundings(self, Q: Array) -> tuple[Array, int]:
-        return self.layout.space(Q), min(2 * self.layout.neighbors, len(self.X))
+    def _search_arguments(self, Q: Array) -> tuple[Array, int]:
+        """The queries' search coordinates, and how many of the data each is kriged from."""
+        return self.conditioning.coordinates(Q), min(2 * self.conditioning.neighbors, len(self.X))
 
-    def nearest_data(self, Z: Array, count: int) -> Indices:
-        return self.layout.tree.nearest(Z, count, None)  # type: ignore[no-any-return]
+    def _nearest_data(self, Z: Array, count: int) -> Indices:
+        return self.conditioning.tree.nearest(Z, count, None)  # type: ignore[no-any-return]
 
-    def _query_sets(self, Z: Array, count: int, rows: Indices) -> Sets:
-        return Sets.of(len(self.X) + rows, self.nearest_data(Z[rows], count))
+    def _query_sets(self, Z: Array, count: int, rows: Indices) -> NeighborSets:
+        return NeighborSets.of(len(self.X) + rows, self._nearest_data(Z[rows], count))
 
     def data_near(self, Q: Array) -> Indices:
         """The rows of X on which the predictions at Q rest."""
-        Z, count = self.surroundings(Q)
+        Z, count = self._search_arguments(Q)
         rows, used = by_region(Z), np.zeros(len(self.X), bool)
         for span in block_spans(len(Q), count):
-            used[self.nearest_data(Z[rows[span]], count)] = True
+            used[self._nearest_data(Z[rows[span]], count)] = True
         return np.flatnonzero(used)
 
-    def _query_groups(self, Q: Array, B: Array) -> tuple[list[Indices], OnDemand]:
+    def _query_groups(self, Q: Array, B: Array) -> tuple[list[Indices], LazyBlocks]:
         """Groups of queries, and for each a block with their nearest data."""
-        Z, count = self.surroundings(Q)
+        Z, count = self._search_arguments(Q)
         rows = by_region(Z)
         groups = [rows[span] for span in block_spans(len(Q), count)]
-        return groups, OnDemand(
-            lambda own: Block.of(self._query_sets(Z, count, own), (self.X, self.noise.known, B), Q),
+        return groups, LazyBlocks(
+            lambda own: SetBlock.of(
+                self._query_sets(Z, count, own), (self.X, self.noise.known, B), Q
+            ),
             groups,
         )
 
@@ -132,31 +137,34 @@ class VecchiaFactor(Factor):
         self, Q: Array, to_residuals: ToResiduals, basis_weights: Array | None
     ) -> tuple[Array, Array]:
         """Each query keeps its neighbours as it moves."""
-        slopes = np.empty((len(Q), self.B.shape[1] + 1, Q.shape[1]))
+        found = np.empty((len(Q), self.B.shape[1] + 1, Q.shape[1]))
         for own, block in zip(*self._query_groups(Q, self.B), strict=True):
-            slopes[own] = per_block.slopes(block, *self._parameters)
+            found[own] = per_block.input_gradients(block, *self._parameters)
         return contracted(
-            slopes[:, :-1].transpose(0, 2, 1), slopes[:, -1], to_residuals, basis_weights
+            found[:, :-1].transpose(0, 2, 1), found[:, -1], to_residuals, basis_weights
         )
 
     def explain(self, Q: Array) -> tuple[Array, Array, Array]:
         weights = np.zeros((len(self.X), len(Q)))
-        sets = self._query_sets(*self.surroundings(Q), np.arange(len(Q)))
+        sets = self._query_sets(*self._search_arguments(Q), np.arange(len(Q)))
         weights[sets.members[sets.local[:, :-1]].T, np.arange(len(Q))] = _kriging_weights(
             self, sets, Q
         )[1].T
         return *self.predict(Q, True, self.kernel), weights
 
-    def _errors(self, Q: Array) -> Errors:
-        sets = self._query_sets(*self.surroundings(Q), np.arange(len(Q)))
-        variances, shares = _kriging_weights(self, sets, Q)
-        weights = np.column_stack([-shares, np.ones(len(Q))])
-        block = Block.of(sets, (self.X, self.noise.known, self.B[:, :0]), Q)
-        rounded = np.einsum(
+    def _errors(self, Q: Array) -> PredictionErrors:
+        sets = self._query_sets(*self._search_arguments(Q), np.arange(len(Q)))
+        variances, kriging = _kriging_weights(self, sets, Q)
+        weights = np.column_stack([-kriging, np.ones(len(Q))])
+        block = SetBlock.of(sets, (self.X, self.noise.known, self.B[:, :0]), Q)
+        term_variances = np.einsum(
             "ki,ki,ki->k", weights, weights, self.evaluator.variance(block.X)[sets.local]
         )
-        return Errors(
-            sets.members, (block.points(self.kernel), sets.local, weights), variances, rounded
+        return PredictionErrors(
+            sets.members,
+            (block.points(self.kernel), sets.local, weights),
+            variances,
+            term_variances,
         )
 
     def covariance(self, Q: Array, Q2: Array | None) -> Array:
@@ -165,33 +173,36 @@ class VecchiaFactor(Factor):
         data = np.flatnonzero(b.members < len(self.X))
         noise = np.zeros(len(b.members))
         noise[data] = self.total_noise(b.members[data])
-        C, size = np.empty((len(Q), len(b.variances))), 1 + _ENTRIES_IN_A_BAND // (1 + len(noise))
-        rows = by_region(self.layout.space(Q))
+        C, size = np.empty((len(Q), len(b.variances))), 1 + _ENTRIES_PER_BAND // (1 + len(noise))
+        rows = by_region(self.conditioning.coordinates(Q))
         for own in (rows[i : i + size] for i in range(0, len(Q), size)):
-            a, twins = self._errors(Q[own]), np.full(len(noise), NOBODY)
+            a, same_point = self._errors(Q[own]), np.full(len(noise), ABSENT)
             _, j, k = np.intersect1d(a.members, b.members[data], True, True)
-            twins[data[k]] = j
-            C[own] = core.vecchia_covariance(a.combinations, b.combinations, twins, noise)
+            same_point[data[k]] = j
+            C[own] = core.vecchia_covariance(a.combinations, b.combinations, same_point, noise)
         if Q2 is None:
             C /= 2
             C += C.T
             # Extrapolating a smooth kernel takes large weights, which magnify rounding.
-            np.fill_diagonal(C, b.variances + 4 * len(Q) ** 0.5 * EPS * b.rounded)
+            np.fill_diagonal(C, b.variances + 4 * len(Q) ** 0.5 * EPS * b.term_variances)
         return C
 
     # The inverse of K, under the same approximation as the likelihood.
 
-    def _root(self) -> Iterator[tuple[Indices, Any]]:
+    def _inverse_root(self) -> Iterator[tuple[Indices, Any]]:
         """For each block, its members and its rows of U over them."""
         noise = self.total_noise()
-        for sets in self.layout.sets:
+        for sets in self.conditioning.sets:
             variances, weights = _kriging_weights(self, sets, None)
             deviations = np.sqrt(variances + noise[sets.members[sets.local[:, -1]]])
-            yield sets.members, _spread(sets, weights, 1 / np.where(deviations, deviations, np.inf))
+            yield (
+                sets.members,
+                _factor_rows(sets, weights, 1 / np.where(deviations, deviations, np.inf)),
+            )
 
     def _inverse_times(self, R: Array) -> Array:
         product = np.zeros(R.shape)
-        for members, U in self._root():
+        for members, U in self._inverse_root():
             product[members] += U.T @ (U @ R[members])
         return product
 
@@ -202,23 +213,23 @@ class VecchiaFactor(Factor):
 
     def solve(self, R: Array) -> Array:
         # Callers multiply this by the exact k*, which would not give this model's predictions.
-        if self.layout.neighbors < len(self.X) - 1:
+        if self.conditioning.neighbors < len(self.X) - 1:
             self.refuse("one set of weights for all queries")
         return self._inverse_times(R)
 
     def inverse_diagonal(self) -> Array:
         diagonal = np.zeros(len(self.X))
-        for members, U in self._root():
+        for members, U in self._inverse_root():
             diagonal[members] += np.bincount(U.indices, np.square(U.data), len(members))
         return diagonal
 
 
-def _spread(sets: Sets, weights: Array, scales: Array) -> Any:
+def _factor_rows(sets: NeighborSets, weights: Array, scales: Array) -> Any:
     """The sparse (k, r) matrix that takes each target less its conditional mean, times a scale."""
     from scipy.sparse import csr_array
 
     k, size = sets.local.shape
     entries = np.column_stack([-weights, np.ones(k)]) * scales[:, None]
-    columns = np.maximum(sets.local, 0)  # nobody's weight is zero
+    columns = np.maximum(sets.local, 0)  # an absent neighbour's weight is zero
     starts = size * np.arange(k + 1)
     return csr_array((entries.ravel(), columns.ravel(), starts), (k, len(sets.members)))

@@ -1,4 +1,4 @@
-"""Who is near whom, for the Vecchia solver: distance as the kernel sees it, and sets of rows."""
+"""The distance in which neighbours are sought: scaled Vecchia (Katzfuss, Guinness and Lawrence)."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ from ..._kernels import Kernel, Map
 from ..._kernels.embedding import embedded, unfolded
 from ..._types import Array, Indices
 
-#: Fills the places in a set for which there are too few points.
-NOBODY = -1
+#: Fills the entries of a set for which there are too few points.
+ABSENT = -1
 
-_STEPS_AN_OCTAVE = 8
+_STEPS_PER_OCTAVE = 8
 _FARTHEST = 1e30  # times the extent of the data; the tree needs the range of a float32
-_SAMPLE = 1024
+_SAMPLE_ROWS = 1024  # from which the variances of a sum's terms are judged
+_LARGEST = 1e300  # at which rates are cut off, short of overflow
 
 
 def metric(kernel: Kernel, X: Array) -> tuple[tuple[float, ...], tuple[Map, ...]]:
@@ -32,12 +33,17 @@ def column_weights(kernel: Kernel, X: Array) -> tuple[float, ...]:
     """
     extents = _extents(X)
     with np.errstate(over="ignore"):
-        rates = np.minimum(kernel.inverse_lengths(X[:: 1 + len(X) // _SAMPLE], extents), 1e300)
-        reach = np.minimum(rates * extents, 1e300)
-    if kernel.is_isotropic() or not reach.any():
+        rates = np.minimum(
+            kernel.inverse_lengths(X[:: 1 + len(X) // _SAMPLE_ROWS], extents), _LARGEST
+        )
+        scaled_extents = np.minimum(rates * extents, _LARGEST)
+    if kernel.is_isotropic() or not scaled_extents.any():
         return tuple((rates / (rates.max() or 1)).tolist())
-    weights, varied = rates / reach.max(), reach / reach.max() > 0
-    octaves = np.round(_STEPS_AN_OCTAVE * np.log2(reach[varied] / reach.max())) / _STEPS_AN_OCTAVE
+    weights, varied = rates / scaled_extents.max(), scaled_extents / scaled_extents.max() > 0
+    octaves = (
+        np.round(_STEPS_PER_OCTAVE * np.log2(scaled_extents[varied] / scaled_extents.max()))
+        / _STEPS_PER_OCTAVE
+    )
     weights[varied] = np.exp2(octaves) / extents[varied]
     return tuple(weights.tolist())
 
@@ -46,7 +52,7 @@ def _extents(X: Array) -> Array:
     return np.array([column.max() - column.min() for column in X.T])
 
 
-class Space:
+class SearchCoordinates:
     """Maps points to the weighted coordinates in which neighbours are sought.
 
     The points X that it is made from get an extent of one, so that their unit never matters.

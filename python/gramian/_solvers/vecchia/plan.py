@@ -9,8 +9,8 @@ from ..._types import Array
 from ..base import Plan, Solver
 from ..distributed import Blocks, Connection
 from ..factor import Factor, System
-from .blocks import Block, OnDemand
-from .conditioning import Layout
+from .blocks import LazyBlocks, SetBlock
+from .conditioning import Conditioning
 from .factor import VecchiaFactor
 from .neighbors import metric
 
@@ -22,24 +22,27 @@ class VecchiaPlan(Plan):
         self,
         solver: Solver,
         X: Array,
-        layout: Layout | None,
+        conditioning: Conditioning | None,
         client: Connection | None,
         chooser: Solver | None,
     ) -> None:
         super().__init__(solver, X)
-        self._layout, self._client, self._chooser = layout, client, chooser
+        self._conditioning, self._client, self._chooser = conditioning, client, chooser
 
     def factor_system(self, system: System) -> Factor:
-        assert self._layout is not None
-        return VecchiaFactor(self, system, self._layout)
+        assert self._conditioning is not None
+        return VecchiaFactor(self, system, self._conditioning)
 
     def renewed(self, kernel: Kernel) -> Plan:
-        if self._chooser is None or (layout := self._layout) is None:
+        if self._chooser is None or (conditioning := self._conditioning) is None:
             return self
-        same = metric(kernel, self.X[: layout.ends[1]]) == (layout.weights, layout.space.maps)
+        same = metric(kernel, self.X[: conditioning.ends[1]]) == (
+            conditioning.weights,
+            conditioning.coordinates.maps,
+        )
         return self if same else self._chooser.plan(kernel, self.X, self._client)
 
-    def arrange(self, known: Array, B: Array) -> Blocks[Block]:
-        assert self._layout is not None
-        gather = partial(Block.of, arrays=(self.X, known, B))
-        return Blocks(OnDemand(gather, self._layout.sets), self._client)
+    def arrange(self, known: Array, B: Array) -> Blocks[SetBlock]:
+        assert self._conditioning is not None
+        gather = partial(SetBlock.of, arrays=(self.X, known, B))
+        return Blocks(LazyBlocks(gather, self._conditioning.sets), self._client)

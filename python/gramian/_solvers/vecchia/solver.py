@@ -14,10 +14,10 @@ from ..base import Plan, Solver
 from ..distributed import Connection
 from ..draws import FEWEST_QUERIES, PriorSampler
 from ..factor import Factor
-from .conditioning import Layout
+from .conditioning import Conditioning
 from .draws import Request, prior_sampler
 from .factor import VecchiaFactor
-from .neighbors import Space, metric
+from .neighbors import SearchCoordinates, metric
 from .plan import VecchiaPlan
 
 #: Draws that involve at most this many queries and data come quickly from their covariance.
@@ -83,15 +83,23 @@ class Vecchia(Solver):
         ends = [*(row for row in self.breaks or () if row < len(X)), len(X)]
         first = X[: ends[0]]
         weights, maps = (self.weights, self.maps or ()) if self.weights else metric(kernel, first)
-        layout = Layout(self.neighbors, weights, Space(weights, first, maps)).grown(X, ends)
-        return VecchiaPlan(_pinned(layout), X, layout, client, self if self.adapts else None)
+        conditioning = Conditioning(
+            self.neighbors, weights, SearchCoordinates(weights, first, maps)
+        ).extended(X, ends)
+        return VecchiaPlan(
+            _stored_solver(conditioning), X, conditioning, client, self if self.adapts else None
+        )
 
     def extend(self, factor: Factor, X: Array, client: Connection | None) -> Plan:
         """The new points come after the old, so the likelihoods differ by a conditional density."""
         if not isinstance(factor, VecchiaFactor):
             return self.plan(factor.kernel, X, client)
-        layout = factor.layout.grown(X, [len(X)]) if len(X) > len(factor.X) else factor.layout
-        return VecchiaPlan(_pinned(layout), X, layout, client, None)
+        conditioning = (
+            factor.conditioning.extended(X, [len(X)])
+            if len(X) > len(factor.X)
+            else factor.conditioning
+        )
+        return VecchiaPlan(_stored_solver(conditioning), X, conditioning, client, None)
 
     def for_rows(self, rows: Indices) -> Solver:
         breaks = np.searchsorted(rows, self.breaks or ()).tolist()
@@ -118,10 +126,12 @@ class Vecchia(Solver):
         return prior_sampler(factor.kernel, X, needed, Request(self.neighbors, count, noise, rng))
 
 
-def _pinned(layout: Layout) -> Vecchia:
+def _stored_solver(conditioning: Conditioning) -> Vecchia:
     """The solver that makes these choices for any kernel. Its many breaks need no checking."""
-    solver = Vecchia(layout.neighbors, weights=layout.weights, maps=layout.space.maps)
-    vars(solver)["breaks"] = layout.ends[1:-1] or None
+    solver = Vecchia(
+        conditioning.neighbors, weights=conditioning.weights, maps=conditioning.coordinates.maps
+    )
+    vars(solver)["breaks"] = conditioning.ends[1:-1] or None
     return solver
 
 

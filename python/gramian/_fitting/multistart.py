@@ -68,7 +68,7 @@ class Multistart:
         self.moves = Moves(space, self.starts)
         self.n = len(targets.data.X)
         least = max(_FEW_POINTS, 4 * targets.coefficients, 6 * len(space.low))
-        self.sizes = subsets.sizes(self.n, least)
+        self.sizes = subsets.sizes(targets.data.X, least)
         self._subsets = {self.n: targets.data}
         self._likelihoods: dict[tuple[type, int], Likelihood] = {}
         self._optimizers: dict[tuple[type, int, float], Optimizer] = {}

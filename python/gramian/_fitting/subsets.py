@@ -5,7 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from .._inference.observations import Observations
+from .._isa import core
 from .._kernels.data_scales import DataScales
+from .._types import Array
 
 # Found by benchmarks/tuning/search.py.
 _SEARCHES, _SEARCHES_FOR_A_SUMMAND, _MOST_SUMMANDS = 6, 3, 3
@@ -17,12 +19,16 @@ _CLUSTERS = 4
 _CLUSTERED_SHARE = 0.4
 
 
-def sizes(n: int, least: int) -> list[int]:
-    """Rising sizes from about `least` to n, each of which costs little beside the next."""
+def sizes(X: Array, least: int) -> list[int]:
+    """Rising sizes from about `least` to all of X, each of which costs little beside the next."""
+    n = len(X)
     found = [n]
     while found[0] > 1.5 * least:
         smaller = found[0] // (3 if found[0] < 5000 else 10)
         found.insert(0, smaller if smaller > 1.5 * least else least)
+    if len(found) > 2 and core.sample_has_repeats(X):  # all of X then costs what its sites do
+        sites = len(core.number_sites(X)[1])
+        found[1:-1] = [size for size in found[1:-1] if 1.5 * size < sites]
     return found
 
 

@@ -25,7 +25,7 @@ from .state_space import StateSpace
 # Where merging changes only the time, it must repay its cost. See benchmarks/tuning/replicates.py.
 _FEWEST_ROWS = 256
 _LEAST_REPEATS = 0.25  # the share of rows that repeat an earlier one
-_NANOSECONDS_PER_ROW = 40
+_NANOSECONDS_PER_ROW = 60
 
 
 class Sites(NamedTuple):

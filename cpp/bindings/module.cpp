@@ -65,6 +65,5 @@ PYBIND11_MODULE(GRAMIAN_MODULE, module) {
   bind_replicates(module);
   bind_inducing(module);
   bind_state_space(module);
-  bind_estimator(module);
   bind_fitting(module);
 }

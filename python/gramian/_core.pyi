@@ -199,29 +199,30 @@ class Objective:
     ) -> Array: ...
     def scales(self, x: Array, /) -> Array: ...
 
-# The scikit-learn estimator
-
-def estimator_solve(
-    kernel: Kernel,
-    parameters: Array,
-    X: Array,
-    noise: Array,
-    white: float,
-    Y: Array,
-    with_gradient: bool,
-    /,
-) -> tuple[Cholesky, Array, float, Array]: ...
-def estimator_solve_filled(
-    K: Array, noise: Array, Y: Array, max_jitter: float, /
-) -> tuple[Cholesky, Array, float]: ...
-def estimator_predict_filled(
-    factor: Cholesky, cross: Array, alpha: Array, with_variances: bool, /
-) -> tuple[Array, Array]: ...
-def estimator_gradient_weights(factor: Cholesky, alpha: Array, /) -> Array: ...
-
 # The dense solver
 
+_Factored: TypeAlias = tuple[Cholesky, float, float, Array, Array, Array]
+
 def dense_factor(head: Cholesky, x: Points, noise: Array, floor: float, /) -> Cholesky: ...
+def dense_factor_system(
+    head: Cholesky,
+    x: Points,
+    noise: tuple[float, Array],
+    B: Array,
+    n_basis: int,
+    floor: float,
+    rule: tuple[float, bool],
+    /,
+) -> _Factored: ...
+def dense_factor_matrix(
+    K: Array,
+    noise: tuple[float, Array],
+    B: Array,
+    n_basis: int,
+    floor: float,
+    rule: tuple[float, bool],
+    /,
+) -> _Factored: ...
 def dense_predict(
     factor: Cholesky, x: Points, Q: Array, alpha: Array, with_variances: bool, /
 ) -> tuple[Array, Array]: ...
@@ -230,6 +231,7 @@ def dense_explain(
 ) -> tuple[Array, Array, Array]: ...
 def dense_covariance(factor: Cholesky, x: Points, q: Points, q2: Points, /) -> Array: ...
 def dense_gradient(factor: Cholesky, x: Points, alpha: Array, weight: float, /) -> Array: ...
+def dense_gradient_weights(factor: Cholesky, alpha: Array, weight: float, /) -> Array: ...
 def dense_derivative_products(factor: Cholesky, x: Points, v: Array, /) -> Array: ...
 def dense_inverse_diagonal(factor: Cholesky, /) -> Array: ...
 

@@ -194,10 +194,46 @@ def test_what_jitter_cannot_mend_is_reported():
     model = Ours(k.ExpSineSquared(1.0, 1e3), alpha=0.01, optimizer=None).fit(X, y)
     value, gradient = model.log_marginal_likelihood([0, 0], eval_gradient=True)
     assert (value, gradient.tolist()) == (-np.inf, [0, 0])
+    x = np.linspace(0, 1, 37)[:, None]
+    with pytest.warns(gm.JitterWarning, match="far too rough"):
+        Ours(RBF(0.3), alpha=0, optimizer=None).fit(x, y)
+
+
+@pytest.mark.parametrize("kernel", [k.ExpSineSquared(), gm.Custom(k.ExpSineSquared())])
+def test_an_indefinite_kernel_gives_no_variance(kernel):
     # The origin is a whole period from both points, which are not so from each other.
-    model = Ours(k.ExpSineSquared(), optimizer=None).fit(np.eye(2), [0, 1])
-    with pytest.warns(UserWarning, match="not positive semidefinite"):
-        model.predict([[0.0, 0.0]], return_std=True)
+    model, origin = Ours(kernel, optimizer=None).fit(np.eye(2), [0, 1]), [[0.0, 0.0]]
+    for options in {"return_std": True}, {"return_cov": True}:
+        with pytest.raises(gm.NotPositiveDefiniteError, match=r"query 1 is -0\.73"):
+            model.predict([[1.0, 0.0], *origin], **options)
+    with pytest.raises(gm.NotPositiveDefiniteError):
+        model.sample_y(origin)
+
+
+def test_a_slightly_indefinite_kernel_gives_no_draws():
+    kernel = RBF(3.0) + 1e-4 * k.ExpSineSquared()
+    with pytest.raises(gm.NotPositiveDefiniteError):
+        Ours(kernel).sample_y(np.random.default_rng(0).random((200, 2)))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_rounding_in_a_called_kernel_is_no_error(dtype):
+    points = X.astype(dtype)
+    model = Ours(k.PairwiseKernel(3.0, metric="rbf"), alpha=0, optimizer=None).fit(points, y)
+    assert model.predict(points, return_std=True)[1].max() < 10 * np.finfo(dtype).eps ** 0.5
+    np.testing.assert_allclose(model.sample_y(points)[:, 0], y, atol=0.01)
+
+
+def test_a_wrong_diag_gives_way_to_the_kernel():
+    class Halved(RBF):
+        def diag(self, X):
+            return np.full(len(X), 0.5)
+
+    with pytest.warns(UserWarning, match="not the diagonal"):
+        found = Ours(Halved(), optimizer=None).fit(X, y).predict(Q, return_std=True)
+    np.testing.assert_allclose(
+        found, Theirs(RBF(), optimizer=None).fit(X, y).predict(Q, True), 1e-6
+    )
 
 
 @pytest.mark.parametrize("kernel", [None, TRANSLATED[0][0], CALLED[0][0]])

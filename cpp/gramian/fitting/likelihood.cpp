@@ -23,7 +23,7 @@ class DenseLikelihood final : public Likelihood {
         whitened_(problem.b.rows, problem.b.cols) {
     const Index n = points_.size();
     const Vector noise = Eigen::Map<const Vector>(problem.y_var, n).array() + noise_;
-    factor_ = dense::factor(Cholesky(), points_, noise.data(), problem.min_jitter);
+    factor_ = dense::factor(Cholesky(), points_, noise.data(), {problem.min_jitter});
     copy(problem.b, view_of(whitened_));
     factor_.solve(view_of(whitened_), Solve::kLower);
     constant = -static_cast<double>(targets_) * factor_.logdet() / 2;

@@ -84,11 +84,25 @@ void predict_many(const Cholesky& factor, const Points& x, const Points& q, Cons
   });
 }
 
+// Turns w, a block of K^-1 from `for_inverse_blocks`, into that of alpha alpha^T - weight K^-1.
+void weigh_inverse(ConstMatrix alpha, double weight, Panels w) {
+  const Scratch packed(Panels::size(alpha.cols, w.cols));
+  const Vec negated = -weight;
+  for (Index k = 0; k < Panels::size(w.rows, w.cols); k += kWidth) {
+    (Vec::load(w.data + k) * negated).store(w.data + k);
+  }
+  multiply(alpha, pack(alpha.middle_rows(0, w.cols).transposed(), packed.data()), w, Update::kAdd);
+}
+
 }  // namespace
 
-Cholesky factor(const Cholesky& head, const Points& x, const double* noise, double jitter_floor) {
-  return head.extended(x.size(), [&](Index first, Matrix rows) { gram_lower(x, first, rows); },
-                       noise, {jitter_floor});
+Cholesky factor(const Cholesky& head, const Points& x, const double* noise, Ladder ladder) {
+  return head.extended(
+      x.size(), [&](Index first, Matrix rows) { gram_lower(x, first, rows); }, noise, ladder);
+}
+
+Cholesky factor(ConstMatrix k, const double* noise, Ladder ladder) {
+  return Cholesky().extended(k.rows, [&](Index, Matrix rows) { copy(k, rows); }, noise, ladder);
 }
 
 void predict(const Cholesky& factor, const Points& x, ConstMatrix q, ConstMatrix alpha,
@@ -130,15 +144,6 @@ void covariance(const Cholesky& factor, const Points& x, const Points& q, const 
   if (same) mirror_lower(out);
 }
 
-void weigh_inverse(ConstMatrix alpha, double weight, Panels w) {
-  const Scratch packed(Panels::size(alpha.cols, w.cols));
-  const Vec negated = -weight;
-  for (Index k = 0; k < Panels::size(w.rows, w.cols); k += kWidth) {
-    (Vec::load(w.data + k) * negated).store(w.data + k);
-  }
-  multiply(alpha, pack(alpha.middle_rows(0, w.cols).transposed(), packed.data()), w, Update::kAdd);
-}
-
 // Half the sum of (alpha alpha^T - weight K^-1) times dK, entry by entry. Each block of K^-1 is
 // used as soon as it is made, so neither it nor dK is ever stored.
 void gradient(const Cholesky& factor, const Points& x, ConstMatrix alpha, double weight,
@@ -163,6 +168,16 @@ void gradient(const Cholesky& factor, const Points& x, ConstMatrix alpha, double
   });
   std::fill_n(out, count + 1, 0.0);
   for (std::size_t k = 0; k < partial.size(); ++k) out[k % (count + 1)] += partial[k];
+}
+
+void gradient_weights(const Cholesky& factor, ConstMatrix alpha, double weight, Matrix out) {
+  factor.for_inverse_blocks(Solve::kBoth, [&](Index j, Panels w) {
+    const Matrix block = out.block(j, j, w.rows, w.cols);
+    weigh_inverse(alpha.middle_rows(j, w.rows), weight, w);
+    unpack(w, block);
+    for (Index i = 0; i < block.cols; ++i) block(i, i) *= 1 + factor.jitter();
+  });
+  mirror_lower(out);
 }
 
 void derivative_products(const Cholesky& factor, const Points& x, const double* v, Matrix out) {

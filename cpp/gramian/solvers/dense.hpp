@@ -8,7 +8,10 @@ namespace gramian::dense {
 
 // The factor of k(x, x) + diag(noise), given that of its leading rows (perhaps none).
 Cholesky factor(const Cholesky& head, const Points& x, const double* noise /* (n,) */,
-                double jitter_floor);
+                Ladder ladder);
+
+// The factor of k + diag(noise), from the lower triangle of a matrix that is already computed.
+Cholesky factor(ConstMatrix k /* (n, n) */, const double* noise /* (n,) */, Ladder ladder);
 
 // With k* = k(x, q[j]): means[j] = k*^T alpha, and variances[j] = k** - k*^T K^-1 k*, in [0, k**].
 // `variances` may be null. With them, `weights` = K^-1 k*, unless it has no rows. The kernel of x
@@ -26,13 +29,15 @@ Matrix whitened(const Cholesky& factor, const Points& x, const Points& q, Buffer
 void covariance(const Cholesky& factor, const Points& x, const Points& q, const Points& q2,
                 Matrix out);
 
-// Turns w, a block of K^-1 from `for_inverse_blocks`, into that of alpha alpha^T - weight K^-1.
-void weigh_inverse(ConstMatrix alpha /* (the rows of w, c) */, double weight, Panels w);
-
 // The gradient of -(weight log det K + trace(R^T K^-1 R)) / 2, given alpha = K^-1 R: by the
 // logarithm of each kernel parameter, and lastly by a noise variance common to all points.
 void gradient(const Cholesky& factor, const Points& x, ConstMatrix alpha /* (n, c) */,
               double weight, double* out /* (parameters + 1,) */);
+
+// out (n, n) = alpha alpha^T - weight K^-1, its diagonal enlarged by the jitter. Half its inner
+// product with a derivative of k is that entry of `gradient`.
+void gradient_weights(const Cholesky& factor, ConstMatrix alpha /* (n, c) */, double weight,
+                      Matrix out);
 
 // out (n, parameters + 1) = each of those derivatives of K times the vector v (n,).
 void derivative_products(const Cholesky& factor, const Points& x, const double* v, Matrix out);

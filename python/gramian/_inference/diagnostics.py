@@ -21,11 +21,13 @@ _OVERSHOOT = 1e4
 _OFFSET = 10.0  # deviations, of the prior and of the data
 
 
-def require_nonnegative_variance(factor: Factor, part: Kernel, Q: Array, var: Array) -> None:
+def require_nonnegative_variance(
+    factor: Factor, part: Kernel, Q: Array, var: Array, rounding: float = CUSTOM_ROUNDING
+) -> None:
     """Refuse a variance that was clamped to zero from further below than rounding can reach.
 
-    Only a `Custom` function can be indefinite. A relative error δ in its entries moves the variance
-    k** - k*ᵀw by at most δ (√k** + Σ |wᵢ| √kᵢᵢ)².
+    Only a user's function can be indefinite. A relative error δ = `rounding` in its entries moves
+    the variance k** - k*ᵀw by at most δ (√k** + Σ |wᵢ| √kᵢᵢ)².
     """
     if len(clamped := np.flatnonzero(var == 0)) == 0:
         return
@@ -37,11 +39,11 @@ def require_nonnegative_variance(factor: Factor, part: Kernel, Q: Array, var: Ar
         weights = factor.weights(cross)
         exact = prior - np.einsum("ij,ij->j", cross, weights)
         reach = np.sqrt(np.abs(prior)) + np.einsum("i,ij->j", deviations, np.abs(weights))
-        if len(wrong := np.flatnonzero(exact < -CUSTOM_ROUNDING * reach**2)):
+        if len(wrong := np.flatnonzero(exact < -rounding * reach**2)):
             i = wrong[0]
             raise NotPositiveDefiniteError(
                 f"the variance at query {rows[i]} is {exact[i]:.3g}, of a prior variance of"
-                f" {prior[i]:.3g}, which rounding cannot explain: the Custom kernel is not positive"
+                f" {prior[i]:.3g}, which rounding cannot explain: the kernel is not positive"
                 " semidefinite, or is not computed in float64. Use a valid covariance function"
             )
 
@@ -93,11 +95,18 @@ def warn_if_contradicted(regression: Regression, scales: Array | None) -> None:
             ' confidence. Pass mean="constant", or the offset as the mean',
             ModelWarning,
         )
-    elif math.sqrt(misfits[j] / n / _OVERSHOOT) > max(1.0, size / prior):
+    else:
         noise_free = factor.jitter > 0 or factor.noise.common + factor.noise.known.min() == 0
+        category = JitterWarning if noise_free else ModelWarning
+        warn_if_too_rough(misfits[j] / n, size / prior, category)
+
+
+def warn_if_too_rough(mean_misfit: float, size: float, category: type[Warning]) -> None:
+    """For a misfit rᵀK⁻¹r / n far beyond what residuals of this `size`, in deviations, explain."""
+    if math.sqrt(mean_misfit / _OVERSHOOT) > max(1.0, size):
         warn(
             "the data are far too rough for this kernel with so little noise, so the mean"
             " overshoots and the intervals are too narrow. Give the model more noise, or a shorter"
             " or rougher kernel, or let fit choose them",
-            JitterWarning if noise_free else ModelWarning,
+            category,
         )

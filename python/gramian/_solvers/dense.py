@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any, NamedTuple
+
 from .. import _memory
 from .._isa import core
 from .._kernels import Kernel
-from .._types import Array
+from .._matrices import jitter_ceiling
+from .._types import EPS, Array
 from .base import ExactSolver, Plan
 from .distributed import Connection
 from .factor import Factor, System, ToResiduals
@@ -17,7 +20,18 @@ LARGE_ADVICE = (
 # Nanoseconds, as benchmarks/tuning/low_rank.py measures them.
 _PER_ENTRY, _PER_ENTRY_AND_LEAF, _PER_ENTRY_AND_COLUMN, _PER_CUBE = 1.8, 0.33, 0.02, 0.0042
 
-_NO_ROWS = core.Cholesky()
+NO_ROWS = core.Cholesky()
+
+
+class JitterRule(NamedTuple):
+    """Where the jitter ladder ends, and when one of its rungs holds."""
+
+    ceiling: float = jitter_ceiling(None, EPS)
+    #: Whether a noise under `core.smallest_eigenvalue` will do, as long as it survives rounding.
+    trusts_noise: bool = False
+
+
+_DEFAULT_RULE = JitterRule()
 
 
 class Dense(ExactSolver):
@@ -45,13 +59,19 @@ class Dense(ExactSolver):
 class DensePlan(Plan):
     """Its first factor begins with the rows of `head`."""
 
-    def __init__(self, solver: Dense, X: Array, head: core.Cholesky = _NO_ROWS) -> None:
+    def __init__(
+        self,
+        solver: Dense,
+        X: Array,
+        head: core.Cholesky = NO_ROWS,
+        rule: JitterRule = _DEFAULT_RULE,
+    ) -> None:
         super().__init__(solver, X)
-        self._head = head
+        self._head, self._rule = head, rule
 
-    def factor_system(self, system: System) -> Factor:
-        head, self._head = self._head, _NO_ROWS
-        return DenseFactor(self, system, head)
+    def factor_system(self, system: System) -> DenseFactor:
+        head, self._head = self._head, NO_ROWS
+        return DenseFactor(self, system, head, self._rule)
 
     def is_dense(self, kernel: Kernel, columns: int) -> bool:
         return True
@@ -60,16 +80,36 @@ class DensePlan(Plan):
 class DenseFactor(Factor):
     """The Cholesky factor of K."""
 
-    def __init__(self, plan: Plan, system: System, head: core.Cholesky) -> None:
+    cholesky: core.Cholesky
+    _solved: Array | None = None
+
+    def __init__(
+        self, plan: Plan, system: System, head: core.Cholesky, rule: JitterRule = _DEFAULT_RULE
+    ) -> None:
         super().__init__(plan, system)
+        self._prepare()
+        found = self._factorize(head, rule)
+        self.cholesky, self.jitter, self.logdet, self._whitened, self.quad_diag, self.quad_basis = (
+            found
+        )
+
+    @classmethod
+    def restored(
+        cls, plan: Plan, kernel: Kernel, cholesky: core.Cholesky, solved: Array
+    ) -> DenseFactor:
+        """From the L and K⁻¹B that were kept of an earlier one. It only solves and predicts."""
+        factor = object.__new__(cls)
+        factor.plan, factor.kernel, factor.X = plan, kernel, plan.X
+        factor.cholesky, factor._solved = cholesky, solved
+        factor._prepare()
+        return factor
+
+    def _prepare(self) -> None:
         self._points = self.kernel.prepared(self.X)
-        noise = self.noise.known + self.noise.common
-        self.cholesky = core.dense_factor(head, self._points, noise, system.min_jitter)
-        self.jitter = self.cholesky.jitter
-        self.logdet = self.cholesky.logdet()
-        self._whitened = white = self.cholesky.solve_lower(self.B)
-        self._solved: Array | None = None
-        self.quad_diag, self.quad_basis = core.inner_products(white, white, self.n_basis)
+
+    def _factorize(self, head: core.Cholesky, rule: JitterRule) -> tuple[Any, ...]:
+        _, _, noise, B, n_basis, min_jitter = self.system
+        return core.dense_factor_system(head, self._points, noise, B, n_basis, min_jitter, rule)
 
     def solved(self) -> Array:
         if self._solved is None:
@@ -81,6 +121,10 @@ class DenseFactor(Factor):
 
     def gradient(self, to_residuals: ToResiduals, weight: float) -> Array:
         return core.dense_gradient(self.cholesky, self._points, to_residuals(self.solved()), weight)
+
+    def gradient_weights(self, to_residuals: ToResiduals, weight: float) -> Array:
+        """The W (n, n) for which `gradient` is that of Σ W ∘ K / 2, with W held fixed."""
+        return core.dense_gradient_weights(self.cholesky, to_residuals(self.solved()), weight)
 
     def derivative_products(self, v: Array) -> Array:
         return core.dense_derivative_products(self.cholesky, self._points, v)

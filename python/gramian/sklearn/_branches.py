@@ -19,10 +19,8 @@ from .._errors import NotPositiveDefiniteError
 from .._isa import core
 from .._kernels import Constant
 from .._types import Array
-from ._translation import Translation, translate
-from ._trees import HYPERPARAMETERS, Theta, leaves, operands
-
-_DIAGONAL_AT_ONCE = 128
+from ._translation import Translation, translate_sklearn
+from ._trees import Theta, operands
 
 
 class Filled(NamedTuple):
@@ -50,7 +48,7 @@ class Branch(NamedTuple):
 
 def branch(kernel: Any, X: Any, are_vectors: bool) -> Branch:
     """The kernel itself is left as it is."""
-    if are_vectors and (translation := translate(kernel, X.shape[1])):
+    if are_vectors and (translation := translate_sklearn(kernel, X.shape[1])):
         return Branch(translation.size, partial(_computed, translation, _inputs.floats(X, "X")))
     parts = [branch(part, X, are_vectors) for part in operands(kernel)]
     if not parts:
@@ -78,36 +76,19 @@ def called(kernel: Any, X: Any, with_gradient: bool = False) -> Filled:
     return Filled(np.asarray(K), 0.0, lambda W: W.ravel().dot(np.reshape(slopes, (W.size, -1))))
 
 
-def diagonal(kernel: Any, X: Any) -> Any:
-    """kernel.diag(X). That of a `PairwiseKernel` would check each point in a call of its own."""
-    unknown = [leaf for leaf in leaves(kernel) if type(leaf) not in HYPERPARAMETERS]
-    if unknown and all(type(k) is theirs.PairwiseKernel and type(k.metric) is str for k in unknown):
-        firsts = range(0, len(X), _DIAGONAL_AT_ONCE)
-        return np.concatenate(
-            [kernel(X[i : i + _DIAGONAL_AT_ONCE]).diagonal().copy() for i in firsts]
-        )
-    return kernel.diag(X)
-
-
 def _called(kernel: Any, own: Theta, X: Any, theta: Array, with_gradient: bool) -> Filled:
     own.assign(theta)
     return called(kernel, X, with_gradient)
 
 
 def _computed(translation: Translation, X: Array, theta: Array, _: bool) -> Filled:
-    values = translation.values_at(theta)
-    parameters, white = translation.parameters_at(values), translation.noise_at(values)
+    values, white, by_theta = translation.at(theta)
     if isinstance(translation.kernel, Constant):
-        return Filled(
-            parameters[0],
-            white,
-            lambda W: translation.pull_back(values, parameters * W.sum(), W.trace()),
-        )
-    kernel = translation.kernel.compiled(X.shape[1]).with_parameters(parameters)
+        return Filled(values[0], white, lambda W: by_theta(np.append(values * W.sum(), W.trace())))
+    kernel = translation.kernel.compiled(X.shape[1]).with_parameters(values)
 
     def pull_back(W: Array) -> Array:
-        gradient = core.Points(kernel, X).pull_back(W)
-        return translation.pull_back(values, gradient, W.trace())
+        return by_theta(np.append(core.Points(kernel, X).pull_back(W), W.trace()))
 
     try:
         return Filled(kernel.gram(X, None), white, pull_back)

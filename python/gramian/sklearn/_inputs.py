@@ -1,16 +1,23 @@
-"""Inputs that scikit-learn's checks would pass as they are, which is far quicker to see.
+"""What comes before scikit-learn's checks of its inputs.
 
-Anything else gives None, and is left to those checks for its conversion or its error.
+Those that it would pass as they are can be recognised far sooner. Anything else gives None, and is
+left to its checks for a conversion or an error.
 """
 
 from __future__ import annotations
 
+import datetime
 import sys
+from typing import Any
 
 import numpy as np
 
+from .. import _inputs
+from .._inputs.holders import UNLABELLED, unpack
 from .._isa import core
 from .._types import Array, ArrayLike
+
+_TEMPORAL = np.datetime64, np.timedelta64, datetime.date, datetime.time, datetime.timedelta
 
 
 def plain_array(value: ArrayLike) -> Array | None:
@@ -34,3 +41,18 @@ def plain_points(X: ArrayLike) -> tuple[Array | None, list[str]]:
     if len({name for name in names if type(name) is str}) < len(names):
         return None, []
     return points, names
+
+
+def are_vectors(X: Any) -> bool:
+    """Whether checked points are rows of numbers, and not objects for a kernel of their own."""
+    return isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "fiub"
+
+
+def refuse_dates(value: ArrayLike, name: str) -> None:
+    """Refuse dates, times and durations in a table, which would become counts of their own unit."""
+    if isinstance(value, UNLABELLED):
+        return
+    held = unpack(value, name)[0]
+    for column in held if isinstance(held, list) else [held]:
+        if column.size and isinstance(column.flat[0], _TEMPORAL):
+            _inputs.floats(value, name)  # which says where they are

@@ -7,27 +7,28 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn import gaussian_process
-from sklearn.base import clone
 from sklearn.metrics import r2_score
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import validate_data
 
 from .. import _inputs, _memory
-from .._blas_threads import one_blas_thread
 from .._errors import JitterWarning, NotPositiveDefiniteError, warn
+from .._inference.diagnostics import NEGLIGIBLE, warn_if_too_rough
 from .._isa import core
 from .._kernels import Kernel
+from .._matrices import jitter_ceiling
+from .._solvers.dense import NO_ROWS, DenseFactor
 from .._types import EPS, Array, ArrayLike
-from ._engines import Engine, Solution, engine_for
-from ._inputs import plain_array, plain_points
-from ._search import OwnSpace, Space, minimise
+from ._base import KernelEstimator, checked_copy, refuse_mixed
+from ._engines import Engine, engine_for
+from ._inputs import plain_array, refuse_dates
+from ._search import OwnSpace, minimise, search, space_of
 from ._trees import Theta
 
 _Base: Any = gaussian_process.GaussianProcessRegressor
 _DEFAULT_ALPHA = 1e-10
 
 
-class GaussianProcessRegressor(_Base):  # type: ignore[misc]
+class GaussianProcessRegressor(KernelEstimator, _Base):  # type: ignore[misc]
     """scikit-learn's `GaussianProcessRegressor`, on gramian's dense solver.
 
     The parameters, methods and attributes are those of the original. A Gram matrix that is
@@ -68,25 +69,26 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
         """
         self._validate_params()
         self._rng = check_random_state(self.random_state)
-        kernel = self._given_kernel()
-        self.kernel_ = kernel if isinstance(kernel, Kernel) else clone(kernel)
+        self.kernel_ = checked_copy(self._given_kernel())
         self._keep_data(X, y)
+        self.kernel_ = self._bound(self.kernel_)
         noise, Y = self._noise(), self._targets()
-        found = None if self.optimizer is None else self._optimise(noise, Y)
-        engine = engine_for(self.kernel_, self.X_train_)
+        factor = None if self.optimizer is None else self._optimise(noise, Y)
         try:
-            found = found or engine.solve(None, noise, Y, False)
+            factor = (
+                factor or engine_for(self.kernel_, self.X_train_).factor(None, noise, Y, False)[0]
+            )
         except NotPositiveDefiniteError as error:
             raise NotPositiveDefiniteError(
                 f"The kernel, {self.kernel_}, is not returning a positive definite matrix, and"
                 f" rounding is not the cause: {error}"
             ) from None
-        self.L_ = found.factor.lower()
-        self.alpha_ = found.alpha.reshape(self.y_train_.shape)
-        self.jitter_ = found.factor.jitter
-        self.log_marginal_likelihood_value_ = np.float64(found.log_likelihood)
+        self.L_ = factor.cholesky.lower()
+        self.alpha_ = factor.solved().reshape(self.y_train_.shape)
+        self.jitter_ = factor.jitter
+        self.log_marginal_likelihood_value_ = _log_likelihood(factor)
         if self.jitter_ > 0:
-            _warn_if_swamped(noise, self.jitter_ * engine.prior_variance(self.X_train_))
+            _warn_of_jitter(factor, np.einsum("ij,ij->i", self.L_, self.L_))
         return self
 
     def predict(self, X: ArrayLike, return_std: bool = False, return_cov: bool = False) -> Any:
@@ -106,17 +108,19 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
         """
         if return_std and return_cov:
             raise RuntimeError("At most one of return_std or return_cov can be requested.")
-        Q, engine, factor, alpha = self._query(X)
-        mean, var = engine.predict(factor, alpha, Q, bool(return_std))
+        Q, engine, factor = self._query(X)
+        mean, var = factor.predict(Q, bool(return_std), factor.kernel)
         shift, scale = self._units()
         mean *= scale
         mean += shift
         # Before a fit, scikit-learn drops the axis of a single query too.
-        mean = _without_one_target(mean) if len(alpha) else mean.squeeze()
+        mean = _without_one_target(mean) if len(factor.X) else mean.squeeze()
         if return_std:
+            engine.check_variance(factor, Q, var)
+            var += engine.white
             return mean, _without_one_target(np.sqrt(var)[:, None] * scale)
         if return_cov:
-            C = _covariance(engine, factor, alpha, Q)
+            C = _covariance(engine, factor, Q)
             return mean, _without_one_target(C[..., None] * np.square(scale))
         return mean
 
@@ -134,15 +138,15 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
         ndarray of shape (m, n_samples) or (m, t, n_samples)
         """
         rng, count = check_random_state(random_state), _inputs.integer(n_samples, "n_samples")
-        Q, engine, factor, alpha = self._query(X)
-        (n, t), m = alpha.shape, len(Q)
+        Q, engine, factor = self._query(X)
+        (n, t), m = factor.solved().shape, len(Q)
         _memory.require(3 * m * t * count, "these draws")
-        C, prior = _covariance(engine, factor, alpha, Q), engine.prior_variance(Q)
+        C, prior = _covariance(engine, factor, Q), factor.evaluator.variance(Q) + engine.white
         np.einsum("ii->i", C)[...] += (n + m) * EPS * prior
-        # A called kernel may have been computed, and made symmetric, in single precision.
-        L = core.cholesky(C, float(np.finfo(np.float32).eps), 1e-3, prior)[0]
+        ceiling = jitter_ceiling(None, engine.precision(Q))
+        L = core.cholesky(C, EPS, ceiling, prior)[0]
         draws = core.product(L, rng.standard_normal((t * count, m)).T).reshape(m, t, count)
-        draws += engine.predict(factor, alpha, Q, False)[0][..., None]
+        draws += factor.predict(Q, False, factor.kernel)[0][..., None]
         shift, scale = self._units()
         draws *= scale[:, None]
         draws += np.reshape(shift, (-1, 1))
@@ -164,9 +168,9 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
         """
         if theta is None:
             return super().log_marginal_likelihood(None, eval_gradient)
-        theta, kernel = np.array(theta, dtype=float, ndmin=1), self.kernel_
-        engine = engine_for(kernel, self.X_train_)
-        result = engine.likelihood(theta, self._noise(), self._targets(), eval_gradient)
+        theta, kernel = np.array(theta, dtype=float, ndmin=1), self._bound(self.kernel_)
+        likelihood = _Likelihood(engine_for(kernel, self.X_train_), self._noise(), self._targets())
+        result = likelihood(theta, eval_gradient)
         if not clone_kernel and isinstance(kernel, Kernel):
             self.kernel_ = OwnSpace(kernel).fitted(theta)
         elif not clone_kernel:
@@ -182,45 +186,26 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
             As for `fit`.
         sample_weight : array_like of shape (n,), optional
         """
+        _inputs.check_aligned(X=X, y=y, sample_weight=sample_weight)
+        if names := getattr(self, "_target_names", None):
+            _inputs.column_names(y, "y", names)
         mean, values = self.predict(X), plain_array(y)
         if sample_weight is None and values is not None and values.shape == np.shape(mean):
             spread = np.square(values - values.mean(axis=0)).sum(axis=0)
             if spread.all() and core.is_clean(mean):
                 return float(np.mean(1 - np.square(values - mean).sum(axis=0) / spread))
+        refuse_dates(y, "y")
         return r2_score(y, mean, sample_weight=sample_weight)
 
     def _given_kernel(self) -> Any:
-        kernel = _default_kernel() if self.kernel is None else self.kernel
-        if _holds_ours(kernel):
-            raise TypeError(
-                "kernel mixes scikit-learn's kernels with gramian's. Use one kind; with gramian's,"
-                " give the noise as alpha, or let gramian.GP(kernel).fit estimate it"
-            )
-        return kernel
-
-    def _on_vectors(self) -> bool:
-        return bool(getattr(self.kernel, "requires_vector_input", True))
-
-    def _validated(self, X: ArrayLike, y: ArrayLike = "no_validation", **options: Any) -> Any:
-        """scikit-learn's checks, and ours for what it would let through."""
-        vectors = self._on_vectors()
-        _inputs.refuse_masked(X, "X")
-        _inputs.refuse_masked(y, "y")
-        dtype = "numeric" if vectors else None
-        result = validate_data(self, X, y, ensure_2d=vectors, dtype=dtype, **options)
-        if vectors:
-            _inputs.floats(result[0] if isinstance(result, tuple) else result, "X")
-        return result
+        return _default_kernel() if self.kernel is None else self.kernel
 
     def _keep_data(self, X: ArrayLike, y: ArrayLike) -> None:
-        (points, names), values = plain_points(X), plain_array(y)
-        if points is None or values is None or len(points) != len(values) or not self._on_vectors():
-            X, y = self._validated(X, y, multi_output=True, y_numeric=True)
-        else:
-            X, y, self.n_features_in_ = points, values, points.shape[1]
-            self.__dict__.pop("feature_names_in_", None)
-            if names:
-                self.feature_names_in_ = np.array(names, object)
+        _inputs.check_aligned(X=X, y=y)
+        given, (X, y) = y, self._training_data(X, y, multi_output=True, y_numeric=True)
+        self._target_names = (
+            _inputs.column_names(given, "y") if y.ndim > 1 and y.shape[1] > 1 else None
+        )
         values = _inputs.floats(y, "y")
         t = y.shape[1] if y.ndim > 1 else 1
         if self.n_targets not in (None, t):
@@ -249,35 +234,28 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
         """What `normalize_y` took from each target, and what it divided each by."""
         if not hasattr(self, "X_train_"):
             return 0.0, np.ones(self.n_targets or 1)
-        return self._y_train_mean, np.array(self._y_train_std, ndmin=1)
+        return self._y_train_mean, np.asarray(self._y_train_std).ravel()
 
-    def _optimise(self, noise: Array, Y: Array) -> Solution | None:
-        """Fit `kernel_` by scikit-learn's own steps. Returns its solution if that is at hand."""
-        space = (OwnSpace if isinstance(self.kernel_, Kernel) else Space)(self.kernel_)
+    def _optimise(self, noise: Array, Y: Array) -> DenseFactor | None:
+        """Fit `kernel_` by scikit-learn's own steps. Returns its factor if that is at hand."""
+        space = space_of(self.kernel_)
         if len(space.theta) == 0:
             return None
-        if self.n_restarts_optimizer > 0 and not np.isfinite(space.bounds).all():
-            raise ValueError("n_restarts_optimizer > 0 requires that all bounds are finite")
-        engine, method = engine_for(self.kernel_, self.X_train_), type(self).log_marginal_likelihood
-        overridden = method is not GaussianProcessRegressor.log_marginal_likelihood
+        own = _Likelihood(engine_for(self.kernel_, self.X_train_), noise, Y)
+        method = type(self).log_marginal_likelihood
 
-        def objective(theta: ArrayLike, eval_gradient: bool = True) -> Any:
-            theta = np.array(theta, dtype=float, ndmin=1)
-            if overridden:
-                result = method(self, theta, eval_gradient=eval_gradient, clone_kernel=False)
-            else:
-                result = engine.likelihood(theta, noise, Y, eval_gradient)
-            prior, slope = space.log_prior(theta)
-            return (-result[0] - prior, -result[1] - slope) if eval_gradient else -result - prior
+        def overridden(theta: Array, eval_gradient: bool) -> Any:
+            return method(self, theta, eval_gradient=eval_gradient, clone_kernel=False)
 
-        with one_blas_thread():
-            ends = [self._constrained_optimization(objective, space.theta, space.bounds)]
-            for _ in range(self.n_restarts_optimizer):
-                start = self._rng.uniform(*space.bounds.T)
-                ends.append(self._constrained_optimization(objective, start, space.bounds))
-        best = np.array(ends[np.argmin([value for _, value in ends])][0], dtype=float, ndmin=1)
+        best = search(
+            space,
+            own if method is GaussianProcessRegressor.log_marginal_likelihood else overridden,
+            self._constrained_optimization,
+            self.n_restarts_optimizer,
+            self._rng,
+        )
         self.kernel_ = space.fitted(best)
-        return engine.recall(best)
+        return own.last_factor(best)
 
     def _constrained_optimization(self, obj_func: Any, initial_theta: Array, bounds: Array) -> Any:
         """One search. Subclasses of scikit-learn's estimator often replace this method."""
@@ -286,21 +264,43 @@ class GaussianProcessRegressor(_Base):  # type: ignore[misc]
         # The curvature grows as the number of values, so this slope stands for a fixed gain.
         return minimise(obj_func, initial_theta, bounds, 0.01 * self.y_train_.size**0.5)
 
-    def _query(self, X: ArrayLike) -> tuple[Any, Engine, core.Cholesky, Array]:
+    def _query(self, X: ArrayLike) -> tuple[Any, Engine, DenseFactor]:
         """The checked queries, and what answers them: the fitted attributes as they are now."""
-        Q, names = plain_points(X)
-        if (
-            Q is None
-            or Q.shape[1] != getattr(self, "n_features_in_", None)
-            or names != list(getattr(self, "feature_names_in_", ()))
-        ):
-            Q = self._validated(X, reset=False)
+        Q = self._queries(X)
         if not hasattr(self, "X_train_"):
-            engine = engine_for(self._given_kernel(), Q[:0], Q)
-            return Q, engine, core.Cholesky(), np.empty((0, self.n_targets or 1))
-        factor = core.Cholesky(np.ascontiguousarray(self.L_, dtype=float))
-        alpha = self.alpha_.reshape(len(self.alpha_), -1)
-        return Q, engine_for(self.kernel_, self.X_train_, Q), factor, alpha
+            refuse_mixed(self.kernel)
+            engine = engine_for(self._bound(self._given_kernel(), X), Q[:0], Q)
+            return Q, engine, engine.restored(NO_ROWS, np.empty((0, self.n_targets or 1)))
+        engine = engine_for(self._bound(self.kernel_), self.X_train_, Q)
+        cholesky = core.Cholesky(np.ascontiguousarray(self.L_, dtype=float))
+        return Q, engine, engine.restored(cholesky, self.alpha_.reshape(len(self.alpha_), -1))
+
+
+class _Likelihood:
+    """`log_marginal_likelihood` on checked data: minus infinity where K is not a covariance."""
+
+    def __init__(self, engine: Engine, noise: Array, Y: Array) -> None:
+        self._engine, self._noise, self._Y = engine, noise, Y
+        self._last: tuple[Array, DenseFactor] | None = None
+
+    def __call__(self, theta: Array, eval_gradient: bool) -> Any:
+        self._last = None  # frees its factor first
+        try:
+            factor, gradient = self._engine.factor(theta, self._noise, self._Y, eval_gradient)
+        except NotPositiveDefiniteError:
+            value = np.float64(-np.inf)
+            return (value, np.zeros(len(theta))) if eval_gradient else value
+        self._last = theta, factor
+        return (_log_likelihood(factor), gradient()) if eval_gradient else _log_likelihood(factor)
+
+    def last_factor(self, theta: Array) -> DenseFactor | None:
+        """That of the last call, if it was at this `theta`."""
+        last, self._last = self._last, None
+        return last[1] if last is not None and np.array_equal(last[0], theta) else None
+
+
+def _log_likelihood(factor: DenseFactor) -> np.float64:
+    return np.float64(core.log_density(factor.quad_diag, None, len(factor.X), factor.logdet))
 
 
 @cache
@@ -324,24 +324,25 @@ def _without_one_target(values: Array) -> Array:
     return values[..., 0] if values.shape[-1] == 1 else values
 
 
-def _covariance(engine: Engine, factor: core.Cholesky, alpha: Array, Q: Any) -> Array:
-    (n, t), m = alpha.shape, len(Q)
+def _covariance(engine: Engine, factor: DenseFactor, Q: Any) -> Array:
+    (n, t), m = factor.solved().shape, len(Q)
     _memory.require(m * (n + (1 + t) * m), f"the covariance of {m} points", "Ask for fewer")
     return engine.covariance(factor, Q)
 
 
-def _warn_if_swamped(alpha: Array, added: Array) -> None:
-    """An alpha no larger than the default is itself meant as jitter, not as noise."""
-    if len(swamped := np.flatnonzero((alpha > _DEFAULT_ALPHA) & (added > 0.01 * alpha))):
+def _warn_of_jitter(factor: DenseFactor, diagonal: Array) -> None:
+    """For a factor of a K with this diagonal, which scikit-learn would have refused.
+
+    An alpha no larger than the default is itself meant as jitter, not as noise.
+    """
+    alpha, added = factor.noise.known, factor.jitter * diagonal
+    if len(swamped := np.flatnonzero((alpha > _DEFAULT_ALPHA) & (added > NEGLIGIBLE * alpha))):
         i = swamped[0]
         warn(
             f"float64 cannot resolve alpha={alpha[i]:.3g} beside this kernel: a jitter of"
             f" {added[i]:.3g} had to be added to it. Raise alpha, or pass normalize_y=True",
             JitterWarning,
         )
-
-
-def _holds_ours(kernel: Any) -> bool:
-    """Whether it is scikit-learn's, with one of gramian's kernels anywhere within it."""
-    parts = vars(kernel).values() if isinstance(kernel, gaussian_process.kernels.Kernel) else ()
-    return any(isinstance(part, Kernel) or _holds_ours(part) for part in parts)
+    sizes = np.abs(factor.B).max(axis=0) / np.sqrt(diagonal.max())
+    worst = np.argmax(factor.quad_diag / np.maximum(sizes, 1) ** 2)
+    warn_if_too_rough(factor.quad_diag[worst] / len(alpha), sizes[worst], JitterWarning)

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy.optimize
 from sklearn.exceptions import ConvergenceWarning
 
+from .._blas_threads import one_blas_thread
 from .._errors import warn
-from .._inference.model import Model
 from .._kernels import Kernel
-from .._parameters import Hyperparameter
-from .._types import Array
+from .._parameters import Hyperparameter, ParameterVector
+from .._types import Array, ArrayLike
 from ._trees import Theta, check_size
 
 _DEFAULT_BOUNDS = 1e-5, 1e5  # scikit-learn's
 _LEAST_ROOM = 1e3  # between a value and a default bound
 _REACH = 2.0  # of theta, in each round that follows a stall
 _ROUNDS = 12
+_LINE_SEARCH_STEPS = 6  # in those rounds
 _WORTHWHILE = 1e-3  # of the log likelihood
 
 
@@ -38,43 +40,72 @@ def minimise(objective: Any, theta: Array, bounds: Array, steep: float) -> tuple
         found, last_slope = objective(theta)
         return found
 
-    def run(start: Array, box: Array, **options: Any) -> Any:
-        minimize: Any = scipy.optimize.minimize
-        return minimize(
-            value, start, (), "L-BFGS-B", lambda _: last_slope, bounds=box.tolist(), options=options
-        )
+    def run(start: Array, box: Array, **options: Any) -> tuple[Array, float, dict[str, Any]]:
+        lbfgs: Any = scipy.optimize.fmin_l_bfgs_b
+        return lbfgs(value, start, lambda _: last_slope, bounds=box.tolist(), **options)  # type: ignore[no-any-return]
 
-    end, (low, high) = run(theta, bounds), bounds.T
-    if (low == high).all():  # SciPy then reports no slope
-        return end.x, objective(end.x)[0]
+    low, high = bounds.T
+    if (low == high).all():
+        return low, objective(low)[0]
+    theta, least, report = run(theta, bounds)
     for _ in range(_ROUNDS):
-        slope = np.abs(np.clip(end.x - end.jac, low, high) - end.x).max()
-        if slope <= steep:
-            return end.x, end.fun
-        box = np.stack([np.maximum(low, end.x - _REACH), np.minimum(high, end.x + _REACH)], axis=1)
-        last, end = end, min(end, run(end.x, box, maxls=6), key=lambda result: result.fun)
-        if not last.fun - end.fun > _WORTHWHILE:
+        if np.abs(np.clip(theta - report["grad"], low, high) - theta).max() <= steep:
+            return theta, least
+        box = np.stack([np.maximum(low, theta - _REACH), np.minimum(high, theta + _REACH)], axis=1)
+        end = run(theta, box, maxls=_LINE_SEARCH_STEPS)
+        gain = least - end[1]
+        if gain > 0:
+            theta, least, report = end
+        if not gain > _WORTHWHILE:
             break
-    if not end.success:
+    if report["warnflag"]:
         warn(
-            f"lbfgs failed to converge ({end.message.strip(': ')}). Rounding may hide the slope of"
-            " the likelihood: raise alpha, add a WhiteKernel, or scale the data",
+            f"lbfgs failed to converge ({report['task'].strip(': ')}). Rounding may hide the slope"
+            " of the likelihood: raise alpha, add a WhiteKernel, or scale the data",
             ConvergenceWarning,
         )
-    return end.x, end.fun
+    return theta, least
+
+
+def search(space: Space, likelihood: Any, optimize: Any, restarts: int, rng: Any) -> Array:
+    """The best `theta` from scikit-learn's starts: the kernel's own, and then random ones.
+
+    `likelihood(theta, eval_gradient)` and `optimize(objective, start, bounds)` are an estimator's
+    `log_marginal_likelihood` and `_constrained_optimization`.
+    """
+    if restarts > 0 and not np.isfinite(space.bounds).all():
+        raise ValueError("n_restarts_optimizer > 0 requires that all bounds are finite")
+
+    def objective(theta: ArrayLike, eval_gradient: bool = True) -> Any:
+        theta = np.array(theta, dtype=float, ndmin=1)
+        result = likelihood(theta, eval_gradient)
+        if space.log_prior is not None:
+            prior, slope = space.log_prior(theta)
+            result = (result[0] + prior, result[1] + slope) if eval_gradient else result + prior
+        return (-result[0], -result[1]) if eval_gradient else -result
+
+    with one_blas_thread():
+        ends = [optimize(objective, space.theta, space.bounds)]
+        for _ in range(restarts):
+            ends.append(optimize(objective, rng.uniform(*space.bounds.T), space.bounds))
+    return np.array(ends[np.argmin([value for _, value in ends])][0], dtype=float, ndmin=1)
+
+
+def space_of(kernel: Any) -> Space:
+    """For a kernel of either kind."""
+    return OwnSpace(kernel) if isinstance(kernel, Kernel) else Space(kernel)
 
 
 class Space:
     """The `theta` and `bounds` of a scikit-learn kernel."""
 
+    #: What the search adds to the likelihood at a `theta`, and its gradient.
+    log_prior: Callable[[Array], tuple[float, Array]] | None = None
+
     def __init__(self, kernel: Any) -> None:
         self._kernel, self._own = kernel, Theta(kernel)
         self.theta = self._own.values
         self.bounds = self._own.bounds()
-
-    def log_prior(self, theta: Array) -> tuple[float, Array | float]:
-        """What the search adds to the likelihood, and its gradient."""
-        return 0.0, 0.0
 
     def fitted(self, theta: Array) -> Any:
         """The kernel at the end of the search."""
@@ -89,19 +120,19 @@ class OwnSpace(Space):
     """Those of a gramian kernel, in the order of `GP.theta`."""
 
     def __init__(self, kernel: Kernel) -> None:
-        self._model = Model(kernel)
-        self._vector = vector = self._model.vector
+        self._kernel = kernel
+        self._vector = vector = ParameterVector(kernel=kernel.hyperparameters())
         self.theta = vector.transformed(vector.parameters)
         self.bounds = vector.transformed(np.reshape(list(map(_bounds, vector.free)), (-1, 2)).T).T
-
-    def log_prior(self, theta: Array) -> tuple[float, Array | float]:
-        return self._vector.prior_derivatives(theta, *self.bounds.T)[:2]
+        if any(each.prior for each in vector.free):
+            self.log_prior = lambda theta: vector.prior_derivatives(theta, *self.bounds.T)[:2]
 
     def fitted(self, theta: Array) -> Kernel:
-        check_size(theta, len(self._vector))
-        return self._model.with_parameters(
-            self._vector.untransformed(self._vector.checked(theta))
-        ).kernel
+        vector = self._vector
+        check_size(theta, len(vector))
+        moved = vector.moved(vector.untransformed(vector.checked(theta)))
+        kernel: Kernel = self._kernel.with_values(moved.values)
+        return kernel
 
 
 def _warn_of_bounds(kernel: Any, at_bound: Any) -> None:
@@ -122,6 +153,9 @@ def _bounds(parameter: Hyperparameter) -> tuple[float, float]:
     """The user's bounds, within the support of any prior; or else the default ones, widened."""
     low, high = parameter.support()
     value = min(max(parameter.parameter, low), high)
+    if parameter.is_real:
+        reach = max(_DEFAULT_BOUNDS[1], abs(value) * _LEAST_ROOM)
+        return low if low > -math.inf else -reach, high if high < math.inf else reach
     return (
         low or min(_DEFAULT_BOUNDS[0], value / _LEAST_ROOM),
         high if high < math.inf else max(_DEFAULT_BOUNDS[1], value * _LEAST_ROOM),

@@ -3,80 +3,100 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from sklearn.gaussian_process import kernels as theirs
 
 from .. import _kernels as ours
+from .._parameters import ParameterVector
 from .._types import Array
 from ._trees import HYPERPARAMETERS, check_size
 
 _LARGEST_THETA = 700.0
 
 
-class Translation:
-    """A gramian kernel and a white noise, as functions of one vector of hyperparameters.
+#: The values of a kernel's hyperparameters, the white noise, and the map from a `Factor.gradient`
+#: to the gradient by `theta`.
+Translated: TypeAlias = tuple[Array, float, Callable[[Array], Array]]
+
+
+class Translation(ABC):
+    """An estimator's kernel as a gramian kernel and a white noise, which are functions of `theta`.
 
     The noise lies on the diagonal of k(X) but not of k(X, X), as that of a `WhiteKernel` does.
     """
 
-    def __init__(self, values: Sequence[float], free: Sequence[bool], part: _Part) -> None:
+    #: As it stands.
+    kernel: ours.Kernel
+    white = 0.0
+
+    @abstractmethod
+    def at(self, theta: Array) -> Translated:
+        """At another `theta`, whose length is checked."""
+
+
+class _Identity(Translation):
+    """That of a gramian kernel, whose `theta` is that of its `GP`."""
+
+    def __init__(self, kernel: ours.Kernel) -> None:
+        self.kernel = kernel
+
+    @cached_property
+    def _vector(self) -> ParameterVector:
+        return ParameterVector(kernel=self.kernel.hyperparameters())
+
+    def at(self, theta: Array) -> Translated:
+        vector = self._vector
+        check_size(theta, len(vector))
+        clipped = np.where(vector.is_real, theta, theta.clip(-_LARGEST_THETA, _LARGEST_THETA))
+        return vector.moved(vector.untransformed(clipped)).values, 0.0, vector.pull_back
+
+
+class SklearnTranslation(Translation):
+    """That of a scikit-learn kernel, given all its hyperparameters' `values`, held ones too."""
+
+    def __init__(self, values: list[float], free: Sequence[bool], part: _Part) -> None:
         self.kernel = part.kernel or ours.Constant(0.0)
-        #: The hyperparameters as given, held ones too.
-        self.values = np.array(values, dtype=float)
-        self._free = np.flatnonzero(free)
-        self._sources = np.array([source for source, _ in part.entries], dtype=np.intp)
-        self._powers = np.array([power for _, power in part.entries], dtype=float)
-        self._noises = part.noises
-        self.noise = self.noise_at(self.values)
+        self._values, self._entries, self._noises = values, part.entries, part.noises
+        self._free = [i for i, is_free in enumerate(free) if is_free]
+        self.white = sum([math.prod([values[i] for i in term]) for term in part.noises], 0.0)
+        #: The length of `theta`.
+        self.size = len(self._free)
 
-    @property
-    def size(self) -> int:
-        """The length of `theta`."""
-        return len(self._free)
-
-    def values_at(self, theta: Array) -> Array:
-        """The hyperparameters, given the logarithms of the free ones."""
-        check_size(theta, len(self._free))
-        values = self.values.copy()
-        values[self._free] = np.exp(np.minimum(np.maximum(theta, -_LARGEST_THETA), _LARGEST_THETA))
-        return values
-
-    def parameters_at(self, values: Array) -> Array:
-        """Those of `kernel`."""
-        if not len(self._sources):  # it has none, or is the zero that stands beside pure noise
-            return np.zeros(len(self.kernel.hyperparameters()))
-        return np.asarray(values[self._sources] ** self._powers)
-
-    def noise_at(self, values: Array) -> float:
-        """The variance of the white noise."""
-        return sum([math.prod(map(values.item, factors)) for factors in self._noises], 0.0)
-
-    def pull_back(self, values: Array, by_parameter: Array, by_noise: float) -> Array:
-        """The gradient by `theta`, from those by the parameters' logarithms and by the noise."""
-        total = np.zeros(len(values))
-        total[self._sources] = by_parameter[: len(self._sources)] * self._powers
+    def at(self, theta: Array) -> Translated:
+        # There are few hyperparameters, for which loops over lists are quicker than arrays.
+        check_size(theta, self.size)
+        values, white = self._values.copy(), 0.0
+        for i, x in zip(self._free, theta.tolist(), strict=True):
+            values[i] = math.exp(math.copysign(_LARGEST_THETA, x) if abs(x) > _LARGEST_THETA else x)
+        by_logarithm = [0.0] * len(values)  # the derivatives of the white noise
         for factors in self._noises:
-            share = by_noise * math.prod(map(values.item, factors))
-            for factor in factors:
-                total[factor] += share
-        return total[self._free]
+            white += (term := math.prod(map(values.__getitem__, factors)))
+            for i in factors:
+                by_logarithm[i] += term
+
+        def pull_back(gradient: Array) -> Array:
+            given, total = gradient.tolist(), [0.0] * len(values)
+            for (i, power), derivative in zip(self._entries, given, strict=False):
+                total[i] = derivative * power
+            return np.array([total[i] + given[-1] * by_logarithm[i] for i in self._free])
+
+        own = [values[i] * values[i] if power == 2 else values[i] for i, power in self._entries]
+        # Without entries, the kernel is the zero that stands beside pure noise.
+        return np.array(own or [0.0]), white, pull_back
 
 
 def translate(kernel: Any, d: int) -> Translation | None:
-    """The kernel for points with d columns, or None if it has to be called.
+    """The kernel for points with d columns, or None if it has to be called."""
+    return _Identity(kernel) if isinstance(kernel, ours.Kernel) else translate_sklearn(kernel, d)
 
-    A fitted estimator's kernel may be edited at any time, so it is read again on every call.
-    """
-    if isinstance(kernel, ours.Kernel):
-        entries = kernel.hyperparameters()
-        part = _Part(kernel, [(i, 1) for i in range(len(entries))], [], None)
-        return Translation(
-            [each.value for each in entries], [each.is_free for each in entries], part
-        )
+
+def translate_sklearn(kernel: Any, d: int) -> SklearnTranslation | None:
+    """A fitted estimator's kernel may be edited at any time, so it is read again on every call."""
     try:
         return _translated(_outline(kernel), d)
     except (TypeError, ValueError):  # scikit-learn then computes it, or says what is wrong with it
@@ -104,13 +124,13 @@ class _Part(NamedTuple):
     """A translated branch. Hyperparameters are named by their positions in the one vector."""
 
     kernel: ours.Kernel | None  # None if the branch is all noise
-    entries: list[tuple[int, int]]  # each entry of the kernel is a hyperparameter to a power
+    entries: list[tuple[int, int]]  # each entry of the kernel is a hyperparameter, or its square
     noises: list[tuple[int, ...]]  # the noise is a sum of products of hyperparameters
     variance: tuple[int, ...] | None  # k(x, x), if that is one such product and there is no noise
 
 
 @lru_cache(maxsize=64)
-def _translated(outline: tuple[Any, ...], d: int) -> Translation:
+def _translated(outline: tuple[Any, ...], d: int) -> SklearnTranslation:
     values: list[float] = []
     free: list[bool] = []
 
@@ -129,7 +149,7 @@ def _translated(outline: tuple[Any, ...], d: int) -> Translation:
             free.extend([not held] * len(numbers))
         return _leaf(kind, first, values[start:], start, d)
 
-    return Translation(values, free, branch(*outline))
+    return SklearnTranslation(values, free, branch(*outline))
 
 
 def _leaf(kind: type, nu: float, values: list[float], start: int, d: int) -> _Part:

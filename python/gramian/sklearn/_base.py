@@ -54,7 +54,7 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
             params["kernel"] = with_kernel_params(kernel, nested)
         return super().set_params(**params)
 
-    def _bound(self, kernel: Any, X: ArrayLike = None) -> Any:
+    def _with_positions(self, kernel: Any, X: ArrayLike = None) -> Any:
         """The kernel, with any names in its ``dims=`` found in X, or else in the training data."""
         if not (isinstance(kernel, Kernel) and kernel.names_columns):
             return kernel

@@ -17,7 +17,7 @@ from .._isa import core
 from .._solvers import Dense, Evaluator, Plan, System
 from .._solvers.dense import NO_ROWS, DenseFactor, JitterRule
 from .._types import EPS, Array
-from ._trees import HYPERPARAMETERS, leaves
+from ._theta import HYPERPARAMETERS, leaves
 
 _ENTRIES_AT_ONCE = 2**18  # of k(Q, X), so that they stay in cache
 _FEWEST_QUERIES_AT_ONCE = 256

@@ -18,11 +18,11 @@ from .._kernels import Kernel
 from .._matrices import jitter_ceiling
 from .._solvers.dense import NO_ROWS, DenseFactor
 from .._types import EPS, Array, ArrayLike
+from ._backends import Backend, backend_for
 from ._base import KernelEstimator, checked_copy, refuse_mixed
-from ._engines import Engine, engine_for
 from ._inputs import plain_array, refuse_dates
-from ._search import OwnSpace, minimise, search, space_of
-from ._trees import Theta
+from ._search import GramianParameters, free_parameters, minimize, search
+from ._theta import Theta
 
 _Base: Any = gaussian_process.GaussianProcessRegressor
 _DEFAULT_ALPHA = 1e-10
@@ -71,12 +71,12 @@ class GaussianProcessRegressor(KernelEstimator, _Base):  # type: ignore[misc]
         self._rng = check_random_state(self.random_state)
         self.kernel_ = checked_copy(self._given_kernel())
         self._keep_data(X, y)
-        self.kernel_ = self._bound(self.kernel_)
+        self.kernel_ = self._with_positions(self.kernel_)
         noise, Y = self._noise(), self._targets()
-        factor = None if self.optimizer is None else self._optimise(noise, Y)
+        factor = None if self.optimizer is None else self._optimize(noise, Y)
         try:
             factor = (
-                factor or engine_for(self.kernel_, self.X_train_).factor(None, noise, Y, False)[0]
+                factor or backend_for(self.kernel_, self.X_train_).factor(None, noise, Y, False)[0]
             )
         except NotPositiveDefiniteError as error:
             raise NotPositiveDefiniteError(
@@ -108,7 +108,7 @@ class GaussianProcessRegressor(KernelEstimator, _Base):  # type: ignore[misc]
         """
         if return_std and return_cov:
             raise RuntimeError("At most one of return_std or return_cov can be requested.")
-        Q, engine, factor = self._query(X)
+        Q, backend, factor = self._query(X)
         mean, var = factor.predict(Q, bool(return_std), factor.kernel)
         shift, scale = self._units()
         mean *= scale
@@ -116,11 +116,11 @@ class GaussianProcessRegressor(KernelEstimator, _Base):  # type: ignore[misc]
         # Before a fit, scikit-learn drops the axis of a single query too.
         mean = _without_one_target(mean) if len(factor.X) else mean.squeeze()
         if return_std:
-            engine.check_variance(factor, Q, var)
-            var += engine.white
+            backend.check_variance(factor, Q, var)
+            var += backend.white
             return mean, _without_one_target(np.sqrt(var)[:, None] * scale)
         if return_cov:
-            C = _covariance(engine, factor, Q)
+            C = _covariance(backend, factor, Q)
             return mean, _without_one_target(C[..., None] * np.square(scale))
         return mean
 
@@ -138,12 +138,12 @@ class GaussianProcessRegressor(KernelEstimator, _Base):  # type: ignore[misc]
         ndarray of shape (m, n_samples) or (m, t, n_samples)
         """
         rng, count = check_random_state(random_state), _inputs.integer(n_samples, "n_samples")
-        Q, engine, factor = self._query(X)
+        Q, backend, factor = self._query(X)
         (n, t), m = factor.solved().shape, len(Q)
         _memory.require(3 * m * t * count, "these draws")
-        C, prior = _covariance(engine, factor, Q), factor.evaluator.variance(Q) + engine.white
+        C, prior = _covariance(backend, factor, Q), factor.evaluator.variance(Q) + backend.white
         np.einsum("ii->i", C)[...] += (n + m) * EPS * prior
-        ceiling = jitter_ceiling(None, engine.precision(Q))
+        ceiling = jitter_ceiling(None, backend.precision(Q))
         L = core.cholesky(C, EPS, ceiling, prior)[0]
         draws = core.product(L, rng.standard_normal((t * count, m)).T).reshape(m, t, count)
         draws += factor.predict(Q, False, factor.kernel)[0][..., None]
@@ -168,11 +168,11 @@ class GaussianProcessRegressor(KernelEstimator, _Base):  # type: ignore[misc]
         """
         if theta is None:
             return super().log_marginal_likelihood(None, eval_gradient)
-        theta, kernel = np.array(theta, dtype=float, ndmin=1), self._bound(self.kernel_)
-        likelihood = _Likelihood(engine_for(kernel, self.X_train_), self._noise(), self._targets())
+        theta, kernel = np.array(theta, dtype=float, ndmin=1), self._with_positions(self.kernel_)
+        likelihood = _Likelihood(backend_for(kernel, self.X_train_), self._noise(), self._targets())
         result = likelihood(theta, eval_gradient)
         if not clone_kernel and isinstance(kernel, Kernel):
-            self.kernel_ = OwnSpace(kernel).fitted(theta)
+            self.kernel_ = GramianParameters(kernel).fitted(theta)
         elif not clone_kernel:
             Theta(kernel).assign(theta)
         return result
@@ -191,9 +191,9 @@ class GaussianProcessRegressor(KernelEstimator, _Base):  # type: ignore[misc]
             _inputs.column_names(y, "y", names)
         mean, values = self.predict(X), plain_array(y)
         if sample_weight is None and values is not None and values.shape == np.shape(mean):
-            spread = np.square(values - values.mean(axis=0)).sum(axis=0)
-            if spread.all() and core.is_clean(mean):
-                return float(np.mean(1 - np.square(values - mean).sum(axis=0) / spread))
+            variation = np.square(values - values.mean(axis=0)).sum(axis=0)
+            if variation.all() and core.is_clean(mean):
+                return float(np.mean(1 - np.square(values - mean).sum(axis=0) / variation))
         refuse_dates(y, "y")
         return r2_score(y, mean, sample_weight=sample_weight)
 
@@ -236,57 +236,57 @@ class GaussianProcessRegressor(KernelEstimator, _Base):  # type: ignore[misc]
             return 0.0, np.ones(self.n_targets or 1)
         return self._y_train_mean, np.asarray(self._y_train_std).ravel()
 
-    def _optimise(self, noise: Array, Y: Array) -> DenseFactor | None:
+    def _optimize(self, noise: Array, Y: Array) -> DenseFactor | None:
         """Fit `kernel_` by scikit-learn's own steps. Returns its factor if that is at hand."""
-        space = space_of(self.kernel_)
-        if len(space.theta) == 0:
+        parameters = free_parameters(self.kernel_)
+        if len(parameters.theta) == 0:
             return None
-        own = _Likelihood(engine_for(self.kernel_, self.X_train_), noise, Y)
+        own = _Likelihood(backend_for(self.kernel_, self.X_train_), noise, Y)
         method = type(self).log_marginal_likelihood
 
         def overridden(theta: Array, eval_gradient: bool) -> Any:
             return method(self, theta, eval_gradient=eval_gradient, clone_kernel=False)
 
         best = search(
-            space,
+            parameters,
             own if method is GaussianProcessRegressor.log_marginal_likelihood else overridden,
             self._constrained_optimization,
             self.n_restarts_optimizer,
             self._rng,
         )
-        self.kernel_ = space.fitted(best)
+        self.kernel_ = parameters.fitted(best)
         return own.last_factor(best)
 
     def _constrained_optimization(self, obj_func: Any, initial_theta: Array, bounds: Array) -> Any:
         """One search. Subclasses of scikit-learn's estimator often replace this method."""
         if callable(self.optimizer):
             return self.optimizer(obj_func, initial_theta, bounds=bounds)
-        # The curvature grows as the number of values, so this slope stands for a fixed gain.
-        return minimise(obj_func, initial_theta, bounds, 0.01 * self.y_train_.size**0.5)
+        # The curvature grows as the number of values, so this gradient stands for a fixed gain.
+        return minimize(obj_func, initial_theta, bounds, 0.01 * self.y_train_.size**0.5)
 
-    def _query(self, X: ArrayLike) -> tuple[Any, Engine, DenseFactor]:
+    def _query(self, X: ArrayLike) -> tuple[Any, Backend, DenseFactor]:
         """The checked queries, and what answers them: the fitted attributes as they are now."""
         Q = self._queries(X)
         if not hasattr(self, "X_train_"):
             refuse_mixed(self.kernel)
-            engine = engine_for(self._bound(self._given_kernel(), X), Q[:0], Q)
-            return Q, engine, engine.restored(NO_ROWS, np.empty((0, self.n_targets or 1)))
-        engine = engine_for(self._bound(self.kernel_), self.X_train_, Q)
+            backend = backend_for(self._with_positions(self._given_kernel(), X), Q[:0], Q)
+            return Q, backend, backend.restored(NO_ROWS, np.empty((0, self.n_targets or 1)))
+        backend = backend_for(self._with_positions(self.kernel_), self.X_train_, Q)
         cholesky = core.Cholesky(np.ascontiguousarray(self.L_, dtype=float))
-        return Q, engine, engine.restored(cholesky, self.alpha_.reshape(len(self.alpha_), -1))
+        return Q, backend, backend.restored(cholesky, self.alpha_.reshape(len(self.alpha_), -1))
 
 
 class _Likelihood:
     """`log_marginal_likelihood` on checked data: minus infinity where K is not a covariance."""
 
-    def __init__(self, engine: Engine, noise: Array, Y: Array) -> None:
-        self._engine, self._noise, self._Y = engine, noise, Y
+    def __init__(self, backend: Backend, noise: Array, Y: Array) -> None:
+        self._backend, self._noise, self._Y = backend, noise, Y
         self._last: tuple[Array, DenseFactor] | None = None
 
     def __call__(self, theta: Array, eval_gradient: bool) -> Any:
         self._last = None  # frees its factor first
         try:
-            factor, gradient = self._engine.factor(theta, self._noise, self._Y, eval_gradient)
+            factor, gradient = self._backend.factor(theta, self._noise, self._Y, eval_gradient)
         except NotPositiveDefiniteError:
             value = np.float64(-np.inf)
             return (value, np.zeros(len(theta))) if eval_gradient else value
@@ -324,10 +324,10 @@ def _without_one_target(values: Array) -> Array:
     return values[..., 0] if values.shape[-1] == 1 else values
 
 
-def _covariance(engine: Engine, factor: DenseFactor, Q: Any) -> Array:
+def _covariance(backend: Backend, factor: DenseFactor, Q: Any) -> Array:
     (n, t), m = factor.solved().shape, len(Q)
     _memory.require(m * (n + (1 + t) * m), f"the covariance of {m} points", "Ask for fewer")
-    return engine.covariance(factor, Q)
+    return backend.covariance(factor, Q)
 
 
 def _warn_of_jitter(factor: DenseFactor, diagonal: Array) -> None:

@@ -15,48 +15,50 @@ from .._errors import warn
 from .._kernels import Kernel
 from .._parameters import Hyperparameter, ParameterVector
 from .._types import Array, ArrayLike
-from ._trees import Theta, check_size
+from ._theta import Theta, check_size
 
 _DEFAULT_BOUNDS = 1e-5, 1e5  # scikit-learn's
-_LEAST_ROOM = 1e3  # between a value and a default bound
-_REACH = 2.0  # of theta, in each round that follows a stall
+_BOUND_MARGIN = 1e3  # between a value and a default bound
+_TRUST_RADIUS = 2.0  # of theta, in each round that follows a stall
 _ROUNDS = 12
 _LINE_SEARCH_STEPS = 6  # in those rounds
-_WORTHWHILE = 1e-3  # of the log likelihood
+_LEAST_GAIN = 1e-3  # of the log likelihood
 
 
-def minimise(objective: Any, theta: Array, bounds: Array, steep: float) -> tuple[Array, float]:
-    """L-BFGS-B as scikit-learn runs it, and then onwards while it stops on a `steep` slope.
+def minimize(objective: Any, theta: Array, bounds: Array, tolerance: float) -> tuple[Array, float]:
+    """L-BFGS-B as scikit-learn runs it, restarted while the projected gradient exceeds `tolerance`.
 
-    Its steps may leap to a corner of the bounds, and the enormous value there can end the search
-    where it stands. So the later rounds keep near their start.
+    A step may reach a corner of the bounds, where the enormous value can end the line search at its
+    start. So the restarts are held within a trust region.
     """
+    last_gradient = theta
 
-    last_slope = theta
-
-    # SciPy asks for the slope right after the value. Its own memo for the pair is slow.
+    # SciPy asks for the gradient right after the value. Its own memo for the pair is slow.
     def value(theta: Array) -> Any:
-        nonlocal last_slope
-        found, last_slope = objective(theta)
+        nonlocal last_gradient
+        found, last_gradient = objective(theta)
         return found
 
     def run(start: Array, box: Array, **options: Any) -> tuple[Array, float, dict[str, Any]]:
         lbfgs: Any = scipy.optimize.fmin_l_bfgs_b
-        return lbfgs(value, start, lambda _: last_slope, bounds=box.tolist(), **options)  # type: ignore[no-any-return]
+        return lbfgs(value, start, lambda _: last_gradient, bounds=box.tolist(), **options)  # type: ignore[no-any-return]
 
     low, high = bounds.T
     if (low == high).all():
         return low, objective(low)[0]
     theta, least, report = run(theta, bounds)
     for _ in range(_ROUNDS):
-        if np.abs(np.clip(theta - report["grad"], low, high) - theta).max() <= steep:
+        if np.abs(np.clip(theta - report["grad"], low, high) - theta).max() <= tolerance:
             return theta, least
-        box = np.stack([np.maximum(low, theta - _REACH), np.minimum(high, theta + _REACH)], axis=1)
+        box = np.stack(
+            [np.maximum(low, theta - _TRUST_RADIUS), np.minimum(high, theta + _TRUST_RADIUS)],
+            axis=1,
+        )
         end = run(theta, box, maxls=_LINE_SEARCH_STEPS)
         gain = least - end[1]
         if gain > 0:
             theta, least, report = end
-        if not gain > _WORTHWHILE:
+        if not gain > _LEAST_GAIN:
             break
     if report["warnflag"]:
         warn(
@@ -67,36 +69,38 @@ def minimise(objective: Any, theta: Array, bounds: Array, steep: float) -> tuple
     return theta, least
 
 
-def search(space: Space, likelihood: Any, optimize: Any, restarts: int, rng: Any) -> Array:
+def search(
+    parameters: SklearnParameters, likelihood: Any, optimize: Any, restarts: int, rng: Any
+) -> Array:
     """The best `theta` from scikit-learn's starts: the kernel's own, and then random ones.
 
     `likelihood(theta, eval_gradient)` and `optimize(objective, start, bounds)` are an estimator's
     `log_marginal_likelihood` and `_constrained_optimization`.
     """
-    if restarts > 0 and not np.isfinite(space.bounds).all():
+    if restarts > 0 and not np.isfinite(parameters.bounds).all():
         raise ValueError("n_restarts_optimizer > 0 requires that all bounds are finite")
 
     def objective(theta: ArrayLike, eval_gradient: bool = True) -> Any:
         theta = np.array(theta, dtype=float, ndmin=1)
         result = likelihood(theta, eval_gradient)
-        if space.log_prior is not None:
-            prior, slope = space.log_prior(theta)
-            result = (result[0] + prior, result[1] + slope) if eval_gradient else result + prior
+        if parameters.log_prior is not None:
+            prior, gradient = parameters.log_prior(theta)
+            result = (result[0] + prior, result[1] + gradient) if eval_gradient else result + prior
         return (-result[0], -result[1]) if eval_gradient else -result
 
     with one_blas_thread():
-        ends = [optimize(objective, space.theta, space.bounds)]
+        ends = [optimize(objective, parameters.theta, parameters.bounds)]
         for _ in range(restarts):
-            ends.append(optimize(objective, rng.uniform(*space.bounds.T), space.bounds))
+            ends.append(optimize(objective, rng.uniform(*parameters.bounds.T), parameters.bounds))
     return np.array(ends[np.argmin([value for _, value in ends])][0], dtype=float, ndmin=1)
 
 
-def space_of(kernel: Any) -> Space:
+def free_parameters(kernel: Any) -> SklearnParameters:
     """For a kernel of either kind."""
-    return OwnSpace(kernel) if isinstance(kernel, Kernel) else Space(kernel)
+    return GramianParameters(kernel) if isinstance(kernel, Kernel) else SklearnParameters(kernel)
 
 
-class Space:
+class SklearnParameters:
     """The `theta` and `bounds` of a scikit-learn kernel."""
 
     #: What the search adds to the likelihood at a `theta`, and its gradient.
@@ -116,7 +120,7 @@ class Space:
         return self._kernel
 
 
-class OwnSpace(Space):
+class GramianParameters(SklearnParameters):
     """Those of a gramian kernel, in the order of `GP.theta`."""
 
     def __init__(self, kernel: Kernel) -> None:
@@ -154,9 +158,9 @@ def _bounds(parameter: Hyperparameter) -> tuple[float, float]:
     low, high = parameter.support()
     value = min(max(parameter.parameter, low), high)
     if parameter.is_real:
-        reach = max(_DEFAULT_BOUNDS[1], abs(value) * _LEAST_ROOM)
-        return low if low > -math.inf else -reach, high if high < math.inf else reach
+        limit = max(_DEFAULT_BOUNDS[1], abs(value) * _BOUND_MARGIN)
+        return low if low > -math.inf else -limit, high if high < math.inf else limit
     return (
-        low or min(_DEFAULT_BOUNDS[0], value / _LEAST_ROOM),
-        high if high < math.inf else max(_DEFAULT_BOUNDS[1], value * _LEAST_ROOM),
+        low or min(_DEFAULT_BOUNDS[0], value / _BOUND_MARGIN),
+        high if high < math.inf else max(_DEFAULT_BOUNDS[1], value * _BOUND_MARGIN),
     )

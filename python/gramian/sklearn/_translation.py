@@ -14,7 +14,7 @@ from sklearn.gaussian_process import kernels as theirs
 from .. import _kernels as ours
 from .._parameters import ParameterVector
 from .._types import Array
-from ._trees import HYPERPARAMETERS, check_size
+from ._theta import HYPERPARAMETERS, check_size
 
 _LARGEST_THETA = 700.0
 
@@ -59,7 +59,7 @@ class _Identity(Translation):
 class SklearnTranslation(Translation):
     """That of a scikit-learn kernel, given all its hyperparameters' `values`, held ones too."""
 
-    def __init__(self, values: list[float], free: Sequence[bool], part: _Part) -> None:
+    def __init__(self, values: list[float], free: Sequence[bool], part: _Subtree) -> None:
         self.kernel = part.kernel or ours.Constant(0.0)
         self._values, self._entries, self._noises = values, part.entries, part.noises
         self._free = [i for i, is_free in enumerate(free) if is_free]
@@ -98,49 +98,49 @@ def translate(kernel: Any, d: int) -> Translation | None:
 def translate_sklearn(kernel: Any, d: int) -> SklearnTranslation | None:
     """A fitted estimator's kernel may be edited at any time, so it is read again on every call."""
     try:
-        return _translated(_outline(kernel), d)
+        return _translated(_signature(kernel), d)
     except (TypeError, ValueError):  # scikit-learn then computes it, or says what is wrong with it
         return None
 
 
-def _outline(kernel: Any) -> tuple[Any, ...]:
+def _signature(kernel: Any) -> tuple[Any, ...]:
     """All that a kernel's values depend on, as nested tuples that begin with a type."""
     kind = type(kernel)
     if kind is theirs.Sum or kind is theirs.Product:
-        return kind, _outline(kernel.k1), _outline(kernel.k2)
+        return kind, _signature(kernel.k1), _signature(kernel.k2)
     if kind is theirs.Exponentiation:
-        return kind, _outline(kernel.kernel), float(kernel.exponent)
+        return kind, _signature(kernel.kernel), float(kernel.exponent)
     if kind not in HYPERPARAMETERS:
         raise TypeError
-    outline: list[Any] = [kind, float(kernel.nu) if kind is theirs.Matern else None]
+    signature: list[Any] = [kind, float(kernel.nu) if kind is theirs.Matern else None]
     for name in HYPERPARAMETERS[kind]:
         value, held = getattr(kernel, name), isinstance(getattr(kernel, name + "_bounds"), str)
         numbers = (value,) if isinstance(value, float) else np.array(value, float, ndmin=1).tolist()
-        outline.append((tuple(numbers), held))
-    return tuple(outline)
+        signature.append((tuple(numbers), held))
+    return tuple(signature)
 
 
-class _Part(NamedTuple):
-    """A translated branch. Hyperparameters are named by their positions in the one vector."""
+class _Subtree(NamedTuple):
+    """A translated part of a kernel. Hyperparameters go by their positions in the one vector."""
 
-    kernel: ours.Kernel | None  # None if the branch is all noise
+    kernel: ours.Kernel | None  # None if it is all noise
     entries: list[tuple[int, int]]  # each entry of the kernel is a hyperparameter, or its square
     noises: list[tuple[int, ...]]  # the noise is a sum of products of hyperparameters
     variance: tuple[int, ...] | None  # k(x, x), if that is one such product and there is no noise
 
 
 @lru_cache(maxsize=64)
-def _translated(outline: tuple[Any, ...], d: int) -> SklearnTranslation:
+def _translated(signature: tuple[Any, ...], d: int) -> SklearnTranslation:
     values: list[float] = []
     free: list[bool] = []
 
-    def branch(kind: type, first: Any, second: Any, *others: Any) -> _Part:
+    def subtree(kind: type, first: Any, second: Any, *others: Any) -> _Subtree:
         if kind is theirs.Sum:
-            return _sum(branch(*first), branch(*second))
+            return _sum(subtree(*first), subtree(*second))
         if kind is theirs.Product:
-            return _product(branch(*first), branch(*second))
+            return _product(subtree(*first), subtree(*second))
         if kind is theirs.Exponentiation:
-            return _power(branch(*first), second)
+            return _power(subtree(*first), second)
         start = len(values)
         for numbers, held in (second, *others):
             if len(numbers) != 1 and (len(numbers) != d or kind not in (theirs.RBF, theirs.Matern)):
@@ -149,35 +149,37 @@ def _translated(outline: tuple[Any, ...], d: int) -> SklearnTranslation:
             free.extend([not held] * len(numbers))
         return _leaf(kind, first, values[start:], start, d)
 
-    return SklearnTranslation(values, free, branch(*outline))
+    return SklearnTranslation(values, free, subtree(*signature))
 
 
-def _leaf(kind: type, nu: float, values: list[float], start: int, d: int) -> _Part:
+def _leaf(kind: type, nu: float, values: list[float], start: int, d: int) -> _Subtree:
     entries = [(start + i, 1) for i in range(len(values))]
     scales = values if len(values) > 1 else values[0]
     if kind is theirs.RBF:
-        return _Part(ours.RBF(scales), entries, [], ())
+        return _Subtree(ours.RBF(scales), entries, [], ())
     if kind is theirs.Matern:
-        return _Part(ours.Matern(scales, nu), entries, [], ())
+        return _Subtree(ours.Matern(scales, nu), entries, [], ())
     if kind is theirs.RationalQuadratic:
-        return _Part(ours.RationalQuadratic(values[1], values[0]), entries[::-1], [], ())
+        return _Subtree(ours.RationalQuadratic(values[1], values[0]), entries[::-1], [], ())
     if kind is theirs.ExpSineSquared and d == 1:  # beyond that, theirs takes the sine of a distance
-        return _Part(ours.Periodic(values[0], values[1]), entries, [], ())
+        return _Subtree(ours.Periodic(values[0], values[1]), entries, [], ())
     if kind is theirs.DotProduct:
-        return _Part(ours.Constant(values[0] * values[0]) + ours.Linear(), [(start, 2)], [], None)
+        return _Subtree(
+            ours.Constant(values[0] * values[0]) + ours.Linear(), [(start, 2)], [], None
+        )
     if kind is theirs.ConstantKernel:
-        return _Part(ours.Constant(values[0]), entries, [], (start,))
+        return _Subtree(ours.Constant(values[0]), entries, [], (start,))
     if kind is theirs.WhiteKernel and 0 <= values[0] < math.inf:
-        return _Part(None, [], [(start,)], None)
+        return _Subtree(None, [], [(start,)], None)
     raise ValueError
 
 
-def _sum(a: _Part, b: _Part) -> _Part:
+def _sum(a: _Subtree, b: _Subtree) -> _Subtree:
     kernel = a.kernel + b.kernel if a.kernel and b.kernel else a.kernel or b.kernel
-    return _Part(kernel, a.entries + b.entries, a.noises + b.noises, None)
+    return _Subtree(kernel, a.entries + b.entries, a.noises + b.noises, None)
 
 
-def _product(a: _Part, b: _Part) -> _Part:
+def _product(a: _Subtree, b: _Subtree) -> _Subtree:
     noises = []
     for noisy, other in (a, b), (b, a):
         for factors in noisy.noises:
@@ -185,12 +187,12 @@ def _product(a: _Part, b: _Part) -> _Part:
                 raise ValueError
             noises.append(factors + other.variance)
     if a.kernel is None or b.kernel is None:
-        return _Part(None, [], noises, None)
+        return _Subtree(None, [], noises, None)
     variance = None if a.variance is None or b.variance is None else a.variance + b.variance
-    return _Part(a.kernel * b.kernel, a.entries + b.entries, noises, variance)
+    return _Subtree(a.kernel * b.kernel, a.entries + b.entries, noises, variance)
 
 
-def _power(base: _Part, exponent: float) -> _Part:
+def _power(base: _Subtree, exponent: float) -> _Subtree:
     if base.kernel is None or base.noises or not exponent.is_integer():
         raise ValueError
-    return _Part(base.kernel ** int(exponent), base.entries, [], None)
+    return _Subtree(base.kernel ** int(exponent), base.entries, [], None)

@@ -19,11 +19,11 @@ from .._matrices import jitter_ceiling
 from .._solvers import Dense, Noise, System
 from .._solvers.dense import NO_ROWS, DenseFactor, DensePlan, JitterRule
 from .._types import EPS, Array
-from ._branches import Branch, branch, called
 from ._called import CalledDense, CalledFactor, precision
+from ._gram import GramFunction, called_gram, gram_function
 from ._inputs import are_vectors
+from ._theta import check_size, leaves
 from ._translation import Translation, translate
-from ._trees import check_size, leaves
 
 #: A factor, and what computes the gradient by `theta` of the log likelihood of its columns.
 Factored: TypeAlias = tuple[DenseFactor, Callable[[], Array]]
@@ -35,7 +35,7 @@ _DENSE, _CALLED = Dense(), CalledDense()
 _RULE = JitterRule(trusts_noise=True)
 
 
-class Engine(ABC):
+class Backend(ABC):
     """A kernel over the training points X, which may be none."""
 
     #: The white noise that its factors leave out of their predictions.
@@ -66,14 +66,18 @@ class Engine(ABC):
         return C
 
 
-def engine_for(kernel: Any, X: Any, Q: Any = None) -> Engine:
-    """The faster engine that can serve the training points and the queries."""
+def backend_for(kernel: Any, X: Any, Q: Any = None) -> Backend:
+    """The faster backend that can serve the training points and the queries."""
     numeric = isinstance(kernel, Kernel) or (are_vectors(X) and (Q is None or are_vectors(Q)))
     translation = translate(kernel, X.shape[1]) if numeric else None
-    return Compiled(translation, _inputs.floats(X, "X")) if translation else Called(kernel, X)
+    return (
+        CoreBackend(translation, _inputs.floats(X, "X"))
+        if translation
+        else CalledBackend(kernel, X)
+    )
 
 
-class Compiled(Engine):
+class CoreBackend(Backend):
     """A kernel that the core knows."""
 
     def __init__(self, translation: Translation, X: Array) -> None:
@@ -102,23 +106,23 @@ class Compiled(Engine):
             require_nonnegative_variance(factor, factor.kernel, _inputs.floats(Q, "X"), var)
 
 
-class Called(Engine):
+class CalledBackend(Backend):
     """Any scikit-learn kernel, on any inputs."""
 
     def __init__(self, kernel: Any, X: Any) -> None:
         self._kernel, self._plan = kernel, DensePlan(_CALLED, X)
-        self._root: Branch | None = None
+        self._root: GramFunction | None = None
 
     def factor(self, theta: Array | None, noise: Array, Y: Array, with_gradient: bool) -> Factored:
         (n, t), X, arrays = Y.shape, self._plan.X, 1 + 2 * len(leaves(self._kernel))
         arrays += with_gradient * (0 if theta is None else len(theta))
         _memory.require(arrays * n * n, f"calling this kernel on {n} points", _ADVICE)
         if theta is None:
-            matrix, white, pull_back = called(self._kernel, X)
+            matrix, white, pull_back = called_gram(self._kernel, X)
         else:
-            self._root = self._root or branch(self._kernel, X, are_vectors(X))
+            self._root = self._root or gram_function(self._kernel, X, are_vectors(X))
             check_size(theta, self._root.size)
-            matrix, white, pull_back = self._root.fill(theta, with_gradient)
+            matrix, white, pull_back = self._root.evaluate(theta, with_gradient)
         K, eps = _inputs.matrices(matrix if np.ndim(matrix) else np.full((n, n), matrix))
         system = System(self._kernel, X, Noise(white, noise), Y, 0, 0.0)
         rule = _RULE._replace(ceiling=jitter_ceiling(None, eps))

@@ -219,6 +219,19 @@ def test_a_fit_finds_the_angle(angle, rng):
     assert abs((found["rotated.angle"] + 90 * swapped - angle + 90) % 180 - 90) < 8
 
 
+@pytest.mark.parametrize(
+    ("inner", "angle"),
+    [(gm.Cosine(dims=0), 23), (gm.Cosine(dims=1), 137), (gm.Periodic(dims=1) * gm.RBF(), 71)],
+    ids=repr,
+)
+def test_a_fit_finds_the_angle_of_waves(inner, angle, rng):
+    X = [14, 7] * rng.random((120, 2))
+    phase = 2 * np.pi / 1.7 * X @ [np.cos(np.radians(angle)), np.sin(np.radians(angle))]
+    post = gm.GP(gm.Rotated(inner)).fit(X, np.sin(phase) + 0.2 * rng.standard_normal(120))
+    assert np.std(post.predict_mean(X) - np.sin(phase)) < 0.1
+    assert abs((post.prior.parameters["rotated.angle"] - angle + 45) % 90 - 45) < 1
+
+
 def test_an_angle_may_be_bounded_tied_or_given_a_prior(rng):
     _, X, y = ridges(rng, 60, 40)
 

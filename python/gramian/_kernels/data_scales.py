@@ -17,6 +17,7 @@ _TREND_DEGREE = 6
 _PADDING = 8  # frequencies of the periodogram for each that the data resolve
 _APART = 2 * _PADDING  # a peak nearer than this to a higher one is its side lobe
 _MOST_CELLS = 2**20
+_MOST_CELLS_A_SIDE = 256
 _FENCE = 20.0  # how far a value may lie from the middle 80% of its column, in their width
 
 
@@ -103,6 +104,26 @@ class DataScales:
             if peak and all(abs(peak - other) > _APART for other in chosen):
                 chosen.append(peak)
         return [span + math.log(_PADDING / peak) for peak in chosen[:_PEAKS]]
+
+    def wave_angle(self, columns: list[int], y: Array) -> float:
+        """The direction, in degrees, of the strongest plane wave in y over two columns."""
+        P = np.clip(self.X, *self._fences)[:, columns]
+        P = P - P.min(axis=0)
+        spans = P.max(axis=0)
+        P, shape = P / spans, np.sqrt(spans / spans[::-1])
+        plane = np.column_stack([np.ones(len(P)), P])
+        y = y - plane @ np.linalg.lstsq(plane, y, rcond=None)[0]
+        # The periodogram of four cells to the points' spacing, padded to four bins a cycle.
+        cells = np.clip(4 * math.sqrt(len(P)) * shape, 8, _MOST_CELLS_A_SIDE).astype(int)
+        binned = np.histogram2d(*P.T, bins=cells, weights=y)[0]
+        power = np.abs(np.fft.rfft2(binned, 4 * cells, axes=(0, 1)))
+        across = np.fft.fftfreq(4 * cells[0], 1 / cells[0])[:, None]
+        up = np.fft.rfftfreq(4 * cells[1], 1 / cells[1])
+        resolved = (np.abs(across) <= cells[0] / 8) & (up <= cells[1] / 8)
+        i, j = np.unravel_index(
+            (power * resolved * (np.hypot(across, up) > 1)).argmax(), power.shape
+        )
+        return math.degrees(math.atan2(up[j] / spans[1], across[i, 0] / spans[0]))
 
 
 def _peaks(power: Array, relative: bool) -> list[int]:

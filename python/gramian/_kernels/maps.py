@@ -17,6 +17,7 @@ from .algebra import checked_kernel, require_within_limits
 from .base import Kernel
 from .data_scales import DataScales
 from .leaf import Dims, Leaf
+from .periodic import Cyclic
 from .ranges import Range
 
 # A search for an angle starts from ellipses at so many angles, with axes in this ratio.
@@ -270,13 +271,21 @@ class Rotated(Map):
         angle = Range(given - 360, given + 360, given, given, unit=math.degrees(1))
         if not self.hyperparameters()[0].is_free or self.kernel.is_isotropic():
             return [angle, *inner]
-        lengths = defaultdict(list)
+        turns = (np.arange(_START_ANGLES) * 180 / _START_ANGLES).tolist()
+        columns = list(self.columns(len(scales.vary)))
+        # A period shows only from very near the right angle, so that must come from the data.
+        cyclic = [leaf for leaf in self.kernel.leaves() if isinstance(leaf, Cyclic)]
+        if cyclic and scales.vary[columns].all():
+            wave = scales.wave_angle(columns, y) - 90 * cyclic[0].columns(2)[0]
+            inner = Map.search_ranges(Rotated(self.kernel, wave, columns), scales, y)
+            turns.insert(0, wave - given)
+        lengths: dict[int, list[int]] = defaultdict(list)
         for i, owner in enumerate(self.kernel.owners()):
             lengths[owner] += [i] * inner[i].is_length
         for i, j in (pair for pair in lengths.values() if len(pair) == 2):
             inner[i], inner[j] = _elongated(inner[i], inner[j])
-        turns = (np.arange(_START_ANGLES) * 180 / _START_ANGLES + 90) % 180 - 90
-        return [angle._replace(peaks=(given + turns).tolist()), *inner]
+        peaks = [given + (turn + 90) % 180 - 90 for turn in turns]
+        return [angle._replace(smooth=peaks[0], rough=peaks[0], peaks=peaks), *inner]
 
     def _arguments(self) -> dict[str, Any]:
         return {"kernel": self.kernel, **super()._arguments()}

@@ -185,4 +185,5 @@ def _semivariances(member: Posterior, paths: Array, target: int) -> Array:
     for path in paths:
         variances = compiled.diagonal(path)
         rows.append((variances[0] + variances) / 2 - compiled.gram(path[:1], path)[0])
-    return (np.array(rows) + model.noise_variance) * (model.scales[target] if model.scales else 1)
+    scale = model.scales[target] if model.scales else 1.0
+    return np.asarray((np.array(rows) + model.noise_variance) * scale)

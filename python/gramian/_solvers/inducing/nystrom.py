@@ -15,12 +15,11 @@ import numpy as np
 from ... import _memory
 from ..._isa import core
 from ..._kernels import Kernel
-from ..._matrices import product
 from ..._types import Array
 from ..base import Plan
 from ..distributed import Blocks, add
 from ..factor import Factor, System, ToResiduals
-from ..residuals import ResidualMap, residual_weights
+from ..residuals import ResidualMap
 from . import passes
 from .passes import PassParameters, Rows, Statistics
 
@@ -101,32 +100,6 @@ class NystromFactor(Factor):
         if self._cancelled * growth * (1 + S.trace() / (1 + len(self.X))) > 1:
             adjoint = T, residuals(self._values), beta, True
         return unit, by_points, (model, residuals, weight, *adjoint)
-
-    def information(self, to_residual: ToResiduals, trend_root: Array) -> Array | None:
-        """Each ∂k(X, X) α is interpolated from Z, as Vᵀ L⁻¹ ∂k(Z, Z) β. Only the noise needs X."""
-        model, L, (m, c) = self._model, self._model.L, self._values.shape
-        z, beta = self.kernel.prepared(model.Z), to_residual(self._beta)
-        products = core.dense_derivative_products(core.Cholesky(L), z, beta[:, 0])[:, :-1]
-        G = core.solve_lower(L, products)
-        mixing = residual_weights(to_residual, self)
-        squares, projected, with_B = self._blocks.sum(passes.noise_information, model, mixing, beta)
-        a = core.solve_lower(L, projected)
-
-        # The columns VᵀG and α, multiplied by each other and by B through K⁻¹.
-        solved = core.solve(self._inner, np.hstack([product(self._S, G), a]))
-        by_noise = np.append(G.T.dot(solved[:, -1]), squares - a[:, 0].dot(solved[:, -1]))
-        twice = np.column_stack(
-            [np.vstack([product(G.T, solved[:, :-1]), by_noise[:-1]]), by_noise]
-        )
-        cross = product(np.hstack([G, -a]).T, self._values)
-        cross[-1] += with_B[:, 0]
-        along = product(cross[:, c - self.n_basis :], trend_root)
-        twice -= along @ along.T
-
-        # The jitter is a noise that moves with the kernel's variance.
-        jacobian = np.eye(len(twice))
-        jacobian[-1] += self.jitter * np.append(z.pull_back_diagonal(np.ones(m) / m), 1.0)
-        return np.asarray(jacobian.T @ (twice + twice.T) @ jacobian / 4)
 
     def predict(self, Q: Array, variance: bool, part: Kernel) -> tuple[Array, Array]:
         model = self._model._replace(kernel=part)

@@ -20,10 +20,11 @@ from ..._matrices import product
 from ..._types import EPS, Array, Indices
 from ..base import NotApplicableError, Plan
 from ..distributed import add, spans
-from ..factor import System
+from ..factor import System, ToResiduals
 from ..inducing import passes
 from ..inducing.nystrom import NystromFactor
 from ..inducing.passes import Rows, Statistics, in_blocks
+from ..residuals import residual_weights
 from . import cost
 from .certificate import (
     MOST_RESIDUAL,
@@ -91,6 +92,32 @@ class LowRankFactor(NystromFactor):
         )
         sums = Statistics(*add(kept, added))
         return Compression(model, sums) if is_certified(sums, shares) else None
+
+    def information(self, to_residual: ToResiduals, trend_root: Array) -> Array | None:
+        """Each ∂k(X, X) α is interpolated from Z, as Vᵀ L⁻¹ ∂k(Z, Z) β. Only the noise needs X."""
+        model, L, (m, c) = self._model, self._model.L, self._values.shape
+        z, beta = self.kernel.prepared(model.Z), to_residual(self._beta)
+        products = core.dense_derivative_products(core.Cholesky(L), z, beta[:, 0])[:, :-1]
+        G = core.solve_lower(L, products)
+        mixing = residual_weights(to_residual, self)
+        squares, projected, with_B = self._blocks.sum(passes.noise_information, model, mixing, beta)
+        a = core.solve_lower(L, projected)
+
+        # The columns VᵀG and α, multiplied by each other and by B through K⁻¹.
+        solved = core.solve(self._inner, np.hstack([product(self._S, G), a]))
+        by_noise = np.append(G.T.dot(solved[:, -1]), squares - a[:, 0].dot(solved[:, -1]))
+        twice = np.column_stack(
+            [np.vstack([product(G.T, solved[:, :-1]), by_noise[:-1]]), by_noise]
+        )
+        cross = product(np.hstack([G, -a]).T, self._values)
+        cross[-1] += with_B[:, 0]
+        along = product(cross[:, c - self.n_basis :], trend_root)
+        twice -= along @ along.T
+
+        # The jitter is a noise that moves with the kernel's variance.
+        jacobian = np.eye(len(twice))
+        jacobian[-1] += self.jitter * np.append(z.pull_back_diagonal(np.ones(m) / m), 1.0)
+        return np.asarray(jacobian.T @ (twice + twice.T) @ jacobian / 4)
 
     # Solves
 
@@ -211,6 +238,7 @@ class LowRankFactor(NystromFactor):
         most = cost.rank_within(budget, self.kernel, n, columns)
         if most >= _LEAST_GROWTH * self.rank:
             system = self.system._replace(min_jitter=self.jitter)
+            Q = np.concatenate([self._model.Z, Q])  # Z has the outliers that a sample of X misses
             with suppress(NotApplicableError):
                 return LowRankFactor(self.plan, system, compress(system, self._blocks, most, Q))
         return None

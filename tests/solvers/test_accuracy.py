@@ -98,11 +98,10 @@ def errors(solver, length, noise, x_unit, y_unit):
 @pytest.mark.parametrize("powers", [(0, 0), (498, -249), (-498, 249), (-498, 498), (498, -470)])
 def test_errors_are_near_lapacks(name, length, noise, powers):
     factor = 4
-    if name in (
-        "inducing",
-        "low rank",
-    ):  # it factors twice, and divides its rounding by the noise or jitter
+    if name == "inducing":  # it factors twice, and divides its rounding by the noise or jitter
         factor = 16 if noise > 1e-13 else 32
+    elif name == "low rank" and noise < 1e-13:  # it divides its residual by the jitter
+        factor = 8
     ours, theirs = errors(SOLVERS[name], length, noise, *2.0 ** np.array(powers))
     assert (ours <= factor * theirs).all(), ours / theirs
 

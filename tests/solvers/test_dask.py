@@ -13,6 +13,7 @@ from numpy.testing import assert_array_equal
 import gramian as gm
 from gramian._solvers import distributed as blocks
 from gramian._solvers.distributed import Blocks, Connection, spans
+from gramian._solvers.inducing import passes
 from gramian._solvers.inducing import solver as inducing
 from gramian._solvers.vecchia import blocks as vecchia
 from internals import regression_of
@@ -46,7 +47,8 @@ def client(cluster):
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     """Four blocks for each solver, and a sum of two levels."""
-    monkeypatch.setattr(inducing, "BLOCK_ROWS", 150)
+    for module in inducing, passes:
+        monkeypatch.setattr(module, "BLOCK_ROWS", 150)
     monkeypatch.setattr(vecchia, "_ENTRIES_PER_BLOCK", 900)
     monkeypatch.setattr(blocks, "_FAN_IN", 3)
 
@@ -94,7 +96,7 @@ def test_every_call_equals_the_local_one(client, data, solver):
 def test_a_choice_among_many_rows_and_a_custom_kernel_equal_the_local_ones(
     client, data, monkeypatch
 ):
-    for name, value in ("_EXACT_ENTRIES", 0), ("_SAMPLE", 100):
+    for name, value in ("_EXACT_ENTRIES", 0), ("SAMPLE_ROWS", 100):
         monkeypatch.setattr(inducing, name, value)
     kernel = 2 * gm.Custom(lambda A, B: np.exp(-9 * ((A[:, None] - B) ** 2).sum(axis=-1)))
     gp = gm.GP(kernel, 0.02, solver=gm.Inducing(20))

@@ -52,7 +52,7 @@ class NystromFactor(Factor):
         self._model, self._S, self._inner, self._prior = model, S, inner, sums.prior
         self.logdet = sums.logdet + 2 * math.fsum(map(math.log, inner.diagonal().tolist()))
         whitened, n_basis = core.solve_lower(inner, sums.P), self.n_basis
-        values = self._values = core.solve_upper(inner, whitened)
+        values = self._whitened_mean = core.solve_upper(inner, whitened)
         self._beta = core.solve_upper(model.L, values)
         quad_diag, quad_basis = core.inner_products(whitened, whitened, n_basis)
         self.quad_diag, self.quad_basis = sums.quad_diag - quad_diag, sums.quad_basis - quad_basis
@@ -98,7 +98,7 @@ class NystromFactor(Factor):
         growth = (direct.diagonal() / weight * self.evaluator.variance(model.Z)).max(initial=0)
         adjoint = direct, beta, beta, False
         if self._cancelled * growth * (1 + S.trace() / (1 + len(self.X))) > 1:
-            adjoint = T, residuals(self._values), beta, True
+            adjoint = T, residuals(self._whitened_mean), beta, True
         return unit, by_points, (model, residuals, weight, *adjoint)
 
     def predict(self, Q: Array, variance: bool, part: Kernel) -> tuple[Array, Array]:

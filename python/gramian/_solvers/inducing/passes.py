@@ -111,11 +111,11 @@ def gradient(rows: Rows, *arguments: Any) -> Array:
 
 
 def noise_information(
-    rows: Rows, model: PassParameters, mixing: Array, beta: Array
+    rows: Rows, model: PassParameters, residual_map: Array, beta: Array
 ) -> tuple[float, Array, Array]:
-    """αᵀN⁻¹α, k(Z, X) N⁻¹α and BᵀN⁻¹α, for the one column α = N⁻¹ (B mixing - k(X, Z) beta)."""
+    """αᵀN⁻¹α, k(Z, X) N⁻¹α and BᵀN⁻¹α, for the column α = N⁻¹ (B residual_map - k(X, Z) beta)."""
     noise = model.variances(rows)[1][:, None]
-    alpha = (core.product(rows.B, mixing) - fitted(rows.X, model, beta)) / noise
+    alpha = (core.product(rows.B, residual_map) - fitted(rows.X, model, beta)) / noise
     weighted = alpha / noise
     projected = core.inducing_cross_product(model.kernel.prepared(rows.X), model.Z, weighted)
     return float((alpha * weighted).sum()), projected, np.einsum("ic,ik->ck", rows.B, weighted)

@@ -21,8 +21,10 @@ from .passes import BLOCK_ROWS, Rows, in_blocks
 from .pivots import SAMPLE_ROWS, WORST_ROWS, subsample
 
 _EXACT_ENTRIES = 2**25  # of the factor of a greedy choice among all rows, at most
-_SPARES = 512
-_TRIAL = 1024  # points that must be enough, if as many as were allowed would not fit
+#: Spare candidates bring those that a kernel needs up to this many, or to this multiple.
+_FEWEST_CANDIDATES, _CANDIDATES_PER_PIVOT = 512, 4
+_ROWS_PER_POINT = 4  # of a sample, at least
+_TRIAL_RANK = 1024  # points that must be enough, if as many as were allowed would not fit
 
 
 class Inducing(Solver):
@@ -72,13 +74,13 @@ class Inducing(Solver):
         if len(X) == 0:
             return InducingPlan(self, X, X, None, None)
         if isinstance(self.points, int):
-            pool = _choose(kernel, X, client, min(self.points, len(X)))
-            return InducingPlan(Inducing(pool), X, pool, client, self)
+            candidates = _select_candidates(kernel, X, client, min(self.points, len(X)))
+            return InducingPlan(Inducing(candidates), X, candidates, client, self)
         if self.points.shape[1] != X.shape[1]:
             raise ValueError(
                 f"the inducing points have {self.points.shape[1]} column(s), but X has {X.shape[1]}"
             )
-        _require_room(kernel, self.points, len(self.points), len(self.points))
+        _require_memory(kernel, self.points, len(self.points), len(self.points))
         return InducingPlan(self, X, self.points, client, None)
 
     def observe(self, factor: Factor, f: Array, normals: Array) -> Array:
@@ -92,30 +94,30 @@ class Inducing(Solver):
 
 
 class InducingPlan(Plan):
-    """A pool of candidate points, which a `chooser` selects again for another kernel."""
+    """Candidate inducing points, which a `selector` chooses again for another kernel."""
 
     def __init__(
         self,
         solver: Inducing,
         X: Array,
-        pool: Array,
+        candidates: Array,
         client: Connection | None,
-        chooser: Inducing | None,
+        selector: Inducing | None,
     ) -> None:
         super().__init__(solver, X)
-        self._pool, self._client, self._chooser = pool, client, chooser
+        self._candidates, self._client, self._selector = candidates, client, selector
 
     def factor_system(self, system: System) -> Factor:
-        return CollapsedFactor(self, system, self._pool)
+        return CollapsedFactor(self, system, self._candidates)
 
     def renewed(self, kernel: Kernel) -> Plan:
-        return self._chooser.plan(kernel, self.X, self._client) if self._chooser else self
+        return self._selector.plan(kernel, self.X, self._client) if self._selector else self
 
     def arrange(self, known: Array, B: Array) -> Blocks[Rows]:
         return in_blocks(Rows(self.X, known, B), self._client)
 
 
-def _require_room(kernel: Kernel, X: Array, rows: int, count: int) -> None:
+def _require_memory(kernel: Kernel, X: Array, rows: int, count: int) -> None:
     """Refuse at once a choice of `count` among `rows` rows of X that memory could not hold.
 
     A smooth kernel stops far short of the count, so it is let through if a quick trial shows that.
@@ -125,39 +127,40 @@ def _require_room(kernel: Kernel, X: Array, rows: int, count: int) -> None:
         advice = "Allow fewer, or for a rough kernel use solver=gm.Vecchia()"
         _memory.require(need, f"a model of {count} inducing points", advice)
     except MemoryError:
-        if len(select_points(kernel, subsample(X, 2 * _TRIAL), _TRIAL).indices) == _TRIAL:
+        trial = select_points(kernel, subsample(X, 2 * _TRIAL_RANK), _TRIAL_RANK)
+        if len(trial.indices) == _TRIAL_RANK:
             raise
 
 
-def _choose(kernel: Kernel, X: Array, client: Connection | None, count: int) -> Array:
+def _select_candidates(kernel: Kernel, X: Array, client: Connection | None, count: int) -> Array:
     """Up to `count` rows of X, in memory that does not grow with their number.
 
     If fewer are enough for this kernel, spare ones follow. A factor takes those only as it needs
     them, so that a fit can shorten a length scale without being held back by the earlier choice.
     """
-    sample = max(SAMPLE_ROWS, 4 * count)
+    sample = max(SAMPLE_ROWS, _ROWS_PER_POINT * count)
     sampled = len(X) > max(_EXACT_ENTRIES // count, 2 * sample)
-    _require_room(kernel, X, sample + WORST_ROWS if sampled else len(X), count)
+    _require_memory(kernel, X, sample + WORST_ROWS if sampled else len(X), count)
     if sampled:
         blocks = Blocks([X[span] for span in spans(len(X), BLOCK_ROWS)], client)
         X = subsample(X, sample)
         first = X[select_points(kernel, X, count).indices]
-        worst = blocks.sum(_least_explained, kernel, first, combine=_worst)[1]
+        worst = blocks.sum(_largest_residuals, kernel, first, combine=_keep_largest)[1]
         X = np.concatenate([X, worst])
     chosen = select_points(kernel, X, count).indices
-    spares = min(count, max(_SPARES, 4 * len(chosen))) - len(chosen)
-    others = np.delete(np.arange(len(X)), chosen) if spares else chosen[:0]
-    return X.take(np.concatenate([chosen, subsample(others, spares)]), axis=0)
+    extra = min(count, max(_FEWEST_CANDIDATES, _CANDIDATES_PER_PIVOT * len(chosen))) - len(chosen)
+    others = np.delete(np.arange(len(X)), chosen) if extra else chosen[:0]
+    return X.take(np.concatenate([chosen, subsample(others, extra)]), axis=0)
 
 
-def _least_explained(X: Array, kernel: Kernel, Z: Array) -> tuple[Array, Array]:
+def _largest_residuals(X: Array, kernel: Kernel, Z: Array) -> tuple[Array, Array]:
     """The largest variances that exact values at Z leave in a block, and their points."""
     z = kernel.prepared(Z)
     known = core.dense_factor(core.Cholesky(), z, np.zeros(len(Z)), 0.0)
-    return _worst((core.dense_predict(known, z, X, np.zeros((len(Z), 1)), True)[1], X))
+    return _keep_largest((core.dense_predict(known, z, X, np.zeros((len(Z), 1)), True)[1], X))
 
 
-def _worst(*parts: tuple[Array, Array]) -> tuple[Array, Array]:
+def _keep_largest(*parts: tuple[Array, Array]) -> tuple[Array, Array]:
     residual, X = (np.concatenate(column) for column in zip(*parts, strict=True))
     order = np.argsort(-residual, kind="stable")[:WORST_ROWS]
     return residual[order], X[order]

@@ -77,7 +77,7 @@ class LowRankFactor(NystromFactor):
     def extended(self, system: System) -> Compression | None:
         """For a system whose leading rows are this one's, if the same pivots explain the rest."""
         head, n, model = len(self.X), len(system.X), self._model
-        if head == n or (mixing := _combination(self.B, system.B[:head])) is None:
+        if head == n or (combination := _combination(self.B, system.B[:head])) is None:
             return None
         rest = Rows(system.X[head:], system.noise.known[head:], system.B[head:])
         added, shares = checked_statistics(in_blocks(rest, None), model, n, system.n_basis)
@@ -86,7 +86,7 @@ class LowRankFactor(NystromFactor):
         kept = self._sums._replace(
             quad_diag=quad_diag,
             quad_basis=quad_basis,
-            P=product(self._sums.P, mixing),
+            P=product(self._sums.P, combination),
             prior=self._sums.prior * (head / n),
             unexplained=self._sums.unexplained * (head / n),
         )
@@ -95,12 +95,14 @@ class LowRankFactor(NystromFactor):
 
     def information(self, to_residual: ToResiduals, trend_root: Array) -> Array | None:
         """Each ∂k(X, X) α is interpolated from Z, as Vᵀ L⁻¹ ∂k(Z, Z) β. Only the noise needs X."""
-        model, L, (m, c) = self._model, self._model.L, self._values.shape
+        model, L, (m, c) = self._model, self._model.L, self._whitened_mean.shape
         z, beta = self.kernel.prepared(model.Z), to_residual(self._beta)
         products = core.dense_derivative_products(core.Cholesky(L), z, beta[:, 0])[:, :-1]
         G = core.solve_lower(L, products)
-        mixing = residual_weights(to_residual, self)
-        squares, projected, with_B = self._blocks.sum(passes.noise_information, model, mixing, beta)
+        residual_map = residual_weights(to_residual, self)
+        squares, projected, with_B = self._blocks.sum(
+            passes.noise_information, model, residual_map, beta
+        )
         a = core.solve_lower(L, projected)
 
         # The columns VᵀG and α, multiplied by each other and by B through K⁻¹.
@@ -109,7 +111,7 @@ class LowRankFactor(NystromFactor):
         twice = np.column_stack(
             [np.vstack([product(G.T, solved[:, :-1]), by_noise[:-1]]), by_noise]
         )
-        cross = product(np.hstack([G, -a]).T, self._values)
+        cross = product(np.hstack([G, -a]).T, self._whitened_mean)
         cross[-1] += with_B[:, 0]
         along = product(cross[:, c - self.n_basis :], trend_root)
         twice -= along @ along.T
@@ -123,7 +125,7 @@ class LowRankFactor(NystromFactor):
 
     def solved(self) -> Array:
         if self._solved is None:
-            self._solved = self._woodbury(self.B, self._values)
+            self._solved = self._woodbury(self.B, self._whitened_mean)
         return self._solved
 
     def solve(self, R: Array) -> Array:

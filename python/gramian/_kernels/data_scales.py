@@ -115,7 +115,7 @@ class DataScales:
         y = y - plane @ np.linalg.lstsq(plane, y, rcond=None)[0]
         # The periodogram of four cells to the points' spacing, padded to four bins a cycle.
         cells = np.clip(4 * math.sqrt(len(P)) * shape, 8, _MOST_CELLS_A_SIDE).astype(int)
-        binned = np.histogram2d(*P.T, bins=cells, weights=y)[0]
+        binned = np.histogramdd(P, cells.tolist(), weights=y)[0]
         power = np.abs(np.fft.rfft2(binned, 4 * cells, axes=(0, 1)))
         across = np.fft.fftfreq(4 * cells[0], 1 / cells[0])[:, None]
         up = np.fft.rfftfreq(4 * cells[1], 1 / cells[1])

@@ -10,7 +10,7 @@ import gramian as gm
 from gramian import _memory
 from gramian._solvers import ExactSolver, NotApplicableError, dense, select
 from gramian._solvers.low_rank import cost, solver
-from internals import chosen_solver
+from internals import chosen_solver, regress
 
 
 def surface(n, frequency=3, noise=0.1):
@@ -42,6 +42,11 @@ def small_machine(monkeypatch):
 )
 def test_the_choice(n, kernel, noise, expected):
     assert chosen_solver(gm.GP(kernel, noise).condition(surface(n)[0], np.zeros(n))) == expected
+
+
+def test_a_large_search_takes_a_low_rank_at_any_noise():
+    gp, data = gm.GP(gm.RBF(1.0), 1e-12), surface(5001, noise=0)
+    assert regress(gp, *data, min_jitter=1e-10).factor.plan.solver == gm.LowRank()
 
 
 def test_a_high_rank_is_seen_without_a_search(monkeypatch):
@@ -101,6 +106,12 @@ class TestBeyondTheDenseSolver:
         post = gm.GP(gm.RBF(0.01)).fit(*surface(1500))
         assert post.fit_report.converged
         assert_allclose(post.prior.noise, 0.01, rtol=0.1)
+
+    @pytest.mark.filterwarnings("ignore::gramian.JitterWarning")
+    def test_a_fit_to_exact_data(self):
+        X, y = surface(1600, noise=0)
+        post = gm.GP(gm.RBF()).fit(X[:1500], y[:1500])
+        assert_allclose(post.predict_mean(X[1500:]), y[1500:], atol=1e-4)
 
     def test_a_fit_whose_optimum_is_too_rough_is_refused(self):
         with pytest.raises(MemoryError, match=re.escape(dense.LARGE_ADVICE)):

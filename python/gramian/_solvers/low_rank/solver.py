@@ -31,6 +31,8 @@ _OVERRUN = 1.5
 #: Rounding is divided by the noise. Below this share of a point's variance, the default prefers
 #: another solver, whose errors far from the data are some tens of times smaller.
 _LEAST_NOISE = 1e-7
+#: A fit's search predicts nothing. On more points than this, this much jitter is enough for it.
+_LARGE_SEARCH, _SEARCH_JITTER = 5000, 1e-10
 
 
 class LowRank(ExactSolver):
@@ -122,4 +124,6 @@ class LowRankPlan(Plan):
 
 def _has_enough_noise(system: System) -> bool:
     kernel, X, (common, known) = system[:3]
+    if system.min_jitter >= _SEARCH_JITTER and len(X) > _LARGE_SEARCH:
+        return system.noise.is_positive()
     return bool((known + common > _LEAST_NOISE * kernel.compiled(X.shape[1]).diagonal(X)).all())

@@ -27,6 +27,12 @@ DESIGNS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def without_exact_draws_on_grids(monkeypatch):
+    """Grids are the hardest case for the approximate methods, which these tests are about."""
+    monkeypatch.setattr(solver, "grid_sampler", lambda *_: None)
+
+
 @pytest.fixture
 def approximate(monkeypatch):
     """Small problems then take the routes of large ones."""

@@ -164,7 +164,10 @@ class Group:
                 noise = include_noise * factor.noise.common + (0 if known is None else known)
                 draws += np.sqrt(noise) * rng.standard_normal(draws.shape)
             return draws
-        advice = "Draw at fewer points, or from a model with solver=gm.Vecchia()"
+        advice = (
+            "Draw at fewer points, or approximately: by sample_functions, or from a model with"
+            " solver=gm.Vecchia()"
+        )
         _memory.require(2 * len(Q) ** 2, f"a joint draw at {len(Q)} points", advice)
         C, scale = self._own_covariance(Q, include_noise)
         if known is not None:

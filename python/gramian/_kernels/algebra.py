@@ -14,7 +14,7 @@ from .. import _inputs
 from .._parameters import Hyperparameter, Param, positive
 from .._types import Array, Term
 from . import ranges
-from .base import Kernel, Polynomial
+from .base import ColumnFactors, Kernel, Polynomial
 from .data_scales import DataScales
 from .leaf import Dims, Leaf
 
@@ -39,7 +39,7 @@ class Constant(Leaf):
 
     formula = "constant"
     smoothness = math.inf
-    is_smooth_off_zero = is_stationary = has_spectrum = True
+    is_smooth_off_zero = is_stationary = is_even = has_spectrum = True
 
     def __init__(self, value: float | Param = 1.0, *, dims: Dims = None) -> None:
         super().__init__(dims, value=positive(value, "a kernel's constant value", True))
@@ -67,6 +67,9 @@ class Constant(Leaf):
     def inverse_lengths(self, sample: Array, extents: Array) -> Array:
         return np.zeros(len(extents))
 
+    def column_factors(self, d: int) -> ColumnFactors:
+        return [(None, self)]
+
     def expansion(self, d: int, stationary: dict[Any, int]) -> Polynomial:
         return {(): self.value}
 
@@ -92,6 +95,7 @@ class Combination(Kernel, abstract=True):
             smoothness=min([part.smoothness for part in parts]),
             is_smooth_off_zero=all(part.is_smooth_off_zero for part in parts),
             is_stationary=all(part.is_stationary for part in parts),
+            is_even=all(part.is_even for part in parts),
         )
 
     @classmethod
@@ -184,6 +188,10 @@ class Sum(Combination):
         shares = finite / finite.max() if finite.any() else np.ones(len(each))
         return np.asarray(np.hypot.reduce(each * np.sqrt(shares / shares.sum())[:, None], axis=0))
 
+    def column_factors(self, d: int) -> ColumnFactors | None:
+        columns = self.used_columns(d)
+        return None if len(columns) > 1 else [(columns[0] if columns else None, self)]
+
     def expansion(self, d: int, stationary: dict[Any, int]) -> Polynomial:
         total: Polynomial = defaultdict(float)
         for part in self.parts:
@@ -233,6 +241,10 @@ class Product(Combination):
         each = [part.inverse_lengths(sample, extents) for part in self.parts]
         return np.asarray(np.hypot.reduce(each, axis=0))
 
+    def column_factors(self, d: int) -> ColumnFactors | None:
+        each = [part.column_factors(d) for part in self.parts]
+        return None if None in each else [factor for own in each for factor in own or ()]
+
     def expansion(self, d: int, stationary: dict[Any, int]) -> Polynomial:
         result, *others = (part.expansion(d, stationary) for part in self.parts)
         for other in others:
@@ -279,6 +291,10 @@ class Power(Combination):
 
     def inverse_lengths(self, sample: Array, extents: Array) -> Array:
         return math.sqrt(self.exponent) * self.base.inverse_lengths(sample, extents)
+
+    def column_factors(self, d: int) -> ColumnFactors | None:
+        factors = self.base.column_factors(d)
+        return factors and [(column, factor**self.exponent) for column, factor in factors]
 
     def expansion(self, d: int, stationary: dict[Any, int]) -> Polynomial:
         """By repeated squaring."""

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 #: Coefficients by sorted factors. Factor j >= 0 is x[j] y[j], and ~i is the i-th stationary leaf.
 Polynomial: TypeAlias = dict[tuple[int, ...], float]
+#: Kernels for points with all their columns, each with the one that it reads: None for a constant.
+ColumnFactors: TypeAlias = "list[tuple[int | None, Kernel]]"
 
 
 class Kernel(Value, abstract=True):
@@ -42,6 +44,8 @@ class Kernel(Value, abstract=True):
     is_smooth_off_zero = False
     #: Whether it depends only on the difference of its points.
     is_stationary = False
+    #: Whether it is stationary, and also unchanged by the sign of each column's difference.
+    is_even = False
 
     _cache: tuple[int, core.Kernel] | None = None
     #: A kernel of the same structure, whose compiled form serves with these values.
@@ -191,6 +195,17 @@ class Kernel(Value, abstract=True):
     def is_isotropic(self) -> bool:
         """Whether `inverse_lengths` are all equal, whatever the values of the hyperparameters."""
         return all(leaf.is_isotropic() for leaf in self.leaves())
+
+    # For draws on grids
+
+    def column_factors(self, d: int) -> ColumnFactors | None:
+        """Kernels whose product it is, each on one column; None if it does not separate so."""
+        return None
+
+    def used_columns(self, d: int) -> list[int]:
+        """Those on which it depends, in order."""
+        varying = (leaf for leaf in self.leaves() if leaf.column_factors(d) != [(None, leaf)])
+        return sorted({column for leaf in varying for column in leaf.columns(d)})
 
     # For random features
 

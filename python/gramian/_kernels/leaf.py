@@ -13,7 +13,7 @@ from .. import _inputs
 from .._parameters import Hyperparameter
 from .._types import Array, Term
 from . import ranges
-from .base import Kernel, Polynomial
+from .base import ColumnFactors, Kernel, Polynomial
 from .data_scales import DataScales
 from .ranges import Range
 
@@ -29,6 +29,8 @@ class Leaf(Kernel, abstract=True):
     oscillates: ClassVar[bool] = False
     #: The most columns on which it is positive semidefinite.
     max_columns: ClassVar[int | None] = None
+    #: Whether it is the product of the same formula on each of its columns.
+    is_product_over_columns = False
     #: Whether it gives `frequencies`.
     has_spectrum = False
     #: Whether it may act on the coordinates that an input map makes.
@@ -196,6 +198,21 @@ class Leaf(Kernel, abstract=True):
     def is_isotropic(self) -> bool:
         per_column = any(isinstance(own, list) for own in self._parameters.values())
         return self.is_stationary and self.dims is None and not per_column
+
+    def column_factors(self, d: int) -> ColumnFactors | None:
+        columns = self.columns(d)
+        if len(columns) == 1:
+            return [(columns[0], self)]
+        if not self.is_product_over_columns:
+            return None
+        factors: ColumnFactors = []
+        for i, column in enumerate(columns):
+            own = {
+                name: each[i % len(each)] if isinstance(each, list) else each
+                for name, each in self._parameters.items()
+            }
+            factors.append((column, self._changed("_parameters", own).on_columns([column])))
+        return factors
 
     def expansion(self, d: int, stationary: dict[Any, int]) -> Polynomial:
         return {(~stationary.setdefault(self, len(stationary)),): 1.0}

@@ -24,7 +24,7 @@ class Cyclic(Leaf, abstract=True):
     """A stationary kernel with a hyperparameter named period."""
 
     smoothness = math.inf
-    is_stationary = is_smooth_off_zero = has_spectrum = oscillates = True
+    is_stationary = is_even = is_smooth_off_zero = has_spectrum = oscillates = True
 
     @property
     def period(self) -> Any:
@@ -52,6 +52,7 @@ class Periodic(Cyclic):
     """
 
     formula = "periodic"
+    is_product_over_columns = True
 
     def __init__(
         self, length_scale: ArrayLike = 1.0, period: ArrayLike = 1.0, *, dims: Dims = None

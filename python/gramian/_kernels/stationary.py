@@ -30,7 +30,7 @@ class Radial(Leaf, abstract=True):
     solvers serve it, and with `spectral_radii` and `has_spectrum` so does `sample_functions`.
     """
 
-    is_stationary = True
+    is_stationary = is_even = True
     #: That of the space in which its spectrum is given, if not the number of its columns.
     spectral_dimension: int | None = None
 
@@ -87,7 +87,7 @@ class RBF(Radial):
 
     formula = "rbf"
     smoothness = math.inf
-    is_smooth_off_zero = has_spectrum = True
+    is_smooth_off_zero = has_spectrum = is_product_over_columns = True
 
     def __init__(self, length_scale: ArrayLike = 1.0, *, dims: Dims = None) -> None:
         super().__init__(length_scale, dims=dims)
@@ -122,7 +122,7 @@ class Matern(Radial):
         infinite = isinstance(nu, numbers.Real) and nu == math.inf
         nu = math.inf if infinite else positive(nu, "nu").value
         kind = "rbf" if nu > _AS_SMOOTH_AS_RBF else _CLOSED_FORMS.get(nu, "matern")
-        vars(self).update(nu=nu, formula=kind, smoothness=nu)
+        vars(self).update(nu=nu, formula=kind, smoothness=nu, is_product_over_columns=kind == "rbf")
 
     def constants(self) -> Sequence[float]:
         return matern.table(self.nu) if self.formula == "matern" else ()

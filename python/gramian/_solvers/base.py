@@ -17,6 +17,7 @@ from .distributed import Connection
 from .draws import PriorSampler, low_rank_sampler, matheron
 from .evaluator import Evaluator
 from .factor import EmptyFactor, Factor, Noise, System
+from .grids import grid_sampler
 
 _LOCAL = nullcontext()
 _CLIPPING = 1e-6  # the most negative eigenvalue of a covariance that is drawn from, relatively
@@ -67,7 +68,8 @@ class Solver(Value, ABC, abstract=True):
         self, factor: Factor, Q: Array, count: int, rng: np.random.Generator
     ) -> PriorSampler | None:
         """The prior draws for Matheron's rule, if they are the cheaper way."""
-        return low_rank_sampler(factor.kernel, factor.evaluator.points, Q, count, rng)
+        request = factor.kernel, factor.evaluator.points, Q, count, rng
+        return grid_sampler(*request) or low_rank_sampler(*request)
 
     def observe(self, factor: Factor, f: Array, normals: Array) -> Array:
         """What `factor.smooth` would be given, had the data come from functions f (n, k)."""

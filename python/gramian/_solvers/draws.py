@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,9 @@ FEWEST_QUERIES = 64
 _ROUGH = 2
 _LONGEST_SEARCH = 2e11  # flops spent on a low-rank factor, at most
 _PIVOTING_COST = 10  # of a flop, beside one of a blocked factorisation
+#: The rank is first sought on so many points, evenly spread, if there are so many times more.
+_PROBE_POINTS, _PROBE_SHARE = 2048, 16
+_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
 class PriorSampler(NamedTuple):
@@ -62,25 +66,43 @@ def matheron(
 def low_rank_sampler(
     kernel: Kernel, X: Array, Q: Array, count: int, rng: np.random.Generator
 ) -> PriorSampler | None:
-    """By a pivoted Cholesky factor of the prior, if that makes `count` draws cheaper.
-
-    Its rank may differ on another machine, so it has a stream of its own, for which `rng` always
-    gives two numbers.
-    """
-    seed = rng.bit_generator.random_raw(2) >> 1  # far quicker than rng.integers
+    """By a pivoted Cholesky factor of the prior, if that makes `count` draws cheaper."""
+    seed = own_seed(rng)
     n, m = len(X), len(Q)
     direct = m**3 / 3 + n * m * (n + m)
-    if m < FEWEST_QUERIES or 2 * n * n * count > direct or kernel.smoothness <= _ROUGH:
+    if m < FEWEST_QUERIES or 2 * n * n * count > direct:
         return None
-    budget = min(direct / _PIVOTING_COST, _LONGEST_SEARCH)
-    rank = affordable_rank(n + m, int(math.sqrt(budget / (n + m))))
-    joint = np.concatenate([X, Q]) if n else Q
-    _, root, _, finished = kernel.compiled(Q.shape[1]).select(joint, rank, PIVOT_TOLERANCE, True)
-    if not finished:
+    root = low_rank_root(kernel, [X, Q], direct / _PIVOTING_COST)
+    return None if root is None else root_sampler(root, np.random.default_rng(seed), count)
+
+
+def low_rank_root(kernel: Kernel, points: Sequence[Array], flops: float) -> Array | None:
+    """R (r, n) with RᵀR = k to rounding, over these sets of points, if so many flops find it."""
+    n, d = sum(map(len, points)), points[0].shape[1]
+    rank = min(n, int(math.sqrt(min(flops, _LONGEST_SEARCH) / n)))
+    if rank == 0 or (rank < n and kernel.smoothness <= _ROUGH):
         return None
-    own = np.random.default_rng(seed)
+    rank, select = affordable_rank(n, rank), kernel.compiled(d).select
+    joint = np.concatenate(points) if len(points[-1]) < n else points[-1]
+    # A subset's rank is no higher than the whole's, and far sooner found to be too high.
+    if n > _PROBE_SHARE * (size := max(_PROBE_POINTS, 2 * rank)):
+        subset = joint[(np.arange(size) * _GOLDEN_RATIO % 1 * n).astype(np.intp)]
+        if not select(subset, rank, PIVOT_TOLERANCE, True)[3]:
+            return None
+    _, root, _, finished = select(joint, rank, PIVOT_TOLERANCE, rank < n)
+    return root if finished else None
 
-    def draw(size: int) -> Array:
-        return core.product(own.standard_normal((len(root), size)).T, root).T
 
-    return PriorSampler(draw, own, max(count, 1))
+def root_sampler(root: Array, rng: np.random.Generator, count: int) -> PriorSampler:
+    """For the covariance RᵀR."""
+    return PriorSampler(partial(draw_from_root, root, rng), rng, max(count, 1))
+
+
+def draw_from_root(root: Array, rng: np.random.Generator, count: int) -> Array:
+    """(n, count), with the covariance RᵀR."""
+    return core.product(rng.standard_normal((len(root), count)).T, root).T
+
+
+def own_seed(rng: np.random.Generator) -> Any:
+    """For a stream whose use may differ between machines, as a rank does. It takes two numbers."""
+    return rng.bit_generator.random_raw(2) >> 1  # far quicker than rng.integers

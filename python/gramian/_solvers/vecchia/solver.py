@@ -14,6 +14,7 @@ from ..base import Plan, Solver
 from ..distributed import Connection
 from ..draws import FEWEST_QUERIES, PriorSampler
 from ..factor import Factor
+from ..grids import grid_sampler
 from .conditioning import Conditioning
 from .draws import Request, prior_sampler
 from .factor import VecchiaFactor
@@ -22,6 +23,8 @@ from .plan import VecchiaPlan
 
 #: Draws that involve at most this many queries and data come quickly from their covariance.
 _FEW_POINTS = 1000
+#: Rough nanoseconds of sequential simulation, for each neighbour of a point. A draw adds one more.
+_DRAW_PER_NEIGHBOR = 200
 
 
 class Vecchia(Solver):
@@ -120,6 +123,9 @@ class Vecchia(Solver):
         near = factor.data_near(Q) if isinstance(factor, VecchiaFactor) else np.arange(0)
         if len(near) + m <= _FEW_POINTS:
             return None
+        budget = (len(near) + m) * self.neighbors * (_DRAW_PER_NEIGHBOR + count)
+        if exact := grid_sampler(factor.kernel, factor.X, Q, count, rng, budget):
+            return exact
         X, needed = np.vstack([factor.X, Q]) if n else Q, np.append(near, n + np.arange(m))
         _memory.require(2 * count * m, "these draws", "Draw fewer at a time")
         noise = float(factor.total_noise(near).min()) if n else np.inf

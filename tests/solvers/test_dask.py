@@ -68,6 +68,19 @@ def task_names(dask_scheduler):
 
 
 @each_solver
+def test_merged_replicates_equal_the_local_ones(client, data, solver):
+    X, y = np.tile(data[0][:200], (3, 1)), data[1]
+    gp, y_var = gm.GP(KERNEL, 0.02, "linear", solver), np.linspace(0, 0.1, 600)
+
+    def answers(**where):
+        post = gp.condition(X, y, y_var=y_var, **where)
+        gradient = gp.log_likelihood_and_gradient(X, y, y_var=y_var, **where)[1]
+        return numbers(gradient, post.predict_mean(X + 0.01, **where))
+
+    np.testing.assert_array_equal(answers(client=client), answers())
+
+
+@each_solver
 def test_every_call_equals_the_local_one(client, data, solver):
     X, y = data
     Y, y_var, Q = np.c_[y, y**2], 0.01 * X[:, 0], np.tile(X, (60, 1)) + 0.01

@@ -116,6 +116,12 @@ def test_updates_at_old_and_new_sites(rng, solver):
     assert_allclose(*(post.covariance(Q) for post in planned), atol=1e-10)
 
 
+def test_repeated_planned_points_need_no_data():
+    gp, Q = gm.GP(KERNEL, 0.1, solver=gm.Vecchia()), np.ones((4, 2))
+    prior = gm.reference.gram(KERNEL, Q[:1]).item()
+    assert_allclose(gp.condition(Q).predict(Q).var, 1 / (1 / prior + 4 / 0.1))
+
+
 def test_an_update_that_first_needs_jitter_puts_it_on_every_row(rng):
     X, y, Q = replicated(rng)
     y_var, more = np.full(280, 0.1), np.tile(Q[:1], (2, 1))

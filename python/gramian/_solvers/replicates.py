@@ -75,6 +75,8 @@ class Merging(Solver, abstract=True):
 
     def extend(self, factor: Factor, X: Array, client: Connection | None) -> Plan:
         solver, n, head = self.solver, len(factor.X), _of_sites(factor)
+        if n == 0:
+            return self.plan(factor.kernel, X, client)
         sites = self._worth_merging(factor.kernel, X) if head is factor else Sites.of(X)
         # A local model that was stored with its repeats unmerged keeps its neighbours.
         if sites is None or (solver.is_local and sites.of_row[:n].max() + 1 < len(head.X)):

@@ -358,6 +358,18 @@ def test_normalising_keeps_constants_and_ignores_units():
         ours.fit(X, 1e200 * y)
 
 
+def test_a_bound_is_reported_in_their_words():
+    kernel, texts = (
+        C(1.0, "fixed") * RBF([0.1] * 3, (0.01, 0.2)) ** 2 + Warped(0.1, (0.1, 0.11)),
+        [],
+    )
+    for kind in Ours, Theirs:
+        with pytest.warns(ConvergenceWarning) as caught:
+            kind(kernel, alpha=0.1).fit(X, y)
+        texts.append([str(each.message) for each in caught])
+    assert texts[0] == texts[1]
+
+
 def test_bounds_may_leave_no_room():
     with pytest.warns(ConvergenceWarning, match="length_scale is close to the specified lower"):
         model = Ours(RBF(1.0, (2.0, 2.0)), alpha=0.1).fit(X, y)

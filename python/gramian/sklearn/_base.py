@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,12 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
     """The `kernel` parameter, and the checks of inputs. It comes before scikit-learn's class."""
 
     kernel: Any
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> Any:
+        """scikit-learn inspects the constructor on every fit, which is a tenth of a small one."""
+        return super()._get_param_names()
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters by name.

@@ -15,7 +15,7 @@ from .._errors import warn
 from .._kernels import Kernel
 from .._parameters import Hyperparameter, ParameterVector
 from .._types import Array, ArrayLike
-from ._theta import Theta, check_size
+from ._theta import Theta, check_size, named_hyperparameters
 
 _DEFAULT_BOUNDS = 1e-5, 1e5  # scikit-learn's
 _BOUND_MARGIN = 1e3  # between a value and a default bound
@@ -141,12 +141,13 @@ class GramianParameters(SklearnParameters):
 
 def _warn_of_bounds(kernel: Any, at_bound: Any) -> None:
     """The words are scikit-learn's, since its users filter these warnings by their text."""
-    free = [(h, i) for h in kernel.hyperparameters if not h.fixed for i in range(h.n_elements)]
+    named = named_hyperparameters(kernel)
+    free = [(name, h, i) for name, h in named if not h.fixed for i in range(h.n_elements)]
     for row in np.flatnonzero(at_bound.any(axis=1)):
-        (parameter, i), side = free[row], at_bound[row].argmax()
+        (name, parameter, i), side = free[row], at_bound[row].argmax()
         which, remedy = [("lower", "Decreasing"), ("upper", "Increasing")][side]
         warn(
-            f"The optimal value found for dimension {i} of parameter {parameter.name} is close to"
+            f"The optimal value found for dimension {i} of parameter {name} is close to"
             f" the specified {which} bound {parameter.bounds[i][side]}. {remedy} the bound and"
             " calling fit again may find a better value.",
             ConvergenceWarning,

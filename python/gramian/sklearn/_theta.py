@@ -34,6 +34,18 @@ def leaves(kernel: Any) -> list[Any]:
     return [leaf for part in operands(kernel) for leaf in leaves(part)] or [kernel]
 
 
+def named_hyperparameters(kernel: Any, prefix: str = "") -> list[tuple[str, Any]]:
+    """Each of `kernel.hyperparameters` as its leaf has it, after the name that the kernel gives."""
+    if parts := operands(kernel):
+        pairs = zip(("k1", "k2") if len(parts) > 1 else ("kernel",), parts, strict=True)
+        return [each for key, k in pairs for each in named_hyperparameters(k, f"{prefix}{key}__")]
+    names = HYPERPARAMETERS.get(type(kernel))
+    own = (
+        [getattr(kernel, "hyperparameter_" + n) for n in names] if names else kernel.hyperparameters
+    )
+    return [(prefix + each.name, each) for each in own]
+
+
 def check_size(theta: Array, size: int) -> None:
     """Refuse a `theta` that is not for this many hyperparameters."""
     if len(theta) != size:

@@ -115,8 +115,12 @@ def _signature(kernel: Any) -> tuple[Any, ...]:
     signature: list[Any] = [kind, float(kernel.nu) if kind is theirs.Matern else None]
     for name in HYPERPARAMETERS[kind]:
         value, held = getattr(kernel, name), isinstance(getattr(kernel, name + "_bounds"), str)
-        numbers = (value,) if isinstance(value, float) else np.array(value, float, ndmin=1).tolist()
-        signature.append((tuple(numbers), held))
+        numbers = (
+            (value,)
+            if isinstance(value, float)
+            else tuple(np.array(value, float, ndmin=1).tolist())
+        )
+        signature.append((numbers, held))
     return tuple(signature)
 
 

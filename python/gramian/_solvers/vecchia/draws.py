@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,9 +20,8 @@ from ..._kernels import Kernel
 from ..._kernels.embedding import embedded, unfolded
 from ..._kernels.leaf import Leaf
 from ..._kernels.spectral import expanded, random_waves
-from ..._matrices import PIVOT_TOLERANCE, affordable_rank
 from ..._types import Array, Indices
-from ..draws import PriorSampler
+from ..draws import PriorSampler, draw_from_root, low_rank_root, own_seed
 from ..state_space import sequential_sampler
 from .blocks import NeighborSets, SetBlock, block_spans, krige
 from .neighbors import ABSENT, SearchCoordinates, column_weights
@@ -91,11 +90,8 @@ class Request(NamedTuple):
 
 
 def prior_sampler(kernel: Kernel, X: Array, needed: Indices, request: Request) -> PriorSampler:
-    """At the `needed` rows of X; the others are left zero.
-
-    A rank may differ on another machine, so the draws have a stream of their own.
-    """
-    own, points = np.random.default_rng(request.rng.bit_generator.random_raw(2) >> 1), X[needed]
+    """At the `needed` rows of X; the others are left zero."""
+    own, points = np.random.default_rng(own_seed(request.rng)), X[needed]
     kernel, maps = unfolded(kernel, X.shape[1])
     points, request = embedded(points, maps), request._replace(rng=own)
     terms = [_term(*each, points, request) for each in _terms(kernel, points.shape[1])]
@@ -125,7 +121,7 @@ def _term(kernel: Kernel | None, monomials: Monomials, X: Array, request: Reques
     _memory.require(2 * len(monomials) * len(X), "a draw from this polynomial kernel")
     F = np.array([v**0.5 * X[:, list(columns)].prod(axis=1) for columns, v in monomials.items()])
     if kernel is None:
-        return _from_root(F, request.rng)
+        return partial(draw_from_root, F, request.rng)
     site, first = core.number_sites(X[:, _columns(kernel, X.shape[1])])
     variance = float(np.square(F).sum(axis=0).max()) or 1.0
     field = _field(kernel, X[first], request._replace(noise=request.noise / variance))
@@ -137,8 +133,8 @@ def _field(kernel: Kernel, X: Array, request: Request) -> Draw:
     neighbors, count, _, rng = request
     if (along := sequential_sampler(kernel, X[:0], X, count, rng)) is not None:
         return along.draw
-    if (root := _low_rank_root(kernel, X)) is not None:
-        return _from_root(root, rng)
+    if (root := low_rank_root(kernel, [X], len(X) * _LOW_RANK**2)) is not None:
+        return partial(draw_from_root, root, rng)
     if _needs_waves(kernel, X.shape[1], request.noise):
         return _from_waves(list(kernel.leaves()), X, request)
     is_weak = kernel.smoothness >= _SMOOTH or len(_columns(kernel, X.shape[1])) >= _MOST_COLUMNS
@@ -160,10 +156,6 @@ def _columns(kernel: Kernel, d: int) -> list[int]:
     return sorted({j for leaf in kernel.leaves() for j in leaf.columns(d)})
 
 
-def _from_root(root: Array, rng: np.random.Generator) -> Draw:
-    return lambda size: core.product(root.T, rng.standard_normal((len(root), size)))
-
-
 def _from_waves(leaves: list[Leaf], X: Array, request: Request) -> Draw:
     """By random Fourier features. The frequencies are renewed, so the covariance has no bias."""
     rng, shared = request.rng, 1 + request.draws // _FREQUENCY_SETS
@@ -175,18 +167,6 @@ def _from_waves(leaves: list[Leaf], X: Array, request: Request) -> Draw:
         return core.sum_fourier_features(frequencies[0], weights, size, centred, False).T
 
     return lambda size: np.hstack([batch(min(shared, size - i)) for i in range(0, size, shared)])
-
-
-def _low_rank_root(kernel: Kernel, X: Array) -> Array | None:
-    """F (r, n) with FᵀF = k(X, X) to rounding, by pivoted Cholesky, if r is low."""
-    compiled, rank = kernel.compiled(X.shape[1]), affordable_rank(len(X), min(_LOW_RANK, len(X)))
-    # A few of the points show at little cost if it is not.
-    trial = np.random.default_rng(0).choice(len(X), min(len(X), 2 * rank), replace=False)
-    for points in [X[trial], X] if len(trial) < len(X) else [X]:
-        _, root, _, finished = compiled.select(points, rank, PIVOT_TOLERANCE, True)
-        if not finished:
-            return None
-    return root
 
 
 def _coarse_to_fine(Z: Array) -> Indices:

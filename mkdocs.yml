@@ -11,6 +11,7 @@ nav:
       - models.md
       - kernels.md
       - fitting.md
+      - outputs.md
       - sampling.md
       - matrices.md
       - plotting.md

@@ -77,14 +77,14 @@ LikelihoodFunction dense_function(const SharedKernel& kernel, const Array& x /* 
 Prior make_prior(const Array& centre, const Array& precision,
                  const std::vector<std::vector<Index>>& groups,
                  const std::vector<std::pair<Index, double>>& amplitudes,
-                 std::optional<Index> noise, const std::array<double, 6>& constants) {
+                 const std::vector<Index>& noises, const std::array<double, 6>& constants) {
   require(centre.size() == precision.size());
   const auto [level, spread, noise_scale, exact, concentration, scale] = constants;
   Prior prior{to_vector(centre),
               to_vector(precision),
               groups,
               {},
-              noise,
+              noises,
               {level, spread, noise_scale, exact, concentration, scale}};
   for (const auto& [index, power] : amplitudes) prior.amplitudes.push_back({index, power});
   return prior;

@@ -131,7 +131,7 @@ class Prior:
         precision: Array,
         groups: Sequence[Sequence[int]],
         amplitudes: Sequence[tuple[int, float]],
-        noise: int | None,
+        noises: Sequence[int],
         constants: Sequence[float],
         /,
     ) -> None: ...

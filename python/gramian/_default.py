@@ -3,21 +3,30 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from . import _inputs
 from ._fitting.copies import find_copies
 from ._fitting.fit import Settings
 from ._inference.means import Mean
-from ._inference.observations import observe, required
-from ._kernels import Kernel, Matern
+from ._inference.observations import Observations, observe, required
+from ._kernels import Categorical, Kernel, Matern, Product, checked_kernel, with_levels
 from ._kernels.data_scales import DataScales
+from ._kernels.indexed import entry_count
 from ._models.gp import GP, fitted
 from ._models.posterior import Posterior
 from ._parameters import LARGEST, SMALLEST, Param
 from ._solvers import Solver
 from ._types import ArrayLike, Seed
+
+# Columns get a full covariance between their levels while its entries, over all such columns, are
+# at most so many, and have so many points each. See benchmarks/tuning/categories.py.
+_MOST_ENTRIES, _POINTS_FOR_AN_ENTRY = 30, 4
+#: A column is an identifier if it has more levels than the first, for more than this share of rows.
+_FEW_LEVELS, _IDENTIFIER_SHARE = 4, 0.8
 
 
 def fit(
@@ -30,7 +39,7 @@ def fit(
     *,
     y_var: ArrayLike | None = None,
     kernel: Kernel | None = None,
-    noise: float | Param | None = None,
+    noise: float | Param | Sequence[float | Param] | None = None,
     mean: Mean = None,
     solver: Solver | None = None,
     average: bool = True,
@@ -41,6 +50,7 @@ def fit(
     It is a Matérn 5/2 kernel with a length scale for each column, a constant trend and noise,
     averaged over the posterior of these hyperparameters. Their priors let columns share a length,
     let a column have no effect, and let the data be exact. Rows that copy another count once.
+    Each column of text, categories or booleans multiplies it by a `Categorical`.
 
     Parameters
     ----------
@@ -56,15 +66,18 @@ def fit(
     -------
     Posterior
     """
-    data, rows = observe(X, required(y), y_var), None
+    kernel = None if kernel is None else checked_kernel(kernel)
+    texts, gaps = (kernel.has_levels, kernel.has_outputs) if kernel else (True, False)
+    data, rows = observe(X, required(y), y_var, texts=texts, gaps=gaps), None
     if (copies := find_copies(data)) and not copies.are_coincidences():
         data, rows = copies
-    n, d = data.X.shape
     with np.errstate(all="ignore"):
-        scales = DataScales(data.X) if n else None
+        scales = DataScales(data.X) if len(data.X) else None
         if kernel is None:
-            start = 2 * math.sqrt(d) * np.exp(scales.deviation) if scales else np.ones(d)
-            kernel = Matern(start.clip(SMALLEST, LARGEST), nu=2.5)
+            data = _with_categories(data, _inputs.categorical_columns(X))
+            kernel = _default_kernel(data, scales)
+    if kernel.has_levels:
+        data = data._replace(schema=with_levels(kernel, data.X, data.schema))
     settings = Settings(
         objective,
         restarts,
@@ -77,3 +90,40 @@ def fit(
         data_scales=scales,
     )
     return fitted(GP(kernel, noise, mean, solver), data, settings, client, rows)
+
+
+def _with_categories(data: Observations, declared: list[int]) -> Observations:
+    """The same, with levels for these columns as well as for text. An identifier is refused."""
+    schema, n = data.schema, len(data.X)
+    for j in declared if n else ():
+        schema = schema.with_levels(
+            j, schema.levels_of(j) or tuple(np.unique(data.X[:, j]).tolist())
+        )
+    for j, levels in enumerate(schema.levels or ()):
+        if len(levels) > max(_FEW_LEVELS, _IDENTIFIER_SHARE * n):
+            raise ValueError(
+                f"{schema.column(j)} of X has {len(levels)} different values in {n} rows, such as"
+                f" {levels[0]!r:.40}, so it is an identifier, from which nothing can be learnt."
+                " Drop it, or convert it if it holds numbers or dates"
+            )
+    return data if schema is data.schema else data._replace(schema=schema)
+
+
+def _default_kernel(data: Observations, scales: DataScales | None) -> Kernel:
+    (n, d), schema = data.X.shape, data.schema
+    counts = {j: len(levels) for j, levels in enumerate(schema.levels or ()) if levels}
+    tables: dict[int, Kernel] = {}
+    room = min(_MOST_ENTRIES, n // _POINTS_FOR_AN_ENTRY)
+    for j in sorted(counts, key=counts.__getitem__):
+        room -= entry_count(counts[j], counts[j])
+        if room >= 0:
+            tables[j] = Categorical(j)
+        elif counts[j] > 2 or schema.is_text(j):  # for two numbers, a length is one correlation
+            tables[j] = Categorical(j, 0.5)
+    others = [j for j in range(d) if j not in tables]
+    parts = [tables[j] for j in sorted(tables)]
+    if others:
+        start = 2 * math.sqrt(len(others)) * np.exp(scales.deviation) if scales else np.ones(d)
+        dims = others if tables else None
+        parts.insert(0, Matern(start[others].clip(SMALLEST, LARGEST), nu=2.5, dims=dims))
+    return Product(parts) if len(parts) > 1 else parts[0]

@@ -66,7 +66,7 @@ def test_a_table_gives_its_float64_copy(table):
         array, schema = read_points(table({"a": [7, 8], "t": values}), "X")
         assert_array_equal(array, np.c_[[7.0, 8.0], expected], strict=True)
         assert array.flags.c_contiguous
-        assert schema == (2, ("a", "t"), None if kind == "number" else ("number", kind))
+        assert schema == Schema(2, ("a", "t"), None if kind == "number" else ("number", kind))
 
 
 @each_column
@@ -74,7 +74,7 @@ def test_a_column_gives_its_float64_copy(column):
     for values, expected, kind in CONTENTS.values():
         array, schema = read_points(column(values), "X")
         assert_array_equal(array, np.array(expected, float)[:, None], strict=True)
-        assert schema == (1, None, None if kind == "number" else (kind,))
+        assert schema == Schema(1, None, None if kind == "number" else (kind,))
         assert read_points(column(values), "Q", schema._replace(names=("s",)))[1].names == ("s",)
 
 
@@ -112,7 +112,7 @@ def test_pandas_own_types():
     table = pd.DataFrame(X).astype({0: "Int64", 1: "category"}).set_axis(["a", "a"], axis=1)
     array, schema = read_points(table, "X")
     assert_array_equal(array, X)
-    assert schema == (2, ("a", "a"), None)
+    assert schema == Schema(2, ("a", "a"), None)
     months = pd.period_range("1970-01", periods=3, freq="M")
     for held in months, pd.Series(months), list(months), np.arange(3).astype("M8[M]"):
         assert_array_equal(read_points(held, "X")[0], [[0], [31], [59]])
@@ -207,7 +207,7 @@ def test_no_points_agree_with_any_kinds():
 
 def test_a_clean_array_is_not_copied():
     array, schema = read_points(X, "X")
-    assert schema == (2, None, None)
+    assert schema == Schema(2, None, None)
     assert array is read_points(X, "Q", schema)[0] is read_targets(X)[0] is X
 
 

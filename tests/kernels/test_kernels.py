@@ -36,6 +36,7 @@ def assert_close(found, expected, tolerance):
 def test_the_catalogue_has_every_kernel():
     public = {kind for kind in vars(gm).values() if isinstance(kind, type)}
     leaves = {kind for kind in public if issubclass(kind, gm._kernels.Leaf)}
+    leaves -= {gm.Categorical, gm.Outputs}  # which need levels, as in test_levels.py
     assert {type(leaf) for kernel in KERNELS.values() for leaf in kernel.leaves()} == leaves
 
 

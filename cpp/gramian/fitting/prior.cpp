@@ -85,11 +85,13 @@ void add_variances(const Prior& prior, const Vector& x, Derivatives& total) {
   }
   total.gradient -= constants.scale_precision * whole * slopes;
   add_outer(constants.scale_precision - constants.concentration * count, slopes, total.curvature);
-  if (!prior.noise) return;
-  const NoiseDensity density(constants, x[*prior.noise] - whole);
-  slopes[*prior.noise] = -1;
-  total.gradient -= density.slope * slopes;
-  add_outer(density.curvature, slopes, total.curvature);
+  for (const Index noise : prior.noises) {
+    const NoiseDensity density(constants, x[noise] - whole);
+    slopes[noise] = -1;
+    total.gradient -= density.slope * slopes;
+    add_outer(density.curvature, slopes, total.curvature);
+    slopes[noise] = 0;
+  }
 }
 
 }  // namespace
@@ -101,7 +103,8 @@ double Prior::of_ungrouped(const Vector& x) const {
   for (const Amplitude& each : amplitudes) {
     value += constants.concentration * (log_variance(*this, each, x) - whole);
   }
-  return noise ? value + NoiseDensity(constants, x[*noise] - whole).value : value;
+  for (const Index noise : noises) value += NoiseDensity(constants, x[noise] - whole).value;
+  return value;
 }
 
 double Prior::of_group(const std::vector<Index>& group, const Vector& x, Shared shared) const {

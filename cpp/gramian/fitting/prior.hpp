@@ -1,7 +1,6 @@
 // The default prior of a fit, as a density of the search's argument x, up to a constant.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "gramian/fitting/optimizer.hpp"
@@ -38,7 +37,7 @@ struct Prior {
   Vector precision;                        // of independent normals; zero is flat
   std::vector<std::vector<Index>> groups;  // of lengths
   std::vector<Amplitude> amplitudes;
-  std::optional<Index> noise;
+  std::vector<Index> noises;
   PriorConstants constants{};
 
   // For a search: with each group's level at its best, and its spread held, since the joint

@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import _inputs
 from .._errors import JitterWarning, warn
-from .._inference.gaussian import Gaussian
+from .._inference.choose import latent_of
 from .._inference.latent import Latent
 from .._inference.means import is_trend
 from .._inference.mixture import Mixture
@@ -23,10 +23,10 @@ from .._solvers import Connection
 from .._types import Array, Seed
 from . import averaging
 from .multistart import Multistart
+from .outputs import searched
 from .progress import Progress
 from .report import FitReport
 from .space import SearchSpace
-from .targets import Targets
 
 #: Data whose noise is below this share of their variance count as exact.
 _EXACT = 1e-6
@@ -65,16 +65,17 @@ def fit_model(
     rng = np.random.default_rng(settings.rng)
     with closing(Progress(settings.progress)) as progress, np.errstate(all="ignore"):
         if len(data.X) == 0:
-            return Gaussian(model, data), FitReport(True, objective, 0, 0)
+            return latent_of(model, data), FitReport(True, objective, 0, 0)
         mean = "constant" if model.mean is None else model.mean
-        targets, data_scales = Targets(mean, data), settings.data_scales or DataScales(data.X)
+        model, targets, data_scales = searched(model, mean, data, settings.data_scales)
         space = SearchSpace(model, targets, data_scales, settings.default_priors)
         search = Multistart(model, targets, space, data_scales, restricted, progress, client)
         optimum, floor = search.run(restarts, rng)
         x = search.with_jitter_as_noise(optimum.x, floor)
-        best = Model(space.kernel, space.noise, mean, model.solver)
+        noise = None if model.noises else space.noise
+        best = Model(space.kernel, noise, mean, model.solver, noises=model.noises)
         best = _model_at(best, space, x, _target_scales(search, optimum.x, floor))
-        degrees, members = len(data.X) - restricted * targets.coefficients, []
+        degrees, members = search.n - restricted * targets.coefficients, []
         if settings.average and averaging.is_worthwhile(search, degrees):
             for own, logs in zip(
                 *averaging.draw(search, optimum, floor, degrees, rng), strict=True
@@ -83,26 +84,28 @@ def fit_model(
                 members.append(
                     _model_at(best, space, search.with_jitter_as_noise(own, floor), scales)
                 )
+    best, *members = map(targets.restored, [best, *members])
     latent = _resolved(best, data, client)
 
     names = np.array(best.names(), object)
     lower, upper = (mask[: len(names)] for mask in space.on_bounds(optimum.x))
     # The jitter, of the search or of the model, is then at least half of the noise.
-    is_jitter = (i := space.noise_index) is not None and (
-        latent.model is not best
+    jitters = [
+        i
+        for i in space.noise_indices
+        if latent.model is not best
         or x[i] - optimum.x[i] > math.log(2)
-        or (lower[i] and not space.noise.param)
-    )
-    is_jitter = _warn_if_unresolved(latent, targets.flat, is_jitter)
-    if is_jitter:
-        lower[i] = False
+        or (lower[i] and not space.vector.free[i].param)
+    ]
+    if is_jitter := _warn_if_unresolved(latent, targets.flat, bool(jitters)):
+        lower[jitters] = False
     if members:
         each = [_resolved(member, data, client, warns=False) for member in members]
         latent = Mixture(latent, each, np.full(len(each), 1 / len(each)))
     return latent, FitReport(
         optimum.converged,
         objective,
-        optimum.value - degrees * targets.searched.sum() * targets.unit / 2,
+        optimum.value + targets.log_jacobian(restricted),
         progress.evaluations,
         tuple(names[lower]),
         tuple(names[upper]),
@@ -138,13 +141,13 @@ def _resolved(
 ) -> Latent:
     """Conditions the fitted model. A free noise that float64 cannot resolve is raised first."""
     noise = model.noise
-    latent = Gaussian(model, data, None, client, warns=warns and not (noise and noise.is_free))
+    latent = latent_of(model, data, None, client, warns=warns and not (noise and noise.is_free))
     factors = [group.observed.factor for group in latent.groups]
     if noise is None or not noise.is_free or not any(factor.jitter for factor in factors):
         return latent
     resolved = max(float((each.total_noise() - each.noise.known).max()) for each in factors)
     raised = noise.with_value(min(resolved, noise.limits[1] * noise.factor))
-    return Gaussian(replace(model, noise=raised), data, None, client, warns=warns)
+    return latent_of(replace(model, noise=raised), data, None, client, warns=warns)
 
 
 def _warn_if_unresolved(latent: Latent, is_flat: bool, noise_is_jitter: bool) -> bool:

@@ -97,7 +97,7 @@ class Likelihood:
             scaled = values * np.exp(np.outer(space.log_scales(values), space.powers))
             return _summed(list(map(evaluate_one, self._designs, scaled)), space)
 
-        return core.LikelihoodFunction(_Trials(evaluate))
+        return core.LikelihoodFunction(Trials(evaluate))
 
     def _require_affordable(self, values: Array) -> None:
         """Refuse what the solver would refuse as too large, if it can tell quickly."""
@@ -108,7 +108,7 @@ class Likelihood:
         self._plan.require_affordable(system)
 
 
-class _Trials:
+class Trials:
     """Evaluations for a search, which are None where it must not go.
 
     That includes a trial step that is too large a problem, such as one to a short length scale.

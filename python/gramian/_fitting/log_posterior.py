@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import NotPositiveDefiniteError
-from .._inference.gaussian import Gaussian
+from .._inference.choose import latent_of
 from .._inference.model import Model
 from .._inference.observations import Observations
 from .._types import Array, ArrayLike
@@ -24,11 +24,11 @@ class LogPosterior:
 
     def __init__(self, model: Model, data: Observations, restricted: bool) -> None:
         self._given = replace(model), data, restricted
-        model = model.for_columns(data.schema.names)
+        model = model.for_data(data)
         self._model = replace(model, kernel=model.kernel.caching())
         # What no theta would mend, such as a kernel for other columns, is refused now.
         with suppress(NotPositiveDefiniteError):
-            Gaussian(self._model, data, warns=False)
+            latent_of(self._model, data, warns=False)
 
     def __call__(self, theta: ArrayLike) -> float:
         """Return the log density, which is minus infinity for an impossible `theta`."""
@@ -58,7 +58,7 @@ class LogPosterior:
         # A ValueError is an overflow, or a matrix that is not positive definite.
         with np.errstate(all="ignore"), suppress(ValueError):
             model = self._model.with_parameters(vector.untransformed(theta))
-            latent = Gaussian(model, data, warns=False)
+            latent = latent_of(model, data, warns=False)
             value += latent.log_evidence(restricted)
             if with_gradient:
                 gradient = vector.pull_back(latent.gradient(restricted))

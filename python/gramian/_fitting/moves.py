@@ -122,7 +122,7 @@ class Moves:
 
     def _move(self, x: Array, i: int, values: Sequence[float]) -> Array:
         """Parameter i takes each value, and its summands stay as they are or start again."""
-        space, fresh, noise = self._space, self._fresh, self._space.noise_index
+        space, fresh = self._space, self._fresh
         own = self._uses[self._uses[:, i]].any(axis=0)
         amplitudes = own & space.is_variance
         # An amplitude that has vanished has no gradient either, so it would never return.
@@ -131,7 +131,7 @@ class Moves:
         for share in _SHARES[: len(self._uses)]:
             for again in (own, self._uses.any(axis=0))[: len(self._uses)]:
                 row = np.where(again & ~self._is_period, fresh, x) + amplitudes * math.log(share)
-                if noise is not None:
+                for noise in space.noise_indices:
                     least, most = (math.log(share * each) for each in _NOISES)
                     row[noise] = min(max(x[noise], least), most)
                 rows.append(row)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from . import subsets
 from .likelihood import Likelihood
 from .moves import Moves
 from .optimizer import Optimizer, Optimum, Start
+from .outputs import OutputTargets
+from .outputs_likelihood import OutputsLikelihood
 from .progress import Progress
 from .space import MIN_JITTERS, SearchSpace
 from .starts import Starts
@@ -70,7 +73,7 @@ class Multistart:
         least = max(_FEW_POINTS, 4 * targets.coefficients, 6 * len(space.low))
         self.sizes = subsets.sizes(targets.data.X, least)
         self._subsets = {self.n: targets.data}
-        self._likelihoods: dict[tuple[type, int], Likelihood] = {}
+        self._likelihoods: dict[tuple[type, int], Any] = {}
         self._optimizers: dict[tuple[type, int, float], Optimizer] = {}
         if not self.solver.adapts:
             self.optimizer(self.n, space.given)  # refuses at once what is too large
@@ -167,7 +170,7 @@ class Multistart:
 
     def _subset(self, size: int) -> Observations:
         if size not in self._subsets:
-            self._subsets[size] = subsets.subset(self.targets.data, self.scales, size)
+            self._subsets[size] = self.targets.subset(self.scales, size)
         return self._subsets[size]
 
     def optimizer(
@@ -183,9 +186,12 @@ class Multistart:
                 self._subset(size),
                 self.client if size == self.n and solver.distributes else None,
             )
-            plan = solver.plan(kernel, data.X, client)
-            whole = self._likelihoods.get((type(solver), self.n))
-            likelihood = Likelihood(space, self.targets.mean, data, plan, whole)
+            if isinstance(self.targets, OutputTargets):
+                likelihood = OutputsLikelihood(space, self.targets, data, solver, kernel, client)
+            else:
+                plan = solver.plan(kernel, data.X, client)
+                whole = self._likelihoods.get((type(solver), self.n))
+                likelihood = Likelihood(space, self.targets.mean, data, plan, whole)
             self._likelihoods[key[:2]] = likelihood
         elif solver.adapts:
             likelihood.renew_plan(kernel)
@@ -226,7 +232,7 @@ class Multistart:
     def with_jitter_as_noise(self, x: Array, floor: float) -> Array:
         """x with a free noise that includes what the jitter added to it."""
         x = x.copy()
-        if (i := self.space.noise_index) is not None:
+        for i in self.space.noise_indices:
             x[i] = min(math.log(math.exp(x[i]) + floor * self._variance(x)), self.space.high[i])
         return x
 

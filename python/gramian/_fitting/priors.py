@@ -42,16 +42,18 @@ def default_prior(
     owners = kernel.owners()
     centre, precision = np.array([each.smooth for each in ranges]) + centring, np.zeros(len(ranges))
     groups: dict[int, list[int]] = {}
-    amplitudes, noise = [], None
+    amplitudes, noises, of_noise = [], [], vector.parts["noise"]
     for i, (each, own, position) in enumerate(
         zip(vector.free, ranges, vector.first_uses, strict=True)
     ):
-        if position == vector.parts["noise"].start:
-            noise = None if each.prior else i
+        if of_noise.start <= position < of_noise.stop:
+            noises += [] if each.prior else [i]
         elif powers[position]:
             amplitudes.append((i, float(powers[position])))
-        elif each.prior or each.is_real:
+        elif each.prior:
             continue
+        elif each.is_real:
+            precision[i] = own.deviation**-2
         elif own.is_length:
             centre[i] -= _BELOW_SMOOTHEST
             groups.setdefault(owners[position], []).append(i)
@@ -71,4 +73,4 @@ def default_prior(
         _CONCENTRATION * weighs,
         _VARIANCE_DEVIATION**-2 * (weighs and not is_scalable),
     )
-    return core.Prior(centre, precision, list(groups.values()), amplitudes, noise, constants)
+    return core.Prior(centre, precision, list(groups.values()), amplitudes, noises, constants)

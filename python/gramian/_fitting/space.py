@@ -42,23 +42,26 @@ class SearchSpace:
         self, model: Model, targets: Targets, scales: DataScales, default_priors: bool = False
     ) -> None:
         self.kernel = with_amplitudes(model.kernel)
-        self.noise = model.noise or ADDED_AMPLITUDE
+        #: The one noise, or one for each output.
+        self.noises = model.noises or (model.noise or ADDED_AMPLITUDE,)
+        #: A free one, if there is any.
+        self.noise = next((each for each in self.noises if each.is_free), self.noises[0])
         t = targets.data.Y.shape[1] * targets.searches_scales
         self.vector = vector = ParameterVector(
             kernel=self.kernel.hyperparameters(),
-            noise=[self.noise],
+            noise=self.noises,
             scales=[Hyperparameter(1.0)] * t,
         )
-        self._noise_position = vector.parts["noise"].start
-        #: The place of the noise in x, if it is free.
-        self.noise_index = dict(vector.links).get(self._noise_position)
+        self._noise_positions = noises = range(len(vector.all))[vector.parts["noise"]]
+        #: The places in x of those that are free.
+        self.noise_indices = sorted({i for position, i in vector.links if position in noises})
         self.has_priors = any(each.prior for each in vector.free)
 
         #: Multiplying each hyperparameter by c to this power multiplies K by c.
         self.powers: Array = np.zeros(len(vector.all))
         for position, power in {
             **self.kernel.amplitude_powers(),
-            self._noise_position: 1.0,
+            **dict.fromkeys(noises, 1.0),
         }.items():
             self.powers[position] = power
         powers, first = self.powers.tolist(), vector.first_uses
@@ -73,6 +76,7 @@ class SearchSpace:
             and all(powers[position] == powers[first[i]] for position, i in vector.links)
         )
         shifts = targets.unit * self.powers
+        shifts[vector.parts["noise"]] += targets.noise_units
         self._shift: Array = shifts[first]
         self._links = [
             (
@@ -108,7 +112,8 @@ class SearchSpace:
             centred = kernel.balanced(scales, True, targets.unit)[0] - own
         # The jitter grows with the amplitude, and must not stand in for a noise that is held down.
         most_noise = self.noise.limits[1] if self.noise.is_free else self.noise.value
-        most_noise = math.log(most_noise or SMALLEST) - targets.unit
+        most_noise = math.log(most_noise or SMALLEST)
+        most_noise -= shifts[self._noise_positions[self.noises.index(self.noise)]]
         most_noise = max(most_noise, math.log(targets.data.y_var.min() or SMALLEST))
         headroom = min(max(most_noise - math.log(10 * MIN_JITTERS[0]), 4 * DECADE), 8 * DECADE)
         found, centring = (
@@ -119,7 +124,8 @@ class SearchSpace:
             if found[i].is_variance:
                 low, high, centring[i] = min(a, b) - 12 * DECADE, max(a, b) + headroom, b - a
                 found[i] = Range(low, high, a, a, is_variance=True)
-        found += [_NOISE] + [_TARGET_SCALE] * (len(vector.all) - len(found) - 1)
+        found += [_NOISE] * len(self.noises)
+        found += [_TARGET_SCALE] * (len(vector.all) - len(found))
 
         #: That of each free parameter.
         self.ranges = [over_factor(found[i], vector.all[i]) for i in vector.first_uses]
@@ -178,11 +184,12 @@ class SearchSpace:
 
     def with_least_noise(self) -> SearchSpace:
         """The same space, in which a held noise is no less than a free one could be."""
-        if self.noise.is_free or self._values[self._noise_position] >= math.exp(_NOISE.low):
+        held = [at for at in self._noise_positions if not self.vector.all[at].is_free]
+        if not (small := [at for at in held if self._values[at] < math.exp(_NOISE.low)]):
             return self
         twin = copy.copy(self)
         twin._values = self._values.copy()
-        twin._values[self._noise_position] = math.exp(_NOISE.low)
+        twin._values[small] = math.exp(_NOISE.low)
         twin.scalable = False
         return twin
 
@@ -208,8 +215,8 @@ class SearchSpace:
         return self.kernel.with_values(self.values_at(x)[self.vector.parts["kernel"]])
 
     def noise_at(self, x: Array) -> float:
-        """In the units of the search."""
-        return float(self.values_at(x)[self._noise_position])
+        """The least, in the units of the search."""
+        return float(min(self.values_at(x)[self.vector.parts["noise"]].tolist()))
 
     def log_scales(self, values: Array) -> Array:
         """Those of the targets, which sum to zero."""

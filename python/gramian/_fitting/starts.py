@@ -89,8 +89,8 @@ class Starts:
         x: Array = self._smooth + place * (self._rough - self._smooth)
         if centred:
             x += space.centring
-        if space.noise_index is not None:
-            x[..., space.noise_index] = np.log(noise)
+        for i in space.noise_indices:
+            x[..., i] = np.log(noise)
         if peak is not None:
             for i, earlier in self._periods.items():
                 peaks = space.ranges[i].peaks

@@ -9,13 +9,12 @@ import numpy as np
 
 from .._inference.model import Model
 from .._inference.observations import Observations
-from .._kernels.data_scales import DataScales
 from .._types import EPS, Array
 from .multistart import Multistart
 from .optimizer import Optimizer
+from .outputs import searched
 from .progress import Progress
 from .space import MIN_JITTERS, SearchSpace
-from .targets import Targets
 
 #: Beyond so many parameters, or this product of them and n³, differences of dense gradients take
 #: too long, and the average information serves for the Hessian where the solver gives it.
@@ -33,7 +32,7 @@ def standard_errors(
     errors = np.full(len(names), math.nan)
     with np.errstate(all="ignore"):
         if len(data.X) and names:
-            targets, scales = Targets(model.mean, data), DataScales(data.X)
+            model, targets, scales = searched(model, model.mean, data)
             space = SearchSpace(model, targets, scales, default_priors)
             search = Multistart(model, targets, space, scales, restricted, Progress(False), None)
             x = space.given.copy()
@@ -41,13 +40,14 @@ def standard_errors(
                 x[-len(model.scales) :] = np.log(model.scales) - targets.relative
             free = [i for i in range(len(x)) if i >= len(names) or names[i] not in held]
             optimizer = search.optimizer(search.n, x, MIN_JITTERS[-1])
-            curvature = _curvature(optimizer, x, free, len(data.X))
+            curvature = _curvature(optimizer, x, free, search.n)
             if targets.searches_scales:  # only the differences of their logarithms act
                 curvature[-data.Y.shape[1] :, -data.Y.shape[1] :] += 1
             own = [i for i in free if i < len(names)]
             errors[own] = _deviations(curvature)[: len(own)]
             units = [each.unit for each in space.ranges[: len(names)]]
             errors *= np.where(model.vector.is_real, units, model.vector.parameters)
+            errors *= targets.parameter_units(model)
     return dict(zip(names, errors.tolist(), strict=True))
 
 

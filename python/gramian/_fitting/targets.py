@@ -7,17 +7,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._inference.means import Mean, is_trend, mean_of_target
+from .._inference.model import Model
 from .._inference.observations import Observations
 from .._inference.regression import Design
 from .._isa import core
+from .._kernels.data_scales import DataScales
 from .._parameters import LARGEST, SMALLEST
 from .._types import EPS, Array
+from . import subsets
 
 _FLAT_SPREAD = 1e-8  # given to a target that is its mean, as a share of its size
 
 
 class Targets:
     """Divides each target by its spread, so that no step of the search depends on its units."""
+
+    #: The logarithm of a further unit for each noise, if there is one for each output.
+    noise_units: Array | float = 0.0
 
     def __init__(self, mean: Mean, data: Observations) -> None:
         t, has_errors = data.Y.shape[1], bool(data.y_var.any())
@@ -55,6 +61,25 @@ class Targets:
             Y=np.ascontiguousarray((R / spread)[:, self.searched]),
             y_var=y_var if self.searches_scales else y_var[:, 0].copy(),
         )
+
+    def subset(self, scales: DataScales, size: int) -> Observations:
+        """About so many rows of the `data`."""
+        return subsets.subset(self.data, scales, size)
+
+    # The way back from the search's units
+
+    def log_jacobian(self, restricted: bool) -> float:
+        """What the units add to a log likelihood."""
+        degrees = len(self.data.X) - restricted * self.coefficients
+        return float(-degrees * self.searched.sum() * self.unit / 2)
+
+    def parameter_units(self, model: Model) -> Array | float:
+        """What `restored` multiplies each free parameter by."""
+        return 1.0
+
+    def restored(self, model: Model) -> Model:
+        """The user's model, from one like that which was searched."""
+        return model
 
 
 class _Residuals(NamedTuple):

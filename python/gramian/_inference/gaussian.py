@@ -122,19 +122,10 @@ class Gaussian(Latent):
         return sum(others, first)
 
     def updated(self, data: Observations, client: Connection | None) -> Gaussian:
-        pending: Observations | None
-        if data.Y.shape[1] == 0:
-            observed, pending = self.observed, self.pending.joined(data) if self.pending else data
-            pending = pending if len(pending.X) else None
-        else:
-            observed, pending = self.observed.joined(data), self._still_pending(data)
+        observed, pending = self.joined(data)
         return Gaussian(
             self.model, observed, pending, client, earlier=self if len(self.observed.X) else None
         )
-
-    def _still_pending(self, data: Observations) -> Observations | None:
-        left = self.pending and self.pending.without(data.X)
-        return left if left and len(left.X) else None
 
     def log_density(self, data: Observations, client: Connection | None) -> float:
         self.observed.joined(data.rows(slice(0)))  # refuses other targets

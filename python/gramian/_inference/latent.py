@@ -101,6 +101,25 @@ class Latent(ABC):
     def trend(self) -> tuple[Array, Array] | None:
         """The coefficients (p, t) and their covariance (p, p, t), if the mean is estimated."""
 
+    def cross_covariance(self, Q: Array, Q2: Array | None, include_noise: bool) -> Array:
+        """(m, t, k, t): `covariance`, between the targets too. By default they are independent."""
+        own = self.covariance(Q, Q2, include_noise)
+        m, k, t = own.shape
+        C = np.zeros((m, t, k, t))
+        np.einsum("itjt->ijt", C)[...] = own
+        return C
+
+    def joined(self, data: Observations) -> tuple[Observations, Observations | None]:
+        """The observed and the pending points of `updated`."""
+        if data.Y.shape[1]:
+            return self.observed.joined(data), self._still_pending(data)
+        pending = self.pending.joined(data) if self.pending else data
+        return self.observed, pending if len(pending.X) else None
+
+    def _still_pending(self, data: Observations) -> Observations | None:
+        left = self.pending and self.pending.without(data.X)
+        return left if left and len(left.X) else None
+
     def all_points(self) -> Observations:
         """The observed and then the pending ones, whose values are not to be used."""
         observed, pending = self.observed, self.pending

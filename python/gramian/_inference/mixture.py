@@ -86,6 +86,17 @@ class Mixture(Latent):
             C[..., j] += between
         return C
 
+    def cross_covariance(self, Q: Array, Q2: Array | None, include_noise: bool) -> Array:
+        C = self._average(each.cross_covariance(Q, Q2, include_noise) for each in self.members)
+        roots = np.sqrt(self.weights)[:, None]
+        left = roots * self._deviations(Q).reshape(len(roots), -1)
+        right = left if Q2 is None else roots * self._deviations(Q2).reshape(len(roots), -1)
+        between = core.product(left.T, right)
+        if Q2 is None:
+            np.einsum("ii->i", between)[...] *= 1 + sum(left.shape) * EPS
+        C += between.reshape(C.shape)
+        return C
+
     def draw(
         self,
         Q: Array,

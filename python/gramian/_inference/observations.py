@@ -42,6 +42,10 @@ class Observations(NamedTuple):
         X, Y = np.concatenate([self.X, later.X]), np.concatenate([self.Y, later.Y])
         return Observations(X, Y, np.concatenate(variances), self.flat, *later[4:])
 
+    def y(self) -> Array:
+        """A copy of the values, in the shape that they were given."""
+        return (self.Y[:, 0] if self.flat else self.Y).copy()
+
     def rows(self, which: slice | Indices) -> Observations:
         """Some of the observations."""
         return Observations(self.X[which], self.Y[which], self.y_var[which], *self[3:])
@@ -83,15 +87,20 @@ def observe(
     y_var: ArrayLike | None,
     earlier: Observations | None = None,
     kept: bool = True,
+    texts: bool = False,
+    gaps: bool = False,
 ) -> Observations:
     """Check data, which must agree with any earlier data. No y gives no columns.
 
-    They are copied if they will be `kept` beyond the user's call.
+    They are copied if they will be `kept` beyond the user's call. X may hold `texts`, and y may
+    have `gaps`, only if that is said.
     """
-    points, schema = _inputs.read_points(X, "X", earlier.schema if earlier else None)
+    points, schema = _inputs.read_points(X, "X", earlier.schema if earlier else None, texts=texts)
     n = len(points)
     names = earlier.target_names if earlier else None
-    targets, names = (np.empty((n, 0)), names) if y is None else _inputs.read_targets(y, names)
+    targets, names = (
+        (np.empty((n, 0)), names) if y is None else _inputs.read_targets(y, names, gaps)
+    )
     flat = targets.ndim < 2
     if flat:
         targets = targets.reshape(-1, 1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -140,8 +140,8 @@ class Regression:
         """Summed over targets; if `restricted`, of what is left of y once any trend is removed."""
         return core.log_density(self.misfit, scales, *self.degrees_and_logdet(restricted))
 
-    def gradient(self, scales: Array | None = None, restricted: bool = False) -> Array:
-        """Of `log_likelihood`, by the kernel's transformed hyperparameters and the log noise."""
+    def weighted(self, scales: Array | None, restricted: bool) -> Callable[[Array], Array]:
+        """The `to_residuals` with which a factor's gradient is that of `log_likelihood`."""
         t = self.design.targets
 
         def to_residuals(M: Array) -> Array:
@@ -150,7 +150,11 @@ class Regression:
                 return np.hstack([R, product(M[:, t:], math.sqrt(t) * self.root)])
             return R
 
-        gradient = self.factor.gradient(to_residuals, t)
+        return to_residuals
+
+    def gradient(self, scales: Array | None = None, restricted: bool = False) -> Array:
+        """Of `log_likelihood`, by the kernel's transformed hyperparameters and the log noise."""
+        gradient = self.factor.gradient(self.weighted(scales, restricted), self.design.targets)
         gradient[-1] *= self.factor.noise.common
         return gradient
 

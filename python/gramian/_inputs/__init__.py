@@ -11,12 +11,17 @@ from .arrays import (
     variances,
 )
 from .conversion import refuse_masked
+from .holders import categorical_columns
+from .levels import Levels, checked_levels, require_known
 from .tables import CheckedPoints, Schema, check_aligned, positions, read_points, read_targets
 
 __all__ = [
     "CheckedPoints",
+    "Levels",
     "Schema",
+    "categorical_columns",
     "check_aligned",
+    "checked_levels",
     "column_names",
     "floats",
     "frozen",
@@ -28,5 +33,6 @@ __all__ = [
     "read_targets",
     "refuse_masked",
     "representable",
+    "require_known",
     "variances",
 ]

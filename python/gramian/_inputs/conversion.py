@@ -12,8 +12,9 @@ from .._isa import core
 from .._types import Array, ArrayLike
 from .dates import array_in_days, scalar_in_days
 from .holders import Names, Values, unpack
+from .levels import Levels, coded
 
-#: "number", "date" or "duration" for each column, or None if all are numbers.
+#: "number", "date", "duration" or "text" for each column, or None if all are numbers.
 Kinds: TypeAlias = tuple[str, ...] | None
 
 _UNMASKED = {list, tuple, float, int, np.ndarray, np.float64}
@@ -43,11 +44,43 @@ def convert(
 def finite(value: ArrayLike, name: str, dates: bool = False) -> tuple[Array, Names, Kinds]:
     """As `convert`, and NaN and infinity are refused."""
     array, names, kinds, _ = convert(value, name, dates)
+    return require_finite(array, name, names), names, kinds
+
+
+def require_finite(array: Array, name: str, names: Names) -> Array:
+    """The same array, unless it holds NaN or infinity."""
     if not core.is_clean(array):
         index = first(~np.isfinite(array))
         what = "NaN" if np.isnan(array[index]) else "infinity"
         raise ValueError(f"{name} holds {what}{at(index, names)}")
-    return array, names, kinds
+    return array
+
+
+def with_texts(value: ArrayLike, name: str) -> tuple[Array, Names, Kinds, dict[int, Levels]]:
+    """As `finite` with dates, and a column of text becomes positions among its levels."""
+    refuse_masked(value, name)
+    held, names = unpack(value, name)
+    is_flat = False
+    if not isinstance(held, list):
+        if held.dtype.kind not in "OUT" or held.ndim > 2 or not held.size:
+            return *finite(value, name, dates=True), {}
+        if isinstance(value, list | tuple) and held.dtype.kind == "U":
+            held = np.array(value, object)  # NumPy has made text of any numbers beside it
+        is_flat = held.ndim < 2
+        held = [held.ravel()] if is_flat else list(held.T)
+    levels = {}
+    for j, column in enumerate(held):
+        if column.dtype.kind in "OUT" and any(isinstance(item, str) for item in column[:1]):
+            if not all(issubclass(kind, str) for kind in set(map(type, column))):
+                i, item = next(pair for pair in enumerate(column) if not isinstance(pair[1], str))
+                if _kind_of(type(item)) == "missing" or item != item:
+                    raise ValueError(f"{name} holds a missing value{at((i, j), names)}")
+                raise TypeError(f"{name} holds {item!r:.60} among texts{at((i, j), names)}")
+            held[j], levels[j] = coded(column)
+    array, others = _by_column(held, name, names, True)
+    kinds = tuple("text" if j in levels else kind for j, kind in enumerate(others))
+    array = require_finite(array[:, 0] if is_flat else array, name, names)
+    return array, names, None if set(kinds) == {"number"} else kinds, levels
 
 
 def refuse_masked(value: ArrayLike, name: str) -> None:
@@ -136,7 +169,8 @@ def _refusal(
     if kind in ("text", "other"):
         what = "text" if kind == "text" else f"a {type(item).__name__}"
         wanted = "real number" if expected == "number" else expected
-        return TypeError(f"{name} must hold {wanted}s, but holds {what}{where}: {item!r:.60}")
+        hint = ". Only a Categorical kernel takes text" * (dates and kind == "text")
+        return TypeError(f"{name} must hold {wanted}s, but holds {what}{where}: {item!r:.60}{hint}")
     if dates:
         return TypeError(f"{name} holds a {kind} among {expected}s{where}")
     return TypeError(

@@ -39,13 +39,11 @@ def unpack(value: ArrayLike, name: str) -> tuple["Values | list[Values]", Names]
     if _is_xarray(value):
         labels = _coordinates(value, 1)
         return value.to_numpy(), None if labels is None else tuple(map(str, labels))
-    if (arrow := nw.dependencies.get_pyarrow()) and isinstance(value, arrow.RecordBatch):
-        value = arrow.table(value)
-    elif nw.dependencies.is_polars_series(value):
+    if nw.dependencies.is_polars_series(value):
         if value.dtype != nw.dependencies.get_polars().Struct:
             return value.to_numpy(), None
         value = value.struct.unnest()
-    held = nw.from_native(value, pass_through=True)
+    held = nw.from_native(_as_table(value), pass_through=True)
     if isinstance(held, nw.LazyFrame):
         return unpack(held.collect().to_native(), name)
     if not isinstance(held, nw.DataFrame):
@@ -55,6 +53,30 @@ def unpack(value: ArrayLike, name: str) -> tuple["Values | list[Values]", Names]
         if column.ndim > 1:
             raise TypeError(f"{name} holds several values in each row of column {label!r}")
     return _stacked(columns) if columns else np.empty(held.shape), tuple(map(str, held.columns))
+
+
+def categorical_columns(value: ArrayLike) -> list[int]:
+    """The positions of the columns that a table declares to hold categories or booleans."""
+    if isinstance(value, UNLABELLED):
+        return []
+    import narwhals.stable.v2 as nw
+
+    if nw.dependencies.is_pandas_dataframe(value):  # whose names may repeat
+        columns = [nw.from_native(each.iloc[:1], series_only=True) for _, each in value.items()]
+        dtypes = [each.dtype for each in columns]
+    else:
+        held = nw.from_native(_as_table(value), pass_through=True, allow_series=True)
+        if isinstance(held, nw.DataFrame | nw.LazyFrame):
+            dtypes = held.collect_schema().dtypes()
+        else:
+            dtypes = [held.dtype] if isinstance(held, nw.Series) else []
+    return [j for j, dtype in enumerate(dtypes) if dtype in (nw.Boolean, nw.Categorical, nw.Enum)]
+
+
+def _as_table(value: ArrayLike) -> Any:
+    """Narwhals reads Arrow's tables, but not its batches."""
+    arrow = sys.modules.get("pyarrow")
+    return arrow.table(value) if arrow and isinstance(value, arrow.RecordBatch) else value
 
 
 def row_labels(value: ArrayLike) -> Any:

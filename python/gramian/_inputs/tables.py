@@ -1,6 +1,6 @@
 """Points and targets, whose columns must agree with a model's and whose rows with each other."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -10,8 +10,9 @@ import numpy as np
 from .._isa import core
 from .._types import Array, ArrayLike
 from .arrays import as_rows, check_names
-from .conversion import Kinds, finite
+from .conversion import Kinds, convert, finite, require_finite, with_texts
 from .holders import UNLABELLED, Names, row_labels
+from .levels import Levels, require_known
 
 
 class Schema(NamedTuple):
@@ -19,7 +20,42 @@ class Schema(NamedTuple):
 
     width: int
     names: tuple[str, ...] | None
-    kinds: tuple[str, ...] | None  # "number", "date" or "duration"; None if all are numbers
+    kinds: tuple[str, ...] | None  # "number", "date", "duration" or "text"; None if all are numbers
+    #: For each column, the only values that it may hold, or none. Points hold a text's position.
+    levels: tuple[Levels, ...] | None = None
+
+    def column(self, j: int) -> str:
+        """A column, for a message."""
+        return f"column {self.names[j] if self.names else j!r}"
+
+    def is_text(self, j: int) -> bool:
+        """Whether a column held text."""
+        return self.kinds is not None and self.kinds[j] == "text"
+
+    def levels_of(self, j: int) -> Levels:
+        """Those of one column; empty if it is not categorical."""
+        return self.levels[j] if self.levels else ()
+
+    def with_levels(self, j: int, levels: Levels) -> "Schema":
+        """The same, in which one column has these."""
+        each = (levels if i == j else self.levels_of(i) for i in range(self.width))
+        return self._replace(levels=tuple(each))
+
+    def codes(self, j: int, levels: Levels) -> tuple[float, ...]:
+        """The numbers that stand for some of a column's levels in the points."""
+        require_known(levels, self.levels_of(j), "X", self.column(j))
+        if not self.is_text(j):
+            return levels
+        positions = {level: float(i) for i, level in enumerate(self.levels_of(j))}
+        return tuple(map(positions.__getitem__, levels))
+
+    def refuse_text(self, columns: Iterable[int], user: str) -> None:
+        """For something that would take the positions of texts for numbers."""
+        for j in filter(self.is_text, columns):
+            raise TypeError(
+                f"{user} would act on {self.column(j)}, which holds text. Choose the other columns"
+                " with dims=, and leave that one to Categorical"
+            )
 
 
 class CheckedPoints(NamedTuple):
@@ -35,28 +71,37 @@ def _unlabelled(width: int) -> Schema:
 
 
 def read_points(
-    value: ArrayLike, name: str, like: Schema | None = None, other: str = "the model's data"
+    value: ArrayLike,
+    name: str,
+    like: Schema | None = None,
+    other: str = "the model's data",
+    texts: bool = False,
 ) -> tuple[Array, Schema]:
     """Points as a finite, C-contiguous (n, d) array, which may share memory with `value`.
 
     Dates and durations count in days. The columns must agree with `like`, the schema of `other`,
-    which is then returned, with the names of these columns if it had none.
+    which is then returned, with the names of these columns if it had none. Text is refused,
+    unless `texts` is set or `like` has levels.
     """
+    levels: dict[int, Levels] = {}
     if core.is_clean(value):
         rows = value[:, None] if value.ndim == 1 else value
         if rows.ndim == 2 and (width := rows.shape[1]):
             if like is None:
                 return rows, _unlabelled(width)
-            if like.width == width and like.kinds is None:
+            if like.width == width and like.kinds is None and like.levels is None:
                 return rows, like
         array, names, kinds = value, None, None
     elif type(value) is CheckedPoints:
         return value
+    elif like.levels if like else texts:
+        array, names, kinds, levels = with_texts(value, name)
     else:
         array, names, kinds = finite(value, name, dates=True)
     if like is None:
         array = as_rows(array, name, None, other)
-        return array, Schema(array.shape[1], names, kinds)
+        each = tuple(levels.get(j, ()) for j in range(array.shape[1])) if levels else None
+        return array, Schema(array.shape[1], names, kinds, each)
     if names is not None:
         check_names(names, name, like.names)
     array = as_rows(array, name, like.width, other)
@@ -64,6 +109,13 @@ def read_points(
         like = like._replace(names=names)
     if kinds != like.kinds and len(array):
         raise _kind_error(kinds, name, like, other)
+    for j, known in enumerate(like.levels or ()):
+        if known:
+            require_known(
+                levels.get(j) or np.unique(array[:, j]).tolist(), known, name, like.column(j)
+            )
+        if j in levels:  # so the array is a new one
+            array[:, j] = np.take(like.codes(j, levels[j]), array[:, j].astype(np.intp))
     return array, like
 
 
@@ -81,11 +133,15 @@ def positions(
     return found
 
 
-def read_targets(y: ArrayLike, like: Names = None) -> tuple[Array, Names]:
-    """y as floats of its own shape, and its columns' names: those of `like` if it has none."""
+def read_targets(y: ArrayLike, like: Names = None, gaps: bool = False) -> tuple[Array, Names]:
+    """y as floats of its own shape, and its columns' names: those of `like` if it has none.
+
+    NaN is refused, unless there may be `gaps`.
+    """
     if core.is_clean(y):
         return y, like
-    array, names, _ = finite(y, "y")
+    array, names, _, _ = convert(y, "y")
+    require_finite(np.where(np.isnan(array), 0.0, array) if gaps else array, "y", names)
     return array, check_names(names, "y", like)
 
 
@@ -118,6 +174,5 @@ def _kind_error(kinds: Kinds, name: str, like: Schema, other: str) -> TypeError:
     found, expected = (each or ("number",) * like.width for each in (kinds, like.kinds))
     j = next(j for j in range(like.width) if found[j] != expected[j])
     return TypeError(
-        f"{name} holds {found[j]}s in column {like.names[j] if like.names else j!r}, where {other}"
-        f" has {expected[j]}s"
+        f"{name} holds {found[j]}s in {like.column(j)}, where {other} has {expected[j]}s"
     )

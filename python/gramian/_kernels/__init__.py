@@ -2,9 +2,11 @@
 
 from .algebra import ADDED_AMPLITUDE, Constant, Power, Product, Sum, checked_kernel, with_amplitudes
 from .base import Kernel
+from .indexed import Categorical, for_schema, with_levels
 from .leaf import Leaf
 from .maps import Map, Rotated, Sphere
 from .nonstationary import Custom, Linear
+from .outputs import Outputs
 from .periodic import SHO, Cosine, Periodic
 from .stationary import RBF, Matern, RationalQuadratic, Spherical
 
@@ -12,6 +14,7 @@ __all__ = [
     "ADDED_AMPLITUDE",
     "RBF",
     "SHO",
+    "Categorical",
     "Constant",
     "Cosine",
     "Custom",
@@ -20,6 +23,7 @@ __all__ = [
     "Linear",
     "Map",
     "Matern",
+    "Outputs",
     "Periodic",
     "Power",
     "Product",
@@ -29,5 +33,7 @@ __all__ = [
     "Spherical",
     "Sum",
     "checked_kernel",
+    "for_schema",
     "with_amplitudes",
+    "with_levels",
 ]

@@ -38,6 +38,8 @@ class Kernel(Value, abstract=True):
     python_calls = 0
     #: Whether some leaf chooses its columns by name.
     names_columns = False
+    #: Whether some leaf is a `Categorical`, and whether some is an `Outputs`.
+    has_levels = has_outputs = False
     #: The order nu of its roughest part, as for a Matérn kernel: infinite if it is analytic.
     smoothness = 0.0
     #: Whether it is analytic wherever its two points differ.

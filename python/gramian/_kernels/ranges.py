@@ -39,6 +39,8 @@ class Range(NamedTuple):
     is_variance: bool = False
     #: For a real number, the change that matters about as much as one in a logarithm.
     unit: float = 1.0
+    #: For a real number, that of its default prior about the smooth start, in that unit.
+    deviation: float = math.inf
 
     def divided(self, divisor: float, shift: float = 0.0) -> Range:
         """That of x / divisor - shift."""

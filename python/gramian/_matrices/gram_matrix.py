@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .. import _inputs, _memory
-from .._kernels import Kernel, checked_kernel
+from .._kernels import Kernel, checked_kernel, for_schema, with_levels
 from .._types import Array, ArrayLike
 
 
@@ -32,11 +32,14 @@ def checked_pair(
 ) -> tuple[Kernel, Array, Array | None]:
     """The arguments of a Gram matrix. Without points, the kernel says how many columns."""
     kernel = checked_kernel(kernel)
-    (rows, schema), columns = _inputs.read_points(X, "X"), None
+    rows, schema = _inputs.read_points(X, "X", texts=kernel.has_levels)
+    schema, columns = with_levels(kernel, rows, schema), None
     if Y is not None:
-        columns, other = _inputs.read_points(Y, "Y", schema if len(rows) else None, "X")
+        like = schema if len(rows) else None
+        columns, other = _inputs.read_points(Y, "Y", like, "X", kernel.has_levels)
+        other = other if like else with_levels(kernel, columns, other)
         schema = other if len(columns) else schema
-    kernel = kernel.for_columns(schema.names)
+    kernel = for_schema(kernel, schema)
     if len(rows):
         return kernel, rows, columns
     d = (

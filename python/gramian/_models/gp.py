@@ -12,12 +12,12 @@ from .. import _inputs
 from .._fitting.copies import find_copies
 from .._fitting.fit import Settings, fit_model, is_restricted
 from .._fitting.log_posterior import LogPosterior
-from .._inference.gaussian import Gaussian
+from .._inference.choose import latent_of
 from .._inference.means import Mean, checked_mean
 from .._inference.model import Model
 from .._inference.observations import Observations, observe, required
 from .._kernels import Kernel, checked_kernel
-from .._parameters import Hyperparameter, Param, positive, real
+from .._parameters import Hyperparameter, Param, per_column, positive, real
 from .._solvers import Solver
 from .._types import Array, ArrayLike, Indices, Seed
 from .._value import Value
@@ -32,7 +32,8 @@ class GP(Process, Value):
     ----------
     kernel : Kernel
     noise : float or Param, optional
-        The variance of the observations' errors. None is zero, until `fit` estimates it.
+        The variance of the observations' errors. None is zero, until `fit` estimates it. With an
+        `Outputs` kernel it may be a sequence, with one for each output.
     mean : float, callable, "constant", "linear", PolynomialTrend or Trend, optional
         A number (or one for each target), a function of points of shape (n, d), or a trend to
         estimate. None is zero, until `fit` estimates a constant.
@@ -45,7 +46,7 @@ class GP(Process, Value):
     def __init__(
         self,
         kernel: Kernel,
-        noise: float | Param | None = None,
+        noise: float | Param | Sequence[float | Param] | None = None,
         mean: Mean = None,
         solver: Solver | None = None,
         *,
@@ -53,12 +54,18 @@ class GP(Process, Value):
     ) -> None:
         if solver is not None and not isinstance(solver, Solver):
             raise TypeError(f"solver must be a solver such as gm.Dense(), not {solver!r}")
+        kernel, noises = checked_kernel(kernel), None
+        if kernel.has_outputs:
+            if scales is not None:
+                raise ValueError("an Outputs kernel holds each output's scale: leave out scales=")
+            noises = _output_noises(noise)
         vars(self)["_model"] = Model(
-            checked_kernel(kernel),
-            None if noise is None else _checked_noise(noise),
+            kernel,
+            None if noise is None or noises else _checked_noise(noise),
             checked_mean(mean),
             solver,
             None if scales is None else _checked_scales(scales),
+            noises,
         )
 
     @classmethod
@@ -74,8 +81,10 @@ class GP(Process, Value):
         return self._model.kernel
 
     @property
-    def noise(self) -> float | None:
-        """The variance of the observations' errors."""
+    def noise(self) -> Any:
+        """The variance of the observations' errors: a float, a tuple by output, or None."""
+        if self._model.noises:
+            return tuple(each.value for each in self._model.noises)
         return None if self._model.noise is None else self._model.noise.value
 
     @property
@@ -119,15 +128,19 @@ class GP(Process, Value):
         Posterior
         """
         if y is None:
-            points, schema = self._widened(*_inputs.read_points(X, "X"))
+            points, schema = self._suited(
+                *_inputs.read_points(X, "X", texts=self.kernel.has_levels)
+            )
             observed = self._nothing(points, schema)
             planned = observe(X, None, y_var, observed)
             pending = planned if len(points) else None
         else:
             observed, pending = self._observe(X, y, y_var), None
-        model = self._model.for_columns(observed.schema.names)
+        model = self._model.for_data(observed)
+        is_sized = len(observed.X) and (self.kernel.has_levels or self.kernel.has_outputs)
         with model.chosen_solver.connect(client) as lent:
-            return Posterior(self, diagnosed(Gaussian(model, observed, pending, lent)))
+            latent = diagnosed(latent_of(model, observed, pending, lent))
+        return Posterior(self._of(model) if is_sized else self, latent)
 
     def fit(
         self,
@@ -188,21 +201,28 @@ class GP(Process, Value):
         The arguments are those of `condition`.
         """
         data = self._observe(X, required(y), y_var, kept=False)
-        model = self._model.for_columns(data.schema.names)
+        model = self._model.for_data(data)
         with model.chosen_solver.connect(client) as lent:
-            return Gaussian(model, data, None, lent).log_evidence()
+            return latent_of(model, data, None, lent).log_evidence()
 
     def log_likelihood_and_gradient(
         self, X: ArrayLike, y: ArrayLike, *, y_var: ArrayLike | None = None, client: Any = None
     ) -> tuple[float, Array]:
-        """Return `log_likelihood` and its exact gradient by `theta`."""
+        """Return `log_likelihood` and its exact gradient by `theta`.
+
+        If the data set the size of a `Categorical` or `Outputs`, it is by the `theta` of
+        ``condition(X, y).prior``, which has their parameters too.
+        """
         data = self._observe(X, required(y), y_var, kept=False)
-        model = self._model.for_columns(data.schema.names)
+        model = self._model.for_data(data)
+        vector = (
+            model if self.kernel.has_levels or self.kernel.has_outputs else self._model
+        ).vector
         if model.kernel.python_calls:
             model = replace(model, kernel=model.kernel.caching())
         with model.chosen_solver.connect(client) as lent:
-            latent = Gaussian(model, data, None, lent)
-            gradient = self._model.vector.pull_back(latent.gradient())
+            latent = latent_of(model, data, None, lent)
+            gradient = vector.pull_back(latent.gradient())
         return latent.log_evidence(), _inputs.representable(gradient)
 
     def log_posterior(
@@ -263,9 +283,10 @@ class GP(Process, Value):
         return self._model.vector.log_prior(self.theta)
 
     def _arguments(self) -> dict[str, Any]:
+        noise, noises = self._model.noise, self._model.noises
         return {
             "kernel": self.kernel,
-            "noise": self._model.noise and self._model.noise.given,
+            "noise": tuple(each.given for each in noises) if noises else noise and noise.given,
             "mean": self.mean,
             "solver": self.solver,
             "scales": self.scales,
@@ -274,10 +295,11 @@ class GP(Process, Value):
     def _observe(
         self, X: ArrayLike, y: ArrayLike, y_var: ArrayLike | None, kept: bool = True
     ) -> Observations:
-        data = observe(X, y, y_var, None, kept)
-        if len(data.X):
+        kernel = self._model.kernel
+        data = observe(X, y, y_var, None, kept, kernel.has_levels, kernel.has_outputs)
+        if len(data.X) and not kernel.has_levels:
             return data
-        points, schema = self._widened(data.X, data.schema)
+        points, schema = self._suited(data.X, data.schema)
         return data._replace(X=points, schema=schema)
 
 
@@ -285,7 +307,7 @@ def fitted(
     prior: GP, data: Observations, settings: Settings, client: Any, rows: Indices | None = None
 ) -> Posterior[GP]:
     """`GP.fit`, for checked data. The `rows` are those of `Posterior`."""
-    model = prior._model.for_columns(data.schema.names)
+    model = prior._model.for_data(data)
     with model.chosen_solver.connect(client) as lent:
         latent, report = fit_model(model, data, settings, lent)
     return Posterior(prior._of(latent.model), diagnosed(latent), report, rows)
@@ -293,8 +315,17 @@ def fitted(
 
 def _checked_noise(noise: Any) -> Hyperparameter:
     if isinstance(noise, list | tuple | np.ndarray) and np.ndim(noise) > 0:
-        raise ValueError("noise must be one variance. Pass one for each point as y_var=")
+        raise ValueError(
+            "noise must be one variance. Pass one for each point as y_var=, or for each column of y"
+            " with an Outputs kernel"
+        )
     return positive(noise, "noise", zero_allowed=True)
+
+
+def _output_noises(noise: Any) -> tuple[Hyperparameter, ...] | None:
+    """None unless it is a sequence."""
+    own = None if noise is None else per_column(noise, "noise", zero_allowed=True)
+    return tuple(own) if isinstance(own, list) else None
 
 
 def _checked_scales(scales: ArrayLike) -> tuple[float, ...]:

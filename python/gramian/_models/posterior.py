@@ -95,7 +95,7 @@ class Posterior(Process, Generic[Prior]):
     @property
     def y(self) -> Array:
         """A copy of the observed values."""
-        return shaped(self._by_row(self._latent.observed.Y.copy()), self._latent)
+        return self._by_row(self._latent.observed.y())
 
     @property
     def log_evidence(self) -> float:
@@ -228,7 +228,8 @@ class Posterior(Process, Generic[Prior]):
     def _observe(self, X: ArrayLike, y: ArrayLike | None, y_var: ArrayLike | None) -> Observations:
         """Check data that must agree with those so far."""
         assert self._schema is not None
-        return observe(X, y, y_var, self._latent.observed._replace(schema=self._schema))
+        earlier = self._latent.observed._replace(schema=self._schema)
+        return observe(X, y, y_var, earlier, gaps=self._model.kernel.has_outputs)
 
     def _by_row(self, values: Array, shared: bool = False) -> Array:
         """Values along the first axis, repeated for copies of a point or `shared` among them."""

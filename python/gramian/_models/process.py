@@ -7,13 +7,15 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import _inputs, _memory
-from .._inference.gaussian import Gaussian
+from .._inference.choose import latent_of
 from .._inference.latent import Latent
 from .._inference.means import is_trend, known_mean
 from .._inference.mixture import Mixture
 from .._inference.model import Model
 from .._inference.observations import Observations, known_variances
 from .._inputs import Schema
+from .._kernels import with_levels
+from .._kernels.outputs import output_count
 from .._types import Array, ArrayLike, Seed
 from .._value import Immutable
 from .functions import SampledFunctions
@@ -38,14 +40,15 @@ class Process(Immutable, abstract=True):
                 "this model's trend is unknown until it has data: call condition or fit first,"
                 " or give it a numeric mean"
             )
-        points, schema = self._widened(*_inputs.read_points(Q, "Q", like, "their first call"))
-        model, nothing = self._model.for_columns(schema.names), self._nothing(points, schema)
-        return points, Gaussian(model, nothing)
+        texts = self._model.kernel.has_levels
+        points, schema = self._suited(*_inputs.read_points(Q, "Q", like, "their first call", texts))
+        nothing = self._nothing(points, schema)
+        return points, latent_of(self._model.for_data(nothing), nothing)
 
-    def _widened(self, points: Array, schema: Schema) -> tuple[Array, Schema]:
-        """An empty list has no width to go by, so it takes one that suits the kernel."""
+    def _suited(self, points: Array, schema: Schema) -> tuple[Array, Schema]:
+        """With the kernel's levels. An empty list has no width, so it takes one that suits it."""
         if len(points) or schema.names:
-            return points, schema
+            return points, with_levels(self._model.kernel, points, schema)
         width = max(schema.width, self._model.kernel.fewest_columns())
         return points.reshape(0, width), Schema(width, None, None)
 
@@ -57,6 +60,13 @@ class Process(Immutable, abstract=True):
         scales = self._model.scales
         mean = known_mean(self._model.mean, points[:1], None) if scales is None else 0.0
         t = len(scales) if scales else 1 if isinstance(mean, float) else mean.shape[1]
+        if self._model.kernel.has_outputs:
+            t = output_count(self._model.kernel) or len(self._model.noises or ())
+            if not t:
+                raise ValueError(
+                    "this model's number of outputs is unknown until it has data: call condition or"
+                    " fit first, or give Outputs a covariance"
+                )
         return Observations.none(schema, t)
 
     def predict(
@@ -119,6 +129,7 @@ class Process(Immutable, abstract=True):
         *,
         include_noise: bool = False,
         y_var: ArrayLike | None = None,
+        cross: bool = False,
     ) -> Array:
         """Return the covariance of the latent function between two sets of queries.
 
@@ -131,17 +142,17 @@ class Process(Immutable, abstract=True):
             times the variance itself where a trend makes that the larger.
         include_noise, y_var
             As in `predict`; only without Q2.
+        cross : bool
+            Give the covariances between different targets too, which `Outputs` makes.
 
         Returns
         -------
-        ndarray, shape (m, k), or (m, k, t) for t targets
+        ndarray, shape (m, k), or (m, k, t) for t targets; with `cross`, (m, t, k, t)
         """
         first, latent = self._at(Q)
         if Q2 is None:
-            C = latent.covariance(first, None, include_noise)
-            if y_var is not None:
-                np.einsum("iit->ti", C)[...] += _known(y_var, Q, len(first), latent).T
-            return shaped(C, latent)
+            known = None if y_var is None else _known(y_var, Q, len(first), latent)
+            return _covariance(latent, first, None, include_noise, known, cross)
         if include_noise or y_var is not None:
             raise ValueError("noise belongs to the covariance of Q with itself: leave out Q2")
         if len(first):
@@ -150,7 +161,7 @@ class Process(Immutable, abstract=True):
         else:
             second, latent = self._at(Q2)
             first = second[:0]
-        return shaped(latent.covariance(first, second, False), latent)
+        return _covariance(latent, first, second, False, None, cross)
 
     def sample(
         self,
@@ -212,6 +223,18 @@ class Process(Immutable, abstract=True):
             A callable from Q to an array of shape (size, len(Q)), with a method ``gradient(Q)``.
         """
         return SampledFunctions(self, size, rng, waves)
+
+
+def _covariance(
+    latent: Latent, Q: Array, Q2: Array | None, with_noise: bool, known: Array | None, cross: bool
+) -> Array:
+    if cross:
+        size = len(Q) * len(Q if Q2 is None else Q2) * latent.observed.Y.shape[1] ** 2
+        _memory.require(3 * size, "this covariance")
+    C = (latent.cross_covariance if cross else latent.covariance)(Q, Q2, with_noise)
+    if known is not None:
+        np.einsum("itit->ti" if cross else "iit->ti", C)[...] += known.T
+    return _inputs.representable(C) if cross else shaped(C, latent)
 
 
 def _known(y_var: ArrayLike, Q: ArrayLike, m: int, latent: Latent) -> Array:

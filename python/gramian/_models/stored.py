@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .. import _inputs, _memory
-from .._inference.gaussian import Gaussian
+from .._inference.choose import latent_of
 from .._inference.latent import Latent, Stage
 from .._inference.mixture import Mixture
 from .._inference.model import Model
@@ -20,7 +20,6 @@ from .._inference.observations import Observations, observe
 from .._inputs import Schema
 from .._solvers import Dense, Solver
 from .._types import Indices
-from .results import shaped
 
 
 def stored_latent(latent: Latent) -> dict[str, Any]:
@@ -28,10 +27,11 @@ def stored_latent(latent: Latent) -> dict[str, Any]:
     points, (jitters, solvers) = latent.all_points(), zip(*latent.stages(), strict=True)
     stored = {
         "X": points.X,
-        "y": shaped(latent.observed.Y.copy(), latent),
+        "y": latent.observed.y(),
         "y_var": points.y_var,
         "columns": points.schema.names,
         "kinds": points.schema.kinds,
+        "levels": points.schema.levels,
         "targets": latent.observed.target_names,
         "jitters": jitters,
         "solvers": solvers,
@@ -46,11 +46,11 @@ def stored_latent(latent: Latent) -> dict[str, Any]:
 
 def latent_from(model: Model, stored: dict[str, Any]) -> Latent:
     """Factors again, from the stored jitters and choices."""
-    observed, pending = _data(stored)
+    observed, pending = _data(stored, model.kernel.has_outputs)
     stages = _stages(stored["jitters"], stored["solvers"])
-    model = model.for_columns(observed.schema.names)
+    model = model.for_data(observed)
     if stored.get("weights") is None:
-        return Gaussian(model, observed, pending, stages=stages)
+        return latent_of(model, observed, pending, stages=stages)
     models, weights = (
         [model, *_members(model, stored)],
         _inputs.floats(stored["weights"], "weights"),
@@ -65,7 +65,7 @@ def latent_from(model: Model, stored: dict[str, Any]) -> Latent:
     dense = sum(stage.solver == Dense() for stage in stages)
     _memory.require(dense * len(stored["X"]) ** 2 / 2, "the factors of this model's members")
     mode, *members = (
-        Gaussian(own, observed, pending, stages=stages[k * each : (k + 1) * each], warns=k == 0)
+        latent_of(own, observed, pending, stages=stages[k * each : (k + 1) * each], warns=k == 0)
         for k, own in enumerate(models)
     )
     return Mixture(mode, members, weights)
@@ -99,14 +99,14 @@ def _members(model: Model, stored: dict[str, Any]) -> list[Model]:
     ]
 
 
-def _data(stored: dict[str, Any]) -> tuple[Observations, Observations | None]:
+def _data(stored: dict[str, Any], gaps: bool) -> tuple[Observations, Observations | None]:
     """The observations, and the rows of X beyond y."""
     X, y, y_var, columns = (stored[key] for key in ("X", "y", "y_var", "columns"))
     kinds, targets = stored.get("kinds"), stored.get("targets")
     if np.ndim(X) != 2 or np.shape(y_var)[:1] != (len(X),):
         raise ValueError("X must have shape (n, d), and y_var shape (n,) or (n, t)")
     n, d = len(y), np.shape(X)[1]
-    observed = observe(X[:n], y, y_var[:n])
+    observed = observe(X[:n], y, y_var[:n], gaps=gaps)
     counts = ("columns", columns, d), ("kinds", kinds, d), ("targets", targets, observed.Y.shape[1])
     for key, names, count in counts:
         if names is not None and (
@@ -114,7 +114,11 @@ def _data(stored: dict[str, Any]) -> tuple[Observations, Observations | None]:
         ):
             raise ValueError(f"{key} must hold one name for each column")
     pending = observe(X[n:], None, y_var[n:], observed)
-    labels: dict[str, Any] = {"schema": Schema(d, columns, kinds), "target_names": targets}
+    if (levels := stored.get("levels")) is not None:
+        if len(levels) != d:
+            raise ValueError("levels must hold a sequence for each column")
+        levels = tuple(each and _inputs.checked_levels(each) for each in levels)
+    labels: dict[str, Any] = {"schema": Schema(d, columns, kinds, levels), "target_names": targets}
     return observed._replace(**labels), pending._replace(**labels) if len(pending.X) else None
 
 

@@ -63,12 +63,13 @@ class Summary:
 
 def _facts(latent: Latent, report: FitReport | None) -> dict[str, object]:
     model, factor = latent.model, latent.groups[0].with_pending.factor
-    facts: dict[str, object] = {"kernel": model.kernel, "noise": model.noise_variance}
+    noises = model.output_noises(len(model.noises or [None])).tolist()
+    facts: dict[str, object] = {"kernel": model.kernel, "noise": ", ".join(map(str, noises))}
     if report is not None:
         values = [float(_digits(each.value)) for each in model.kernel.hyperparameters()]
         kernel = repr(model.kernel.with_values(np.array(values)))
         facts["kernel"] = kernel[:_LONGEST_KERNEL] + "..." * (len(kernel) > _LONGEST_KERNEL)
-        facts["noise"] = _digits(model.noise_variance)
+        facts["noise"] = ", ".join(map(_digits, noises))
     facts |= {
         "mean": model.mean,
         "scales": model.scales and ", ".join(map(_digits, model.scales)),

@@ -105,7 +105,9 @@ def positive(given: Any, name: str, zero_allowed: bool = False) -> Hyperparamete
     return found
 
 
-def per_column(given: Any, name: str) -> Hyperparameter | list[Hyperparameter]:
+def per_column(
+    given: Any, name: str, zero_allowed: bool = False
+) -> Hyperparameter | list[Hyperparameter]:
     """One checked positive hyperparameter, or one for each column."""
     if isinstance(given, Param) and isinstance(given.value, tuple):
         given = [
@@ -115,7 +117,7 @@ def per_column(given: Any, name: str) -> Hyperparameter | list[Hyperparameter]:
     elif not isinstance(given, float | Param | list | tuple):
         given = _inputs.floats(given, name).tolist()
     if not isinstance(given, list | tuple):
-        return positive(given, name)
+        return positive(given, name, zero_allowed)
     if not given:
         raise ValueError(f"{name} is empty")
-    return [positive(item, f"{name}[{i}]") for i, item in enumerate(given)]
+    return [positive(item, f"{name}[{i}]", zero_allowed) for i, item in enumerate(given)]

@@ -45,11 +45,13 @@ class Param(Value):
         name: str | None = None,
     ) -> None:
         array = _inputs.floats(value, "value")
-        if array.ndim > 1:
+        if array.ndim > 1 + isinstance(self, Fixed):
             raise ValueError(f"value must be a number or a flat sequence, not shape {array.shape}")
         if name is not None and not (isinstance(name, str) and name):
             raise TypeError(f"name must be some text, not {name!r}")
-        own = tuple(array.tolist()) if array.ndim else float(array)
+        own: Any = array.tolist()
+        if array.ndim:
+            own = tuple(map(tuple, own) if array.ndim > 1 else own)
         vars(self).update(
             value=own, bounds=_checked_bounds(bounds), prior=_checked_prior(prior), name=name
         )
@@ -93,7 +95,7 @@ class Param(Value):
 
     @classmethod
     def _from_arguments(cls, factor: float = 1.0, **arguments: Any) -> Param:
-        value = Param(arguments.pop("value")).value
+        value = cls(arguments.pop("value")).value
         inside = next((end for end in arguments.get("bounds") or () if end is not None), 1.0)
         param = cls(inside, **arguments).changed(value=value)
         return param if factor == 1 else param * factor
@@ -115,7 +117,7 @@ class Fixed(Param):
     Parameters
     ----------
     value : float or sequence of float
-        The value. A sequence gives one for each column.
+        The value. A sequence gives one for each column, and a matrix is a ``covariance=``.
     """
 
     def __init__(self, value: ArrayLike) -> None:

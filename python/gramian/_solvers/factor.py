@@ -155,9 +155,18 @@ class Factor(ABC):
         V holds each ∂K K⁻¹r, for one residual r. P is K⁻¹ less the trend's share,
         K⁻¹H U Uᵀ HᵀK⁻¹, for the `trend_root` U. None if the solver cannot give it.
         """
-        if type(self).derivative_products is Factor.derivative_products:
+        if not self.has_derivatives:
             return None
         V = self.derivative_products(to_residual(self.solved())[:, 0])
+        return self.information_of(V, trend_root)
+
+    @property
+    def has_derivatives(self) -> bool:
+        """Whether it gives `derivative_products`."""
+        return type(self).derivative_products is not Factor.derivative_products
+
+    def information_of(self, V: Array, trend_root: Array) -> Array:
+        """`information`, from its V."""
         along = product(
             product(V.T, self.solved()[:, self.B.shape[1] - self.n_basis :]), trend_root
         )

@@ -104,6 +104,10 @@ def variogram(
     matplotlib.axes.Axes
     """
     scene = Scene.of_data(model, None, target, "variogram")
+    if scene.kernel.has_levels or scene.kernel.has_outputs:
+        raise NotImplementedError(
+            "a variogram has no curve for a Categorical or Outputs kernel. Use plot.check"
+        )
     rows = np.flatnonzero(np.isfinite(scene.y))
     X, columns = scene.X[rows], _columns(scene)
     places = scene.sphere.coordinates(X) if scene.sphere else X[:, columns]

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _inputs
 from .._extras import require
-from .._kernels import Sphere
+from .._kernels import Sphere, for_schema
 from .._models.posterior import Posterior
 from .._models.process import Process
 from .._types import Array, ArrayLike
@@ -43,7 +43,7 @@ class Scene:
         if most is not None and d > most:
             raise ValueError(f"this plot takes points with at most {most} column(s), not {d}")
         self.kinds = self.schema.kinds or ("number",) * d
-        self.kernel = model._model.for_columns(self.schema.names).kernel
+        self.kernel = for_schema(model._model.kernel, self.schema)
         self.sphere = next((k for k in self.kernel.leaves() if isinstance(k, Sphere)), None)
 
         #: The data. Points that were given without y come last in X.
@@ -79,6 +79,8 @@ class Scene:
         """The user's, or a grid around the data: `most` on a line, or about side² on a plane."""
         if self.Q is not None:
             return self.Q
+        if self.schema.levels:
+            raise ValueError("Q is needed for a model with categories, which lie on no grid")
         low, high = self.X.min(axis=0), self.X.max(axis=0)
         margin = np.where(high > low, high - low, np.where(low == 0, 10, np.abs(low))) / 10
         low, high = low - margin, high + margin
@@ -97,7 +99,7 @@ class Scene:
     def _line(self, low: float, high: float, most: int) -> Array:
         """Enough points for the kernel's shortest length scale. Fewer would show aliases."""
         extent = np.array([high - low])
-        known = [leaf for leaf in self.kernel.leaves() if not leaf.python_calls]
+        known = [k for k in self.kernel.leaves() if not (k.python_calls or k.has_outputs)]
         rate = max([0, *(float(leaf.inverse_lengths(self.X[:1], extent)[0]) for leaf in known)])
         wanted = max(_POINTS_A_LENGTH_SCALE * rate * float(high - low), _FEWEST_ON_A_LINE)
         if wanted <= most:

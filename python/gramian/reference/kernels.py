@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import kve
 
 from .. import _kernels as k
+from .._kernels.indexed import Table
 from .._matrices import checked_pair
 from .._types import Array, ArrayLike
 
@@ -45,6 +46,8 @@ def evaluate(kernel: k.Kernel, X: Any, Y: Any, nudge: list[complex] | None = Non
         if np.iscomplexobj(X) or np.iscomplexobj(Y):
             raise ValueError("a Custom kernel has no derivative by the query point")
         return function(X, Y) if len(X) and len(Y) else np.empty((len(X), len(Y)))
+    if isinstance(kernel, Table):
+        return _between_levels(kernel, X.real, Y.real, nudge)
     p = kernel.values()
     if nudge is not None:
         p = {
@@ -53,6 +56,20 @@ def evaluate(kernel: k.Kernel, X: Any, Y: Any, nudge: list[complex] | None = Non
         }
     columns = list(kernel.columns(X.shape[1]))
     return _formula(kernel, p, X[:, None, columns], Y[None, :, columns])
+
+
+def _between_levels(kernel: Table, X: Array, Y: Array, nudge: list[complex] | None) -> Any:
+    [j] = kernel.columns(X.shape[1])
+    values = np.array([each.value for each in kernel.hyperparameters()])
+    steps = np.array([nudge.pop(0) if nudge else 0 for _ in values])
+    if kernel.formula == "exchangeable":
+        [odds] = values * (1 + steps)
+        return np.where(X[:, j, None] == Y[:, j], 1, odds / (1 + odds))
+    W = kernel.root().astype(np.result_type(values, steps))
+    W[kernel.entries()] = values + steps
+    codes = list(kernel.constants()[1:])
+    rows, columns = (np.array([codes.index(x) for x in each[:, j]], int) for each in (X, Y))
+    return (W @ W.T)[np.ix_(rows, columns)]
 
 
 def _mapped(kernel: k.Map, X: Any, Y: Any, nudge: list[complex] | None) -> Any:

@@ -4,6 +4,7 @@
 
 #include "gramian/kernels/formulas/feature_sums.hpp"
 #include "gramian/kernels/formulas/formulas.hpp"
+#include "gramian/kernels/formulas/levels.hpp"
 #include "gramian/kernels/formulas/matern.hpp"
 #include "gramian/kernels/formulas/oscillator.hpp"
 
@@ -118,6 +119,8 @@ NodePointer make_leaf(const LeafSpec& spec) {
   if (kind == "cosine") return periodic(spec, f::Cosine(), 0);
   if (kind == "sho") return make_oscillator(spec);
   if (kind == "linear") return std::make_unique<Linear>(spec);
+  if (kind == "table") return make_table(spec);
+  if (kind == "exchangeable") return make_exchangeable(spec);
   if (kind == "custom") return std::make_unique<Custom>(spec.layout);
   throw std::invalid_argument("unknown kernel " + kind);
 }

@@ -1,0 +1,118 @@
+"""Fits of correlated outputs, and the default model of a table with categories."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+
+import gramian as gm
+from gramian._fitting.outputs import searched
+from gramian._fitting.outputs_likelihood import OutputsLikelihood
+from gramian._fitting.space import SearchSpace
+from gramian._isa import core
+
+with_gaps = pytest.mark.parametrize("gaps", [False, True], ids=["complete", "gaps"])
+KERNEL = gm.Outputs() * gm.Matern(nu=2.5)
+
+
+def outputs(gaps, n=40):
+    rng = np.random.default_rng(0)
+    x = np.linspace(0, 6, n)
+    F = np.c_[np.sin(2 * x), 5 - 2 * np.sin(2 * x) + 0.2 * np.cos(3 * x)]
+    Y = F + [0.05, 0.2] * rng.standard_normal(F.shape)
+    Y[gaps & (x > 3), 1] = np.nan
+    return x, Y, F
+
+
+@with_gaps
+def test_a_fit_is_a_maximum_and_fills_gaps(gaps):
+    x, Y, F = outputs(gaps)
+    post = gm.GP(KERNEL).fit(x, Y)
+    value, gradient = post.prior.log_likelihood_and_gradient(x, Y)
+    assert_allclose([value, post.fit_report.value], post.log_evidence, atol=1e-4)
+    assert np.abs(gradient).max() < 0.05
+    assert_allclose(np.sqrt(post.prior.noise), [0.05, 0.2], rtol=0.5)
+    assert np.abs(post.predict_mean(x) - F).max() < 0.5
+    assert 0 < post.fit_report.stderr["noise[1]"] < post.prior.noise[1]
+    assert "noise[1]" in repr(post)
+
+
+@with_gaps
+def test_no_outputs_unit_matters(gaps):
+    (x, Y, _), units = outputs(gaps), np.array([1e-7, 3e5])
+    kernel = KERNEL + gm.Outputs(rank=1) * gm.RBF(gm.Fixed(0.7)) if gaps else KERNEL
+    one, other = (gm.GP(kernel).fit(x, each).predict(x) for each in (Y, Y * units))
+    assert_allclose(other.mean / units, one.mean, atol=1e-3)
+    assert_allclose(other.std / units, one.std, rtol=1e-2)
+
+
+def test_held_and_bounded_values_are_in_the_outputs_units():
+    (x, Y, _), B = outputs(True), np.array([[1.0, -190], [-190, 4e4]])
+    noise = [gm.Fixed(0.003), gm.Param(2000, bounds=(1000, 3000))]
+    prior = gm.GP(gm.Outputs(gm.Fixed(B)) * gm.RBF(), noise).fit(x, Y * [1, 100]).prior
+    assert prior.noise == (0.003, pytest.approx(1000))
+    assert prior.kernel.parts[1] == gm.Outputs(gm.Fixed(B))
+
+
+@pytest.mark.parametrize("restricted", [False, True])
+def test_rotated_and_stacked_outputs_have_one_objective(restricted, rng):
+    gp = gm.GP(KERNEL)
+    data = gp._observe(*outputs(False, 15)[:2], None)
+    model, targets, scales = searched(gp._model.for_data(data), "linear", data)
+    space, found = SearchSpace(model, targets, scales), []
+    x = space.given + rng.normal(0, 0.3, len(space.given))
+    for targets.is_separable in True, False:
+        likelihood = OutputsLikelihood(space, targets, targets.data, gm.Dense(), space.kernel, None)
+        function = likelihood.function(0.0, restricted)
+        objective = core.Objective(space.compiled(), function, None, False, 0.0, lambda _: None)
+        found.append(np.hstack([*objective.at(x, None, True), objective.curvature(x).ravel()]))
+    assert_allclose(*found, rtol=1e-8, atol=1e-9)
+
+
+@pytest.mark.parametrize("solver", [gm.Vecchia(15), gm.Inducing(40)], ids=repr)
+def test_approximate_solvers_fit_outputs(solver):
+    x, Y, F = outputs(True)
+    assert np.abs(gm.GP(KERNEL, solver=solver).fit(x, Y).predict_mean(x) - F).max() < 0.5
+
+
+def test_averaged_outputs(tmp_path):
+    x, Y, _ = outputs(True, 16)
+    post = gm.fit(x, Y, kernel=KERNEL)
+    assert len(post.members) > 1
+    gm.save(post, tmp_path / "model.npz")
+    C = gm.load(tmp_path / "model.npz").covariance(x, cross=True)
+    assert_allclose(np.einsum("itit->it", C), post.predict(x).var, rtol=1e-6)
+
+
+def kernels(post):
+    return [leaf for leaf in post.prior.kernel.leaves() if isinstance(leaf, gm.Categorical)]
+
+
+def test_a_rare_level_borrows_from_the_others(rng):
+    site = ["north"] * 30 + ["south"] * 30 + ["island"] * 4
+    frame = pd.DataFrame({"x": rng.uniform(0, 6, 64), "site": site})
+    y = frame.site.map({"north": 1, "south": 0.8, "island": -1}) * np.sin(2 * frame.x)
+    post = gm.fit(frame, y + 0.02 * rng.standard_normal(64))
+    p = post.predict(frame.assign(site="island"))
+    assert np.std(p.mean + np.sin(2 * frame.x)) < 0.2
+    assert np.mean(np.abs(p.mean + np.sin(2 * frame.x)) < 2 * p.std) > 0.8
+
+
+@pytest.mark.parametrize("held", [pd.DataFrame, pl.from_pandas, pa.table])
+def test_a_table_as_it_comes(held, rng):
+    shop = rng.integers(30, size=150)
+    frame = pd.DataFrame({"x": rng.random(150), "open": rng.random(150) < 0.5})
+    frame["shop"] = pd.Categorical([f"shop {i}" for i in shop])
+    truth = frame.x + frame.open + rng.standard_normal(30)[shop]
+    post = gm.fit(held(frame), truth + 0.05 * rng.standard_normal(150), average=False)
+    assert [leaf.dims for leaf in kernels(post)] == [(1,), (2,)]
+    assert len(post.prior.parameters) == 7
+    assert np.std(post.loo().mean - truth) < 0.3
+
+
+def test_an_identifier_is_refused(rng):
+    frame = pd.DataFrame({"x": rng.random(30), "serial": [f"no. {i}" for i in range(30)]})
+    with pytest.raises(ValueError, match=r"column 'serial' .* identifier"):
+        gm.fit(frame, frame.x)

@@ -1,0 +1,137 @@
+"""Categorical: its conformance, and the columns that it reads."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import gramian as gm
+
+B = np.array([[2.0, -0.9, 0.3], [-0.9, 1.0, 0.2], [0.3, 0.2, 0.5]])
+LINE = gm.Matern(0.4, dims=0)
+TABLES = {
+    "full": gm.Categorical(1, B) * LINE,
+    "low rank": 1.5 * gm.Categorical(1, rank=2, levels=[2, 0, 1]) * LINE,
+    "singular": gm.Categorical(1, np.outer([1, -2, 0], [1, -2, 0]), rank=1) + LINE,
+    "held": gm.Categorical(1, gm.Fixed(B)) ** 2 * LINE,
+    "exchangeable": 2 * gm.Categorical(1, 0.3) * LINE + gm.Categorical(1, 0),
+}
+each_table = pytest.mark.parametrize("kernel", TABLES.values(), ids=TABLES)
+SITES = ["north", "south", "island"]
+
+
+@pytest.fixture
+def X(rng):
+    return np.c_[rng.random(71), rng.integers(3, size=71)]
+
+
+@pytest.fixture
+def frame(X):
+    return pd.DataFrame({"x": X[:, 0], "site": np.take(SITES, X[:, 1].astype(int))})
+
+
+def by_site(**arguments):
+    return gm.Categorical("site", **arguments) * gm.Matern(0.4, dims="x")
+
+
+def test_a_grid_gives_the_kronecker_product(rng):
+    x = rng.random(9)
+    grid = np.c_[x.repeat(3), np.tile(range(3), 9)]
+    assert_allclose(gm.gram(TABLES["full"], grid), np.kron(gm.gram(LINE, x), B), atol=1e-14)
+    assert_allclose(gm.gram(gm.Categorical(0, 0.3), [5, 7, 5])[0], [1, 0.3, 1])
+
+
+@each_table
+def test_the_mirror_and_its_gradients(kernel, X, rng):
+    K, y = gm.reference.gram(kernel, X), rng.standard_normal(71)
+    assert_allclose(gm.gram(kernel, X), K, atol=1e-13)
+    assert_array_equal(gm.gram(kernel, X), gm.gram(kernel, X).T)
+    ours, mirror = gm.GP(kernel, 0.1), gm.reference.GP(kernel, 0.1)
+    value, gradient = mirror.log_likelihood_and_gradient(X, y)
+    for solver in gm.Dense(), gm.Vecchia(70), gm.Inducing(X):
+        found = gm.GP(kernel, 0.1, solver=solver).log_likelihood_and_gradient(X, y)
+        assert_allclose(found[0], value, rtol=1e-7)
+        assert_allclose(found[1], gradient, atol=1e-5 * np.abs(gradient).max())
+    slopes = [gp.condition(X, y).predict_gradient(X[:9] * [0.99, 1]) for gp in (ours, mirror)]
+    assert_allclose(slopes[0].d_mean, slopes[1].d_mean, atol=1e-9)
+
+
+@each_table
+def test_it_is_a_value_before_and_after_it_moves(kernel, X):
+    gp = gm.GP(kernel)
+    for each in kernel, gp.with_theta(gp.theta - 0.7).kernel:
+        assert eval(repr(each), vars(gm)) == each
+        copy = pickle.loads(pickle.dumps(each))
+        assert (copy, hash(copy)) == (each, hash(each))
+        assert_array_equal(gm.GP(copy).theta, gm.GP(each).theta)
+        assert_array_equal(gm.gram(copy, X), gm.gram(each, X))
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        lambda f: f,
+        lambda f: f.astype({"site": pd.CategoricalDtype([*SITES, "unused"])}),
+        lambda f: pl.DataFrame(f.to_dict("list")),
+        lambda f: pl.DataFrame(f.to_dict("list")).cast({"site": pl.Enum(SITES)}),
+        lambda f: pa.table(f.astype({"site": "category"})),
+        lambda f: pa.record_batch(f.to_dict("list")),
+        lambda f: f.to_numpy(),
+        lambda f: f.to_numpy().tolist(),
+    ],
+)
+def test_texts_in_any_holder(held, X, frame):
+    y, kernel = np.sin(5 * X[:, 0]), gm.Categorical(1, B, levels=SITES) * LINE
+    found = gm.GP(kernel, 0.1).condition(held(frame), y).predict_mean(held(frame[5:7]))
+    assert_allclose(found, gm.GP(TABLES["full"], 0.1).condition(X, y).predict_mean(X[5:7]))
+
+
+def test_a_prior_keeps_its_levels_on_other_data(X, frame):
+    y, own = np.sin(5 * X[:, 0]) * (X[:, 1] - 0.7), X[:, 1] < 2
+    prior = gm.GP(by_site(), 0.1).fit(frame, y).prior
+    table = next(leaf for leaf in prior.kernel.leaves() if isinstance(leaf, gm.Categorical))
+    assert table.levels == ("island", "north", "south")
+    K = gm.gram(prior.kernel, frame)
+    weights = np.linalg.solve(K[own][:, own] + 0.1 * np.eye(own.sum()), y[own])
+    post = gm.GP(prior.kernel, 0.1).condition(frame[own], y[own])
+    assert_allclose(post.predict_mean(frame), K[:, own] @ weights, atol=1e-9)
+
+
+def test_what_is_refused_by_name(X, frame, tmp_path):
+    gm.save(gm.GP(by_site(), 0.1).condition(frame, X[:, 0]), tmp_path / "model.npz")
+    post = gm.load(tmp_path / "model.npz")
+    with pytest.raises(ValueError, match="level 'moon' in column 'site'"):
+        post.predict(frame.assign(site="moon"))
+    with pytest.raises(ValueError, match=r"level 0\.5 in column 1"):
+        gm.GP(TABLES["exchangeable"], 0.1).condition(X, X[:, 0]).predict(np.array([[0.5, 0.5]]))
+    with pytest.raises(TypeError, match="numbers in column 'site'"):
+        post.predict(X)
+    with pytest.raises(ValueError, match=r"missing value .* 'site'"):
+        post.predict(frame.assign(site=frame.site.where(frame.x > 0.5)))
+    for gp in (
+        gm.GP(gm.Categorical("site") * gm.RBF()),
+        gm.GP(gm.RBF()),
+        gm.GP(by_site(), 1, "linear"),
+    ):
+        with pytest.raises(TypeError, match="column 'site'"):
+            gp.condition(frame, X[:, 0])
+    with pytest.raises(ValueError, match="levels="):
+        gm.gram(by_site(covariance=np.eye(2)), frame)
+    with pytest.raises(ValueError, match="rank="):
+        gm.gram(gm.Categorical(0), np.arange(100))
+    with pytest.raises(ValueError, match="semidefinite"):
+        gm.Categorical(0, [[1, 2], [2, 1]])
+    with pytest.raises(ValueError, match="rank of 3"):
+        gm.Categorical(0, B, rank=2)
+
+
+def test_booleans_and_numeric_categories_stay_numbers_under_other_kernels(X):
+    numbers = np.c_[X[:, 0] > 0.5, 10 * X[:, 1]]
+    table = pd.DataFrame(numbers).astype({0: bool, 1: "category"})
+    assert_array_equal(gm.gram(gm.RBF(7), table), gm.gram(gm.RBF(7), numbers))
+    post = gm.GP(gm.Categorical(0) * gm.RBF(7, dims=1), 0.1).condition(table, X[:, 0])
+    assert np.isfinite(post.predict_mean([[True, 3.3]])).all()

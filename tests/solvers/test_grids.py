@@ -164,7 +164,7 @@ def test_lines_are_found_through_rounding_masks_and_shuffles(origin, step, size,
     rng = np.random.default_rng(size)
     index = rng.permutation(np.r_[0, 1, rng.integers(size, size=size)])
     (axis,) = grid_axes(lines[index, None])
-    assert_array_equal(axis.index, index)
+    assert_array_equal(axis.line_of, index)
     assert axis.step == pytest.approx(step, rel=1e-5)
 
 

@@ -26,7 +26,7 @@ class Axis(NamedTuple):
     #: Rising.
     lines: Array
     #: The line of each point.
-    index: Indices
+    line_of: Indices
     #: Zero for a single line, and None if they are not evenly spaced.
     step: float | None
     #: How far from its line rounding may put a coordinate.

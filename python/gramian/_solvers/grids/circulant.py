@@ -141,7 +141,7 @@ def _ranges(torus: Torus, row: Array) -> list[int]:
     large, found = np.abs(row) > EPS * row.flat[0], []
     for axis, lags in enumerate(torus.lags([0] * row.ndim)):
         somewhere = large.any(axis=tuple(j for j in range(row.ndim) if j != axis))
-        found.append(int(np.abs(lags[: len(somewhere)][somewhere]).max()) + 2)
+        found.append(int(np.abs(lags[: row.shape[axis]][somewhere]).max()) + 2)
     return found
 
 
@@ -163,7 +163,7 @@ def _field(torus: Torus, row: Array | None, box: _Box, request: Request) -> Fiel
         if (kriging := _kriging(spectrum, box, X[between])) is None:
             return None
         kept = torus.shape
-    nodes = flat_index([axes[j].index for j in torus.columns], kept)
+    nodes = flat_index([axes[j].line_of for j in torus.columns], kept)
     if len(X):
         first = np.ravel_multi_index(box.starts, kept)
         nodes = np.append(flat_index(list(box.positions.astype(np.intp).T), kept), nodes + first)

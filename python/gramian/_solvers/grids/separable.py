@@ -45,7 +45,7 @@ def separable_field(kernel: Kernel, request: Request, budget: float) -> Field | 
     if count * (PER_FLOP * flops + PER_NORMAL * stages[0]) > budget:
         return None
     numbers = 2 * max(stages) + n * math.prod(ranks[1:]) + 2 * m
-    nodes = flat_index([axes[j].index for j in columns], sizes)
+    nodes = flat_index([axes[j].line_of for j in columns], sizes)
 
     def draw(rng: np.random.Generator, size: int) -> Array:
         _memory.require(numbers * size, "a draw on this grid", "Draw at fewer points")

@@ -5,6 +5,8 @@ import pytest
 import threadpoolctl
 from hypothesis import HealthCheck, settings
 
+from gramian._solvers import hierarchical
+
 os.environ["MPLBACKEND"] = "Agg"
 # The mirror's matrices are small, and BLAS threads on a busy machine only slow them down.
 threadpoolctl.threadpool_limits(1, user_api="blas")
@@ -24,3 +26,10 @@ settings.load_profile("quick")
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def small_leaves(monkeypatch):
+    """Makes the hierarchical solver compress, at every level, what it would factor as a whole."""
+    monkeypatch.setattr(hierarchical, "LEAF_SIZE", 8)
+    monkeypatch.setattr(hierarchical, "COMPRESSION_COST", 0.0)

@@ -30,6 +30,8 @@ bool is_clean(py::handle value) {
 
 }  // namespace
 
+void bind_hierarchical(py::module_& module);
+
 void bind_runtime(py::module_& module) {
   py::register_local_exception_translator([](std::exception_ptr thrown) {
     try {
@@ -65,5 +67,6 @@ PYBIND11_MODULE(GRAMIAN_MODULE, module) {
   bind_replicates(module);
   bind_inducing(module);
   bind_state_space(module);
+  bind_hierarchical(module);
   bind_fitting(module);
 }

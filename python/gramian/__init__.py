@@ -36,7 +36,7 @@ from ._models.posterior import Posterior
 from ._models.results import Explanation, Prediction, PredictionGradient, TrendEstimate
 from ._parameters import Fixed, Param
 from ._runtime import get_num_threads, set_num_threads, show_config
-from ._solvers import Dense, Inducing, LowRank, StateSpace, Vecchia
+from ._solvers import Dense, Hierarchical, Inducing, LowRank, StateSpace, Vecchia
 from ._spectrum import Spectrum
 from ._storage import load, save
 from ._variogram import Variogram, variogram
@@ -55,6 +55,7 @@ __all__ = [
     "Explanation",
     "FitReport",
     "Fixed",
+    "Hierarchical",
     "Inducing",
     "JitterWarning",
     "Kernel",

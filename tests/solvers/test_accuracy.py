@@ -17,6 +17,7 @@ SOLVERS = {
     "state space": gm.StateSpace(),
     "vecchia": gm.Vecchia(neighbors=N + 1),
     "inducing": gm.Inducing(points=N),
+    "hierarchical": gm.Hierarchical(),
     "low rank": gm.LowRank(),
 }
 #: Length scales and noises that give condition numbers from 1 to beyond 1e16.
@@ -92,11 +93,16 @@ def errors(solver, length, noise, x_unit, y_unit):
 
 
 @pytest.mark.filterwarnings("ignore::gramian.JitterWarning")
+@pytest.mark.usefixtures("small_leaves")
 @pytest.mark.parametrize("name", SOLVERS)
 @pytest.mark.parametrize(("length", "noise"), PROBLEMS)
 # Powers of two near 1e-150 and 1e150, so that every unit poses exactly the same problem.
 @pytest.mark.parametrize("powers", [(0, 0), (498, -249), (-498, 249), (-498, 498), (498, -470)])
 def test_errors_are_near_lapacks(name, length, noise, powers):
+    if name == "hierarchical" and noise < 1e-13:
+        with pytest.raises(ValueError, match="noise is too small"):
+            errors(SOLVERS[name], length, noise, *2.0 ** np.array(powers))
+        return
     factor = 4
     if name == "inducing":  # it factors twice, and divides its rounding by the noise or jitter
         factor = 16 if noise > 1e-13 else 32

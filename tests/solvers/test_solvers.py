@@ -14,6 +14,8 @@ from gramian._solvers import Noise
 from gramian._solvers.replicates import Merged
 from internals import regression_of
 
+pytestmark = pytest.mark.usefixtures("small_leaves")
+
 N, M = 60, 7  # points and queries
 
 
@@ -33,6 +35,7 @@ SOLVERS = {
         gm.Inducing(2 * N), 2, refuses=("alpha", "loo", "explain", "sample_functions")
     ),
     "state space": Case(gm.StateSpace(), 1),
+    "hierarchical": Case(gm.Hierarchical(), 1),
     "low rank": Case(gm.LowRank(), 2),
 }
 

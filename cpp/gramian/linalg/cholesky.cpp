@@ -13,11 +13,6 @@ namespace gramian {
 namespace {
 
 // Whether flushing subnormal numbers to zero loses nothing on the scale of these variances.
-bool far_from_subnormal(const double* diagonal, Index n) {
-  return std::all_of(diagonal, diagonal + n,
-                     [](double entry) { return entry == 0 || (entry > 1e-200 && entry < 1e200); });
-}
-
 bool is_zero_row_and_column(ConstMatrix a, Index i) {
   for (Index j = 0; j < a.rows; ++j) {
     if (a(std::max(i, j), std::min(i, j)) != 0) return false;

@@ -1,11 +1,20 @@
 // The floating-point control register, changed for a scope and then put back.
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
+
 #if defined(__x86_64__) || defined(_M_X64)
 #include <xmmintrin.h>
 #endif
 
 namespace gramian {
+
+// Whether flushing is safe for a matrix with this diagonal, and for its inverse.
+inline bool far_from_subnormal(const double* diagonal, std::ptrdiff_t n) {
+  return std::all_of(diagonal, diagonal + n,
+                     [](double entry) { return entry == 0 || (entry > 1e-200 && entry < 1e200); });
+}
 
 class FloatMode {
  public:

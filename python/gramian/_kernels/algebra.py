@@ -160,6 +160,9 @@ class Sum(Combination):
         """The terms."""
         return self.parts
 
+    def peak_sharpness(self) -> float:
+        return max(part.peak_sharpness() for part in self.parts)
+
     def amplitude_powers(self) -> dict[int, float]:
         each = self._powers_of_parts()
         return {i: power for own in each for i, power in own.items()} if all(each) else {}
@@ -209,6 +212,11 @@ class Product(Combination):
     """What ``*`` gives. Its `parts` are the factors."""
 
     formula = "product"
+
+    def peak_sharpness(self) -> float:
+        """Peaks of unrelated periods seldom meet."""
+        *others, sharpest = sorted(part.peak_sharpness() for part in self.parts)
+        return sharpest * math.prod(max(each, 1.0) for each in others)
 
     def _amplitude_factor(self) -> int:
         """Which factor sets the amplitude: the first with a free one, or else with any."""
@@ -278,6 +286,9 @@ class Power(Combination):
 
     def constants(self) -> Sequence[float]:
         return (self.exponent,)
+
+    def peak_sharpness(self) -> float:
+        return self.base.peak_sharpness() * math.sqrt(self.exponent)
 
     def amplitude_powers(self) -> dict[int, float]:
         return {i: power / self.exponent for i, power in self.base.amplitude_powers().items()}

@@ -209,6 +209,12 @@ class Kernel(Value, abstract=True):
         varying = (leaf for leaf in self.leaves() if leaf.column_factors(d) != [(None, leaf)])
         return sorted({column for leaf in varying for column in leaf.columns(d)})
 
+    # For sampling along a line
+
+    def peak_sharpness(self) -> float:
+        """How narrow its peaks away from zero are: about 1 / `Periodic`'s length scale, or 0."""
+        return 0.0
+
     # For random features
 
     def expansion(self, d: int, stationary: dict[Any, int]) -> Polynomial:

@@ -39,6 +39,9 @@ class Cyclic(Leaf, abstract=True):
     def inverse_lengths(self, sample: Array, extents: Array) -> Array:
         return self._on_own_columns(len(extents), 2 * math.pi / self.period)
 
+    def peak_sharpness(self) -> float:
+        return 1.0
+
 
 class Periodic(Cyclic):
     """k = exp(-2 sum of sin²(pi difference / period) / length_scale²), summed over columns.
@@ -79,6 +82,9 @@ class Periodic(Cyclic):
 
     def inverse_lengths(self, sample: Array, extents: Array) -> Array:
         return self._on_own_columns(len(extents), 2 * math.pi / self.period / self.length_scale)
+
+    def peak_sharpness(self) -> float:
+        return 1 / float(np.min(self.length_scale))
 
     def spectral_variables(self, d: int) -> int:
         return len(self.columns(d))

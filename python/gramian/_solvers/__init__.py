@@ -5,6 +5,7 @@ from .dense import Dense
 from .distributed import Connection
 from .evaluator import Evaluator
 from .factor import Factor, Noise, System, ToResiduals
+from .hierarchical import Hierarchical
 from .inducing import Inducing
 from .low_rank import LowRank
 from .replicates import Merging
@@ -19,6 +20,7 @@ __all__ = [
     "Evaluator",
     "ExactSolver",
     "Factor",
+    "Hierarchical",
     "Inducing",
     "LowRank",
     "Merging",

@@ -19,6 +19,7 @@ from .dense import Dense, DenseFactor
 from .distributed import Connection
 from .draws import FEWEST_QUERIES, PriorSampler
 from .factor import Factor, System
+from .hierarchical import Hierarchical
 from .low_rank import LEAST_BUDGET, LowRank, LowRankPlan
 from .state_space import StateSpace, sequential_sampler
 
@@ -33,7 +34,7 @@ _FEWEST_FITTED, _LEAST_FITTED = 800, 5
 
 _DENSE, _LOW_RANK = Dense(), LowRank()
 #: Those that may be cheaper than the dense solver, which serves where they do not.
-_CANDIDATES: tuple[ExactSolver, ...] = (StateSpace(),)
+_CANDIDATES: tuple[ExactSolver, ...] = (StateSpace(), Hierarchical())
 
 
 class Automatic(Solver, abstract=True):

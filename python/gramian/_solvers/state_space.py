@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .. import _memory
 from .._isa import core
 from .._kernels import Kernel
-from .._types import Array, Indices
+from .._types import Array
 from .base import ExactSolver, Plan
 from .distributed import Connection
 from .draws import PriorSampler
 from .factor import Factor, System, ToResiduals, contracted
+from .line import Line
 
 _NUMBERS_AT_ONCE = 2**24  # in the tables of one batch of draws
 _WHOLE_KERNEL = -1  # in place of the number of a summand
@@ -79,27 +79,15 @@ class StateSpacePlan(Plan):
     def __init__(self, solver: StateSpace, X: Array, form: StateForm) -> None:
         super().__init__(solver, X)
         self.form = form
-        self.times, self._order = core.in_order(X[:, form.column])
+        self.line = Line(X[:, form.column])
 
     def factor_system(self, system: System) -> Factor:
         return StateSpaceFactor(self, system)
 
     def arrange(self, known: Array, B: Array) -> tuple[Array, Array]:
-        return self.sorted(
-            known
-        ) if self._order is not None and known.any() else known, self.sorted(B)
-
-    def sorted(self, rows: Array) -> Array:
-        """Rows in the order of X, put in that of the line."""
-        return rows if self._order is None else rows.take(self._order, axis=0)
-
-    def unsorted(self, rows: Array) -> Array:
-        """The inverse of `sorted`."""
-        return rows if self._order is None else rows.take(self._ranks, axis=0)
-
-    @cached_property
-    def _ranks(self) -> Indices:
-        return _inverse(self._order)
+        if self.line.was_sorted:
+            return known, B
+        return self.line.sorted(known) if known.any() else known, self.line.sorted(B)
 
 
 class StateSpaceFactor(Factor):
@@ -111,7 +99,13 @@ class StateSpaceFactor(Factor):
         known, self._sorted_B = series.arranged(system)
         compiled, common = self.kernel.compiled(self.X.shape[1]), self.noise.common
         self._filter = core.Filter(
-            compiled, series.times, known, self._sorted_B, self.n_basis, common, system.min_jitter
+            compiled,
+            series.line.times,
+            known,
+            self._sorted_B,
+            self.n_basis,
+            common,
+            system.min_jitter,
         )
         self.jitter, self.logdet, self.quad_diag, self.quad_basis = self._filter.summary()
         self._solved: Array | None = None
@@ -124,14 +118,14 @@ class StateSpaceFactor(Factor):
 
     def solved(self) -> Array:
         if self._solved is None:
-            self._solved = self._series.unsorted(self._filter.solve(None))
+            self._solved = self._series.line.unsorted(self._filter.solve(None))
         return self._solved
 
     def solve(self, R: Array) -> Array:
-        return self._series.unsorted(self._filter.solve(self._series.sorted(R)))
+        return self._series.line.unsorted(self._filter.solve(self._series.line.sorted(R)))
 
     def inverse_diagonal(self) -> Array:
-        return self._series.unsorted(self._filter.inverse_diagonal())
+        return self._series.line.unsorted(self._filter.inverse_diagonal())
 
     def predict(self, Q: Array, variance: bool, part: Kernel) -> tuple[Array, Array]:
         summand = _WHOLE_KERNEL if part is self.kernel else self.kernel.summands.index(part)
@@ -139,9 +133,9 @@ class StateSpaceFactor(Factor):
         return self._table(variance).predict(Q, summand, prior, variance)
 
     def smooth(self, Q: Array, R: Array) -> Array:
-        return self._smoothed(self._series.sorted(R), False).predict(Q, _WHOLE_KERNEL, 0.0, False)[
-            0
-        ]
+        return self._smoothed(self._series.line.sorted(R), False).predict(
+            Q, _WHOLE_KERNEL, 0.0, False
+        )[0]
 
     def input_gradients(
         self, Q: Array, to_residuals: ToResiduals, basis_weights: Array | None
@@ -180,14 +174,13 @@ def sequential_sampler(
     if form is None or not simulation_is_cheaper(form.size, n, m, count):
         return None
     column, size = form[:2]
-    times, order = core.in_order(np.concatenate([X[:, column], Q[:, column]]))
-    ranks = None if order is None else _inverse(order)
+    line = Line(np.concatenate([X[:, column], Q[:, column]]))
 
     def draw(batch: int) -> Array:
         _memory.require(size * batch * (n + m), f"a draw at {n + m} points")
         normals = rng.standard_normal(((n + m) * size, batch))
-        prior = core.state_space_draw(kernel.compiled(Q.shape[1]), times, normals)
-        return prior if ranks is None else prior.take(ranks, axis=0)
+        prior = core.state_space_draw(kernel.compiled(Q.shape[1]), line.times, normals)
+        return line.unsorted(prior)
 
     return PriorSampler(draw, rng, 1 + _NUMBERS_AT_ONCE // (3 * size * (n + m)))
 
@@ -200,10 +193,3 @@ def simulation_is_cheaper(size: int, n: int, m: int, count: int) -> bool:
     step = size * (_SIMULATION_STEP_NS * count + _SIMULATION_ROOT_NS * size)
     entry = _CHOLESKY_NS * m + _PRODUCT_NS * count + _ENTRY_NS + _ENTRY_STATE_NS * size
     return _SIMULATION_CALL_NS + (n + m) * step < m * (m * entry + _NORMAL_NS * count)
-
-
-def _inverse(order: Any) -> Indices:
-    """The permutation that undoes this one."""
-    ranks = np.empty(len(order), np.intp)
-    ranks[order] = np.arange(len(order))
-    return ranks

@@ -21,6 +21,8 @@ KERNELS = {
     "RBF": gm.RBF(1.5),
     "Matérn 1": gm.Matern(1.5, nu=1.0),
     "RBF + RationalQuadratic": gm.RBF(30) + 0.3 * gm.RationalQuadratic(1.5, 1.0),
+    "RBF x Cosine": gm.RBF(8) * gm.Cosine(3.65),
+    "RBF x broad Periodic": gm.RBF(90) * gm.Periodic(1.3, 3.65),
     "RBF x Periodic": gm.RBF(8) * gm.Periodic(0.7, 3.65),
     "RBF x sharp Periodic": gm.RBF(40) * gm.Periodic(0.1, 3.65),
 }
@@ -52,7 +54,7 @@ def choice():
 def settings():
     trials = {"LEAF_SIZE": (48, 64, 96, 128), "COMPRESSION_COST": (8.0, 15.0, 30.0, 60.0)}
     for constant, values in trials.items():
-        for name, kernel in list(KERNELS.items())[:4]:
+        for name, kernel in list(KERNELS.items())[:-1]:
             times = []
             for value in values:
                 with patch.object(hierarchical, constant, value):

@@ -288,7 +288,9 @@ class Power(Combination):
         return (self.exponent,)
 
     def peak_sharpness(self) -> float:
-        return self.base.peak_sharpness() * math.sqrt(self.exponent)
+        """A cosine's powers narrow as those of a `Periodic` kernel of length scale 1 do."""
+        own = self.base.peak_sharpness()
+        return max(own, 1.0) * math.sqrt(self.exponent) if own else 0.0
 
     def amplitude_powers(self) -> dict[int, float]:
         return {i: power / self.exponent for i, power in self.base.amplitude_powers().items()}

@@ -19,6 +19,9 @@ from .spectral import FASTEST, NEARLY_NORMAL
 _ON_THE_CIRCLE = Range(-4 * DECADE, 5 * DECADE, math.log(2), math.log(0.3))
 _QUALITY = ranges.UNITLESS._replace(rough=math.log(16))
 
+#: A `Periodic` kernel of this `peak_sharpness` is nearly a constant plus one cosine.
+_ONE_HARMONIC = 0.25
+
 
 class Cyclic(Leaf, abstract=True):
     """A stationary kernel with a hyperparameter named period."""
@@ -40,7 +43,7 @@ class Cyclic(Leaf, abstract=True):
         return self._on_own_columns(len(extents), 2 * math.pi / self.period)
 
     def peak_sharpness(self) -> float:
-        return 1.0
+        return _ONE_HARMONIC
 
 
 class Periodic(Cyclic):

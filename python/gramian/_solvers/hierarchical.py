@@ -24,9 +24,12 @@ LEAF_SIZE = 64
 #: Compressing a cluster of a points takes as long as this many times a³ flops of a dense factor.
 COMPRESSION_COST = 15.0
 #: With fewer points than this, no level of compression pays.
-_FEWEST_POINTS = 700
+_FEWEST_POINTS = 450
 # Nanoseconds.
-_PER_CALL, _PER_POINT, _PER_POINT_AND_LEAF, _PER_POINT_AND_COLUMN = 5e5, 1200.0, 400.0, 15.0
+_PER_CALL, _PER_POINT, _PER_POINT_AND_LEAF, _PER_POINT_AND_COLUMN = 1e5, 600.0, 350.0, 15.0
+#: Harmonics raise the rank. Each point costs this times the squared `peak_sharpness`, up to the one
+#: at which the few thousand points that are a close choice no longer compress at all.
+_PER_POINT_AND_SHARPNESS, _SATURATING_SHARPNESS = 12000.0, 1.5
 
 #: A kernel of a greater `peak_sharpness` has a rank of thousands.
 _MOST_SHARPNESS = 200.0
@@ -62,9 +65,10 @@ class Hierarchical(ExactSolver):
     def cost(self, kernel: Kernel, X: Array, columns: int) -> float:
         if len(X) < _FEWEST_POINTS or _column_of(kernel, X.shape[1]) is None:
             return math.inf
-        if kernel.peak_sharpness() > _MOST_SHARPNESS:
+        if (sharpness := kernel.peak_sharpness()) > _MOST_SHARPNESS:
             return math.inf
         per_point = _PER_POINT + _PER_POINT_AND_LEAF * kernel.leaf_count
+        per_point += _PER_POINT_AND_SHARPNESS * min(sharpness, _SATURATING_SHARPNESS) ** 2
         return _PER_CALL + len(X) * (per_point + _PER_POINT_AND_COLUMN * columns)
 
     def prior_sampler(

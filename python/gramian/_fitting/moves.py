@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, combinations, islice, zip_longest
+from itertools import chain, combinations, islice, product, zip_longest
+from typing import Any
 
 import numpy as np
 
 from .._kernels.data_scales import DataScales
-from .._types import Array
+from .._types import Array, Indices
 from .space import SearchSpace, over_factor
 from .starts import Starts
 
@@ -91,13 +92,17 @@ class Moves:
                     yield self._move(x, i, rungs)
 
     def _by_offsets(self, x: Array) -> Iterator[Array]:
-        """One parameter goes up or down by its offsets, from where it is and from its peaks."""
+        """One parameter goes up by its offsets, or down, or up from the highest of its peaks."""
+        ranges = [(i, each) for i, each in enumerate(self._space.ranges) if each.offsets]
         for sign in 1, -1:
-            for i, each in enumerate(self._space.ranges):
-                peaks = [peak for peak in each.peaks[:2] if abs(peak - x[i]) > _SAME_PERIOD]
-                values = [a + b for a in (x[i], *peaks) for b in each.offsets if sign * b > 0]
-                if values := [value for value in values if abs(value - x[i]) > _SAME_PERIOD]:
+            for i, each in ranges:
+                if values := [x[i] + offset for offset in each.offsets if sign * offset > 0]:
                     yield self._move(x, i, values)
+        for i, each in ranges:
+            peaks = [peak for peak in each.peaks if abs(peak - x[i]) > _SAME_PERIOD]
+            values = [peak + offset for peak in peaks for offset in each.offsets if offset > 0]
+            if values := [value for value in values if abs(value - x[i]) > _SAME_PERIOD]:
+                yield _with_values(self._restarts(x, i)[:1], i, values)
 
     def _exchanges(self, x: Array) -> Iterator[Array]:
         """Two summands exchange their amplitudes, and their lengths or periods on like columns."""
@@ -115,26 +120,36 @@ class Moves:
             if space.is_variance[[i for i, _ in pairs]].all():
                 continue
             here, there = np.array(pairs + [pair[::-1] for pair in pairs]).T
-            both = self._uses[self._uses[:, here].any(axis=1)].any(axis=0)
-            move = np.array([x, np.where(both & ~self._is_period, fresh, x)])
+            move = np.array([x, np.where(self._beside(here) & ~self._is_period, fresh, x)])
             move[:, here] = x[there] + (fresh[here] - fresh[there]) * space.is_variance[here]
             yield move
 
     def _move(self, x: Array, i: int, values: Sequence[float]) -> Array:
         """Parameter i takes each value, and its summands stay as they are or start again."""
-        space, fresh = self._space, self._fresh
-        own = self._uses[self._uses[:, i]].any(axis=0)
-        amplitudes = own & space.is_variance
+        amplitudes = (x - self._fresh)[self._beside(i) & self._space.is_variance]
         # An amplitude that has vanished has no gradient either, so it would never return.
-        has_vanished = amplitudes.any() and (x - fresh)[amplitudes].max() < math.log(_SHARES[-1])
-        rows = [] if has_vanished else [x]
-        for share in _SHARES[: len(self._uses)]:
-            for again in (own, self._uses.any(axis=0))[: len(self._uses)]:
-                row = np.where(again & ~self._is_period, fresh, x) + amplitudes * math.log(share)
-                for noise in space.noise_indices:
-                    least, most = (math.log(share * each) for each in _NOISES)
-                    row[noise] = min(max(x[noise], least), most)
-                rows.append(row)
-        move = np.repeat(rows, len(values), axis=0)
-        move[:, i] = [*values] * len(rows)
-        return move
+        has_vanished = len(amplitudes) and amplitudes.max() < math.log(_SHARES[-1])
+        return _with_values([x] * (not has_vanished) + self._restarts(x, i), i, values)
+
+    def _restarts(self, x: Array, i: int) -> list[Array]:
+        """x with the summands of parameter i, or all of them, as at first but for their periods."""
+        own, rows = self._beside(i), []
+        ways = list(product(_SHARES, (own, self._uses.any(axis=0))))
+        for share, again in ways if len(self._uses) > 1 else ways[:1]:
+            row = np.where(again & ~self._is_period, self._fresh, x)
+            row[own & self._space.is_variance] += math.log(share)
+            for noise in self._space.noise_indices:
+                least, most = (math.log(share * each) for each in _NOISES)
+                row[noise] = min(max(x[noise], least), most)
+            rows.append(row)
+        return rows
+
+    def _beside(self, i: int | Indices) -> Any:
+        """A mask of the parameters that share a summand with this one, or with any of these."""
+        return self._uses[self._uses[:, np.atleast_1d(i)].any(axis=1)].any(axis=0)
+
+
+def _with_values(rows: Sequence[Array], i: int, values: Sequence[float]) -> Array:
+    move = np.repeat(rows, len(values), axis=0)
+    move[:, i] = [*values] * len(rows)
+    return move

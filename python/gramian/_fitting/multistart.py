@@ -31,7 +31,7 @@ from .targets import Targets
 
 # Found by benchmarks/tuning/search.py. Differences of the objective are in nats.
 _FEW_POINTS = 160  # on which many starts cost little
-_FIRST_SEARCHES = 3  # from the grid, beside that from the user's values
+_FIRST_SEARCHES = 3  # from the grid, at least
 _SURVIVORS = 3  # the optima that are scored again on the next subset
 _SCREENED = 3  # moves for each search that can be afforded
 _ROUNDS = 6  # of moves on one subset, at most
@@ -89,7 +89,7 @@ class Multistart:
         search = self.optimizer(first, space.given, solver=_FIRST_SOLVER)
         users = search.best([self.starts.users()])[0]
         grid, values = search.best(self.starts.grid())
-        starts = [*users, *grid[_highest(values, _FIRST_SEARCHES)], *random]
+        starts = [*users, *grid[_highest(values, max(_FIRST_SEARCHES, math.ceil(self._searches(first) / 2)))], *random]
         found = search.maximize([Start(x[None]) for x in starts], _ROUGH_TOLERANCE)
         own = len(starts) - restarts
         # Each restart goes on alone, so that it cannot displace an optimum that would have won.

@@ -58,13 +58,15 @@ class Starts:
         return np.where(masks, self.derived(0.0), self._space.given)
 
     def grid(self) -> list[Array]:
-        """Groups of starts that differ only in noise: by roughness, peak, order and origin."""
-        space, noises = self._space, 1 + self._space.noise.is_free
+        """Groups of starts that probably share a basin: one for each roughness, or each peak."""
+        space, noises, groups = self._space, 1 + self._space.noise.is_free, []
         peaks = None, *range(max(len(each.peaks) for each in space.ranges))
         has_order = self._has_several_lengths or any(self._periods.values())
-        orders = (False, True)[: 1 + has_order]
-        ways = product(peaks, orders, (False, True)[: 1 + self._is_off_centre])
-        return [g for way in ways for g in self.derived(_ROUGHNESS, _NOISES, *way)[:, :noises]]
+        orders, origins = (False, True)[: 1 + has_order], (False, True)[: 1 + self._is_off_centre]
+        for peak, reverse, centred in product(peaks, orders, origins):
+            starts = self.derived(_ROUGHNESS, _NOISES, peak, reverse, centred)[:, :noises]
+            groups += list(starts) if peak is None else [np.concatenate(starts)]
+        return groups
 
     def derived(
         self,

@@ -129,6 +129,10 @@ class SearchSpace:
 
         #: That of each free parameter.
         self.ranges = [over_factor(found[i], vector.all[i]) for i in vector.first_uses]
+        for position, i in vector.links:
+            if peaks := over_factor(found[position], vector.all[position]).peaks:
+                of_all_uses = [*dict.fromkeys([*self.ranges[i].peaks, *peaks])]
+                self.ranges[i] = self.ranges[i]._replace(peaks=of_all_uses)
         #: Which are amplitudes, other constants, the noise or scales.
         self.is_variance = np.array([each.is_variance for each in self.ranges], bool)
         self.low: Array = np.array([each.low for each in self.ranges])

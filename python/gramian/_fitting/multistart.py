@@ -35,7 +35,8 @@ _FIRST_SEARCHES = 3  # from the grid, at least
 _SURVIVORS = 3  # the optima that are scored again on the next subset
 _SCREENED = 3  # moves for each search that can be afforded
 _ROUNDS = 6  # of moves on one subset, at most
-_GAIN = 1.0  # that calls for another round. On a subset, a smaller one says nothing.
+_RUNNERS_UP, _NEAR_TIE = 2, 4.0  # that are also moved from, where the data are few
+_GAIN = 1.0  # on a subset, a smaller one says nothing
 _DISGUISE = -2.0, 0.1  # a move that changes the objective by so little gives the same model again
 _CLOSE = 0.1  # for each point: a start further below the best is not worth a costly search
 _SAME_BASIN = 2.0
@@ -112,18 +113,27 @@ class Multistart:
         return _distinct([self._maximize(size, start) for start in starts])
 
     def _explore(self, size: int, optima: list[Optimum]) -> list[Optimum]:
-        """Add the optima that are one move from the best, for as long as that gains much."""
-        scales = self.scales if size == self.n else DataScales(self._subset(size).X)
-        least_gain = _DISGUISE[1] if size == self.n else _GAIN
+        """Add the optima that are one move from the best, or from one that nearly ties with it."""
+        is_whole, is_first = size == self.n, size == self.sizes[0]
+        scales = self.scales if is_whole else DataScales(self._subset(size).X)
+        least_gain = _DISGUISE[1] if is_whole else _GAIN
+        explored: list[Optimum] = []
         for _ in range(_ROUNDS):
             best = optima[0]
-            found = self._neighbours(size, best, scales) if best.value > -math.inf else []
+            near = [
+                each
+                for each in optima[: _RUNNERS_UP + 1 if is_whole and is_first else 1]
+                if each.value > best.value - _NEAR_TIE
+                and all(abs(each.value - other.value) > least_gain for other in explored)
+            ]
+            if not near:
+                break
+            explored.append(near[0])
+            found = self._neighbours(size, near[0], scales)
             found = [each for each in found if not 0 < each.value - best.value < least_gain]
             optima = _distinct([*optima, *found])
-            if optima[0] is not best and size == self.n > self.sizes[0]:
+            if optima[0] is not best and is_whole and not is_first:
                 optima[0] = self._maximize(size, Start(optima[0].x[None], optima[0].curvature))
-            if not optima[0].value > best.value + _GAIN:
-                break
         return optima
 
     def _neighbours(self, size: int, best: Optimum, scales: DataScales) -> list[Optimum]:

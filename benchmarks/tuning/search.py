@@ -4,7 +4,7 @@
 
 The best known is the highest of: a search from the truth, many searches on all the data from random
 starts, and every fit that has been scored with this cache. A setting such as
-`_fitting.subsets._SEARCHES=3` shows what a constant is worth. They were chosen on seeds 0 to 29.
+`_fitting.subsets._SEARCHES=3` shows what a constant is worth. They were chosen on seeds 0 to 49.
 """
 
 import ast
@@ -45,7 +45,7 @@ def brute_force(search, restarts, rng):
 
 def fit(case, kernel, noise=None, restarts=0):
     if kernel is None:
-        return gm.fit(case.X, case.y, restarts=restarts)
+        return gm.fit(case.X, case.y, restarts=restarts, average=False)
     return gm.GP(kernel, noise).fit(case.X, case.y, restarts=restarts)
 
 

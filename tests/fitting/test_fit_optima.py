@@ -82,7 +82,9 @@ def test_the_moves_do_not_depend_on_units(unit, rng):
     y = 0.3 * wave(x, 21) + wave(x, 7) + (x / 30) ** 3 + rng.normal(0, 0.1, 100)
     gp = gm.GP(gm.RBF() + gm.Periodic())
     plain, scaled = gp.fit(x, y), gp.fit(unit * x, y / unit)
-    assert_allclose(unit * scaled.predict_mean(unit * (x + 9)), plain.predict_mean(x + 9), atol=0.01)
+    assert_allclose(
+        unit * scaled.predict_mean(unit * (x + 9)), plain.predict_mean(x + 9), atol=0.01
+    )
 
 
 def test_serial_correlation_is_in_standard_errors(rng):

@@ -90,7 +90,11 @@ class Multistart:
         search = self.optimizer(first, space.given, solver=_FIRST_SOLVER)
         users = search.best([self.starts.users()])[0]
         grid, values = search.best(self.starts.grid())
-        starts = [*users, *grid[_highest(values, max(_FIRST_SEARCHES, math.ceil(self._searches(first) / 2)))], *random]
+        starts = [
+            *users,
+            *grid[_highest(values, max(_FIRST_SEARCHES, math.ceil(self._searches(first) / 2)))],
+            *random,
+        ]
         found = search.maximize([Start(x[None]) for x in starts], _ROUGH_TOLERANCE)
         own = len(starts) - restarts
         # Each restart goes on alone, so that it cannot displace an optimum that would have won.

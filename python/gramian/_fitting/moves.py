@@ -92,15 +92,15 @@ class Moves:
                     yield self._move(x, i, rungs)
 
     def _by_offsets(self, x: Array) -> Iterator[Array]:
-        """One parameter goes up by its offsets, or down, or up from the highest of its peaks."""
-        ranges = [(i, each) for i, each in enumerate(self._space.ranges) if each.offsets]
-        for sign in 1, -1:
-            for i, each in ranges:
-                if values := [x[i] + offset for offset in each.offsets if sign * offset > 0]:
-                    yield self._move(x, i, values)
-        for i, each in ranges:
+        """One parameter goes by a group of its offsets, or from its peaks by the first group."""
+        ranges = {i: each for i, each in enumerate(self._space.ranges) if each.offsets}
+        for groups in zip_longest(*(each.offsets for each in ranges.values())):
+            for i, group in zip(ranges, groups, strict=True):
+                if group:
+                    yield self._move(x, i, [x[i] + offset for offset in group])
+        for i, each in ranges.items():
             peaks = [peak for peak in each.peaks if abs(peak - x[i]) > _SAME_PERIOD]
-            values = [peak + offset for peak in peaks for offset in each.offsets if offset > 0]
+            values = [peak + offset for peak in peaks for offset in each.offsets[0]]
             if values := [value for value in values if abs(value - x[i]) > _SAME_PERIOD]:
                 yield _with_values(self._restarts(x, i)[:1], i, values)
 

@@ -120,7 +120,7 @@ class Multistart:
         """Add the optima that are one move from the best, or from one that nearly ties with it."""
         is_whole, is_first = size == self.n, size == self.sizes[0]
         scales = self.scales if is_whole else DataScales(self._subset(size).X)
-        least_gain = _DISGUISE[1] if is_whole else _GAIN
+        least_gain = _ROUGH_TOLERANCE if is_whole else _GAIN
         explored: list[Optimum] = []
         for _ in range(_ROUNDS):
             best = optima[0]
@@ -146,7 +146,7 @@ class Multistart:
         solver = _FIRST_SOLVER if is_first else self.solver
         likelihood = self._likelihoods[type(solver), size]
         residual = cache(lambda: likelihood.residual(space.values_at(best.x), space.floor))
-        count = math.ceil(_SCREENED * searches)
+        count = max(int(_SCREENED * searches), 1)
         if not (moves := self.moves.around(best.x, scales, residual, count, is_first)):
             return []
         search = self.optimizer(size, best.x, solver=solver)

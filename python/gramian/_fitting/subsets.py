@@ -35,9 +35,9 @@ def sizes(X: Array, least: int) -> list[int]:
 def searches(size: int, n: int, summands: int) -> float:
     """How many local searches on a subset cost little: in themselves, or beside one on n points.
 
-    A sum has more optima than a single kernel, and is allowed more.
+    A sum has more optima than a single kernel, and is allowed more on all the data.
     """
-    most = _SEARCHES + _SEARCHES_FOR_A_SUMMAND * (min(summands, _MOST_SUMMANDS) - 1)
+    most = _SEARCHES + _SEARCHES_FOR_A_SUMMAND * (min(summands, _MOST_SUMMANDS) - 1) * (size == n)
     beside = n / size / (_DENSE_RATIO if size <= _DENSE_POINTS else _LINEAR_RATIO)
     return min(max(most * (_CHEAP_POINTS / size) ** 3, beside), most)
 

@@ -13,7 +13,7 @@ DECADE = math.log(10)
 
 # Found by benchmarks/tuning/search.py.
 _RUNGS = 5
-_HARMONICS = [math.log(each) for each in (2, 3, 4, 5, 6, 1 / 2, 1 / 3)]
+_HARMONICS = [math.log(k) for k in range(2, 7)], [-math.log(2), -math.log(3)]
 
 
 class Range(NamedTuple):
@@ -27,8 +27,9 @@ class Range(NamedTuple):
     peaks: Sequence[float] = ()
     #: Rising values to try when it moves alone, the others staying as they are.
     ladder: Sequence[float] = ()
-    #: What to add to one optimum to come near another: for a period, its harmonics.
-    offsets: Sequence[float] = ()
+    #: What to add to one optimum to come near another: for a period, its harmonics. Of each
+    #: group, only the best is worth a search.
+    offsets: Sequence[Sequence[float]] = ()
     #: The columns along which a smaller value makes the kernel vary faster.
     columns: Sequence[int] = ()
     #: Whether it is a length in the units of the columns, and so competes with other leaves'.
@@ -52,7 +53,7 @@ class Range(NamedTuple):
             rough=rough,
             peaks=[x / divisor - shift for x in self.peaks],
             ladder=sorted(x / divisor - shift for x in self.ladder),
-            offsets=[x / divisor for x in self.offsets],
+            offsets=[[x / divisor for x in group] for group in self.offsets],
         )
 
 

@@ -20,7 +20,7 @@ from .spectral import FASTEST, NEARLY_NORMAL
 
 _CLOSED_FORMS = {0.5: "matern12", 1.5: "matern32", 2.5: "matern52"}
 _AS_SMOOTH_AS_RBF = 1e22  # a nu past which no digit differs
-_RIPPLES = -0.7, -0.35, 0.35, 0.7  # found by benchmarks/tuning/search.py
+_RIPPLES = [-0.4], [0.4], [-0.8], [0.8]  # in the log of the range, about one and two ripples
 
 
 class Radial(Leaf, abstract=True):

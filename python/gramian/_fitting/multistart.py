@@ -31,7 +31,7 @@ from .targets import Targets
 
 # Found by benchmarks/tuning/search.py. Differences of the objective are in nats.
 _FEW_POINTS = 160  # on which many starts cost little
-_FIRST_SEARCHES = 3  # from the grid, at least
+_FIRST_SHARE = 0.5  # searches from the grid, for each that a round of moves can afford
 _SURVIVORS = 3  # the optima that are scored again on the next subset
 _SCREENED = 3  # moves for each search that can be afforded
 _ROUNDS = 6  # of moves on one subset, at most
@@ -90,11 +90,8 @@ class Multistart:
         search = self.optimizer(first, space.given, solver=_FIRST_SOLVER)
         users = search.best([self.starts.users()])[0]
         grid, values = search.best(self.starts.grid())
-        starts = [
-            *users,
-            *grid[_highest(values, max(_FIRST_SEARCHES, math.ceil(self._searches(first) / 2)))],
-            *random,
-        ]
+        count = math.ceil(_FIRST_SHARE * self._searches(first))
+        starts = [*users, *grid[_highest(values, count)], *random]
         found = search.maximize([Start(x[None]) for x in starts], _ROUGH_TOLERANCE)
         own = len(starts) - restarts
         # Each restart goes on alone, so that it cannot displace an optimum that would have won.
@@ -147,7 +144,8 @@ class Multistart:
         likelihood = self._likelihoods[type(solver), size]
         residual = cache(lambda: likelihood.residual(space.values_at(best.x), space.floor))
         count = max(int(_SCREENED * searches), 1)
-        if not (moves := self.moves.around(best.x, scales, residual, count, is_first)):
+        blind = is_first and searches >= 1
+        if not (moves := self.moves.around(best.x, scales, residual, count, blind)):
             return []
         search = self.optimizer(size, best.x, solver=solver)
         starts, values = search.best(moves, (best.value + _DISGUISE[0], best.value + _DISGUISE[1]))

@@ -84,7 +84,8 @@ void predict_many(const Cholesky& factor, const Points& x, const Points& q, Cons
   });
 }
 
-// Turns w, a block of K^-1 from `for_inverse_blocks`, into that of alpha alpha^T - weight K^-1.
+}  // namespace
+
 void weigh_inverse(ConstMatrix alpha, double weight, Panels w) {
   const Scratch packed(Panels::size(alpha.cols, w.cols));
   const Vec negated = -weight;
@@ -93,8 +94,6 @@ void weigh_inverse(ConstMatrix alpha, double weight, Panels w) {
   }
   multiply(alpha, pack(alpha.middle_rows(0, w.cols).transposed(), packed.data()), w, Update::kAdd);
 }
-
-}  // namespace
 
 Cholesky factor(const Cholesky& head, const Points& x, const double* noise, Ladder ladder) {
   return head.extended(

@@ -29,6 +29,9 @@ Matrix whitened(const Cholesky& factor, const Points& x, const Points& q, Buffer
 void covariance(const Cholesky& factor, const Points& x, const Points& q, const Points& q2,
                 Matrix out);
 
+// Turns w, a block of K^-1 from `for_inverse_blocks`, into that of alpha alpha^T - weight K^-1.
+void weigh_inverse(ConstMatrix alpha /* (the rows of w, c) */, double weight, Panels w);
+
 // The gradient of -(weight log det K + trace(R^T K^-1 R)) / 2, given alpha = K^-1 R: by the
 // logarithm of each kernel parameter, and lastly by a noise variance common to all points.
 void gradient(const Cholesky& factor, const Points& x, ConstMatrix alpha /* (n, c) */,

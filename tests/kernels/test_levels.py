@@ -101,6 +101,22 @@ def test_a_prior_keeps_its_levels_on_other_data(X, frame):
     assert_allclose(post.predict_mean(frame), K[:, own] @ weights, atol=1e-9)
 
 
+@pytest.mark.parametrize("covariance", [B, 0.3], ids=["full", "exchangeable"])
+def test_whole_functions_have_the_posteriors_moments(covariance, X, frame):
+    post = gm.GP(by_site(covariance=covariance), 0.1, "constant").condition(frame[:9], X[:9, 0])
+    functions, Q = post.sample_functions(2000, rng=0, waves=128), frame[9:15]
+    draws, C = functions(Q), post.covariance(Q)
+    assert_allclose(draws.mean(axis=0), post.predict_mean(Q), atol=0.1 * C.max() ** 0.5)
+    assert_allclose(np.cov(draws.T), C, atol=0.12 * C.max())
+    slopes = (pickle.loads(pickle.dumps(functions))(Q.assign(x=Q.x + 1e-8)) - draws) / 1e-8
+    assert_allclose(functions.gradient(Q)[..., 0], slopes, atol=1e-2)
+
+
+def test_intervals_are_levels(X):
+    table = pd.DataFrame({"band": pd.cut(X[:, 1], 3)})
+    assert_array_equal(gm.gram(gm.Categorical(0, 0), table), X[:, 1, None] == X[:, 1])
+
+
 def test_what_is_refused_by_name(X, frame, tmp_path):
     gm.save(gm.GP(by_site(), 0.1).condition(frame, X[:, 0]), tmp_path / "model.npz")
     post = gm.load(tmp_path / "model.npz")

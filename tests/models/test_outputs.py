@@ -151,6 +151,12 @@ def test_known_variances_add_to_each_noise():
     assert_allclose(known.log_evidence, by_formula("one", x, Y, Q, False)[0])
 
 
+def test_known_variances_may_have_the_same_gaps():
+    x, Y = data(True)
+    known = gm.GP(KERNELS["one"][0]).condition(x, Y, y_var=0 * Y + NOISE)
+    assert_allclose(known.log_evidence, by_formula("one", x, Y, Q, False)[0])
+
+
 def test_what_is_refused():
     x, Y = data(True)
     gp = gm.GP(KERNELS["one"][0], NOISE, "constant")
@@ -161,6 +167,7 @@ def test_what_is_refused():
         (lambda: gm.GP(gp.kernel, [1, 2]).condition(x, Y), "noise has 2 values"),
         (lambda: gp.condition(x, Y * [1, np.nan, 1]), "output 1 has no values"),
         (lambda: gm.GP(gm.Outputs() * ROUGH).predict(Q), "number of outputs is unknown"),
+        (lambda: gp.fit(x[4:7], Y[4:7]), "output 1 has 1 value"),
         (lambda: gm.GP(gp.kernel, scales=[1, 2, 3]), "leave out scales"),
         (lambda: gm.gram(gp.kernel, x), "columns of y"),
         (lambda: gp.condition(x, Y).explain(Q), "Outputs"),

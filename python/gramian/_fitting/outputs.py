@@ -33,6 +33,12 @@ class OutputTargets(Targets):
             Targets(mean_of_target(mean, j, t), data.target(j).rows(np.flatnonzero(seen[:, j])))
             for j in range(t)
         ]
+        for j, own in enumerate(each):
+            if len(own.data.X) <= own.coefficients:
+                raise ValueError(
+                    f"{data.output(j)} has {len(own.data.X)} value(s), which its trend fits"
+                    " exactly, so its variance is unknown. Give it more, or give a numeric mean"
+                )
         spreads, R = np.exp([own.unit / 2 for own in each]), np.full(seen.shape, np.nan)
         for j, own in enumerate(each):
             R[seen[:, j], j] = own.data.Y[:, 0] * spreads[j]

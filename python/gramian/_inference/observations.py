@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,10 @@ class Observations(NamedTuple):
     def y(self) -> Array:
         """A copy of the values, in the shape that they were given."""
         return (self.Y[:, 0] if self.flat else self.Y).copy()
+
+    def output(self, j: int) -> str:
+        """A column of y, for a message."""
+        return f"output {self.target_names[j] if self.target_names else j!r}"
 
     def rows(self, which: slice | Indices) -> Observations:
         """Some of the observations."""
@@ -112,17 +116,26 @@ def observe(
         )
     _inputs.check_aligned(X=X, y=y, y_var=y_var)
     t = targets.shape[1] or (earlier.Y.shape[1] if earlier else 1)
-    known = np.zeros(n) if y_var is None else known_variances(y_var, n, t, names)
+    unseen = np.isnan(targets) if gaps and np.shape(y_var) == targets.shape else None
+    known = np.zeros(n) if y_var is None else known_variances(y_var, n, t, names, unseen)
     if kept:
         points, targets = points.copy(), targets.copy()
     return Observations(points, targets, known, flat, schema, names)
 
 
-def known_variances(y_var: ArrayLike, n: int, t: int, names: tuple[str, ...] | None) -> Array:
-    """(n,) or (n, t). A table's columns may have their own names, but not y's in another order."""
+def known_variances(
+    y_var: ArrayLike, n: int, t: int, names: tuple[str, ...] | None, gaps: Any = None
+) -> Array:
+    """(n,) or (n, t). A table's columns may have their own names, but not y's in another order.
+
+    It may hold NaN where y has `gaps`, a mask of its shape.
+    """
     own = _inputs.column_names(y_var, "y_var")
     if own and names and sorted(own) == sorted(names):
         _inputs.column_names(y_var, "y_var", names)
+    if gaps is not None:
+        given = _inputs.read_targets(y_var, None, True, "y_var")[0]
+        y_var = np.where(gaps & np.isnan(given), 0.0, given)
     return _inputs.variances(y_var, "y_var", n, t)
 
 

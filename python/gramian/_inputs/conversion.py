@@ -70,6 +70,8 @@ def with_texts(value: ArrayLike, name: str) -> tuple[Array, Names, Kinds, dict[i
         held = [held.ravel()] if is_flat else list(held.T)
     levels = {}
     for j, column in enumerate(held):
+        if any(type(item).__name__ == "Interval" for item in column[:1]):  # from pandas.cut
+            column = np.array([str(item) if item == item else None for item in column], object)
         if column.dtype.kind in "OUT" and any(isinstance(item, str) for item in column[:1]):
             if not all(issubclass(kind, str) for kind in set(map(type, column))):
                 i, item = next(pair for pair in enumerate(column) if not isinstance(pair[1], str))

@@ -133,16 +133,18 @@ def positions(
     return found
 
 
-def read_targets(y: ArrayLike, like: Names = None, gaps: bool = False) -> tuple[Array, Names]:
+def read_targets(
+    y: ArrayLike, like: Names = None, gaps: bool = False, name: str = "y"
+) -> tuple[Array, Names]:
     """y as floats of its own shape, and its columns' names: those of `like` if it has none.
 
     NaN is refused, unless there may be `gaps`.
     """
     if core.is_clean(y):
         return y, like
-    array, names, _, _ = convert(y, "y")
-    require_finite(np.where(np.isnan(array), 0.0, array) if gaps else array, "y", names)
-    return array, check_names(names, "y", like)
+    array, names, _, _ = convert(y, name)
+    require_finite(np.where(np.isnan(array), 0.0, array) if gaps else array, name, names)
+    return array, check_names(names, name, like)
 
 
 def check_aligned(**arguments: ArrayLike) -> None:

@@ -6,13 +6,17 @@ Whatever goes by columns, such as neighbour searches and random features, then s
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from .._types import Array
+from .._value import Record
 from .base import Kernel
+from .indexed import Categorical
 from .leaf import Leaf
 from .maps import Map
+from .nonstationary import Linear
 
 
 def unfolded(kernel: Kernel, d: int) -> tuple[Kernel, tuple[Map, ...]]:
@@ -35,14 +39,55 @@ def unfolded(kernel: Kernel, d: int) -> tuple[Kernel, tuple[Map, ...]]:
     return moved(kernel, range(d)), tuple(maps)
 
 
-def embedded(X: Array, maps: Sequence[Map]) -> Array:
+@dataclass(frozen=True, eq=False)
+class LevelMap(Record):
+    """Takes the level `codes[i]` in one column to the coordinates `rows[i]`, as a `Map` would."""
+
+    column: int
+    codes: Array
+    rows: Array
+
+    @property
+    def width(self) -> int:
+        """How many coordinates it makes."""
+        return int(self.rows.shape[1])
+
+    def columns(self, d: int) -> Sequence[int]:
+        """Its one column."""
+        return (self.column,)
+
+    def coordinates(self, X: Array) -> Array:
+        """(n, width); zero for what is no level."""
+        return np.einsum("il,lk->ik", X[:, self.column, None] == self.codes, self.rows)
+
+    def jacobians(self, X: Array) -> Array:
+        """A level has no derivative."""
+        return np.zeros((1, self.width, 1))
+
+
+def with_linear_levels(kernel: Kernel, d: int) -> tuple[Kernel, tuple[Map | LevelMap, ...]]:
+    """As `unfolded`, and each `Categorical` becomes a `Linear` kernel of new coordinates."""
+    kernel, own = unfolded(kernel, d)
+    maps: list[Map | LevelMap] = list(own)
+
+    def each(leaf: Leaf) -> Kernel:
+        first = d + sum(earlier.width for earlier in maps)
+        if not isinstance(leaf, Categorical):
+            return leaf.on_columns(leaf.columns(d)) if leaf.dims is None else leaf
+        maps.append(LevelMap(leaf.columns(d)[0], *leaf.features()))
+        return Linear(dims=list(range(first, first + maps[-1].width)))
+
+    return kernel.map_leaves(each) if kernel.has_levels else kernel, tuple(maps)
+
+
+def embedded(X: Array, maps: Sequence[Map | LevelMap]) -> Array:
     """The points, followed by the coordinates of each map."""
     for each in maps:
         X = np.hstack([X, each.coordinates(X)])
     return X
 
 
-def pulled_back(gradients: Array, Z: Array, maps: Sequence[Map]) -> Array:
+def pulled_back(gradients: Array, Z: Array, maps: Sequence[Map | LevelMap]) -> Array:
     """The chain rule: from (c, columns, m) derivatives by m embedded points Z, to (c, d, m)."""
     for each in reversed(maps):
         gradients, own = gradients[:, : -each.width].copy(), gradients[:, -each.width :]

@@ -281,6 +281,14 @@ class Categorical(Table):
         vars(twin).update(levels=own if twin.size else self.levels, _codes=schema.codes(j, own))
         return twin
 
+    def features(self) -> tuple[Array, Array]:
+        """The value that stands for each level, and rows whose products are the kernel."""
+        codes = np.array(self._codes or range(self.size), float)
+        if self.size or not self._parameters:
+            return codes, self.root()
+        c, count = self.covariance, len(codes)
+        return codes, np.c_[np.full(count, math.sqrt(c)), math.sqrt(1 - c) * np.eye(count)]
+
     def search_ranges(self, scales: DataScales, y: Array) -> list[Range]:
         return super().search_ranges(scales, y) if self.size else [_ODDS]
 

@@ -181,7 +181,7 @@ def _draws(
     factor.solve(np.zeros((len(X), 1)))  # a solver that cannot, refuses before the long work
     seen = rng.standard_normal((count, len(X))) * np.sqrt(factor.total_noise())
     origin = X.min(axis=0) / 2 + X.max(axis=0) / 2
-    paths = Paths(factor.kernel, origin, count, waves, _least_tail(factor), rng)
+    paths = Paths(factor.kernel, origin, count, waves, _least_tail(factor, schema), rng)
     for block in _blocks(len(X), paths.breadth):
         seen[:, block] += paths(X[block], False)[:, 0]
     # The trend's uncertainty is a draw of its coefficients that the data correct likewise.
@@ -210,15 +210,16 @@ def _blocks(m: int, breadth: int) -> Iterator[slice]:
     return (slice(first, first + step) for first in range(0, m, step))
 
 
-def _least_tail(factor: Factor) -> float:
+def _least_tail(factor: Factor, schema: Schema) -> float:
     """A tenth of the least share of the variance that is left midway between neighbouring data."""
     X = factor.X
     spans = np.ptp(X, axis=0)
     spans[spans == 0] = 1
     probes = X[:: -(-len(X) // _PROBES)].copy()
+    steps = np.array([0 if schema.levels_of(j) else 0.5 for j in range(schema.width)])
     for probe in probes:
         distances = np.abs((X - probe) / spans).sum(axis=1)
-        probe += (X[np.where(distances > 0, distances, np.inf).argmin()] - probe) / 2
+        probe += (X[np.where(distances > 0, distances, np.inf).argmin()] - probe) * steps
     left, prior = factor.predict(probes, True, factor.kernel)[1], factor.evaluator.variance(probes)
     share = (left[prior > 0] / prior[prior > 0]).min(initial=1)
     # A power of two, or the rounding of one solver or machine would move every frequency.

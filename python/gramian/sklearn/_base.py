@@ -117,6 +117,10 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
 def checked_copy(kernel: Any) -> Any:
     """A kernel of one kind, which a fit may write to if it is scikit-learn's."""
     if isinstance(kernel, Kernel):
+        if kernel.has_levels or kernel.has_outputs:
+            raise NotImplementedError(
+                "the estimators cannot serve a Categorical or Outputs kernel. Use gramian.GP"
+            )
         ParameterVector(kernel=kernel.hyperparameters())  # refuses one name for two parameters
         return kernel
     refuse_mixed(kernel)

@@ -51,10 +51,9 @@ def stacked_trend(mean: Mean, data: Observations) -> Trend | None:
 def require_values(data: Observations) -> None:
     """Refuse an output that is all gaps."""
     if len(empty := np.flatnonzero(np.isnan(data.Y).all(axis=0))):
-        name = data.target_names[empty[0]] if data.target_names else int(empty[0])
         raise ValueError(
-            f"output {name!r} has no values, so it cannot be fitted and its trend is unknown. Leave"
-            " it out, or condition a model that has a numeric mean"
+            f"{data.output(int(empty[0]))} has no values, so it cannot be fitted and its trend is"
+            " unknown. Leave it out, or condition a model that has a numeric mean"
         )
 
 

@@ -12,18 +12,19 @@ ppm = monthly.to_numpy()
 past = year < 1992
 
 kernel = (
-    50**2 * gm.RBF(50)  # the long rise
+    2**2 * gm.RBF(20)  # slow departures from the quadratic rise
     + 2**2 * gm.RBF(100) * gm.Periodic(1, period=gm.Fixed(1))  # seasons, which slowly change
     + 0.5**2 * gm.RationalQuadratic(1)  # swings over a few years
     + 0.1**2 * gm.RBF(0.1)  # weather
 )
-post = gm.GP(kernel).fit(year[past], ppm[past])
+post = gm.GP(kernel, mean=gm.PolynomialTrend(2)).fit(year[past], ppm[past], average=True)
 print(post)
 
 held_out = post.predict(year[~past], include_noise=True)
 errors = ppm[~past] - held_out.mean
 print(f"Held-out RMSE, 1992 to 2001: {np.sqrt(np.mean(errors**2)):.2f} ppm")
-print(f"Months inside the 95% band: {np.mean(np.abs(errors) < 1.96 * held_out.std):.0%}")
+low, high = held_out.interval(0.95)
+print(f"Months inside the 95% band: {np.mean((low < ppm[~past]) & (ppm[~past] < high)):.0%}")
 
 figure, axes = plt.subplot_mosaic("AA;AA;BC", figsize=(8, 5.5), layout="constrained")
 grid = np.linspace(1958, 2002, 1500)

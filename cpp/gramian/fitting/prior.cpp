@@ -7,7 +7,6 @@
 namespace gramian::fitting {
 namespace {
 
-constexpr double kDegrees = 3;
 constexpr int kMostReweighings = 200;
 constexpr double kLevelTolerance = 1e-12;
 constexpr double kLargestLogRatio = 100;  // whose square float64 holds
@@ -17,7 +16,7 @@ double square(double x) { return x * x; }
 // Minus the slope of Student's log density, over the residual: the weight of reweighted least
 // squares, and a positive stand-in for the curvature.
 double student_weight(double residual, double spread) {
-  return (kDegrees + 1) / (kDegrees * square(spread) + square(residual));
+  return (kStudentDegrees + 1) / (kStudentDegrees * square(spread) + square(residual));
 }
 
 double log_variance(const Prior& prior, const Amplitude& summand, const Vector& x) {
@@ -113,7 +112,7 @@ double Prior::of_group(const std::vector<Index>& group, const Vector& x, Shared 
                  square(shared.level / constants.level_deviation) / 2;
   for (const Index i : group) {
     const double t = (x[i] - centre[i] - shared.level) / spread;
-    value -= shared.log_spread + (kDegrees + 1) / 2 * std::log(1 + t * t / kDegrees);
+    value -= shared.log_spread + (kStudentDegrees + 1) / 2 * std::log(1 + t * t / kStudentDegrees);
   }
   return value;
 }

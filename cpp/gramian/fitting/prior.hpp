@@ -7,6 +7,8 @@
 
 namespace gramian::fitting {
 
+constexpr double kStudentDegrees = 3;
+
 // What a group of log lengths have in common: each is its centre + level + spread * t, where t has
 // Student's distribution with three degrees of freedom. So columns share a length until the data
 // part them, and one that is inert may leave the others far behind.

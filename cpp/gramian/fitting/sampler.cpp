@@ -60,15 +60,16 @@ struct Move {
     kJoint,   // all of them
     kLevel,   // a group's lengths together with their level
     kSpread,  // a group's distances from their level, together with their spread
+    kRedraw,  // some of a group's lengths, anew from their prior given its level and spread
   };
   Kind kind;
   Index index;  // of the argument or the group
-  double step;
+  double step;  // a deviation; for the joint move and for redrawing, a share
   double tried = 0;
 
   // Robbins and Monro's recursion, whose adaptation dies away.
   void adapt(bool accepted) {
-    const bool joint = kind == Kind::kJoint;
+    const bool joint = kind == Kind::kJoint || kind == Kind::kRedraw;
     const double target = joint ? kJointAcceptance : kLineAcceptance;
     step *= std::exp(((accepted ? 1 : 0) - target) / std::sqrt(++tried));
     if (joint) step = std::min(step, 1.0);
@@ -139,6 +140,11 @@ class Chain {
       for (const Index i : prior_.groups[g]) together[i] = 1;
       others_.moves.push_back({Move::Kind::kLevel, g, step_along(together)});
       others_.moves.push_back({Move::Kind::kSpread, g, joint_step});
+      others_.moves.push_back({Move::Kind::kRedraw, g, joint_step / 2});
+    }
+    // Every length depends on the noise, so it must not wait for its turn among them.
+    if (const auto noise = prior_.noise; noise && others_.moves.size() > 1) {
+      others_.moves.push_back({Move::Kind::kSingle, *noise, step_along(Vector::Unit(n, *noise))});
     }
   }
 
@@ -159,6 +165,7 @@ class Chain {
       x = laplace_.propose(x, move.step, std::move(normals));
       return laplace_.log_density(state_.x) - laplace_.log_density(x);
     }
+    if (move.kind == Move::Kind::kRedraw) return redraw(move, state);
     const double change = move.step * normal_(random_);
     if (move.kind == Move::Kind::kSingle) {
       x[move.index] += change;
@@ -175,6 +182,21 @@ class Chain {
     const double growth = std::expm1(change);
     for (const Index i : group) x[i] += growth * (x[i] - prior_.centre[i] - shared.level);
     return change * static_cast<double>(group.size());
+  }
+
+  // Where the data say little about each of many lengths, this moves many of them far at once.
+  double redraw(const Move& move, State& state) {
+    const std::vector<Index>& group = prior_.groups[move.index];
+    const Shared shared = state.shared[move.index];
+    const double before = prior_.of_group(group, state.x, shared);
+    const Index always = group[random_() % group.size()];
+    std::bernoulli_distribution is_chosen(move.step);
+    std::student_t_distribution<double> student(kStudentDegrees);
+    for (const Index i : group) {
+      if (i != always && !is_chosen(random_)) continue;
+      state.x[i] = prior_.centre[i] + shared.level + std::exp(shared.log_spread) * student(random_);
+    }
+    return before - prior_.of_group(group, state.x, shared);
   }
 
   void try_move(Move& move) {

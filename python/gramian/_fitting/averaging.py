@@ -15,9 +15,9 @@ from .optimizer import Optimum
 _CHAINS, _DRAWS = 4, 8
 #: Evaluations of the likelihood on this many points; fewer on more, and more on fewer.
 _EVALUATIONS, _POINTS = 1000, 100
-_EVALUATIONS_FOR_A_PARAMETER = 250  # at most
-_BURN_IN = 0.2  # of each chain
-_SINGLE_SHARE = 0.67
+_EVALUATIONS_FOR_A_PARAMETER = 400  # at most
+_BURN_IN = 0.3  # of each chain
+_SINGLE_SHARE = 0.5
 #: From so many points for each parameter, or in all, there is one member.
 _AMPLE_FOR_A_PARAMETER, _AMPLE = 100, 1000
 _AMPLE_FOR_AN_APPROXIMATION = 200

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._errors import NotPositiveDefiniteError
 from .._inference.choose import latent_of
+from .._inference.gaussian import Gaussian
 from .._inference.model import Model
 from .._inference.observations import Observations
+from .._solvers import Noise
 from .._types import Array, ArrayLike
 
 
@@ -26,9 +26,16 @@ class LogPosterior:
         self._given = replace(model), data, restricted
         model = model.for_data(data)
         self._model = replace(model, kernel=model.kernel.caching())
-        # What no theta would mend, such as a kernel for other columns, is refused now.
-        with suppress(NotPositiveDefiniteError):
-            latent_of(self._model, data, warns=False)
+        # This refuses what no theta would mend, such as a kernel for other columns.
+        latent = latent_of(self._model, data, warns=False)
+        # Plain regression keeps its plan and designs, which can cost more than a factor does.
+        self._plan = (
+            model.chosen_solver.plan(model.kernel, data.X) if type(latent) is Gaussian else None
+        )
+        self._groups = [
+            (group.observed.design, group.observed.factor.noise.known, group.scales)
+            for group in latent.groups
+        ]
 
     def __call__(self, theta: ArrayLike) -> float:
         """Return the log density, which is minus infinity for an impossible `theta`."""
@@ -52,17 +59,34 @@ class LogPosterior:
         return array
 
     def _at(self, theta: Array, with_gradient: bool) -> tuple[float, Array | None]:
-        (_, data, restricted), vector, gradient = self._given, self._model.vector, None
-        if not (value := vector.log_prior(theta)) > -math.inf:
+        vector = self._model.vector
+        if not (prior := vector.log_prior(theta)) > -math.inf:
             return -math.inf, None
-        # A ValueError is an overflow, or a matrix that is not positive definite.
-        with np.errstate(all="ignore"), suppress(ValueError):
-            model = self._model.with_parameters(vector.untransformed(theta))
-            latent = latent_of(model, data, warns=False)
-            value += latent.log_evidence(restricted)
+        try:
+            with np.errstate(all="ignore"):
+                value, gradient = self._evidence(vector.untransformed(theta), with_gradient)
+                if gradient is not None:
+                    gradient = vector.pull_back(gradient)
+                    gradient += vector.prior_derivatives(theta, *vector.transformed_support)[1]
+        except ValueError:  # an overflow, or a matrix that is not positive definite
+            return -math.inf, None
+        value += prior
+        is_finite = math.isfinite(value) and (gradient is None or np.isfinite(gradient).all())
+        return (value, gradient) if is_finite else (-math.inf, None)
+
+    def _evidence(self, parameters: Array, with_gradient: bool) -> tuple[float, Array | None]:
+        (_, data, restricted), model = self._given, self._model
+        if self._plan is None:
+            latent = latent_of(model.with_parameters(parameters), data, warns=False)
+            gradient = latent.gradient(restricted) if with_gradient else None
+            return latent.log_evidence(restricted), gradient
+        values, parts = model.vector.values_at(parameters), model.vector.parts
+        kernel, noise = model.kernel.with_values(values[parts["kernel"]]), values[parts["noise"]]
+        plan, value, gradient = self._plan.renewed(kernel), 0.0, None
+        for design, known, scales in self._groups:
+            regression = design.regress(plan, kernel, Noise(noise.item(), known)).refined()
+            value += regression.log_likelihood(scales, restricted)
             if with_gradient:
-                gradient = vector.pull_back(latent.gradient(restricted))
-                gradient += vector.prior_derivatives(theta, *vector.transformed_support)[1]
-            if math.isfinite(value) and (gradient is None or np.isfinite(gradient).all()):
-                return value, gradient
-        return -math.inf, None
+                own = regression.gradient(scales, restricted)
+                gradient = own if gradient is None else gradient + own
+        return value, gradient

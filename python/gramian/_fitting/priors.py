@@ -19,13 +19,15 @@ from .._types import Array
 
 #: The centre of a length is √d deviations of its column, which is half the smoothest start.
 _BELOW_SMOOTHEST = math.log(2)
-_LEVEL_DEVIATION = 1.2
-_SPREAD_SCALE = 1.0
+#: In a kernel with several lengths for a column, they are meant to differ.
+_LEVEL_DEVIATION, _LEVEL_DEVIATION_OF_SEVERAL = 1.2, 2.5
+#: Among more columns, more would part from the rest by chance, so the spread falls as 1/√d.
+_SPREAD_SCALE, _LEAST_SPREAD_SCALE, _FEW_COLUMNS = 1.0, 0.5, 10
 _NOISE_SCALE = 0.3
 #: Gives exact data a quarter of the weight, spread over ratios down to about 1e-6.
 _EXACT_HEIGHT = 0.03
-#: Jeffreys' prior for shares.
-_CONCENTRATION = 0.5
+#: Nearly flat in the logarithms of the shares, since a rise may dwarf the detail upon it.
+_CONCENTRATION = 0.1
 #: Of the logarithm of any other positive parameter, such as a shape; and of a variance.
 _DEVIATION, _VARIANCE_DEVIATION = 2.0, 4.0
 
@@ -65,9 +67,10 @@ def default_prior(
     if not weighs:
         for i, _ in amplitudes:
             precision[i] = 0 if vector.free[i].prior else _VARIANCE_DEVIATION**-2
+    widest = max([_FEW_COLUMNS, *map(len, groups.values())])
     constants = (
-        _LEVEL_DEVIATION,
-        _SPREAD_SCALE,
+        _LEVEL_DEVIATION_OF_SEVERAL if len(groups) > 1 else _LEVEL_DEVIATION,
+        max(_SPREAD_SCALE * math.sqrt(_FEW_COLUMNS / widest), _LEAST_SPREAD_SCALE),
         _NOISE_SCALE,
         _EXACT_HEIGHT,
         _CONCENTRATION * weighs,

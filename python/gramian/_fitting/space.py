@@ -27,6 +27,9 @@ _NOISE = VARIANCE._replace(
     low=math.log(10 * MIN_JITTERS[1]), high=4 * DECADE, smooth=-DECADE, rough=-DECADE
 )
 _TARGET_SCALE = VARIANCE._replace(low=-8 * DECADE, high=8 * DECADE)
+#: How far an amplitude may exceed its share of y's variance. The default prior lets all lengths grow
+#: together, and the amplitude with them, so it stops before the jitter would blur exact data.
+_HEADROOM = {False: 8 * DECADE, True: 5 * DECADE}
 _ON_BOUND = 1e-6
 
 
@@ -92,7 +95,7 @@ class SearchSpace:
         self._values[scaled] = _exp(np.log(vector.values[scaled]) - shifts[scaled])
         #: The user's values.
         self.given: Array = self._clipped(vector.transformed(vector.parameters) - self._shift)
-        self._derive(targets, scales, shifts)
+        self._derive(targets, scales, shifts, _HEADROOM[default_priors])
         self._obey_user()
         self._take_units()
         self._prior = (
@@ -103,7 +106,9 @@ class SearchSpace:
             else None
         )
 
-    def _derive(self, targets: Targets, scales: DataScales, shifts: Array) -> None:
+    def _derive(
+        self, targets: Targets, scales: DataScales, shifts: Array, most_headroom: float
+    ) -> None:
         """Set the bounds and the ranges of the starts from the data."""
         kernel, vector = self.kernel, self.vector
         own = shifts[vector.parts["kernel"]]
@@ -115,7 +120,7 @@ class SearchSpace:
         most_noise = math.log(most_noise or SMALLEST)
         most_noise -= shifts[self._noise_positions[self.noises.index(self.noise)]]
         most_noise = max(most_noise, math.log(targets.data.y_var.min() or SMALLEST))
-        headroom = min(max(most_noise - math.log(10 * MIN_JITTERS[0]), 4 * DECADE), 8 * DECADE)
+        headroom = min(max(most_noise - math.log(10 * MIN_JITTERS[0]), 4 * DECADE), most_headroom)
         found, centring = (
             kernel.search_ranges(scales, targets.data.Y[:, 0]),
             np.zeros(len(vector.all)),

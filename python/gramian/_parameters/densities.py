@@ -35,9 +35,11 @@ _KNOWN: WeakKeyDictionary[Any, LogDensity | None] = WeakKeyDictionary()
 
 def log_densities(prior: Any, values: list[float]) -> list[float]:
     """`prior.logpdf(values)` for a frozen SciPy distribution, which neither raises nor warns."""
-    if prior not in _KNOWN:
-        _KNOWN[prior] = _closed_form(prior)
-    if (formula := _KNOWN[prior]) is not None:
+    try:
+        formula = _KNOWN[prior]
+    except KeyError:
+        formula = _KNOWN[prior] = _closed_form(prior)
+    if formula is not None:
         try:
             return formula(values)
         except (ArithmeticError, ValueError):  # at an end of the support, or of float64

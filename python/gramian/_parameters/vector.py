@@ -73,6 +73,8 @@ class ParameterVector:
 
     def untransformed(self, theta: Array) -> Array:
         """The inverse of `transformed`."""
+        if not np.count_nonzero(self.is_real):
+            return np.exp(theta)
         return np.exp(theta, out=np.array(theta), where=~self.is_real)
 
     def checked(self, theta: ArrayLike) -> Array:
@@ -88,9 +90,14 @@ class ParameterVector:
     def moved(self, parameters: Array) -> ParameterVector:
         """The vector in which the free parameters have these values."""
         twin = object.__new__(ParameterVector)
-        vars(twin).update(vars(self), parameters=parameters, values=self.values.copy())
-        twin.values[self._positions] = self._factors * parameters[self._sources]
+        vars(twin).update(vars(self), parameters=parameters, values=self.values_at(parameters))
         return twin
+
+    def values_at(self, parameters: Array) -> Array:
+        """All the `values`, when the free parameters have these."""
+        values = self.values.copy()
+        values[self._positions] = self._factors * parameters[self._sources]
+        return values
 
     def pull_back(self, gradient: Array) -> Array:
         """The gradient by `theta`, from that by each transformed hyperparameter."""

@@ -12,12 +12,12 @@ ppm = monthly.to_numpy()
 past = year < 1992
 
 kernel = (
-    2**2 * gm.RBF(20)  # slow departures from the quadratic rise
+    50**2 * gm.RBF(50)  # the long rise
     + 2**2 * gm.RBF(100) * gm.Periodic(1, period=gm.Fixed(1))  # seasons, which slowly change
     + 0.5**2 * gm.RationalQuadratic(1)  # swings over a few years
     + 0.1**2 * gm.RBF(0.1)  # weather
 )
-post = gm.GP(kernel, mean=gm.PolynomialTrend(2)).fit(year[past], ppm[past], average=True)
+post = gm.GP(kernel).fit(year[past], ppm[past], average=True)
 print(post)
 
 held_out = post.predict(year[~past], include_noise=True)

@@ -22,9 +22,9 @@ y = np.sin(4 * X[:, 0]) + X[:, 1] / 400 + 0.2 * RNG.standard_normal(10)
 
 @pytest.fixture
 def long_chains(monkeypatch):
-    monkeypatch.setattr(averaging, "_EVALUATIONS_FOR_A_PARAMETER", 9000)
-    monkeypatch.setattr(averaging, "_EVALUATIONS", 9000)
-    monkeypatch.setattr(averaging, "_DRAWS", 200)
+    monkeypatch.setattr(averaging, "_EVALUATIONS_FOR_A_PARAMETER", 6000)
+    monkeypatch.setattr(averaging, "_EVALUATIONS", 6000)
+    monkeypatch.setattr(averaging, "_DRAWS", 150)
 
 
 def assert_same_distribution(draws, grid, log_weights):

@@ -16,6 +16,7 @@ _CHAINS, _DRAWS = 4, 8
 #: Evaluations of the likelihood on this many points; fewer on more, and more on fewer.
 _EVALUATIONS, _POINTS = 1000, 100
 _EVALUATIONS_FOR_A_PARAMETER = 400  # at most
+_EVALUATIONS_FOR_A_DRAW = 8  # at least, or members would cost more than they add
 _BURN_IN = 0.3  # of each chain
 _SINGLE_SHARE = 0.5
 #: From so many points for each parameter, or in all, there is one member.
@@ -78,7 +79,7 @@ def _schedule(n: int, parameters: int) -> Schedule:
     ratio = _POINTS / n
     evaluations = _EVALUATIONS * ratio ** (1 if ratio > 1 else 1.5)
     each = min(evaluations, _EVALUATIONS_FOR_A_PARAMETER * parameters) / _CHAINS
-    draws = min(_DRAWS, max(round(each / _DRAWS), 2))
+    draws = min(_DRAWS, max(round(each / _EVALUATIONS_FOR_A_DRAW), 2))
     interval = max(round((1 - _BURN_IN) * each / draws), 1)
     # A chain too short to move each parameter several times does better to move them together.
     share = min(_SINGLE_SHARE, each / (8 * parameters))

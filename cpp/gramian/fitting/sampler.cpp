@@ -143,8 +143,9 @@ class Chain {
       others_.moves.push_back({Move::Kind::kRedraw, g, joint_step / 2});
     }
     // Every length depends on the noise, so it must not wait for its turn among them.
-    if (const auto noise = prior_.noise; noise && others_.moves.size() > 1) {
-      others_.moves.push_back({Move::Kind::kSingle, *noise, step_along(Vector::Unit(n, *noise))});
+    if (others_.moves.size() == 1) return;
+    for (const Index i : prior_.noises) {
+      others_.moves.push_back({Move::Kind::kSingle, i, step_along(Vector::Unit(n, i))});
     }
   }
 

@@ -27,7 +27,7 @@ _NOISE = VARIANCE._replace(
     low=math.log(10 * MIN_JITTERS[1]), high=4 * DECADE, smooth=-DECADE, rough=-DECADE
 )
 _TARGET_SCALE = VARIANCE._replace(low=-8 * DECADE, high=8 * DECADE)
-#: How far an amplitude may exceed its share of y's variance. The default prior lets all lengths grow
+#: How far an amplitude may exceed its share of the variance. The default prior lets lengths grow
 #: together, and the amplitude with them, so it stops before the jitter would blur exact data.
 _HEADROOM = {False: 8 * DECADE, True: 5 * DECADE}
 _ON_BOUND = 1e-6

@@ -128,7 +128,8 @@ class ParameterVector:
         total, gradient, hessian_diag = 0.0, [0.0] * len(theta), [0.0] * len(theta)
         given, lows, highs = theta.tolist(), low.tolist(), high.tolist()
         for own in self._sharing_priors:
-            steps, stencils = [min(_STEP, (highs[i] - lows[i]) / 2) or _STEP for i in own], []
+            steps = [min(_STEP, (highs[i] - lows[i]) / 2) or _STEP for i in own]
+            stencils: list[float] = []
             for i, step in zip(own, steps, strict=True):
                 middle = min(max(given[i], lows[i] + step), highs[i] - step)
                 stencils += given[i], middle - step, middle, middle + step

@@ -97,10 +97,11 @@ def test_the_gradient_is_the_mirrors_and_the_slope(name, gaps, noise):
 def test_every_solver_agrees_or_refuses(gaps):
     x, Y = data(gaps)
     dense = gm.GP(KERNELS["one"][0], NOISE, "constant", gm.Dense())
-    for solver in gm.Vecchia(45), gm.Inducing(x), gm.Inducing(45), gm.StateSpace():
+    on_a_line = gm.StateSpace(), gm.Hierarchical()
+    for solver in gm.Vecchia(45), gm.Inducing(x), gm.Inducing(45), gm.LowRank(), *on_a_line:
         gp = gm.GP(dense.kernel, NOISE, "constant", solver)
-        if gaps and solver == gm.StateSpace():
-            with pytest.raises(ValueError, match=r"StateSpace .* without gaps"):
+        if gaps and solver in on_a_line:
+            with pytest.raises(ValueError, match=f"{type(solver).__name__} .* without gaps"):
                 gp.condition(x, Y)
             continue
         ours, theirs = (each.log_likelihood_and_gradient(x, Y) for each in (gp, dense))

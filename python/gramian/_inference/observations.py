@@ -116,7 +116,8 @@ def observe(
         )
     _inputs.check_aligned(X=X, y=y, y_var=y_var)
     t = targets.shape[1] or (earlier.Y.shape[1] if earlier else 1)
-    unseen = np.isnan(targets) if gaps and np.shape(y_var) == targets.shape else None
+    is_alike = gaps and y_var is not None and np.shape(y_var) == targets.shape
+    unseen = np.isnan(targets) if is_alike else None
     known = np.zeros(n) if y_var is None else known_variances(y_var, n, t, names, unseen)
     if kept:
         points, targets = points.copy(), targets.copy()

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._isa import core
 from .._types import Array
 from .._value import Record
 from .base import Kernel
@@ -58,7 +59,7 @@ class LevelMap(Record):
 
     def coordinates(self, X: Array) -> Array:
         """(n, width); zero for what is no level."""
-        return np.einsum("il,lk->ik", X[:, self.column, None] == self.codes, self.rows)
+        return core.product(1.0 * (X[:, self.column, None] == self.codes), self.rows)
 
     def jacobians(self, X: Array) -> Array:
         """A level has no derivative."""

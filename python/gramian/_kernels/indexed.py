@@ -148,12 +148,10 @@ class Table(Leaf, abstract=True):
 
     def _typical_correlation(self) -> float:
         W = self.root()
-        W /= np.linalg.norm(W, axis=1, keepdims=True) + (~W.any(axis=1))[:, None]
-        return (
-            float(np.abs(core.product(W, W.T))[np.triu_indices(len(W), 1)].mean())
-            if len(W) > 1
-            else 1.0
-        )
+        lengths = np.linalg.norm(W, axis=1, keepdims=True)
+        W /= np.where(lengths > 0, lengths, 1)
+        pairs = core.product(W, W.T)[np.triu_indices(len(W), 1)]
+        return float(np.abs(pairs).mean()) if len(pairs) else 1.0
 
     def _is_held(self) -> bool:
         return any(each.param for each in self.hyperparameters())

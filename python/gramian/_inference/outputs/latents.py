@@ -10,7 +10,7 @@ import numpy as np
 from ..._kernels import outputs
 from ..._matrices import product
 from ..._parameters import Hyperparameter
-from ..._solvers import Connection, Solver, StateSpace
+from ..._solvers import Connection, Hierarchical, Solver, StateSpace
 from ..._solvers.base import ExactSolver
 from ..._types import Array
 from ..gaussian import Gaussian
@@ -58,11 +58,11 @@ def is_exact(solver: Solver | None) -> bool:
 
 def require_stackable(solver: Solver | None) -> None:
     """Refuse a solver that cannot take a column for the outputs."""
-    if isinstance(solver, StateSpace):
+    if isinstance(solver, StateSpace | Hierarchical):
         raise ValueError(
-            "the StateSpace solver serves only one Outputs factor times a kernel of the line,"
-            " without gaps or y_var, and with some noise if the outputs' covariance is singular."
-            " Use solver=gm.Dense(), or for many points gm.Vecchia()"
+            f"the {type(solver).__name__} solver serves only one Outputs factor times a kernel of"
+            " the line, without gaps or y_var, and with some noise if the outputs' covariance is"
+            " singular. Use solver=gm.Dense(), or for many points gm.Vecchia()"
         )
 
 

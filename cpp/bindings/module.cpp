@@ -69,4 +69,5 @@ PYBIND11_MODULE(GRAMIAN_MODULE, module) {
   bind_state_space(module);
   bind_hierarchical(module);
   bind_fitting(module);
+  bind_likelihoods(module);
 }

@@ -28,6 +28,7 @@ void bind_inducing(py::module_& module);
 void bind_state_space(py::module_& module);
 void bind_estimator(py::module_& module);
 void bind_fitting(py::module_& module);
+void bind_likelihoods(py::module_& module);
 
 // Python has checked the user's input, so a wrong shape here is a fault in gramian itself.
 inline void require(bool shapes_agree) {

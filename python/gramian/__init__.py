@@ -5,8 +5,9 @@ from types import ModuleType
 
 from . import _description
 from ._default import fit
-from ._errors import JitterWarning, ModelWarning, NotPositiveDefiniteError
+from ._errors import ConvergenceError, JitterWarning, ModelWarning, NotPositiveDefiniteError
 from ._fitting.report import FitReport
+from ._inference.likelihoods import Bernoulli, Heteroscedastic, Multiclass, Poisson, StudentT
 from ._inference.means import Trend
 from ._inference.polynomial import PolynomialTrend
 from ._kernels import (
@@ -46,15 +47,18 @@ __all__ = [
     "GP",
     "RBF",
     "SHO",
+    "Bernoulli",
     "Categorical",
     "Cholesky",
     "Constant",
+    "ConvergenceError",
     "Cosine",
     "Custom",
     "Dense",
     "Explanation",
     "FitReport",
     "Fixed",
+    "Heteroscedastic",
     "Hierarchical",
     "Inducing",
     "JitterWarning",
@@ -63,10 +67,12 @@ __all__ = [
     "LowRank",
     "Matern",
     "ModelWarning",
+    "Multiclass",
     "NotPositiveDefiniteError",
     "Outputs",
     "Param",
     "Periodic",
+    "Poisson",
     "PolynomialTrend",
     "Posterior",
     "Power",
@@ -81,6 +87,7 @@ __all__ = [
     "Sphere",
     "Spherical",
     "StateSpace",
+    "StudentT",
     "Sum",
     "Trend",
     "TrendEstimate",

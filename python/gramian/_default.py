@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,11 @@ import numpy as np
 from . import _inputs
 from ._fitting.copies import find_copies
 from ._fitting.fit import Settings
+from ._inference.dispatch import observe_for
+from ._inference.likelihoods import Likelihood
 from ._inference.means import Mean
-from ._inference.observations import Observations, observe, required
-from ._kernels import Categorical, Kernel, Matern, Product, checked_kernel, with_levels
+from ._inference.observations import Observations, required
+from ._kernels import Categorical, Kernel, Matern, Product
 from ._kernels.data_scales import DataScales
 from ._kernels.indexed import entry_count
 from ._models.gp import GP, fitted
@@ -42,6 +45,8 @@ def fit(
     noise: float | Param | Sequence[float | Param] | None = None,
     mean: Mean = None,
     solver: Solver | None = None,
+    likelihood: Likelihood | None = None,
+    exposure: ArrayLike | None = None,
     average: bool = True,
     client: Any = None,
 ) -> Posterior[GP]:
@@ -54,30 +59,30 @@ def fit(
 
     Parameters
     ----------
-    X, y, objective, restarts, rng, progress, y_var, client
+    X, y, objective, restarts, rng, progress, y_var, exposure, client
         As for `GP.fit`, but the objective is the restricted likelihood by default.
-    kernel, noise, mean, solver : optional
+    kernel, noise, mean, solver, likelihood : optional
         As for `GP`, in place of that part of the default model: ``noise=0`` declares the data
         exact. Free parameters without a prior of their own get the default ones.
     average : bool
-        If False, give only the most probable model. With much data there is one model anyway.
+        If False, give only the most probable model. With much data, or under a `likelihood`, there
+        is one model anyway.
 
     Returns
     -------
     Posterior
     """
-    kernel = None if kernel is None else checked_kernel(kernel)
-    texts, gaps = (kernel.has_levels, kernel.has_outputs) if kernel else (True, False)
-    data, rows = observe(X, required(y), y_var, texts=texts, gaps=gaps), None
-    if (copies := find_copies(data)) and not copies.are_coincidences():
+    given = GP(Matern() if kernel is None else kernel, noise, mean, solver, likelihood)._model
+    model, data = observe_for(given, X, required(y), y_var, exposure, texts=kernel is None)
+    rows = None
+    if (copies := find_copies(data, likelihood)) and not copies.are_coincidences():
         data, rows = copies
     with np.errstate(all="ignore"):
         scales = DataScales(data.X) if len(data.X) else None
         if kernel is None:
             data = _with_categories(data, _inputs.categorical_columns(X))
-            kernel = _default_kernel(data, scales)
-    if kernel.has_levels:
-        data = data._replace(schema=with_levels(kernel, data.X, data.schema))
+            model = replace(model, kernel=_default_kernel(data, scales))
+    data = data._replace(schema=model.with_levels(data.X, data.schema))
     settings = Settings(
         objective,
         restarts,
@@ -89,7 +94,7 @@ def fit(
         copies_count_once=rows is not None,
         data_scales=scales,
     )
-    return fitted(GP(kernel, noise, mean, solver), data, settings, client, rows)
+    return fitted(GP, model.for_data(data), data, settings, client, rows)
 
 
 def _with_categories(data: Observations, declared: list[int]) -> Observations:

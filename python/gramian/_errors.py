@@ -1,4 +1,4 @@
-"""The public exception and warnings."""
+"""The public exceptions and warnings."""
 
 import os
 import sys
@@ -9,6 +9,12 @@ from numpy.linalg import LinAlgError
 
 class NotPositiveDefiniteError(LinAlgError):
     """A matrix is further from semidefinite than rounding can explain."""
+
+    __module__ = "gramian"
+
+
+class ConvergenceError(ArithmeticError):
+    """The approximation to a likelihood did not reach its fixed point."""
 
     __module__ = "gramian"
 

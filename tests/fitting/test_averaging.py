@@ -8,7 +8,7 @@ from scipy import stats
 
 import gramian as gm
 from gramian._fitting import averaging, stderr
-from gramian._fitting.likelihood import Evaluation
+from gramian._fitting.evidence import Evaluation
 from gramian._fitting.space import SearchSpace
 from gramian._fitting.targets import Targets
 from gramian._inference.observations import observe

@@ -12,7 +12,7 @@ from scipy.stats import fisk
 
 import gramian as gm
 from gramian._fitting import optimizer, progress
-from gramian._fitting.likelihood import Evaluation, Likelihood
+from gramian._fitting.evidence import Evaluation, GaussianEvidence
 from gramian._fitting.space import SearchSpace
 from gramian._fitting.targets import Targets
 from gramian._inference.model import Model
@@ -82,7 +82,9 @@ def test_the_core_regresses_as_the_mirror_does(mean, targets, restricted, rng):
     space = SearchSpace(Model(kernel), Targets(mean, data.target(0)), DataScales(data.X))
     found = []
     for solver in gm.Dense(), Textbook():
-        own = Likelihood(space, mean, data, solver.plan(kernel, data.X)).function(1e-10, restricted)
+        own = GaussianEvidence(space, mean, data, solver.plan(kernel, data.X)).function(
+            1e-10, restricted
+        )
         objective = core.Objective(
             space.compiled(), own, None, targets > 1, 0.0, lambda count: None
         )

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import gramian as gm
 from gramian._fitting.outputs import searched
-from gramian._fitting.outputs_likelihood import OutputsLikelihood
+from gramian._fitting.outputs_evidence import OutputsEvidence
 from gramian._fitting.space import SearchSpace
 from gramian._isa import core
 
@@ -64,7 +64,7 @@ def test_rotated_and_stacked_outputs_have_one_objective(restricted, rng):
     space, found = SearchSpace(model, targets, scales), []
     x = space.given + rng.normal(0, 0.3, len(space.given))
     for targets.is_separable in True, False:
-        likelihood = OutputsLikelihood(space, targets, targets.data, gm.Dense(), space.kernel, None)
+        likelihood = OutputsEvidence(space, targets, targets.data, gm.Dense(), space.kernel, None)
         function = likelihood.function(0.0, restricted)
         objective = core.Objective(space.compiled(), function, None, False, 0.0, lambda _: None)
         found.append(np.hstack([*objective.at(x, None, True), objective.curvature(x).ravel()]))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._inference.likelihoods import Likelihood
 from .._inference.observations import Observations
 from .._types import Array, Indices
 
@@ -43,8 +44,10 @@ class Copies(NamedTuple):
         return bool(2 * (np.bincount(self.rows) - 1)[has_others].sum() > self.number)
 
 
-def find_copies(data: Observations) -> Copies | None:
-    """None if there are none."""
+def find_copies(data: Observations, likelihood: Likelihood | None = None) -> Copies | None:
+    """None if there are none. Classes and counts are expected to repeat."""
+    if likelihood is not None and not likelihood.uses_noise:
+        return None
     y = np.sort(data.Y[:, 0])
     if not np.count_nonzero(y[1:] == y[:-1]):
         return None

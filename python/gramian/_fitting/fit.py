@@ -11,7 +11,8 @@ import numpy as np
 
 from .. import _inputs
 from .._errors import JitterWarning, warn
-from .._inference.choose import latent_of
+from .._inference.approximate import require_support
+from .._inference.dispatch import infer
 from .._inference.latent import Latent
 from .._inference.means import is_trend
 from .._inference.mixture import Mixture
@@ -62,21 +63,23 @@ def fit_model(
     restarts = _inputs.integer(settings.restarts, "restarts")
     if settings.average not in (True, False):
         raise TypeError(f"average must be True or False, not {settings.average!r}")
-    rng = np.random.default_rng(settings.rng)
+    rng, is_gaussian = np.random.default_rng(settings.rng), model.likelihood is None
+    if not is_gaussian:
+        require_support(model, client)
+        restricted = True
     with closing(Progress(settings.progress)) as progress, np.errstate(all="ignore"):
         if len(data.X) == 0:
-            return latent_of(model, data), FitReport(True, objective, 0, 0)
+            return infer(model, data), FitReport(True, objective, 0, 0)
         mean = "constant" if model.mean is None else model.mean
         model, targets, data_scales = searched(model, mean, data, settings.data_scales)
         space = SearchSpace(model, targets, data_scales, settings.default_priors)
         search = Multistart(model, targets, space, data_scales, restricted, progress, client)
         optimum, floor = search.run(restarts, rng)
         x = search.with_jitter_as_noise(optimum.x, floor)
-        noise = None if model.noises else space.noise
-        best = Model(space.kernel, noise, mean, model.solver, noises=model.noises)
+        best = replace(space.model, mean=mean)
         best = _model_at(best, space, x, _target_scales(search, optimum.x, floor))
         degrees, members = search.n - restricted * targets.coefficients, []
-        if settings.average and averaging.is_worthwhile(search, degrees):
+        if settings.average and is_gaussian and averaging.is_worthwhile(search, degrees):
             for own, logs in zip(
                 *averaging.draw(search, optimum, floor, degrees, rng), strict=True
             ):
@@ -85,7 +88,7 @@ def fit_model(
                     _model_at(best, space, search.with_jitter_as_noise(own, floor), scales)
                 )
     best, *members = map(targets.restored, [best, *members])
-    latent = _resolved(best, data, client)
+    latent = _resolved(best, data, client) if is_gaussian else infer(best, data)
 
     names = np.array(best.names(), object)
     lower, upper = (mask[: len(names)] for mask in space.on_bounds(optimum.x))
@@ -97,7 +100,7 @@ def fit_model(
         or x[i] - optimum.x[i] > math.log(2)
         or (lower[i] and not space.vector.free[i].param)
     ]
-    if is_jitter := _warn_if_unresolved(latent, targets.flat, bool(jitters)):
+    if is_jitter := is_gaussian and _warn_if_unresolved(latent, targets.flat, bool(jitters)):
         lower[jitters] = False
     if members:
         each = [_resolved(member, data, client, warns=False) for member in members]
@@ -141,13 +144,13 @@ def _resolved(
 ) -> Latent:
     """Conditions the fitted model. A free noise that float64 cannot resolve is raised first."""
     noise = model.noise
-    latent = latent_of(model, data, None, client, warns=warns and not (noise and noise.is_free))
+    latent = infer(model, data, None, client, warns=warns and not (noise and noise.is_free))
     factors = [group.observed.factor for group in latent.groups]
     if noise is None or not noise.is_free or not any(factor.jitter for factor in factors):
         return latent
     resolved = max(float((each.total_noise() - each.noise.known).max()) for each in factors)
     raised = noise.with_value(min(resolved, noise.limits[1] * noise.factor))
-    return latent_of(replace(model, noise=raised), data, None, client, warns=warns)
+    return infer(replace(model, noise=raised), data, None, client, warns=warns)
 
 
 def _warn_if_unresolved(latent: Latent, is_flat: bool, noise_is_jitter: bool) -> bool:

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._inference.choose import latent_of
+from .._errors import ConvergenceError
+from .._inference.dispatch import infer
 from .._inference.gaussian import Gaussian
 from .._inference.model import Model
 from .._inference.observations import Observations
@@ -25,17 +26,18 @@ class LogPosterior:
     def __init__(self, model: Model, data: Observations, restricted: bool) -> None:
         self._given = replace(model), data, restricted
         model = model.for_data(data)
-        self._model = replace(model, kernel=model.kernel.caching())
-        # This refuses what no theta would mend, such as a kernel for other columns.
-        latent = latent_of(self._model, data, warns=False)
+        self._model, self._plan = model.map_kernels(lambda kernel: kernel.caching()), None
+        try:  # This refuses what no theta would mend, such as a kernel for other columns.
+            latent = infer(self._model, data, warns=False)
+        except ConvergenceError:
+            return
         # Plain regression keeps its plan and designs, which can cost more than a factor does.
-        self._plan = (
-            model.chosen_solver.plan(model.kernel, data.X) if type(latent) is Gaussian else None
-        )
-        self._groups = [
-            (group.observed.design, group.observed.factor.noise.known, group.scales)
-            for group in latent.groups
-        ]
+        if type(latent) is Gaussian:
+            self._plan = model.chosen_solver.plan(model.kernel, data.X)
+            self._groups = [
+                (group.observed.design, group.observed.factor.noise.known, group.scales)
+                for group in latent.groups
+            ]
 
     def __call__(self, theta: ArrayLike) -> float:
         """Return the log density, which is minus infinity for an impossible `theta`."""
@@ -68,7 +70,7 @@ class LogPosterior:
                 if gradient is not None:
                     gradient = vector.pull_back(gradient)
                     gradient += vector.prior_derivatives(theta, *vector.transformed_support)[1]
-        except ValueError:  # an overflow, or a matrix that is not positive definite
+        except (ConvergenceError, ValueError):  # an overflow, or a matrix that is not definite
             return -math.inf, None
         value += prior
         is_finite = math.isfinite(value) and (gradient is None or np.isfinite(gradient).all())
@@ -77,7 +79,7 @@ class LogPosterior:
     def _evidence(self, parameters: Array, with_gradient: bool) -> tuple[float, Array | None]:
         (_, data, restricted), model = self._given, self._model
         if self._plan is None:
-            latent = latent_of(model.with_parameters(parameters), data, warns=False)
+            latent = infer(model.with_parameters(parameters), data, warns=False)
             gradient = latent.gradient(restricted) if with_gradient else None
             return latent.log_evidence(restricted), gradient
         values, parts = model.vector.values_at(parameters), model.vector.parts

@@ -8,26 +8,30 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from .._inference.model import Model
 from .._inference.observations import Observations
 from .._isa import core
+from .._kernels import Kernel
 from .._kernels.data_scales import DataScales
 from .._solvers import Connection, Dense, Solver
 from .._types import EPS, Array, Indices
 from . import subsets
-from .likelihood import Likelihood
+from .evidence import GaussianEvidence
 from .moves import Moves
 from .optimizer import Optimizer, Optimum, Start
 from .outputs import OutputTargets
-from .outputs_likelihood import OutputsLikelihood
+from .outputs_evidence import OutputsEvidence
 from .progress import Progress
+from .site_evidence import SiteEvidence
 from .space import MIN_JITTERS, SearchSpace
 from .starts import Starts
 from .targets import Targets
+
+Evidence = GaussianEvidence | OutputsEvidence | SiteEvidence
 
 # Found by benchmarks/tuning/search.py. Differences of the objective are in nats.
 _FEW_POINTS = 160  # on which many starts cost little
@@ -43,6 +47,7 @@ _SAME_BASIN = 2.0
 _ROUGH_TOLERANCE = 0.02
 _PROXIMAL_PRECISION = 1 / 2.0**2  # about its start, for a search on a subset
 _WEAK_CURVATURE = 30.0
+_SWEEPS = 4  # the factors that one evaluation takes, where it iterates sites
 
 _PLANS = 3  # at most, for a solver whose choices depend on the kernel
 _SAME_PLAN = 0.2  # the change in a logarithm that does not call for a new one
@@ -74,7 +79,7 @@ class Multistart:
         least = max(_FEW_POINTS, 4 * targets.coefficients, 6 * len(space.low))
         self.sizes = subsets.sizes(targets.data.X, least)
         self._subsets = {self.n: targets.data}
-        self._likelihoods: dict[tuple[type, int], Any] = {}
+        self._evidences: dict[tuple[type, int], Evidence] = {}
         self._optimizers: dict[tuple[type, int, float], Optimizer] = {}
         if not self.solver.adapts:
             self.optimizer(self.n, space.given)  # refuses at once what is too large
@@ -141,8 +146,8 @@ class Multistart:
         """Screen the moves from an optimum, and search from the most promising."""
         space, is_first, searches = self.space, size == self.sizes[0], self._searches(size)
         solver = _FIRST_SOLVER if is_first else self.solver
-        likelihood = self._likelihoods[type(solver), size]
-        residual = cache(lambda: likelihood.residual(space.values_at(best.x), space.floor))
+        evidence = self._evidences[type(solver), size]
+        residual = cache(lambda: evidence.residual(space.values_at(best.x), space.floor))
         count = max(int(_SCREENED * searches), 1)
         blind = is_first and searches >= 1
         if not (moves := self.moves.around(best.x, scales, residual, count, blind)):
@@ -154,7 +159,8 @@ class Multistart:
         return search.maximize([Start(x[None]) for x in chosen], _ROUGH_TOLERANCE, rival=best.value)
 
     def _searches(self, size: int) -> float:
-        return subsets.searches(size, self.n, len(self.space.kernel.summands))
+        count = subsets.searches(size, self.n, len(self.space.kernel.summands))
+        return count / (_SWEEPS if self.space.model.likelihood else 1)
 
     def _lower_floor(self, optimum: Optimum) -> tuple[Optimum, float]:
         """Go on with less jitter, for as long as it matters. Also gives the last floor."""
@@ -193,25 +199,16 @@ class Multistart:
         if (key := (type(solver), size, floor)) in self._optimizers:
             return self._optimizers[key]
         kernel = space.kernel_at(x) if solver.adapts else space.kernel
-        if (likelihood := self._likelihoods.get(key[:2])) is None:
-            data, client = (
-                self._subset(size),
-                self.client if size == self.n and solver.distributes else None,
-            )
-            if isinstance(self.targets, OutputTargets):
-                likelihood = OutputsLikelihood(space, self.targets, data, solver, kernel, client)
-            else:
-                plan = solver.plan(kernel, data.X, client)
-                whole = self._likelihoods.get((type(solver), self.n))
-                likelihood = Likelihood(space, self.targets.mean, data, plan, whole)
-            self._likelihoods[key[:2]] = likelihood
+        if (evidence := self._evidences.get(key[:2])) is None:
+            evidence = self._evidence(size, solver, kernel)
+            self._evidences[key[:2]] = evidence
         elif solver.adapts:
-            likelihood.renew_plan(kernel)
+            evidence.renew_plan(kernel)
         # A few points may see no use in a part of the model that all of them do.
         proximal_precision = _PROXIMAL_PRECISION if size < self.n else 0.0
         objective = core.Objective(
             space.compiled(),
-            likelihood.function(floor, self.restricted),
+            evidence.function(floor, self.restricted),
             space.log_prior if space.has_priors else None,
             self.targets.profiles_scales,
             proximal_precision,
@@ -221,6 +218,20 @@ class Multistart:
         if not solver.adapts:
             self._optimizers[key] = found
         return found
+
+    def _evidence(self, size: int, solver: Solver, kernel: Kernel) -> Evidence:
+        space, mean, data = self.space, self.targets.mean, self._subset(size)
+        client = self.client if size == self.n and solver.distributes else None
+        if isinstance(self.targets, OutputTargets):
+            return OutputsEvidence(space, self.targets, data, solver, kernel, client)
+        plan = solver.plan(kernel, data.X, client)
+        if space.model.likelihood is None:
+            whole = self._evidences.get((type(solver), self.n))
+            return GaussianEvidence(space, mean, data, plan, cast("GaussianEvidence | None", whole))
+        second = space.model.second_kernel
+        return SiteEvidence(
+            space, mean, data, [plan, solver.plan(second, data.X)] if second else [plan]
+        )
 
     def _maximize(self, size: int, start: Start, floor: float | None = None) -> Optimum:
         """One search, planning again for as long as the kernel moves."""

@@ -96,6 +96,6 @@ def searched(
 ) -> tuple[Model, Targets, DataScales]:
     """The model and the data as a search is given them. The `scales` are those of X, if known."""
     if not model.kernel.has_outputs:
-        return model, Targets(mean, data), scales or DataScales(data.X)
+        return model, Targets(mean, data, model.likelihood), scales or DataScales(data.X)
     targets = OutputTargets(model, mean, data)
     return targets.model, targets, DataScales(targets.data.X)

@@ -12,7 +12,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._isa import core
-from .._kernels import Kernel
 from .._kernels.ranges import Range
 from .._parameters import ParameterVector
 from .._types import Array
@@ -33,7 +32,7 @@ _DEVIATION, _VARIANCE_DEVIATION = 2.0, 4.0
 
 
 def default_prior(
-    kernel: Kernel,
+    owners: Sequence[int],
     vector: ParameterVector,
     ranges: Sequence[Range],
     centring: Array,
@@ -41,7 +40,6 @@ def default_prior(
     is_scalable: bool,
 ) -> core.Prior:
     """That of a search space with these attributes. The scale is flat if it can be profiled."""
-    owners = kernel.owners()
     centre, precision = np.array([each.smooth for each in ranges]) + centring, np.zeros(len(ranges))
     groups: dict[int, list[int]] = {}
     amplitudes, noises, of_noise = [], [], vector.parts["noise"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,17 +45,22 @@ class SearchSpace:
     def __init__(
         self, model: Model, targets: Targets, scales: DataScales, default_priors: bool = False
     ) -> None:
-        self.kernel = with_amplitudes(model.kernel)
+        # Under a link the noise would be a nugget, which is there only if the user gave one.
+        needs_noise = not model.noises and (model.likelihood is None or model.likelihood.uses_noise)
+        noise = model.noise or (ADDED_AMPLITUDE if needs_noise else None)
+        #: The user's, with every amplitude that a fit adds.
+        self.model = replace(model.map_kernels(with_amplitudes), noise=noise, scales=None)
+        parts = self.model.hyperparameters()
         #: The one noise, or one for each output.
-        self.noises = model.noises or (model.noise or ADDED_AMPLITUDE,)
+        self.kernel, self.noises = self.model.kernel, parts["noise"]
         #: A free one, if there is any.
         self.noise = next((each for each in self.noises if each.is_free), self.noises[0])
+        #: For each hyperparameter, a number for the leaf that it belongs to.
+        self.owners = [*self.kernel.owners(), *[-1] * len(self.noises)]
+        if (second := self.model.second_kernel) is not None:
+            self.owners += [len(self.owners) + leaf for leaf in second.owners()]
         t = targets.data.Y.shape[1] * targets.searches_scales
-        self.vector = vector = ParameterVector(
-            kernel=self.kernel.hyperparameters(),
-            noise=self.noises,
-            scales=[Hyperparameter(1.0)] * t,
-        )
+        self.vector = vector = ParameterVector(**parts, scales=[Hyperparameter(1.0)] * t)
         self._noise_positions = noises = range(len(vector.all))[vector.parts["noise"]]
         #: The places in x of those that are free.
         self.noise_indices = sorted({i for position, i in vector.links if position in noises})
@@ -70,7 +76,8 @@ class SearchSpace:
         powers, first = self.powers.tolist(), vector.first_uses
         #: Whether the best c is known in closed form.
         self.scalable = (
-            not targets.data.y_var.any()
+            model.likelihood is None
+            and not targets.data.y_var.any()
             and all(
                 each.value == 0 or (each.is_free and not each.prior)
                 for each, power in zip(vector.all, powers, strict=True)
@@ -100,7 +107,7 @@ class SearchSpace:
         self._take_units()
         self._prior = (
             default_prior(
-                self.kernel, vector, self.ranges, self.centring, self.powers, self.scalable
+                self.owners, vector, self.ranges, self.centring, self.powers, self.scalable
             )
             if default_priors
             else None
@@ -122,7 +129,7 @@ class SearchSpace:
         most_noise = max(most_noise, math.log(targets.data.y_var.min() or SMALLEST))
         headroom = min(max(most_noise - math.log(10 * MIN_JITTERS[0]), 4 * DECADE), most_headroom)
         found, centring = (
-            kernel.search_ranges(scales, targets.data.Y[:, 0]),
+            kernel.search_ranges(scales, targets.signal),
             np.zeros(len(vector.all)),
         )
         for i, (a, b) in enumerate(zip(raw.tolist(), centred.tolist(), strict=True)):
@@ -130,6 +137,11 @@ class SearchSpace:
                 low, high, centring[i] = min(a, b) - 12 * DECADE, max(a, b) + headroom, b - a
                 found[i] = Range(low, high, a, a, is_variance=True)
         found += [_NOISE] * len(self.noises)
+        if (second := self.model.second_kernel) is not None:
+            own_ranges = second.search_ranges(scales, np.abs(targets.signal))
+            for each, log in zip(own_ranges, second.balanced(scales, False, 0.0)[0], strict=True):
+                variance = Range(log - 6 * DECADE, log + 3 * DECADE, log, log, is_variance=True)
+                found.append(variance if each.is_variance else each)
         found += [_TARGET_SCALE] * (len(vector.all) - len(found))
 
         #: That of each free parameter.
@@ -145,8 +157,11 @@ class SearchSpace:
         #: What to add to x, for a kernel with an origin to explain only how y varies.
         self.centring: Array = centring[vector.first_uses]
         offset = self.centring.max(initial=0) > 4 * DECADE or targets.data.Y.var(0).min() < 1e-6
-        #: The least jitter at first. A kernel that must hold a large offset has as large a jitter.
-        self.floor = MIN_JITTERS[bool(offset and not targets.flat)]
+        #: The least jitter at first. A kernel that must hold a large offset has as large a jitter,
+        #: and sites have variances of their own.
+        self.floor = MIN_JITTERS[
+            bool(offset and not targets.flat) or self.model.likelihood is not None
+        ]
 
     def _obey_user(self) -> None:
         """Put the user's bounds in place of the derived ones, and make room for priors."""

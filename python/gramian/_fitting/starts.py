@@ -38,10 +38,10 @@ class Starts:
         Summands that start alike would stay alike, so they start at different lengths.
         """
         space = self._space
-        owners = space.kernel.owners()
+        owners = space.owners
         lengths: dict[int, list[int]] = {}
         for i, each in enumerate(space.ranges):
-            if each.is_length:
+            if each.is_length and space.vector.first_uses[i] < space.vector.parts["kernel"].stop:
                 lengths.setdefault(owners[space.vector.first_uses[i]], []).append(i)
         ranks = np.zeros(len(space.ranges))
         if len(lengths) > 1:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._inference.means import Mean, is_trend, mean_of_target
+from .._inference.likelihoods import Likelihood
+from .._inference.means import Basis, Mean, is_trend, mean_of_target
 from .._inference.model import Model
 from .._inference.observations import Observations
 from .._inference.regression import Design
@@ -16,6 +17,7 @@ from .._parameters import LARGEST, SMALLEST
 from .._types import EPS, Array
 from . import subsets
 
+_OUTLIERS = 0.05  # the share at each end that a likelihood may not believe
 _FLAT_SPREAD = 1e-8  # given to a target that is its mean, as a share of its size
 
 
@@ -25,7 +27,20 @@ class Targets:
     #: The logarithm of a further unit for each noise, if there is one for each output.
     noise_units: Array | float = 0.0
 
-    def __init__(self, mean: Mean, data: Observations) -> None:
+    def __init__(
+        self, mean: Mean, data: Observations, likelihood: Likelihood | None = None
+    ) -> None:
+        if likelihood is None or likelihood.uses_noise:
+            self._standardise(mean, data)
+        else:
+            self._keep(mean, data)
+        #: (n,): values on the scale of the latent function, in which to seek periods.
+        self.signal: Array = self.data.Y[:, 0]
+        if likelihood is not None:
+            values = likelihood.initial_sites(self.data.target(0), 1.0).values[0]
+            self.signal = np.clip(values, *np.quantile(values, [_OUTLIERS, 1 - _OUTLIERS]))
+
+    def _standardise(self, mean: Mean, data: Observations) -> None:
         t, has_errors = data.Y.shape[1], bool(data.y_var.any())
         #: Whether the targets' scales can be profiled out, which known variances prevent.
         self.profiles_scales = t > 1 and not has_errors
@@ -51,16 +66,24 @@ class Targets:
         #: The logarithm of the variance that the search takes as one.
         self.unit = float(logs[self.searched].mean())
         #: (t,): the logarithm of each target's own, in that unit.
-        self.relative: Array = logs - self.unit
+        self.relative = logs - self.unit
         #: The trend, if there is one.
         self.mean = mean if is_trend(mean) else None
         #: How many coefficients it has.
-        self.coefficients: int = each[0].n_basis
+        self.coefficients = each[0].n_basis
         y_var = data.y_var.reshape(len(R), -1) / spread / spread
         self.data = data._replace(
             Y=np.ascontiguousarray((R / spread)[:, self.searched]),
             y_var=y_var if self.searches_scales else y_var[:, 0].copy(),
         )
+
+    def _keep(self, mean: Mean, data: Observations) -> None:
+        """Classes and counts have no unit: the link sets the latent function's."""
+        t = data.Y.shape[1]
+        self.profiles_scales = self.searches_scales = self.flat = False
+        self.searched, self.unit, self.relative = np.full(t, True), 0.0, np.zeros(t)
+        self.mean, self.data = mean, data
+        self.coefficients = Basis(mean, data.X).to_raw.shape[1] if is_trend(mean) else 0
 
     def subset(self, scales: DataScales, size: int) -> Observations:
         """About so many rows of the `data`."""

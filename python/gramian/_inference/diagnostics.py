@@ -11,7 +11,7 @@ from .._kernels import Kernel
 from .._kernels.nonstationary import CUSTOM_ROUNDING
 from .._solvers import Factor
 from .._types import Array
-from .regression import Regression
+from .regression import Design, Regression
 
 #: The share of a noise, or of the data's variance, that a jitter may reach without a word.
 NEGLIGIBLE = 0.01
@@ -62,9 +62,8 @@ def warn_if_jitter_exceeds_noise(factor: Factor) -> None:
         )
 
 
-def warn_if_contradicted(regression: Regression, scales: Array | None) -> None:
-    """For a trend that the points do not determine, and for data that the model rules out."""
-    design, factor = regression.design, regression.factor
+def warn_if_dropped(design: Design) -> None:
+    """For a trend that the points do not determine."""
     if design.basis is not None and (dropped := design.basis.dropped()):
         warn(
             f"the trend leaves out {design.basis.described(dropped, design.data.schema.names)},"
@@ -74,6 +73,11 @@ def warn_if_contradicted(regression: Regression, scales: Array | None) -> None:
             " will centre X before taking its powers",
             ModelWarning,
         )
+
+
+def warn_if_contradicted(regression: Regression, scales: Array | None) -> None:
+    """For data that a model with Gaussian errors rules out."""
+    design, factor = regression.design, regression.factor
     # The misfit is chi-squared with n degrees of freedom, if the data come from the model.
     n, misfit = len(factor.X), regression.misfit if scales is None else regression.misfit / scales
     if max(misfits := misfit.tolist()) < n + 5 * math.sqrt(2 * n) + _OFFSET**2:

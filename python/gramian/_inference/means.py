@@ -139,6 +139,8 @@ class Basis:
     def __init__(self, trend: Mean, X: Array) -> None:
         #: None for "constant" and "linear".
         self._function = trend.basis if isinstance(trend, Trend) else None
+        #: The number of points over which it is orthonormal.
+        self.size = len(X)
         self.is_constant = trend == "constant"
         if self.is_constant:
             self._to_orthonormal = self.to_raw = np.array([[len(X) ** -0.5]])

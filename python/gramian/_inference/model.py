@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from .._kernels import Kernel, for_schema
+from .._inputs import Schema
+from .._kernels import Kernel, for_schema, with_levels
 from .._kernels.outputs import for_outputs
 from .._parameters import Hyperparameter, ParameterVector
 from .._solvers import DEFAULT, Merging, Solver
 from .._types import Array
+from .likelihoods import Likelihood
 from .means import Mean
 from .observations import Observations
 from .polynomial import PolynomialTrend
@@ -28,6 +31,7 @@ class Model:
     mean: Mean = None
     solver: Solver | None = None
     scales: tuple[float, ...] | None = None
+    likelihood: Likelihood | None = None
     #: In place of `noise`, one for each of the outputs of an `Outputs` kernel.
     noises: tuple[Hyperparameter, ...] | None = None
 
@@ -45,28 +49,69 @@ class Model:
         """The user's, or else the default, with repeated points merged above it."""
         return DEFAULT if self.solver is None else Merging(self.solver)
 
+    @property
+    def second_kernel(self) -> Kernel | None:
+        """That of the likelihood's own latent process, if it has one."""
+        return None if self.likelihood is None else self.likelihood.kernel
+
+    @property
+    def has_levels(self) -> bool:
+        """Whether any of its kernels acts on categories."""
+        return self.kernel.has_levels or bool((second := self.second_kernel) and second.has_levels)
+
+    def hyperparameters(self) -> dict[str, list[Hyperparameter]]:
+        """Those of each part, in the order of a gradient."""
+        second = self.second_kernel
+        return {
+            "kernel": self.kernel.hyperparameters(),
+            "noise": list(self.noises or [self.noise or _NO_NOISE]),
+            "likelihood": second.hyperparameters() if second else [],
+        }
+
     @cached_property
     def vector(self) -> ParameterVector:
-        """The hyperparameters, in the order of a gradient."""
-        return ParameterVector(
-            kernel=self.kernel.hyperparameters(), noise=self.noises or [self.noise or _NO_NOISE]
-        )
+        """All the `hyperparameters`."""
+        return ParameterVector(**self.hyperparameters())
 
     def names(self) -> list[str]:
         """Those of the free parameters."""
         noises = [f"noise[{j}]" for j in range(len(self.noises))] if self.noises else ["noise"]
-        return self.vector.names([*self.kernel.labels(), *noises])
+        second = self.second_kernel.labels() if self.second_kernel else []
+        return self.vector.names(
+            [*self.kernel.labels(), *noises, *(f"likelihood.{each}" for each in second)]
+        )
 
     def with_parameters(self, parameters: Array) -> Model:
         """The model in which the free parameters have these unchecked values."""
         vector = self.vector.moved(parameters)
-        kernel = self.kernel.with_values(vector.values[vector.parts["kernel"]])
-        values = vector.values[vector.parts["noise"]].tolist()
-        noise = self.noise and self.noise.with_value(values[0])
-        noises = self.noises and tuple(map(Hyperparameter.with_value, self.noises, values))
-        twin = Model(kernel, noise, self.mean, self.solver, self.scales, noises)
+        twin = self.with_values(vector.values)
         vars(twin)["vector"] = vector
         return twin
+
+    def with_values(self, values: Array) -> Model:
+        """The same, from all the values of the `vector`."""
+        parts, likelihood = self.vector.parts, self.likelihood
+        kernel = self.kernel.with_values(values[parts["kernel"]])
+        variances = values[parts["noise"]].tolist()
+        noise = self.noise and self.noise.with_value(variances[0])
+        noises = self.noises and tuple(map(Hyperparameter.with_value, self.noises, variances))
+        if likelihood and likelihood.kernel:
+            likelihood = likelihood.with_kernel(
+                likelihood.kernel.with_values(values[parts["likelihood"]])
+            )
+        return Model(kernel, noise, self.mean, self.solver, self.scales, likelihood, noises)
+
+    def map_kernels(self, function: Callable[[Kernel], Kernel]) -> Model:
+        """The model with each of its kernels replaced."""
+        likelihood = self.likelihood
+        if likelihood and likelihood.kernel:
+            likelihood = likelihood.with_kernel(function(likelihood.kernel))
+        return replace(self, kernel=function(self.kernel), likelihood=likelihood)
+
+    def with_levels(self, X: Array, schema: Schema) -> Schema:
+        """The schema of X, with the levels of each column on which a `Categorical` acts."""
+        schema = with_levels(self.kernel, X, schema)
+        return with_levels(self.second_kernel, X, schema) if self.second_kernel else schema
 
     def for_data(self, data: Observations) -> Model:
         """The model for these columns, with a row in each covariance for each level or output."""
@@ -80,6 +125,7 @@ class Model:
             kernel = for_outputs(kernel, t := data.Y.shape[1])
             if self.noises and len(self.noises) != t:
                 raise ValueError(f"noise has {len(self.noises)} values, but y has {t} output(s)")
-        if mean is self.mean and kernel is self.kernel:
+        likelihood = self.likelihood and self.likelihood.for_data(data)
+        if mean is self.mean and kernel is self.kernel and likelihood is self.likelihood:
             return self
-        return replace(self, kernel=kernel, mean=mean)
+        return replace(self, kernel=kernel, mean=mean, likelihood=likelihood)

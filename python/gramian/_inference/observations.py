@@ -23,6 +23,7 @@ class Observations(NamedTuple):
     flat: bool  # whether y was (n,), so that results have no axis for the targets
     schema: Schema  # of X
     target_names: tuple[str, ...] | None = None
+    offset: Array | float = 0.0  # (n,): the logarithm of the exposure, for counts
 
     @classmethod
     def none(cls, schema: Schema, t: int) -> Observations:
@@ -40,7 +41,10 @@ class Observations(NamedTuple):
             t = max(variances, key=np.ndim).shape[1]
             variances = [v if v.ndim > 1 else v[:, None].repeat(t, axis=1) for v in variances]
         X, Y = np.concatenate([self.X, later.X]), np.concatenate([self.Y, later.Y])
-        return Observations(X, Y, np.concatenate(variances), self.flat, *later[4:])
+        offset: Array | float = 0.0
+        if not (isinstance(self.offset, float) and isinstance(later.offset, float)):
+            offset = np.concatenate([np.broadcast_to(o.offset, len(o.X)) for o in (self, later)])
+        return Observations(X, Y, np.concatenate(variances), self.flat, *later[4:6], offset)
 
     def y(self) -> Array:
         """A copy of the values, in the shape that they were given."""
@@ -52,12 +56,15 @@ class Observations(NamedTuple):
 
     def rows(self, which: slice | Indices) -> Observations:
         """Some of the observations."""
-        return Observations(self.X[which], self.Y[which], self.y_var[which], *self[3:])
+        offset = self.offset if isinstance(self.offset, float) else self.offset[which]
+        return Observations(self.X[which], self.Y[which], self.y_var[which], *self[3:6], offset)
 
     def target(self, j: int) -> Observations:
         """Those of one target."""
         y_var = self.y_var[:, j].copy() if self.y_var.ndim > 1 else self.y_var
-        return Observations(self.X, self.Y[:, j : j + 1].copy(), y_var, True, self.schema)
+        return Observations(
+            self.X, self.Y[:, j : j + 1].copy(), y_var, True, self.schema, None, self.offset
+        )
 
     def without(self, X: Array) -> Observations:
         """These, less one at the same point for each row of X."""

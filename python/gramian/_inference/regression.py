@@ -28,22 +28,43 @@ class Design:
 
     The ordinary least-squares trend is taken out of y first, so that a large offset never reaches
     the solver, where it would cancel against itself.
+
+    The trend's prior is flat, unless each of its terms is given a finite deviation about zero.
     """
 
-    def __init__(self, mean: Mean, data: Observations, basis: Basis | None = None) -> None:
+    def __init__(
+        self,
+        mean: Mean,
+        data: Observations,
+        basis: Basis | None = None,
+        prior_deviation: float = math.inf,
+    ) -> None:
         self.mean = mean
         self.data = data
         self.targets: int = data.Y.shape[1]
         self.basis = basis or (Basis(mean, data.X) if is_trend(mean) and len(data.X) else None)
+        #: That of each coefficient of the basis.
+        self.prior_precision = prior_deviation**-2 / self.basis.size if self.basis else 0.0
         B = data.Y
         if self.basis is not None:
             H = self.basis(data.X)
-            self.ordinary = _least_squares(H, B, data.robust_weights(), orthonormal=basis is None)
+            self.ordinary = (
+                np.zeros((H.shape[1], self.targets))
+                if self.prior_precision
+                else _least_squares(H, B, data.robust_weights(), orthonormal=basis is None)
+            )
             B = np.concatenate([B - product(H, self.ordinary), H], axis=1)
         elif mean is not None and len(B):
             B = B - known_mean(mean, data.X, self.targets)
         self.B: Array = B
         self.n_basis: int = B.shape[1] - self.targets
+
+    def with_values(self, Y: Array, y_var: Array) -> Design:
+        """The design of other values at the same points, from which the same mean is taken."""
+        twin = object.__new__(Design)
+        vars(twin).update(vars(self), data=self.data._replace(Y=Y, y_var=y_var), B=self.B.copy())
+        twin.B[:, : self.targets] += Y - self.data.Y
+        return twin
 
     def regress(
         self, plan: Plan, kernel: Kernel, noise: Noise, min_jitter: float = 0.0
@@ -73,10 +94,15 @@ class Regression:
             return
         if exact := zero_variance_points(factor.kernel, factor.X, factor.noise):
             self.exact_constraints = [i for i in exact if design.B[i, design.targets :].any()]
+        quad_basis = factor.quad_basis
+        if design.prior_precision:
+            quad_basis = quad_basis + design.prior_precision * np.eye(
+                len(quad_basis), factor.n_basis, -design.targets
+            )
         estimate = (
             self._constrained_estimate()
             if self.exact_constraints
-            else core.estimate_trend(factor.quad_diag, factor.quad_basis)
+            else core.estimate_trend(factor.quad_diag, quad_basis)
         )
         self.correction, self.root, self.misfit, self._trend_logdet = estimate
 
@@ -86,8 +112,10 @@ class Regression:
         Where K has little variance along the trend, K⁻¹y is mostly the trend's, and cancels.
         """
         design, factor, t = self.design, self.factor, self.design.targets
-        if design.basis is None or not np.count_nonzero(
-            factor.quad_diag[:t] > _CANCELLATION * self.misfit
+        if (
+            design.basis is None
+            or design.prior_precision
+            or not np.count_nonzero(factor.quad_diag[:t] > _CANCELLATION * self.misfit)
         ):
             return self
         design, B = copy.copy(design), design.B
@@ -125,6 +153,10 @@ class Regression:
         """
         factor = self.factor
         exact = zero_variance_points(factor.kernel, factor.X, factor.noise)
+        if restricted and (precision := self.design.prior_precision):
+            return len(factor.X), factor.logdet + self._trend_logdet - factor.n_basis * math.log(
+                precision
+            )
         degrees = len(factor.X) - len(exact) - restricted * (factor.n_basis - self._n_constrained)
         if exact:
             allowed = (
@@ -225,14 +257,20 @@ class Regression:
             d_var += self.factor.evaluator.variance_gradients(Q)
         return d_mean, d_var
 
-    def leave_one_out(self) -> tuple[Array, Array]:
-        """The error (n, t) and variance (n,) of each observation's prediction from the others."""
+    def leave_one_out(self, approximate: bool = False) -> tuple[Array, Array]:
+        """The error (n, t) and variance (n,) of each observation's prediction from the others.
+
+        If `approximate`, a variational factor answers for the matrix that it has in place of K.
+        """
         if len(self.exact_constraints):
             raise ValueError(
                 f"point {self.exact_constraints[0]} has no variance, and so fixes the trend"
                 " exactly: loo cannot leave it out. Give the model a positive noise"
             )
-        solved, precision = self.factor.solved(), self.factor.inverse_diagonal()
+        factor = self.factor
+        solved, precision = (
+            factor.cavity_terms() if approximate else (factor.solved(), factor.inverse_diagonal())
+        )
         # Points of no variance, at which the mean is the known mean.
         if len(exact := (precision == 0).nonzero()[0]):
             precision = np.where(precision == 0, np.inf, precision)

@@ -10,22 +10,33 @@ from .arrays import (
     representable,
     variances,
 )
-from .conversion import refuse_masked
+from .conversion import at, first, refuse_masked
 from .holders import categorical_columns
 from .levels import Levels, checked_levels, require_known
-from .tables import CheckedPoints, Schema, check_aligned, positions, read_points, read_targets
+from .tables import (
+    CheckedPoints,
+    Schema,
+    check_aligned,
+    labels,
+    positions,
+    read_points,
+    read_targets,
+)
 
 __all__ = [
     "CheckedPoints",
     "Levels",
     "Schema",
+    "at",
     "categorical_columns",
     "check_aligned",
     "checked_levels",
     "column_names",
+    "first",
     "floats",
     "frozen",
     "integer",
+    "labels",
     "matrices",
     "number",
     "positions",

@@ -10,8 +10,8 @@ import numpy as np
 from .._isa import core
 from .._types import Array, ArrayLike
 from .arrays import as_rows, check_names
-from .conversion import Kinds, convert, finite, require_finite, with_texts
-from .holders import UNLABELLED, Names, row_labels
+from .conversion import Kinds, convert, finite, refuse_masked, require_finite, with_texts
+from .holders import UNLABELLED, Names, row_labels, unpack
 from .levels import Levels, require_known
 
 
@@ -145,6 +145,26 @@ def read_targets(
     array, names, _, _ = convert(y, name)
     require_finite(np.where(np.isnan(array), 0.0, array) if gaps else array, name, names)
     return array, check_names(names, name, like)
+
+
+def labels(value: ArrayLike, name: str) -> Any:
+    """A flat array of class labels: all text, all booleans, or all numbers."""
+    refuse_masked(value, name)
+    held = unpack(value, name)[0]
+    array = held[0] if isinstance(held, list) and len(held) == 1 else np.asarray(held)
+    if array.shape[1:] not in ((), (1,)):
+        raise ValueError(f"{name} must hold one label for each point, not shape {np.shape(value)}")
+    array = array.reshape(-1)
+    if array.dtype.kind in "Uiub":
+        return array
+    if array.dtype.kind == "O" and len(array):
+        is_text = [isinstance(item, str) for item in array]
+        if any(is_text) and not all(is_text):
+            i = is_text.index(False)
+            raise ValueError(f"{name} holds {array[i]!r:.60} among text labels, at index {i}")
+        if all(is_text) or all(isinstance(item, bool | int) for item in array):
+            return np.array(array.tolist())
+    return finite(array, name)[0]
 
 
 def check_aligned(**arguments: ArrayLike) -> None:

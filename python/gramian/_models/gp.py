@@ -12,10 +12,11 @@ from .. import _inputs
 from .._fitting.copies import find_copies
 from .._fitting.fit import Settings, fit_model, is_restricted
 from .._fitting.log_posterior import LogPosterior
-from .._inference.choose import latent_of
+from .._inference.dispatch import infer, observe_for
+from .._inference.likelihoods import Likelihood
 from .._inference.means import Mean, checked_mean
 from .._inference.model import Model
-from .._inference.observations import Observations, observe, required
+from .._inference.observations import Observations, required
 from .._kernels import Kernel, checked_kernel
 from .._parameters import Hyperparameter, Param, per_column, positive, real
 from .._solvers import Solver
@@ -39,6 +40,8 @@ class GP(Process, Value):
         estimate. None is zero, until `fit` estimates a constant.
     solver : Solver, optional
         By default an exact one.
+    likelihood : Likelihood, optional
+        Such as `Bernoulli` or `Poisson`. By default the errors are Gaussian.
     scales : sequence of float, optional
         For several targets, what each multiplies the kernel and the noise by. `fit` sets it.
     """
@@ -49,15 +52,23 @@ class GP(Process, Value):
         noise: float | Param | Sequence[float | Param] | None = None,
         mean: Mean = None,
         solver: Solver | None = None,
+        likelihood: Likelihood | None = None,
         *,
         scales: Sequence[float] | None = None,
     ) -> None:
         if solver is not None and not isinstance(solver, Solver):
             raise TypeError(f"solver must be a solver such as gm.Dense(), not {solver!r}")
+        if likelihood is not None and not isinstance(likelihood, Likelihood):
+            raise TypeError(f"likelihood must be one such as gm.Poisson(), not {likelihood!r}")
         kernel, noises = checked_kernel(kernel), None
         if kernel.has_outputs:
             if scales is not None:
                 raise ValueError("an Outputs kernel holds each output's scale: leave out scales=")
+            if likelihood is not None:
+                raise NotImplementedError(
+                    f"an Outputs kernel cannot take a {type(likelihood).__name__} likelihood. Model"
+                    " each output alone, or stack them with a Categorical column"
+                )
             noises = _output_noises(noise)
         vars(self)["_model"] = Model(
             kernel,
@@ -65,6 +76,7 @@ class GP(Process, Value):
             checked_mean(mean),
             solver,
             None if scales is None else _checked_scales(scales),
+            likelihood,
             noises,
         )
 
@@ -98,6 +110,11 @@ class GP(Process, Value):
         return self._model.solver
 
     @property
+    def likelihood(self) -> Likelihood | None:
+        """None if the errors are Gaussian."""
+        return self._model.likelihood
+
+    @property
     def scales(self) -> tuple[float, ...] | None:
         """What each target multiplies the kernel and the noise by."""
         return self._model.scales
@@ -108,6 +125,7 @@ class GP(Process, Value):
         y: ArrayLike | None = None,
         *,
         y_var: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
         client: Any = None,
     ) -> Posterior[GP]:
         """Return the posterior given data, with the hyperparameters as they are.
@@ -119,6 +137,8 @@ class GP(Process, Value):
             Without it the variance shrinks and the mean stays, as for planned experiments.
         y_var : float, or array_like of shape (n,) or that of y, optional
             Known measurement variances, added to the noise.
+        exposure : float or array_like of shape (n,), optional
+            What the rate of a `Poisson` count is multiplied by.
         client : dask.distributed.Client, optional
             Share the work among its workers, with the `Vecchia` or `Inducing` solver. The answer
             is the same, and does not need the client afterwards.
@@ -129,17 +149,16 @@ class GP(Process, Value):
         """
         if y is None:
             points, schema = self._suited(
-                *_inputs.read_points(X, "X", texts=self.kernel.has_levels)
+                *_inputs.read_points(X, "X", texts=self._model.has_levels)
             )
             observed = self._nothing(points, schema)
-            planned = observe(X, None, y_var, observed)
-            pending = planned if len(points) else None
+            model, planned = observe_for(self._model, X, None, y_var, exposure, observed)
+            model, pending = model.for_data(observed), planned if len(points) else None
         else:
-            observed, pending = self._observe(X, y, y_var), None
-        model = self._model.for_data(observed)
-        is_sized = len(observed.X) and (self.kernel.has_levels or self.kernel.has_outputs)
+            (model, observed), pending = self._observe(X, y, y_var, exposure), None
+        is_sized = len(observed.X) and (model.has_levels or self.kernel.has_outputs)
         with model.chosen_solver.connect(client) as lent:
-            latent = diagnosed(latent_of(model, observed, pending, lent))
+            latent = diagnosed(infer(model, observed, pending, lent))
         return Posterior(self._of(model) if is_sized else self, latent)
 
     def fit(
@@ -152,6 +171,7 @@ class GP(Process, Value):
         progress: bool | None = None,
         *,
         y_var: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
         average: bool = False,
         client: Any = None,
     ) -> Posterior[GP]:
@@ -164,7 +184,7 @@ class GP(Process, Value):
 
         Parameters
         ----------
-        X, y, y_var, client
+        X, y, y_var, exposure, client
             As for `condition`.
         objective : {"ml", "reml"}, optional
             The likelihood, or the restricted one, which allows for what a trend takes from the
@@ -185,48 +205,62 @@ class GP(Process, Value):
             With a `fit_report`. Unless it is averaged, exactly what its `prior` gives for
             ``condition(X, y)``.
         """
-        data = self._observe(X, required(y), y_var)
+        model, data = self._observe(X, required(y), y_var, exposure)
         if objective is None:
             objective = "reml" if average else "ml"
-        copies = find_copies(data)
+        copies = find_copies(data, model.likelihood)
         count = copies.number if copies else 0
         settings = Settings(objective, restarts, rng, progress, average, average, count)
-        return fitted(self, data, settings, client)
+        return fitted(type(self), model, data, settings, client)
 
     def log_likelihood(
-        self, X: ArrayLike, y: ArrayLike, *, y_var: ArrayLike | None = None, client: Any = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        y_var: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        client: Any = None,
     ) -> float:
         """Return the log density of y, noise included, at the estimate of any trend.
 
         The arguments are those of `condition`.
         """
-        data = self._observe(X, required(y), y_var, kept=False)
-        model = self._model.for_data(data)
+        model, data = self._observe(X, required(y), y_var, exposure, kept=False)
         with model.chosen_solver.connect(client) as lent:
-            return latent_of(model, data, None, lent).log_evidence()
+            return infer(model, data, None, lent).log_evidence()
 
     def log_likelihood_and_gradient(
-        self, X: ArrayLike, y: ArrayLike, *, y_var: ArrayLike | None = None, client: Any = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        y_var: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        client: Any = None,
     ) -> tuple[float, Array]:
         """Return `log_likelihood` and its exact gradient by `theta`.
 
         If the data set the size of a `Categorical` or `Outputs`, it is by the `theta` of
         ``condition(X, y).prior``, which has their parameters too.
         """
-        data = self._observe(X, required(y), y_var, kept=False)
-        model = self._model.for_data(data)
-        vector = (
-            model if self.kernel.has_levels or self.kernel.has_outputs else self._model
-        ).vector
+        model, data = self._observe(X, required(y), y_var, exposure, kept=False)
+        vector = (model if model.has_levels or self.kernel.has_outputs else self._model).vector
         if model.kernel.python_calls:
             model = replace(model, kernel=model.kernel.caching())
         with model.chosen_solver.connect(client) as lent:
-            latent = latent_of(model, data, None, lent)
+            latent = infer(model, data, None, lent)
             gradient = vector.pull_back(latent.gradient())
         return latent.log_evidence(), _inputs.representable(gradient)
 
     def log_posterior(
-        self, X: ArrayLike, y: ArrayLike, *, y_var: ArrayLike | None = None, objective: str = "ml"
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        y_var: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        objective: str = "ml",
     ) -> LogPosterior:
         """Return `log_prior` plus the log likelihood, as a function of `theta` for samplers.
 
@@ -238,8 +272,12 @@ class GP(Process, Value):
         callable
             From `theta` to a float. Its ``value_and_gradient(theta)`` gives the gradient too.
         """
-        data = self._observe(X, required(y), y_var)
-        return LogPosterior(self._model, data, is_restricted(objective))
+        model, data = self._observe(X, required(y), y_var, exposure)
+        if model.second_kernel and not self._model.second_kernel:
+            raise ValueError(
+                "theta must hold all the parameters: give the likelihood its kernel, or fit first"
+            )
+        return LogPosterior(model, data, is_restricted(objective))
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -289,28 +327,38 @@ class GP(Process, Value):
             "noise": tuple(each.given for each in noises) if noises else noise and noise.given,
             "mean": self.mean,
             "solver": self.solver,
+            "likelihood": self.likelihood,
             "scales": self.scales,
         }
 
     def _observe(
-        self, X: ArrayLike, y: ArrayLike, y_var: ArrayLike | None, kept: bool = True
-    ) -> Observations:
-        kernel = self._model.kernel
-        data = observe(X, y, y_var, None, kept, kernel.has_levels, kernel.has_outputs)
-        if len(data.X) and not kernel.has_levels:
-            return data
-        points, schema = self._suited(data.X, data.schema)
-        return data._replace(X=points, schema=schema)
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        y_var: ArrayLike | None,
+        exposure: ArrayLike | None,
+        kept: bool = True,
+    ) -> tuple[Model, Observations]:
+        """The checked data, and the model for them."""
+        model, data = observe_for(self._model, X, y, y_var, exposure, None, kept)
+        if len(data.X) == 0 or model.has_levels:
+            points, schema = self._suited(data.X, data.schema)
+            data = data._replace(X=points, schema=schema)
+        return model.for_data(data), data
 
 
 def fitted(
-    prior: GP, data: Observations, settings: Settings, client: Any, rows: Indices | None = None
+    kind: type[GP],
+    model: Model,
+    data: Observations,
+    settings: Settings,
+    client: Any,
+    rows: Indices | None = None,
 ) -> Posterior[GP]:
-    """`GP.fit`, for checked data. The `rows` are those of `Posterior`."""
-    model = prior._model.for_data(data)
+    """`GP.fit`, for checked data and the model for them. The `rows` are those of `Posterior`."""
     with model.chosen_solver.connect(client) as lent:
         latent, report = fit_model(model, data, settings, lent)
-    return Posterior(prior._of(latent.model), diagnosed(latent), report, rows)
+    return Posterior(kind._of(latent.model), diagnosed(latent), report, rows)
 
 
 def _checked_noise(noise: Any) -> Hyperparameter:

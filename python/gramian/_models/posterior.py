@@ -9,12 +9,17 @@ from typing import TYPE_CHECKING, Any, Generic
 import numpy as np
 
 from .._fitting.report import FitReport
-from .._inference.diagnostics import warn_if_contradicted
+from .._inference.approximate import Approximate
+from .._inference.diagnostics import warn_if_contradicted, warn_if_dropped
+from .._inference.dispatch import observe_for
 from .._inference.latent import Latent
+from .._inference.likelihoods import Multiclass, StudentT
+from .._inference.likelihoods.base import Moments
 from .._inference.mixture import Mixture
-from .._inference.observations import Observations, observe, required
+from .._inference.observations import Observations, required
 from .._types import Array, ArrayLike, Indices
 from .process import Process
+from .response import response
 from .results import Explanation, Prediction, PredictionGradient, TrendEstimate, mixed, shaped
 from .stored import latent_from, rows_from, stored_latent
 from .summary import Summary
@@ -94,8 +99,26 @@ class Posterior(Process, Generic[Prior]):
 
     @property
     def y(self) -> Array:
-        """A copy of the observed values."""
-        return self._by_row(self._latent.observed.y())
+        """A copy of the observed values, or labels."""
+        y = self._by_row(self._latent.observed.y())
+        return y if self._model.likelihood is None else np.asarray(self._model.likelihood.shown(y))
+
+    @property
+    def classes(self) -> Any:
+        """Under `Multiclass`, the labels in the order of results' last axis; or else None."""
+        likelihood = self._model.likelihood
+        return np.array(likelihood.classes) if isinstance(likelihood, Multiclass) else None
+
+    @property
+    def observation_weights(self) -> Array | None:
+        """Under `StudentT`, each observation's precision over that of the noise; or else None.
+
+        It is about one for most, and near zero for an outlier.
+        """
+        latent = self._latent
+        if not (isinstance(latent, Approximate) and isinstance(latent.likelihood, StudentT)):
+            return None
+        return shaped(self._by_row(latent.site_precisions() * self._model.noise_variance), latent)
 
     @property
     def log_evidence(self) -> float:
@@ -138,6 +161,7 @@ class Posterior(Process, Generic[Prior]):
         y: ArrayLike | None = None,
         *,
         y_var: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
         client: Any = None,
     ) -> Posterior[Prior]:
         """Return the posterior given more data, as in `GP.condition`.
@@ -147,8 +171,8 @@ class Posterior(Process, Generic[Prior]):
         An averaged model keeps its members, and weighs each by how well it predicted the new data.
         """
         if self._schema is None:
-            return self.prior.condition(X, y, y_var=y_var, client=client)  # type: ignore[attr-defined, no-any-return]
-        data = self._observe(X, y, y_var)
+            return self.prior.condition(X, y, y_var=y_var, exposure=exposure, client=client)  # type: ignore[attr-defined, no-any-return]
+        data = self._observe(X, y, y_var, exposure)
         with self._model.chosen_solver.connect(client) as lent:
             latent = self._latent.updated(data, lent)
         rows = self._rows
@@ -157,15 +181,21 @@ class Posterior(Process, Generic[Prior]):
         return Posterior(self.prior, latent if y is None else diagnosed(latent), None, rows)
 
     def log_likelihood(
-        self, X: ArrayLike, y: ArrayLike, *, y_var: ArrayLike | None = None, client: Any = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        y_var: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        client: Any = None,
     ) -> float:
         """Return the joint log density of new observations, noise included.
 
         The arguments are those of `condition`.
         """
         if self._schema is None:
-            return self.prior.log_likelihood(X, y, y_var=y_var, client=client)  # type: ignore[attr-defined, no-any-return]
-        data = self._observe(X, required(y), y_var)
+            return self.prior.log_likelihood(X, y, y_var=y_var, exposure=exposure, client=client)  # type: ignore[attr-defined, no-any-return]
+        data = self._observe(X, required(y), y_var, exposure)
         with self._model.chosen_solver.connect(client) as lent:
             return self._latent.log_density(data, lent)
 
@@ -173,8 +203,12 @@ class Posterior(Process, Generic[Prior]):
         """Predict each observation from all the others, noise included, in closed form.
 
         The hyperparameters and their `weights` stay as they are; a trend is estimated again without
-        each point. Copies that `gramian.fit` counted once are left out together.
+        each point. Copies that `gramian.fit` counted once are left out together. Under a
+        likelihood it is the response given the other observations' sites.
         """
+        if isinstance(self._latent, Approximate):
+            rows = slice(None) if self._rows is None else self._rows
+            return response(self._latent, Moments(*(m[:, rows] for m in self._latent.cavities())))
 
         def of(latent: Latent) -> tuple[Array, Array]:
             mean, var = latent.leave_one_out()
@@ -225,11 +259,13 @@ class Posterior(Process, Generic[Prior]):
     def _shaped(self, results: Sequence[Array]) -> list[Array]:
         return [shaped(values, self._latent) for values in results]
 
-    def _observe(self, X: ArrayLike, y: ArrayLike | None, y_var: ArrayLike | None) -> Observations:
+    def _observe(
+        self, X: ArrayLike, y: ArrayLike | None, y_var: ArrayLike | None, exposure: ArrayLike | None
+    ) -> Observations:
         """Check data that must agree with those so far."""
         assert self._schema is not None
         earlier = self._latent.observed._replace(schema=self._schema)
-        return observe(X, y, y_var, earlier, gaps=self._model.kernel.has_outputs)
+        return observe_for(self._model, X, y, y_var, exposure, earlier)[1]
 
     def _by_row(self, values: Array, shared: bool = False) -> Array:
         """Values along the first axis, repeated for copies of a point or `shared` among them."""
@@ -260,5 +296,7 @@ class Posterior(Process, Generic[Prior]):
 def diagnosed(latent: Latent) -> Latent:
     """The same, after a warning if its model cannot hold the data."""
     for group in latent.groups:
-        warn_if_contradicted(group.observed, group.scales)
+        warn_if_dropped(group.observed.design)
+        if latent.model.likelihood is None:
+            warn_if_contradicted(group.observed, group.scales)
     return latent

@@ -7,18 +7,19 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import _inputs, _memory
-from .._inference.choose import latent_of
+from .._inference.approximate import Approximate
+from .._inference.dispatch import infer, log_exposure
 from .._inference.latent import Latent
 from .._inference.means import is_trend, known_mean
 from .._inference.mixture import Mixture
 from .._inference.model import Model
 from .._inference.observations import Observations, known_variances
 from .._inputs import Schema
-from .._kernels import with_levels
 from .._kernels.outputs import output_count
 from .._types import Array, ArrayLike, Seed
 from .._value import Immutable
 from .functions import SampledFunctions
+from .response import response
 from .results import Prediction, mixed, shaped
 
 
@@ -40,15 +41,15 @@ class Process(Immutable, abstract=True):
                 "this model's trend is unknown until it has data: call condition or fit first,"
                 " or give it a numeric mean"
             )
-        texts = self._model.kernel.has_levels
+        texts = self._model.has_levels
         points, schema = self._suited(*_inputs.read_points(Q, "Q", like, "their first call", texts))
         nothing = self._nothing(points, schema)
-        return points, latent_of(self._model.for_data(nothing), nothing)
+        return points, infer(self._model.for_data(nothing), nothing)
 
     def _suited(self, points: Array, schema: Schema) -> tuple[Array, Schema]:
         """With the kernel's levels. An empty list has no width, so it takes one that suits it."""
         if len(points) or schema.names:
-            return points, with_levels(self._model.kernel, points, schema)
+            return points, self._model.with_levels(points, schema)
         width = max(schema.width, self._model.kernel.fewest_columns())
         return points.reshape(0, width), Schema(width, None, None)
 
@@ -57,7 +58,9 @@ class Process(Immutable, abstract=True):
         if self._latent is not None:
             observed = self._latent.observed
             return observed._replace(X=points[:0], schema=schema)
-        scales = self._model.scales
+        scales, likelihood = self._model.scales, self._model.likelihood
+        if likelihood is not None and likelihood.targets:
+            return Observations.none(schema, likelihood.targets)._replace(flat=False)
         mean = known_mean(self._model.mean, points[:1], None) if scales is None else 0.0
         t = len(scales) if scales else 1 if isinstance(mean, float) else mean.shape[1]
         if self._model.kernel.has_outputs:
@@ -113,6 +116,29 @@ class Process(Immutable, abstract=True):
         if y_var is not None:
             var.T[...] += _known(y_var, Q, len(points), latent).T
         return Prediction(shaped(mean, latent), shaped(var, latent))
+
+    def predict_response(self, Q: ArrayLike, *, exposure: ArrayLike | None = None) -> Prediction:
+        """Return the distribution of a new observation at each query, under any likelihood.
+
+        For classes, its mean is the probability. Its `interval` has its own quantiles.
+
+        Parameters
+        ----------
+        Q : array_like, shape (m, d) or (m,)
+        exposure : float or array_like of shape (m,), optional
+            What the rate of a `Poisson` count is multiplied by.
+
+        Returns
+        -------
+        Prediction
+        """
+        if self._model.likelihood is None and exposure is None:
+            return self.predict(Q, include_noise=True)
+        _inputs.check_aligned(Q=Q, exposure=exposure)
+        points, latent = self._at(Q)
+        offset = log_exposure(self._model, exposure, len(points))
+        assert isinstance(latent, Approximate)
+        return response(latent, latent.moments(points, offset))
 
     def predict_mean(
         self, Q: ArrayLike, *, component: int | None = None, client: Any = None

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .. import _inputs, _memory
-from .._inference.choose import latent_of
+from .._inference.dispatch import infer
 from .._inference.latent import Latent, Stage
 from .._inference.mixture import Mixture
 from .._inference.model import Model
@@ -25,7 +25,7 @@ from .._types import Indices
 def stored_latent(latent: Latent) -> dict[str, Any]:
     """Its share of a posterior's arguments."""
     points, (jitters, solvers) = latent.all_points(), zip(*latent.stages(), strict=True)
-    stored = {
+    stored: dict[str, Any] = {
         "X": points.X,
         "y": latent.observed.y(),
         "y_var": points.y_var,
@@ -36,6 +36,8 @@ def stored_latent(latent: Latent) -> dict[str, Any]:
         "jitters": jitters,
         "solvers": solvers,
     }
+    if latent.model.likelihood is not None:
+        stored["likelihood"], stored["log_exposure"] = latent.model.likelihood, points.offset
     if isinstance(latent, Mixture):
         models = [each.model for each in latent.members]
         stored["weights"] = latent.weights
@@ -48,9 +50,13 @@ def latent_from(model: Model, stored: dict[str, Any]) -> Latent:
     """Factors again, from the stored jitters and choices."""
     observed, pending = _data(stored, model.kernel.has_outputs)
     stages = _stages(stored["jitters"], stored["solvers"])
+    if model.likelihood is not None:
+        if not isinstance(stored["likelihood"], type(model.likelihood)):
+            raise TypeError("likelihood must be of the prior's kind")
+        model = replace(model, likelihood=stored["likelihood"])
     model = model.for_data(observed)
     if stored.get("weights") is None:
-        return latent_of(model, observed, pending, stages=stages)
+        return infer(model, observed, pending, stages=stages)
     models, weights = (
         [model, *_members(model, stored)],
         _inputs.floats(stored["weights"], "weights"),
@@ -65,7 +71,7 @@ def latent_from(model: Model, stored: dict[str, Any]) -> Latent:
     dense = sum(stage.solver == Dense() for stage in stages)
     _memory.require(dense * len(stored["X"]) ** 2 / 2, "the factors of this model's members")
     mode, *members = (
-        latent_of(own, observed, pending, stages=stages[k * each : (k + 1) * each], warns=k == 0)
+        infer(own, observed, pending, stages=stages[k * each : (k + 1) * each], warns=k == 0)
         for k, own in enumerate(models)
     )
     return Mixture(mode, members, weights)
@@ -118,6 +124,10 @@ def _data(stored: dict[str, Any], gaps: bool) -> tuple[Observations, Observation
         if len(levels) != d:
             raise ValueError("levels must hold a sequence for each column")
         levels = tuple(each and _inputs.checked_levels(each) for each in levels)
+    if np.ndim(offset := stored.get("log_exposure", 0.0)):
+        offset = _inputs.floats(offset, "log_exposure").reshape(len(X))
+        observed = observed._replace(offset=offset[:n])
+        pending = pending._replace(offset=offset[n:])
     labels: dict[str, Any] = {"schema": Schema(d, columns, kinds, levels), "target_names": targets}
     return observed._replace(**labels), pending._replace(**labels) if len(pending.X) else None
 

@@ -11,6 +11,8 @@ from .._fitting.report import FitReport
 from .._inference.latent import Latent
 from .._inference.mixture import Mixture
 from .._kernels import Kernel
+from .._solvers import Solver
+from .._solvers.replicates import Merged
 
 _MOST_ROWS = 40  # of parameters, and of coefficients
 _LONGEST_KERNEL = 300  # characters, where the table has its numbers
@@ -73,12 +75,20 @@ def _facts(latent: Latent, report: FitReport | None) -> dict[str, object]:
     facts |= {
         "mean": model.mean,
         "scales": model.scales and ", ".join(map(_digits, model.scales)),
-        "solver": model.solver,
+        "likelihood": model.likelihood and type(model.likelihood).__name__,
+        "solver": model.solver or _chosen(factor.plan.solver),
         "jitter": max(group.with_pending.factor.jitter for group in latent.groups) or None,
     }
     if (points := factor.inducing_points) is not None:
         facts["unexplained"] = f"{factor.unexplained:.3g}, with {len(points)} inducing points"
     return facts | {"log evidence": f"{latent.log_evidence():.6g}", "fit": report}
+
+
+def _chosen(solver: Solver) -> str:
+    """The name of the one that the default took."""
+    if isinstance(solver, Merged):
+        return f"{_chosen(solver.solver)}, with repeated points merged"
+    return type(solver).__name__
 
 
 def _parameters(latent: Latent, report: FitReport) -> Iterator[_Row]:

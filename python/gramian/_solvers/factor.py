@@ -119,6 +119,10 @@ class Factor(ABC):
         """K⁻¹B."""
         return self.solve(self.B)
 
+    def cavity_terms(self) -> tuple[Array, Array]:
+        """`solved` and `inverse_diagonal`, for the matrix that a bound has in place of K."""
+        return self.solved(), self.inverse_diagonal()
+
     def with_columns(self, B: Array) -> Factor:
         """The factor of the same K, for other columns."""
         found: Factor = self.plan.factor(self.kernel, self.noise, B, self.n_basis, self.jitter)

@@ -270,8 +270,15 @@ class MergedFactor(Factor):
         return merged.solved + self._to_rows(self.inner.solve(merged.means))
 
     def inverse_diagonal(self) -> Array:
-        merged, between = self._merged, self.inner.inverse_diagonal()[self._sites.of_row]
-        return merged.precision + merged.weights**2 * between
+        return self._diagonal_of_rows(self.inner.inverse_diagonal())
+
+    def cavity_terms(self) -> tuple[Array, Array]:
+        solved, diagonal = self.inner.cavity_terms()
+        return self._merged.solved + self._to_rows(solved), self._diagonal_of_rows(diagonal)
+
+    def _diagonal_of_rows(self, of_sites: Array) -> Array:
+        merged = self._merged
+        return merged.precision + merged.weights**2 * of_sites[self._sites.of_row]
 
     def weights(self, cross: Array) -> Array:
         if self.inducing_points is not None:

@@ -41,7 +41,8 @@ def check(model: Posterior, *, level: float = 0.95, target: int = 0, ax: Any = N
     from scipy.special import betaincinv, ndtri
 
     scene, loo = Scene.of_data(model, None, target, "check"), model.loo()
-    columns = scene.y, *map(scene.own, (loo.mean, loo.std, *loo.interval(level)))
+    counts = scene.y * np.exp(model._latent.observed.offset)
+    columns = counts, *map(scene.own, (loo.mean, loo.std, *loo.interval(level)))
     usable = np.isfinite(scene.y) & (columns[2] > 0)
     y, mean, std, low, high = (each[usable] for each in columns)
     if (n := len(y)) == 0:

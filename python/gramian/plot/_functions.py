@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from .. import _inputs
+from .._inference.approximate import Approximate
 from .._models.process import Process
+from .._models.results import Prediction
 from .._types import Array, ArrayLike, Seed
 from . import _canvas, _maps
 from ._canvas import GREY, MANY, PLAIN
@@ -101,8 +103,7 @@ def posterior(
     """
     scene = Scene(model, Q, target, 2)
     points = _in_order(scene.points(most=4000 + 4 * len(scene.X), side=100))
-    found = model.predict(scene.query(points), include_noise=include_noise)
-    mean, std, low, high = map(scene.own, (found.mean, found.std, *found.interval(level)))
+    mean, std, low, high = _curves(model, scene, points, level, include_noise)
     if scene.d == 1:
         ax, x, dense = _canvas.axes(ax), scene.shown(points[:, 0]), len(points) > MANY
         (line,) = ax.plot(x, mean, label="mean", **{"lw": 0.5} if dense else {})
@@ -120,6 +121,31 @@ def posterior(
     _maps.draw_sites(right, scene)
     right.set_title("standard deviation")
     return ax
+
+
+def _curves(
+    model: Process, scene: Scene, points: Array, level: float, include_noise: bool
+) -> list[Array]:
+    """The mean, a deviation and an interval. Under a link, those of the probability or the rate."""
+    query, likelihood = scene.query(points), model._model.likelihood
+    if include_noise or likelihood is None or likelihood.uses_noise:
+        found = model.predict_response(query) if include_noise else model.predict(query)
+        return list(map(scene.own, (found.mean, found.std, *found.interval(level))))
+    latent = model._at(query)[1]
+    assert isinstance(latent, Approximate)
+    moments = latent.moments(points)
+    centre, variance = (scene.own(each[0]) for each in moments)
+    function = Prediction(centre.copy(), variance.copy())
+
+    def response() -> Array:
+        return scene.own(latent.likelihood.response_moments(moments, 0.0)[0])
+
+    def at(values: Array) -> Array:
+        centre[...], variance[...] = values, 0
+        return response()
+
+    mean, spread = response(), at(function.mean + function.std) - at(function.mean - function.std)
+    return [mean, spread / 2, *map(at, function.interval(level))]
 
 
 def _in_order(points: Array) -> Array:

@@ -51,7 +51,9 @@ class Scene:
         self.y_name: str | None = None
         if isinstance(model, Posterior) and model._schema is not None:
             observed = model._latent.observed
-            self.X, self.y = model.X, self.own(model.y)
+            self.X, self.y = model.X, self.own(model._by_row(observed.Y))
+            if np.ndim(observed.offset):  # counts are shown as rates
+                self.y = self.y / np.exp(observed.offset)
             y_var = model._by_row(observed.y_var)
             self.y_var = y_var if y_var.ndim == 1 else self.own(y_var)
             self.y_name = observed.target_names[target] if observed.target_names else None

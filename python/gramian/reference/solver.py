@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._inference.likelihoods import Likelihood
 from .._inference.means import Mean
 from .._kernels import Kernel
 from .._models import gp
@@ -21,11 +22,12 @@ def GP(
     noise: float | Param | None = None,
     mean: Mean = None,
     solver: Solver | None = None,
+    likelihood: Likelihood | None = None,
     *,
     scales: Sequence[float] | None = None,
 ) -> gp.GP:
     """A `gramian.GP` that computes with the `Textbook` solver, in place of any other."""
-    return gp.GP(kernel, noise, mean, Textbook(), scales=scales)
+    return gp.GP(kernel, noise, mean, Textbook(), likelihood, scales=scales)
 
 
 class TextbookEvaluator(Evaluator):

@@ -81,6 +81,10 @@ class CollapsedFactor(NystromFactor):
         means, variances = map(np.concatenate, zip(*parts, strict=True))
         return means, variances
 
+    def cavity_terms(self) -> tuple[Array, Array]:
+        residuals = self.B - passes.fitted(self.X, self._model, self._beta)
+        return residuals / self.total_noise()[:, None], self._woodbury_diagonal()
+
     def weights(self, cross: Array) -> Array:
         return core.product(self._shrinkage, core.solve_lower(self._model.L, cross))
 

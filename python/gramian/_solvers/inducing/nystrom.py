@@ -68,6 +68,13 @@ class NystromFactor(Factor):
         """L⁻ᵀA⁻¹S. Unlike I - A⁻¹, A⁻¹S is small where the pivots of L are, to its last digits."""
         return core.solve_upper(self._model.L, core.solve(self._inner, self._S))
 
+    def _woodbury_diagonal(self) -> Array:
+        """That of (VᵀV + N)⁻¹."""
+        z, root = self.kernel.prepared(self._model.Z), core.product(self._model.L, self._inner)
+        noise = self.total_noise()
+        leverage = core.inducing_explained_variances(z, root, self.X) / noise
+        return (1 - leverage) / noise
+
     def gradient(self, to_residuals: ToResiduals, weight: float) -> Array:
         unit, by_points, arguments = self._adjoints(to_residuals, weight)
         total = self._blocks.sum(passes.gradient, *arguments)

@@ -152,10 +152,7 @@ class LowRankFactor(NystromFactor):
         return alpha
 
     def inverse_diagonal(self) -> Array:
-        z, root = self.kernel.prepared(self._model.Z), core.product(self._model.L, self._inner)
-        noise = self._noise[:, 0]
-        leverage = core.inducing_explained_variances(z, root, self.X) / noise
-        return (1 - leverage) / noise
+        return self._woodbury_diagonal()
 
     def _whitened_blocks(self) -> Iterable[tuple[slice, Array]]:
         """V by blocks of the data's rows, which are kept for the next solve if they are small."""

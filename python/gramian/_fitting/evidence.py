@@ -1,4 +1,4 @@
-"""The likelihood of some data under any solver, as the core's objective asks for it."""
+"""The marginal likelihood of some data under any solver, as the core's objective asks for it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._errors import NotPositiveDefiniteError
+from .._errors import ConvergenceError, NotPositiveDefiniteError
 from .._inference.means import Mean
 from .._inference.observations import Observations
 from .._inference.regression import Design, Regression, zero_variance_points
@@ -32,7 +32,7 @@ class Evaluation(NamedTuple):
     degrees: float = 0
 
 
-class Likelihood:
+class GaussianEvidence:
     """That of Gaussian data, as a function of the values of a search space.
 
     On a large subset of some `whole`, no time is spent on values that the whole would refuse.
@@ -44,7 +44,7 @@ class Likelihood:
         mean: Mean,
         data: Observations,
         plan: Plan,
-        whole: Likelihood | None = None,
+        whole: GaussianEvidence | None = None,
     ) -> None:
         self._whole = whole if len(data.X) > _LARGE_SUBSET else None
         self._space, self._plan, self._kernel = space, plan, space.kernel.caching()
@@ -124,7 +124,7 @@ class Trials:
     def __call__(self, values: Array) -> Evaluation | None:
         try:
             found = self._evaluate(values)
-        except NotPositiveDefiniteError:
+        except (ConvergenceError, NotPositiveDefiniteError):
             return None
         except (MemoryError, NotApplicableError):
             if self._iterate is None or np.allclose(values, self._iterate, _NEAR_ITERATE, 0):

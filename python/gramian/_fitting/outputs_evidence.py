@@ -1,4 +1,4 @@
-"""The likelihood of correlated outputs, as the core's objective asks for it."""
+"""The evidence of correlated outputs, as the core's objective asks for it."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ from .._kernels import Kernel
 from .._kernels.outputs import separated
 from .._solvers import Connection, Noise, Plan, Solver
 from .._types import Array
-from .likelihood import Evaluation, Trials
+from .evidence import Evaluation, Trials
 from .outputs import OutputTargets
 from .space import SearchSpace
 
 
-class OutputsLikelihood:
-    """A `Likelihood` of stacked outputs. They are rotated to independent ones where they can be."""
+class OutputsEvidence:
+    """A `GaussianEvidence` of stacked outputs, rotated to independent ones where they can be."""
 
     def __init__(
         self,
@@ -45,7 +45,7 @@ class OutputsLikelihood:
             self._plan_of_sites = solver.plan(self._separated.rest, X)
 
     def renew_plan(self, kernel: Kernel) -> None:
-        """As for `Likelihood`."""
+        """As for `GaussianEvidence`."""
         self._plan = self._plan and self._plan.renewed(kernel)
 
     def residual(self, values: Array, min_jitter: float) -> Array:
@@ -56,7 +56,7 @@ class OutputsLikelihood:
         return core.product(np.column_stack(each), rotation.inverse).ravel()
 
     def function(self, min_jitter: float, restricted: bool) -> core.LikelihoodFunction:
-        """As for `Likelihood`."""
+        """As for `GaussianEvidence`."""
         plan = self._plan
 
         def evaluate(values: Array) -> Evaluation:

@@ -1,0 +1,77 @@
+"""The approximate evidence under a likelihood that is not Gaussian, as a search asks for it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._errors import ConvergenceError
+from .._inference.approximate import SiteProblem, gradient_at, information_at
+from .._inference.means import Mean, mean_of_target
+from .._inference.observations import Observations
+from .._inference.sites import FixedPoint, Sites
+from .._isa import core
+from .._kernels import Kernel
+from .._solvers import Plan
+from .._types import Array
+from .evidence import Evaluation, Trials
+from .space import SearchSpace
+
+#: The evidence is stationary in the sites, so its error is about the square of this.
+_TOLERANCE = 0.01
+#: Hyperparameters that need more are far from the optimum, or from where the sites started.
+_MOST_SWEEPS = 100
+
+
+class SiteEvidence:
+    """As `GaussianEvidence`. Each evaluation starts from the sites of the search's last iterate."""
+
+    def __init__(
+        self, space: SearchSpace, mean: Mean, data: Observations, plans: list[Plan]
+    ) -> None:
+        self._model, self._plans, t = (
+            space.model.map_kernels(lambda kernel: kernel.caching()),
+            plans,
+            data.Y.shape[1],
+        )
+        likelihood = self._model.likelihood
+        assert likelihood is not None
+        each = ((mean_of_target(mean, j, t), data.target(j)) for j in range(t))
+        self._problems = [SiteProblem(likelihood, *own) for own in each]
+        self._sites: list[Sites | None] = [None] * t
+
+    def renew_plan(self, kernel: Kernel) -> None:
+        self._plans = [self._plans[0].renewed(kernel), *self._plans[1:]]
+
+    def residual(self, values: Array, min_jitter: float) -> Array:
+        """(n,): the score of each of the first target's observations."""
+        try:
+            marginals = self._solve(values, self._plans)[0].marginals[0]
+        except ConvergenceError:
+            return np.zeros(len(self._plans[0].X))
+        return marginals.errors / marginals.error_variances
+
+    def function(self, min_jitter: float, restricted: bool) -> core.LikelihoodFunction:
+        """Sites have variances, so need no least jitter; and a trend is always integrated out."""
+        plans = self._plans
+
+        def evaluate(values: Array) -> Evaluation:
+            points = self._solve(values, plans)
+
+            def derivatives(_: Array) -> tuple[Array, Array | None]:
+                self._sites = [point.update.sites for point in points]
+                known = [own for point in points if (own := information_at(point)) is not None]
+                gradient = np.sum(list(map(gradient_at, points)), axis=0)
+                return gradient, np.sum(known, axis=0) if known else None
+
+            if self._sites[0] is None:
+                self._sites = [point.sites for point in points]
+            return Evaluation(sum(point.log_evidence() for point in points), derivatives)
+
+        return core.LikelihoodFunction(Trials(evaluate))
+
+    def _solve(self, values: Array, plans: list[Plan]) -> list[FixedPoint]:
+        model = self._model.with_values(values.copy())
+        return [
+            problem.solve(model, plans, start, _TOLERANCE, _MOST_SWEEPS)
+            for problem, start in zip(self._problems, self._sites, strict=True)
+        ]

@@ -1,0 +1,75 @@
+"""From a model and what users give to checked data, and to the inference that suits them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .. import _inputs
+from .._solvers import Connection
+from .._types import Array, ArrayLike
+from .approximate import Approximate
+from .gaussian import Gaussian
+from .latent import Latent, Stage
+from .model import Model
+from .observations import Observations, observe
+from .outputs import correlated
+
+
+def infer(
+    model: Model,
+    observed: Observations,
+    pending: Observations | None = None,
+    client: Connection | None = None,
+    *,
+    stages: Sequence[Stage] | None = None,
+    warns: bool = True,
+) -> Latent:
+    """The latent function of a model that has come from `for_data`. See `Gaussian`."""
+    if model.likelihood is not None:
+        return Approximate(model, observed, pending, client, stages=stages)
+    kind = correlated if model.kernel.has_outputs else Gaussian
+    return kind(model, observed, pending, client, stages=stages, warns=warns)
+
+
+def observe_for(
+    model: Model,
+    X: ArrayLike,
+    y: ArrayLike | None,
+    y_var: ArrayLike | None,
+    exposure: ArrayLike | None,
+    earlier: Observations | None = None,
+    kept: bool = True,
+    texts: bool = False,
+) -> tuple[Model, Observations]:
+    """As `observe`, with the model whose likelihood has learnt what it needs of these data."""
+    likelihood, gaps = model.likelihood, model.kernel.has_outputs
+    texts = texts or model.has_levels
+    if likelihood is None and exposure is None:
+        return model, observe(X, y, y_var, earlier, kept, texts, gaps)
+    _inputs.check_aligned(X=X, y=y, exposure=exposure)
+    if likelihood is not None and y is not None:
+        likelihood, y = likelihood.read(y)
+    data = observe(X, y, y_var, earlier, kept, texts, gaps)
+    data = data._replace(offset=log_exposure(model, exposure, len(data.X)))
+    assert likelihood is not None
+    likelihood.check(data)
+    return replace(model, likelihood=likelihood), data
+
+
+def log_exposure(model: Model, exposure: ArrayLike | None, n: int) -> Array | float:
+    """The offset of the latent function at n points."""
+    if exposure is None:
+        return 0.0
+    if model.likelihood is None or not model.likelihood.takes_exposure:
+        raise ValueError("exposure belongs to counts: give the model likelihood=gm.Poisson()")
+    array = _inputs.floats(exposure, "exposure")
+    if array.shape not in ((), (n,), (n, 1)):
+        raise ValueError(
+            f"exposure must be one number, or one for each of {n} points, not shape {array.shape}"
+        )
+    if (wrong := array <= 0).any():
+        raise ValueError(f"exposure must be positive, but is not{_inputs.at(_inputs.first(wrong))}")
+    return np.full(n, np.log(array).ravel())

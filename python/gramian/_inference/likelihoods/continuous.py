@@ -1,0 +1,189 @@
+"""Outliers and noise that varies: normal errors of unknown variance, by mean-field variation."""
+
+from __future__ import annotations
+
+import math
+from functools import reduce
+from operator import mul
+from typing import Any
+
+import numpy as np
+
+from ... import _inputs
+from ..._kernels import Categorical, Kernel, Matern, checked_kernel, for_schema
+from ..._kernels.data_scales import DataScales
+from ..._parameters import LARGEST, SMALLEST
+from ..._types import Array
+from ..observations import Observations
+from ..sites import Marginals, Sites, Update
+from .base import Likelihood, Moments, bisect, normal_nodes
+
+_MAD_TO_DEVIATION = 1.4826
+_LEAST_PRECISION = 1e-8  # of a site of the log noise
+
+
+class ScaleMixture(Likelihood, abstract=True):
+    """y is the latent function plus a normal error, whose variance is itself uncertain."""
+
+    uses_noise = is_variational = True
+
+    def error_variances(self, latent: Moments, noise: float) -> tuple[Array, Array]:
+        """Nodes (..., k) and weights (k,) of a quadrature over that variance."""
+        raise NotImplementedError
+
+    def check(self, data: Observations) -> None:
+        if data.Y.shape[1] > 1:
+            raise ValueError(
+                f"a {type(self).__name__} likelihood takes one target, but y has {data.Y.shape[1]}."
+                " Model each alone"
+            )
+
+    def response_quantile(self, latent: Moments, noise: float, probability: float) -> Array:
+        from scipy.special import ndtr, ndtri
+
+        variances, weights = self.error_variances(latent, noise)
+        deviations, z = np.sqrt(latent.var[0][..., None] + variances), abs(ndtri(probability))
+        # The mixture is symmetric, and its quantile lies between those of its components.
+        ends = (
+            np.log(z * deviations.min(axis=-1) + SMALLEST),
+            np.log(z * deviations.max(axis=-1) + SMALLEST),
+        )
+        tail = min(probability, 1 - probability)
+        logs = bisect(lambda x: -ndtr(-np.exp(x)[..., None] / deviations) @ weights, *ends, -tail)
+        return np.asarray(latent.mean[0] + math.copysign(1, probability - 0.5) * np.exp(logs))
+
+
+class StudentT(ScaleMixture):
+    """Numbers with outliers. The errors follow Student's t, whose squared scale is the noise.
+
+    Parameters
+    ----------
+    df : float
+        The degrees of freedom, which are never fitted. The fewer, the heavier the tails.
+    """
+
+    df: float
+
+    def __init__(self, df: float = 4.0) -> None:
+        vars(self)["df"] = _inputs.number(df, "df", 0.5, 1e6)
+
+    def initial_sites(self, data: Observations, noise: float) -> Sites:
+        """As if the function were the median of y, so that it comes to follow only the majority."""
+        y = data.Y.T
+        deviations = np.abs(y - np.median(y))
+        squares = deviations**2 + (_MAD_TO_DEVIATION * np.median(deviations)) ** 2
+        return Sites(y, (self.df + 1) / (self.df * noise + squares))
+
+    def update(self, data: Observations, noise: float, marginals: list[Marginals]) -> Update:
+        """Each error's precision has a gamma distribution, given its expected square."""
+        df, n, (residuals, variance) = self.df, len(data.X), marginals[0].residuals
+        squares = (residuals**2 + variance) / noise
+        weights = (df + 1) / (df + squares)
+        constant = (
+            math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - math.log(math.pi * df * noise) / 2
+        )
+        bound = n * constant - (df + 1) / 2 * float(np.log1p(squares / df).sum())
+        return Update(
+            Sites(data.Y.T, weights[None] / noise),
+            bound - marginals[0].expected_log_density(),
+            (float((weights * squares).sum()) - n) / 2,
+            n * df / (df + 3) / 2,
+        )
+
+    def expected_site_variance(self, latent: Moments, noise: float) -> Array:
+        return np.full(latent.mean[0].shape, noise)
+
+    def response_moments(self, latent: Moments, noise: float) -> tuple[Array, Array]:
+        return latent.mean[0], latent.var[0] + (
+            noise * self.df / (self.df - 2) if self.df > 2 else math.inf
+        )
+
+    def error_variances(self, latent: Moments, noise: float) -> tuple[Array, Array]:
+        """The trapezoidal rule in the logarithm of the gamma-distributed precision."""
+        shape = self.df / 2
+        step = 1 / math.sqrt(9 + 2 * shape)
+        logs = np.arange(-20 / shape - 7 / math.sqrt(shape), min(7 / math.sqrt(shape), 5), step)
+        weights = np.exp(shape * (logs - np.expm1(logs)))
+        return noise * np.exp(-logs), weights / weights.sum()
+
+    def draw_errors(self, latent: Array, noise: float, rng: np.random.Generator) -> Array:
+        return np.asarray(math.sqrt(noise) * rng.standard_t(self.df, latent.shape[1:]))
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"df": self.df}
+
+
+class Heteroscedastic(ScaleMixture):
+    """Numbers whose noise varies: its variance is the model's noise times exp(g), for a process g.
+
+    Parameters
+    ----------
+    kernel : Kernel, optional
+        That of g, which `fit` adjusts like the model's own. By default Matérn 5/2 with a variance
+        of one, and each column's deviation for its length scale, times a `Categorical` for each
+        column of categories.
+    """
+
+    def __init__(self, kernel: Kernel | None = None) -> None:
+        vars(self)["kernel"] = None if kernel is None else checked_kernel(kernel)
+
+    def for_data(self, data: Observations) -> Likelihood:
+        kernel = for_schema(self.kernel or _default_kernel(data), data.schema)
+        return self if kernel is self.kernel else Heteroscedastic(kernel)
+
+    def with_kernel(self, kernel: Kernel) -> Likelihood:
+        return Heteroscedastic(kernel)
+
+    def initial_sites(self, data: Observations, noise: float) -> Sites:
+        """Those of g are at zero, with its Fisher information."""
+        y, ones = data.Y[:, 0], np.ones(len(data.Y))
+        return Sites(np.array([y, 0 * ones]), np.array([ones / noise, ones / 2]))
+
+    def update(self, data: Observations, noise: float, marginals: list[Marginals]) -> Update:
+        """The sites of g take a natural-gradient step (Khan and Lin)."""
+        (residuals, variance), (g_residuals, g_variance) = (each.residuals for each in marginals)
+        g, n = marginals[1].site_values - g_residuals, len(residuals)
+        precisions = np.exp(g_variance / 2 - g) / noise
+        halves = precisions * (residuals**2 + variance) / 2
+        bound = -(n * math.log(2 * math.pi * noise) + float(g.sum())) / 2 - float(halves.sum())
+        g_precisions = np.maximum(halves, _LEAST_PRECISION)
+        values = np.array([data.Y[:, 0], g + (halves - 0.5) / g_precisions])
+        return Update(
+            Sites(values, np.array([precisions, g_precisions])),
+            bound - sum(each.expected_log_density() for each in marginals),
+            float(halves.sum()) - n / 2,
+            # The noise is the constant of g, and this is about what g leaves of its information.
+            1 / (2 / n + float(g_variance.mean()) + float(np.var(g))),
+        )
+
+    def expected_site_variance(self, latent: Moments, noise: float) -> Array:
+        return np.asarray(noise * np.exp(latent.mean[1] - latent.var[1] / 2))
+
+    def response_moments(self, latent: Moments, noise: float) -> tuple[Array, Array]:
+        return latent.mean[0], latent.var[0] + noise * np.exp(latent.mean[1] + latent.var[1] / 2)
+
+    def error_variances(self, latent: Moments, noise: float) -> tuple[Array, Array]:
+        nodes, weights = normal_nodes()
+        g = latent.mean[1][..., None] + np.sqrt(latent.var[1])[..., None] * nodes
+        return noise * np.exp(g), weights
+
+    def draw_errors(self, latent: Array, noise: float, rng: np.random.Generator) -> Array:
+        return np.asarray(
+            np.sqrt(noise * np.exp(latent[1])) * rng.standard_normal(latent.shape[1:])
+        )
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"kernel": self.kernel}
+
+
+def _default_kernel(data: Observations) -> Kernel:
+    d = data.X.shape[1]
+    if len(data.X) == 0:
+        return 1.0 * Matern(nu=2.5)
+    tables = [Categorical(j, 0.5) for j in range(d) if data.schema.levels_of(j)]
+    others = [j for j in range(d) if not data.schema.levels_of(j)]
+    with np.errstate(all="ignore"):
+        lengths = np.exp(DataScales(data.X).deviation[others]).clip(SMALLEST, LARGEST)
+    parts = [Matern(lengths, nu=2.5, dims=others if tables else None)] if others else []
+    first, *rest = list[Kernel]([*parts, *tables])
+    return reduce(mul, rest, 1.0 * first)

@@ -1,0 +1,112 @@
+"""The textbook approximations to each likelihood, one site at a time and by plain quadrature."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special, stats
+
+from .._inference.likelihoods import Bernoulli, Heteroscedastic, Likelihood, Poisson, StudentT
+from .._types import Array
+
+_NODES = np.linspace(-12, 12, 20_001)
+_SWEEPS = 5000
+
+
+class Approximation(NamedTuple):
+    """A normal approximation to the latent function at the data, and the evidence that it gives."""
+
+    mean: Array
+    covariance: Array
+    log_evidence: float
+
+
+def approximate(
+    likelihood: Likelihood, K: Array, y: Array, noise: float = 0.0, noise_K: Array | None = None
+) -> Approximation:
+    """What a model of mean zero and Gram matrix K makes of y.
+
+    `noise_K` is the Gram matrix of the logarithm of a `Heteroscedastic` noise.
+    """
+    if isinstance(likelihood, Bernoulli | Poisson):
+        return _expectation_propagation(likelihood, K + noise * np.eye(len(y)), y)
+    if isinstance(likelihood, StudentT):
+        return _scale_mixture(likelihood.df, K, y, noise)
+    assert isinstance(likelihood, Heteroscedastic)
+    assert noise_K is not None
+    return _mean_field(K, noise_K, y, noise)
+
+
+def _posterior(K: Array, values: Array, variances: Array) -> tuple[Array, Array, float]:
+    """Given normal sites: the mean, the covariance, and the log density of their values."""
+    noisy = K + np.diag(variances)
+    gain = np.linalg.solve(noisy, K).T
+    density = (
+        -(values @ np.linalg.solve(noisy, values) + np.linalg.slogdet(2 * np.pi * noisy)[1]) / 2
+    )
+    return gain @ values, K - gain @ K, float(density)
+
+
+def _divergence(K: Array, values: Array, variances: Array) -> float:
+    """Kullback and Leibler's, of that posterior from the prior."""
+    mean, C, density = _posterior(K, values, variances)
+    expected = stats.norm.logpdf(values, mean, np.sqrt(variances)) - C.diagonal() / variances / 2
+    return float(expected.sum()) - density
+
+
+def _expectation_propagation(likelihood: Likelihood, K: Array, y: Array) -> Approximation:
+    values, variances, terms = np.zeros(len(y)), np.full(len(y), 1e6), np.zeros(len(y))
+    for _ in range(_SWEEPS):
+        before = _posterior(K, values, variances)[0]
+        for i in range(len(y)):
+            mean, C, _ = _posterior(K, values, variances)
+            cavity_var = 1 / (1 / C[i, i] - 1 / variances[i])
+            cavity_mean = cavity_var * (mean[i] / C[i, i] - values[i] / variances[i])
+            f = cavity_mean + math.sqrt(cavity_var) * _NODES
+            if isinstance(likelihood, Poisson):
+                chance = np.exp(y[i] * f - np.exp(f) - special.gammaln(y[i] + 1))
+            else:
+                chance = special.ndtr((2 * y[i] - 1) * f)
+            tilted = chance * stats.norm.pdf(_NODES) * (_NODES[1] - _NODES[0])
+            first = np.average(f, weights=tilted)
+            second = np.average((f - first) ** 2, weights=tilted)
+            variances[i] = 1 / (1 / second - 1 / cavity_var)
+            values[i] = variances[i] * (first / second - cavity_mean / cavity_var)
+            width = math.sqrt(cavity_var + variances[i])
+            terms[i] = math.log(tilted.sum()) - stats.norm.logpdf(values[i], cavity_mean, width)
+        mean, C, density = _posterior(K, values, variances)
+        if np.abs(mean - before).max() < 1e-9:
+            break
+    return Approximation(mean, C, density + float(terms.sum()))
+
+
+def _scale_mixture(df: float, K: Array, y: Array, noise: float) -> Approximation:
+    variances = np.full(len(y), noise + np.var(y))
+    for _ in range(_SWEEPS):
+        mean, C, _ = _posterior(K, y, variances)
+        squares = (y - mean) ** 2 + C.diagonal()
+        before, variances = variances, (df * noise + squares) / (df + 1)
+        if np.allclose(before, variances, rtol=1e-11, atol=0):
+            break
+    expected = stats.t.logpdf(np.sqrt(squares), df, scale=math.sqrt(noise)).sum()
+    return Approximation(mean, C, float(expected) - _divergence(K, y, variances))
+
+
+def _mean_field(K: Array, noise_K: Array, y: Array, noise: float) -> Approximation:
+    precisions, shifts = np.full(len(y), 0.5), np.zeros(len(y))
+    for _ in range(_SWEEPS):
+        g, G, _ = _posterior(noise_K, shifts / precisions, 1 / precisions)
+        variances = noise * np.exp(g - G.diagonal() / 2)
+        mean, C, _ = _posterior(K, y, variances)
+        halves = ((y - mean) ** 2 + C.diagonal()) / variances / 2
+        step = np.array([halves - precisions, halves * (g + 1) - 0.5 - shifts])
+        if np.abs(step).max() < 1e-10:
+            break
+        precisions, shifts = np.array([precisions, shifts]) + step / 4
+    expected = -float(((np.log(2 * np.pi * noise) + g) / 2 + halves).sum())
+    divergences = _divergence(K, y, variances) + _divergence(
+        noise_K, shifts / precisions, 1 / precisions
+    )
+    return Approximation(mean, C, expected - divergences)

@@ -11,6 +11,7 @@ nav:
       - models.md
       - kernels.md
       - fitting.md
+      - likelihoods.md
       - outputs.md
       - sampling.md
       - matrices.md

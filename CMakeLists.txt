@@ -1,9 +1,10 @@
 cmake_minimum_required(VERSION 3.20)
 project(gramian LANGUAGES CXX)
 
-set(GRAMIAN_ISAS "all" CACHE STRING "all, host, or a list from baseline, avx2 and avx512")
+set(GRAMIAN_ISAS "host" CACHE STRING "host, all, or a list from baseline, avx2 and avx512")
 set(GRAMIAN_EIGEN_DIR "" CACHE PATH "The folder that holds Eigen/Core; by default eigency's")
 option(GRAMIAN_WERROR "Treat compiler warnings as errors" OFF)
+option(CMAKE_UNITY_BUILD "Compile the bindings as one file" ON)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -54,28 +55,32 @@ check_cxx_source_compiles("#if !defined(__x86_64__) && !defined(_M_X64)\n#error\
 set(isas ${GRAMIAN_ISAS})
 if(NOT x86)
   set(isas baseline) # which on Arm includes NEON
-elseif(isas STREQUAL "all")
+elseif(isas STREQUAL "all" OR (isas STREQUAL "host" AND CMAKE_CROSSCOMPILING))
   set(isas baseline ${vector_isas})
 elseif(isas STREQUAL "host")
-  check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"avx2\"); }" host_avx2)
-  check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"avx512vl\"); }" host_avx512)
+  set(CMAKE_REQUIRED_INCLUDES "${PROJECT_SOURCE_DIR}/cpp")
   set(isas baseline)
+  set(level 0)
   foreach(isa IN LISTS vector_isas)
-    if(host_${isa})
+    math(EXPR level "${level} + 1")
+    check_cxx_source_runs(
+      "#include <bindings/cpu_level.hpp>\nint main() { return cpu_level() < ${level}; }" runs_${isa})
+    if(runs_${isa})
       set(isas ${isa})
     endif()
   endforeach()
-endif()
-if(SKBUILD_STATE STREQUAL "wheel" AND NOT "baseline" IN_LIST isas)
-  list(APPEND isas baseline) # so that a wheel starts on any CPU of its architecture
 endif()
 
 file(GLOB_RECURSE core CONFIGURE_DEPENDS cpp/gramian/*.cpp)
 file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 list(FILTER bindings EXCLUDE REGEX "probe.cpp$")
+# pybind11's own code is then compiled once. The core's files stay apart, so that what is inlined
+# into a hot loop does not depend on its neighbours; a precompiled Eigen makes them quick.
+set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
 
 foreach(isa IN LISTS isas)
   pybind11_add_module(_core_${isa} NO_EXTRAS ${core} ${bindings})
+  set_target_properties(_core_${isa} PROPERTIES UNITY_BUILD_MODE GROUP)
   target_include_directories(_core_${isa} PRIVATE cpp)
   target_include_directories(_core_${isa} SYSTEM PRIVATE "${GRAMIAN_EIGEN_DIR}")
   target_compile_options(_core_${isa} PRIVATE ${flags_${isa}})
@@ -86,4 +91,5 @@ foreach(isa IN LISTS isas)
 endforeach()
 
 python_add_library(_probe MODULE WITH_SOABI cpp/bindings/probe.cpp)
+set_target_properties(_probe PROPERTIES UNITY_BUILD OFF)
 install(TARGETS _probe DESTINATION gramian)

@@ -4,7 +4,7 @@
 #include "gramian/linalg/product.hpp"
 
 namespace gramian::bindings {
-namespace {
+namespace dense_calls {
 
 Cholesky factor(const Cholesky& head, const Points& x, const Array& noise /* (n,) */,
                 double floor) {
@@ -120,9 +120,10 @@ Array inverse_diagonal(const Cholesky& factor) {
   return out.array;
 }
 
-}  // namespace
+}  // namespace dense_calls
 
 void bind_dense(py::module_& module) {
+  using namespace dense_calls;
   module.def("dense_factor", factor);
   module.def("dense_factor_system", factor_system);
   module.def("dense_factor_matrix", factor_matrix);

@@ -3,7 +3,7 @@
 #include "bindings/support.hpp"
 
 namespace gramian::bindings {
-namespace {
+namespace features_calls {
 
 // Returns (rows, m), or (rows, d m) for gradients.
 Array features(const Array& frequencies /* (groups w, d) */, const Array& weights /* (rows, 2 w) */,
@@ -18,8 +18,11 @@ Array features(const Array& frequencies /* (groups w, d) */, const Array& weight
   return out.array;
 }
 
-}  // namespace
+}  // namespace features_calls
 
-void bind_features(py::module_& module) { module.def("sum_fourier_features", features); }
+void bind_features(py::module_& module) {
+  using namespace features_calls;
+  module.def("sum_fourier_features", features);
+}
 
 }  // namespace gramian::bindings

@@ -6,7 +6,7 @@
 #include "gramian/fitting/sampler.hpp"
 
 namespace gramian::bindings {
-namespace {
+namespace fitting_calls {
 
 using namespace fitting;
 
@@ -214,9 +214,10 @@ py::tuple intervals(const Array& weights /* (k,) */, const Array& means /* (k, m
   return py::make_tuple(lower.array, upper.array);
 }
 
-}  // namespace
+}  // namespace fitting_calls
 
 void bind_fitting(py::module_& module) {
+  using namespace fitting_calls;
   module.def("central_intervals", intervals);
   py::class_<Prior>(module, "Prior", py::module_local()).def(py::init(&make_prior));
   py::class_<SearchSpace>(module, "SearchSpace", py::module_local())

@@ -3,7 +3,7 @@
 #include "gramian/solvers/hierarchical/predict.hpp"
 
 namespace gramian::bindings {
-namespace {
+namespace hierarchical_calls {
 
 using hierarchical::Factor;
 
@@ -107,9 +107,10 @@ std::vector<std::pair<Index, Index>> shape(const Factor& self) {
   return found;
 }
 
-}  // namespace
+}  // namespace hierarchical_calls
 
 void bind_hierarchical(py::module_& module) {
+  using namespace hierarchical_calls;
   using py::arg;
   py::class_<Factor>(module, "Skeletonisation", py::module_local())
       .def(py::init(&factor), arg("kernels"), arg("times"), arg("noise"), arg("jitter"), arg("low"),

@@ -6,7 +6,7 @@
 
 // Factors cross as arrays, so that Python can send them to other processes.
 namespace gramian::bindings {
-namespace {
+namespace inducing_calls {
 
 ConstMatrix square(const Points& z, const Array& array) {
   require(view(array).rows == z.size() && view(array).cols == z.size());
@@ -124,9 +124,10 @@ double forecast(const SharedKernel& kernel, const Array& x /* (n, d) */, Index p
   return compute([&] { return forecast_rank(kernel, rows, pivots, tolerance); });
 }
 
-}  // namespace
+}  // namespace inducing_calls
 
 void bind_inducing(py::module_& module) {
+  using namespace inducing_calls;
   module.def("inducing_factor", factor);
   module.def("inducing_are_independent", are_independent);
   module.def("inducing_factor_inner", factor_inner);

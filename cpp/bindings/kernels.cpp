@@ -4,7 +4,7 @@
 #include "gramian/kernels/maps/sphere.hpp"
 
 namespace gramian::bindings {
-namespace {
+namespace kernels_calls {
 
 // kind, children, parameters, columns, constants
 using TermTuple = std::tuple<std::string, Index, Index, std::vector<Index>, std::vector<double>>;
@@ -125,9 +125,10 @@ Array on_sphere(const Array& x /* (n, 2) */, double radius) {
   return out.array;
 }
 
-}  // namespace
+}  // namespace kernels_calls
 
 void bind_kernels(py::module_& module) {
+  using namespace kernels_calls;
   py::class_<Kernel, SharedKernel>(module, "Kernel", py::module_local())
       .def(py::init(&make_kernel))
       .def("with_parameters",

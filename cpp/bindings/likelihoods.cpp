@@ -2,7 +2,7 @@
 #include "gramian/likelihoods/tilted.hpp"
 
 namespace gramian::bindings {
-namespace {
+namespace likelihoods_calls {
 
 // Returns (4, n): the log normalisers, means, scores and site precisions.
 template <likelihoods::Tilted (*Likelihood)(double, double, double)>
@@ -15,9 +15,10 @@ Array tilted(const Array& y /* (n,) */, const Array& means /* (n,) */,
   return out.array;
 }
 
-}  // namespace
+}  // namespace likelihoods_calls
 
 void bind_likelihoods(py::module_& module) {
+  using namespace likelihoods_calls;
   module.def("tilted_probit", tilted<likelihoods::probit>);
   module.def("tilted_poisson", tilted<likelihoods::poisson>);
 }

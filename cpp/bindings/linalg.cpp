@@ -5,7 +5,7 @@
 #include "gramian/linalg/symmetric.hpp"
 
 namespace gramian::bindings {
-namespace {
+namespace linalg_calls {
 
 Stack stack_of(const Array& k) {
   const auto axes = k.ndim();
@@ -153,9 +153,10 @@ auto solver(Solve which) {
   };
 }
 
-}  // namespace
+}  // namespace linalg_calls
 
 void bind_linalg(py::module_& module) {
+  using namespace linalg_calls;
   module.def("cholesky", cholesky);
   module.def("colour", colouring_transform);
   module.def("least_jitter", least_jitter_from);

@@ -30,8 +30,6 @@ bool is_clean(py::handle value) {
 
 }  // namespace
 
-void bind_hierarchical(py::module_& module);
-
 void bind_runtime(py::module_& module) {
   py::register_local_exception_translator([](std::exception_ptr thrown) {
     try {

@@ -1,36 +1,9 @@
-// Says which instruction sets the CPU and the operating system support. Compiled for the baseline.
+// Tells Python which cores it may import. Compiled for the baseline.
 #include <Python.h>
 
-#if defined(_M_X64)
-#include <intrin.h>
-#endif
+#include "cpu_level.hpp"
 
 namespace {
-
-// How far up the list baseline, avx2, avx512 this machine goes.
-long level() {
-#if defined(_M_X64)
-  int basic[4], extended[4];
-  __cpuid(basic, 1);
-  __cpuidex(extended, 7, 0);
-  const auto has = [](unsigned long long flags, unsigned long long wanted) {
-    return (flags & wanted) == wanted;
-  };
-  if (!has(basic[2], 1U << 12 | 1U << 27 | 1U << 28)) return 0;  // FMA, OSXSAVE, AVX
-  const auto saved = _xgetbv(0);
-  if (!has(saved, 0x6) || !has(extended[1], 1U << 3 | 1U << 5 | 1U << 8)) return 0;  // BMI, AVX2
-  const unsigned avx512 = 1U << 16 | 1U << 17 | 1U << 28 | 1U << 30 | 1U << 31;  // F DQ CD BW VL
-  return has(saved, 0xe6) && has(extended[1], avx512) ? 2 : 1;
-#elif defined(__x86_64__)
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
-  return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                 __builtin_cpu_supports("avx512vl")
-             ? 2
-             : 1;
-#else
-  return 0;
-#endif
-}
 
 PyModuleDef definition = {
     PyModuleDef_HEAD_INIT, "_probe", nullptr, -1, nullptr, nullptr, nullptr, nullptr, nullptr};
@@ -39,6 +12,7 @@ PyModuleDef definition = {
 
 PyMODINIT_FUNC PyInit__probe() {
   PyObject* module = PyModule_Create(&definition);
-  if (module != nullptr && PyModule_AddIntConstant(module, "level", level()) < 0) Py_CLEAR(module);
+  if (module != nullptr && PyModule_AddIntConstant(module, "level", cpu_level()) < 0)
+    Py_CLEAR(module);
   return module;
 }

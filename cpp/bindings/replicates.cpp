@@ -3,7 +3,7 @@
 #include "bindings/support.hpp"
 
 namespace gramian::bindings {
-namespace {
+namespace replicates_calls {
 
 using Indices = py::array_t<Index, py::array::c_style | py::array::forcecast>;
 
@@ -33,9 +33,10 @@ py::tuple merge(const Indices& site /* (n,) */, Index sites, const Array& noise 
                         deviations.array, solved.array);
 }
 
-}  // namespace
+}  // namespace replicates_calls
 
 void bind_replicates(py::module_& module) {
+  using namespace replicates_calls;
   module.def("sample_has_repeats",
              [](const Array& x) { return replicates::sample_has_repeats(view(x)); });
   module.def("number_sites", number_sites);

@@ -6,7 +6,7 @@
 #include "gramian/solvers/state_space/smoother.hpp"
 
 namespace gramian::bindings {
-namespace {
+namespace state_space_calls {
 
 using state_space::Boundaries;
 using state_space::Smoother;
@@ -166,9 +166,10 @@ py::tuple in_order(const Array& times /* (n,) */) {
   return py::make_tuple(sorted.array, order);
 }
 
-}  // namespace
+}  // namespace state_space_calls
 
 void bind_state_space(py::module_& module) {
+  using namespace state_space_calls;
   module.def("state_space_form", state_form);
   module.def("state_space_draw", draw);
   module.def("in_order", in_order);

@@ -15,6 +15,7 @@ namespace py = pybind11;
 using Array = py::array_t<double, py::array::c_style | py::array::forcecast>;
 using SharedKernel = std::shared_ptr<Kernel>;
 
+// The files are compiled as one, so each keeps the functions that it binds in its own namespace.
 void bind_runtime(py::module_& module);
 void bind_linalg(py::module_& module);
 void bind_kernels(py::module_& module);
@@ -26,7 +27,7 @@ void bind_vecchia(py::module_& module);
 void bind_replicates(py::module_& module);
 void bind_inducing(py::module_& module);
 void bind_state_space(py::module_& module);
-void bind_estimator(py::module_& module);
+void bind_hierarchical(py::module_& module);
 void bind_fitting(py::module_& module);
 void bind_likelihoods(py::module_& module);
 

@@ -3,7 +3,7 @@
 #include "bindings/support.hpp"
 
 namespace gramian::bindings {
-namespace {
+namespace trend_calls {
 
 // Returns (p, kept).
 Array orthonormaliser(const Array& columns /* (n, p) */, const Array& sizes /* (p,) */) {
@@ -54,9 +54,10 @@ Array predict_with_trend(const Array& ordinary /* (p, t) */, const Array& correc
   return means.array;
 }
 
-}  // namespace
+}  // namespace trend_calls
 
 void bind_trend(py::module_& module) {
+  using namespace trend_calls;
   module.def("orthonormaliser", orthonormaliser);
   module.def("estimate_trend", estimate);
   module.def("log_density", density);

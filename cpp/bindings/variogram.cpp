@@ -3,7 +3,7 @@
 #include "bindings/support.hpp"
 
 namespace gramian::bindings {
-namespace {
+namespace variogram_calls {
 
 // Returns (3, bins).
 Array sums(const Array& coordinates /* (d, n) */, const Array& y /* (n,) */, double width,
@@ -17,8 +17,11 @@ Array sums(const Array& coordinates /* (d, n) */, const Array& y /* (n,) */, dou
   return out.array;
 }
 
-}  // namespace
+}  // namespace variogram_calls
 
-void bind_variogram(py::module_& module) { module.def("variogram_sums", sums); }
+void bind_variogram(py::module_& module) {
+  using namespace variogram_calls;
+  module.def("variogram_sums", sums);
+}
 
 }  // namespace gramian::bindings

@@ -4,7 +4,7 @@
 #include "gramian/solvers/vecchia/neighbors.hpp"
 
 namespace gramian::bindings {
-namespace {
+namespace vecchia_calls {
 
 using Indices = py::array_t<Index, py::array::c_style | py::array::forcecast>;
 using LocalIndices = py::array_t<std::int32_t, py::array::c_style>;
@@ -130,9 +130,10 @@ py::tuple renumbered(const Indices& sets /* (k, size) */) {
   return py::make_tuple(Indices(static_cast<Index>(members.size()), members.data()), local);
 }
 
-}  // namespace
+}  // namespace vecchia_calls
 
 void bind_vecchia(py::module_& module) {
+  using namespace vecchia_calls;
   py::class_<NeighborTree>(module, "NeighborTree", py::module_local())
       .def(py::init([](const Array& x /* (n, d) */, Index first) {
         const ConstMatrix points = view(x);

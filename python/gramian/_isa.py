@@ -15,7 +15,10 @@ AVAILABLE = [
     if importlib.util.find_spec(f"gramian._core_{name}") is not None
 ]
 if not AVAILABLE:
-    raise ImportError("this build of gramian holds no core that this processor can run")
+    raise ImportError(
+        "gramian was compiled for a newer processor than this one. Install it again on this"
+        " machine, or build it for every processor with pip's -Ccmake.define.GRAMIAN_ISAS=all"
+    )
 
 ISA = os.environ.get("GRAMIAN_ISA") or AVAILABLE[-1]
 if ISA not in AVAILABLE:

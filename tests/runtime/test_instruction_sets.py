@@ -30,6 +30,17 @@ def test_the_best_is_the_default():
     assert f"instruction set: {AVAILABLE[-1]} " in script("gm.show_config()", GRAMIAN_ISA="")
 
 
+def test_a_build_for_a_newer_processor_says_how_to_rebuild():
+    older = """
+import sys, types
+sys.modules["gramian._probe"] = types.SimpleNamespace(level=0)
+sys.modules["gramian._core_baseline"] = None
+import gramian
+"""
+    with pytest.raises(AssertionError, match=r"ImportError: .*newer processor.*GRAMIAN_ISAS=all"):
+        python("-c", older)
+
+
 def test_an_unknown_name_is_refused():
     with pytest.raises(AssertionError, match="GRAMIAN_ISA is 'mmx'"):
         script("", GRAMIAN_ISA="mmx")

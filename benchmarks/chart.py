@@ -1,35 +1,61 @@
-"""Draws the results of run.py --json: python benchmarks/chart.py results.json chart.png"""
+"""Time against n for the main jobs, from the results of run.py. report.py calls it."""
 
-import json
-import sys
+from __future__ import annotations
+
+import re
+from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
-import numpy as np
 
-source, target = sys.argv[1:]
-# Jobs that race gramian against itself say nothing about peers.
-rows = [
-    row
-    for row in json.loads(Path(source).read_text())
-    if not row["peer"].startswith(("itself", "gramian"))
-]
-half = -(-len(rows) // 2)
-figure, axes = plt.subplots(1, 2, figsize=(13, 1 + 0.15 * half), layout="constrained")
-for ax, own in zip(axes, (rows[:half], rows[half:]), strict=True):
-    ratios, targets = (np.array([row[key] for row in own]) for key in ("ratio", "target"))
-    place, met = np.arange(len(own)), ratios >= targets
-    for chosen, colour, label in (met, "C0", "target met"), (~met, "C1", "target missed"):
-        ax.barh(place[chosen], ratios[chosen] - 1, 0.7, left=1, color=colour, label=label)
-    ax.plot(targets, place, "k|", markersize=7, label="target")
-    ax.axvline(1, color="0.3", linewidth=0.8)
-    ax.set(xscale="log", xlim=(0.4, 300), ylim=(half, -1))
-    ax.set_xlabel("times faster than the fastest peer")
-    ticks = [0.5, 1, 2, 5, 10, 30, 100]
-    ax.set_xticks(ticks, map(str, ticks))
-    ax.set_yticks(place, [row["job"] for row in own], fontsize=7.5)
-    ax.grid(axis="x", alpha=0.3)
-figure.legend(
-    *axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=3, frameon=False
-)
-figure.savefig(target, dpi=100)
+from harness import BY_HAND, OURS
+from run import duration
+
+LAPACK = "tuned LAPACK"
+#: Each panel's title, and the name of its jobs without their size.
+PANELS = {
+    "A dense model in 8 dimensions:\ncondition, and predict n points": "curve: dense model",
+    "A whole fit in 4 dimensions": "curve: whole fit",
+    "A smooth surface:\ncondition, and predict 1,000 points": "curve: smooth surface",
+    "A series: the likelihood": "series likelihood",
+}
+STYLES: dict[str, dict[str, Any]] = {
+    OURS: {"color": "#0072b2", "marker": "o", "linewidth": 2.8, "zorder": 3},
+    LAPACK: {"color": "black", "marker": "x", "linestyle": "--"},
+    "scikit-learn": {"color": "#e69f00", "marker": "s"},
+    "GPy": {"color": "#009e73", "marker": "^"},
+    "GPyTorch": {"color": "#d55e00", "marker": "v"},
+    "tinygp": {"color": "#cc79a7", "marker": "D"},
+    "celerite2": {"color": "#777777", "marker": "P"},
+}
+
+
+def curves(rows: dict[str, Any], stem: str) -> dict[str, dict[int, float]]:
+    """Seconds by contender and n. Tuned LAPACK is the fastest of those written by hand."""
+    found: dict[str, dict[int, float]] = defaultdict(dict)
+    for job, row in rows.items():
+        if match := re.fullmatch(rf"{stem}, n = (\d+)", job):
+            for name, seconds in row["seconds"].items():
+                own, n = found[LAPACK if name in BY_HAND else name], int(match[1])
+                own[n] = min(seconds, own.get(n, seconds))
+    return found
+
+
+def draw(rows: dict[str, Any], path: Path) -> None:
+    figure, axes = plt.subplots(2, 2, figsize=(9, 7.2), layout="constrained")
+    lines = {}
+    for ax, (title, stem) in zip(axes.flat, PANELS.items(), strict=True):
+        for name, own in curves(rows, stem).items():
+            style = {"linewidth": 1.2, "markersize": 4} | STYLES[name]
+            (lines[name],) = ax.loglog(*zip(*sorted(own.items()), strict=True), **style)
+        ax.set_title(title, fontsize=11)
+        ax.set_xlabel("points, n")
+        ax.xaxis.set_major_formatter("{x:,.0f}")
+        ax.yaxis.set_major_formatter(lambda seconds, _: duration(seconds))
+        ax.tick_params(which="minor", labelbottom=False, labelleft=False)
+        ax.grid(alpha=0.3)
+    names = [name for name in STYLES if name in lines]
+    handles = [lines[name] for name in names]
+    figure.legend(handles, names, loc="outside upper center", ncols=len(names), frameon=False)
+    figure.savefig(path, dpi=95)

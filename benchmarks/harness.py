@@ -13,14 +13,28 @@ import time
 import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 OURS = "gramian"
+#: The peers: code written for the one job on BLAS, LAPACK or an FFT, and libraries for such models.
+BY_HAND = {"NumPy", "SciPy", "PyTorch", "banded LAPACK"}
+LIBRARIES = {
+    "celerite2",
+    "george",
+    "GPBoost",
+    "GPy",
+    "GPyTorch",
+    "GSTools",
+    "scikit-learn",
+    "SMT",
+    "tinygp",
+}
 SETTLE = 0.12  # seconds for the last contender's BLAS threads to stop spinning
+LONG = 3.0  # seconds: a call that takes longer gets one turn
 
 
 def difference(ours: Any, theirs: Any) -> float:
@@ -50,6 +64,8 @@ class Job:
     error: Callable[[Any, Any], float] | None = difference
     #: A job of many seconds is run once, and its first run is the one that is timed.
     once: bool = False
+    #: The module that lists it, which `all_jobs` fills in.
+    topic: str = ""
 
 
 @dataclass
@@ -68,8 +84,11 @@ class Lap:
 def all_jobs() -> dict[str, Job]:
     """The JOBS of every module in the jobs folder, by name."""
     names = [found.name for found in pkgutil.iter_modules([str(Path(__file__).parent / "jobs")])]
-    modules = [importlib.import_module(f"jobs.{name}") for name in names]
-    return {job.name: job for module in modules for job in getattr(module, "JOBS", ())}
+    return {
+        job.name: replace(job, topic=name)
+        for name in names
+        for job in getattr(importlib.import_module(f"jobs.{name}"), "JOBS", ())
+    }
 
 
 class Track:
@@ -78,6 +97,7 @@ class Track:
     def __init__(self, seconds: float, rounds: int) -> None:
         self.seconds, self.rounds = seconds, rounds
         self.missing: set[str] = set()
+        self.failures: list[str] = []
         self._processes: dict[str, ProcessPoolExecutor] = {}
 
     def race(self, job: Job, contenders: list[str]) -> dict[str, Lap]:
@@ -88,10 +108,14 @@ class Track:
                 laps[name] = self._call(name, _start, job.name, name)
             except ModuleNotFoundError:
                 self.missing.add(name)
+            except Exception as error:  # the other jobs of a long run are still wanted
+                self.failures.append(f"{job.name}: {name} raised {error!r}")
+                self._processes.pop(name).shutdown()
         for turn in range(0 if job.once else self.rounds):
             peers = [lap.seconds for name, lap in laps.items() if name != OURS]
             for name, lap in laps.items():
-                if turn == 0 or name == OURS or lap.seconds < 1.5 * min(peers):
+                is_close = name == OURS or lap.seconds < 1.5 * min(peers)
+                if turn == 0 or (is_close and lap.seconds < LONG):
                     lap.times.append(self._call(name, _time, self.seconds))
         for name in laps:
             self._processes[name].submit(_finish).result()

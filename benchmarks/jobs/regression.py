@@ -40,13 +40,13 @@ class Gramian:
 
 
 class Lapack:
-    def __init__(self, lengths):
+    def __init__(self, lengths, noise=NOISE):
         from scipy.linalg import blas, lapack
 
-        self.inverse, self.blas, self.lapack = 1 / lengths, blas, lapack
+        self.inverse, self.noise, self.blas, self.lapack = 1 / lengths, noise, blas, lapack
 
     def factor(self, K, y, overwrite):
-        K.flat[:: len(K) + 1] += NOISE
+        K.flat[:: len(K) + 1] += self.noise
         L = self.lapack.dpotrf(K, lower=True, overwrite_a=overwrite, clean=not overwrite)[0]
         return L, self.lapack.dpotrs(L, y, lower=True)[0]
 
@@ -79,7 +79,7 @@ class Lapack:
             value = -0.5 * (y.dot(alpha) + n * np.log(2 * np.pi)) - np.log(L.diagonal()).sum()
             W = self.lapack.dpotri(L, lower=True, overwrite_c=True)[0]
             W = self.blas.dsyr(-1.0, alpha, a=W, lower=True, overwrite_a=True)
-            by_noise = -0.5 * NOISE * W.trace()
+            by_noise = -0.5 * self.noise * W.trace()
             W *= K
             product = self.blas.dsymm(1.0, W, np.c_[Z, np.ones(n)], lower=True)
             by_length = (Z * (product[:, :-1] - Z * product[:, -1:])).sum(axis=0)

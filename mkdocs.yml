@@ -7,31 +7,36 @@ theme:
 nav:
   - index.md
   - install.md
-  - Guide:
+  - scikit-learn.md
+  - Modelling:
+      - fitting.md
       - models.md
       - kernels.md
-      - fitting.md
       - likelihoods.md
       - outputs.md
       - sampling.md
-      - matrices.md
       - plotting.md
       - saving.md
-      - scikit-learn.md
+  - Examples:
+      - forecasting.md
+      - kriging.md
+      - bayesian-optimisation.md
   - Large data:
       - solvers.md
       - vecchia.md
       - inducing.md
       - dask.md
-  - Examples:
-      - forecasting.md
-      - kriging.md
-      - bayesian-optimisation.md
-  - Background:
+  - Matrices:
+      - matrices.md
       - why-cholesky-fails.md
       - why-variance-is-nonnegative.md
+  - Methods:
+      - how-a-fit-works.md
+      - how-the-solvers-work.md
+  - Evidence:
       - accuracy.md
       - performance.md
+      - benchmarks.md
   - api.md
   - contributing.md
   - Changelog: changelog.md

@@ -11,9 +11,10 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-latest
+    container:
+      image: python:3.11-bookworm # the emulators, and Arm's Python, come from Debian
+      options: --security-opt seccomp=unconfined # the sanitizers turn off address randomisation
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.11"
+      - uses: actions/checkout@v7
+      - run: git config --global --add safe.directory "$PWD"
       - run: .ci/run

@@ -9,6 +9,7 @@ SciPy's distributions, and each model checks its arguments as it does a user's.
 """
 
 import importlib
+import sys
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,11 @@ _DISTRIBUTION = "scipy.stats"
 IMPORTED_ON_USE: dict[str, str] = {}
 
 _CLASSES: dict[str, type["Described"]] = {}
+
+# An array that NumPy 2 pickled names these modules, which NumPy 1 has only from 1.26.1 on.
+if np.__version__ == "1.26.0":
+    for _name in "multiarray", "numeric":
+        sys.modules[f"numpy._core.{_name}"] = sys.modules[f"numpy.core.{_name}"]
 
 
 class Described:

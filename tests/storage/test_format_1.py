@@ -86,6 +86,7 @@ def test_an_old_prediction_gives_its_interval():
     )
 
 
+@pytest.mark.skipif(np.__version__ < "2", reason="NumPy 1 cannot read NumPy 2's RandomState")
 @pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
 @pytest.mark.parametrize("name", EXPECTED["estimators"])
 def test_old_estimators_predict_what_they_did(name):

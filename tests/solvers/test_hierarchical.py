@@ -74,6 +74,16 @@ def test_an_untidy_line(name, noise, rng):
     assert_as_close_as_dense_to_itself(KERNELS[name], noise, t, q, rng)
 
 
+def test_the_gradient_of_nearly_exact_data(rng):
+    t = untidy(rng)
+    y = gm.GP(KERNELS["rbf"], 1e-10).sample(t, rng=0, method="cholesky", include_noise=True)
+    found, wanted = (
+        gm.GP(KERNELS["rbf"], 1e-10, 0, solver).log_likelihood_and_gradient(t, y)[1]
+        for solver in (gm.Hierarchical(), gm.Dense())
+    )
+    assert_allclose(found, wanted, atol=1e-3 * np.abs(wanted).max())
+
+
 @pytest.mark.parametrize("name", ["rbf", "rational quadratic", "quasi-periodic"])
 def test_times_far_from_zero(name, rng):
     t, q = 1.7e9 + untidy(rng), 1.7e9 + rng.uniform(-5, 50, 50)

@@ -47,46 +47,46 @@ void Cluster::backward(Panels b) const {
   multiply(t(), r, s, Update::kSubtract);
 }
 
-// Takahashi's selected inversion. The block R, R is the same in the decoupled variables. The rows
-// of S are solved for: as products of T with that block they would cancel, where times repeat.
-void Cluster::invert(Matrix z) const {
-  const Index e = redundant();
-  const Matrix ss = corner(z);
-  mirror_lower(ss);
-  parallel_ranges(e, inverse_width(e), 1.0 * e * size * size, [&](Index j, Index width) {
-    const Scratch storage(Panels::size(size - j, width)), reduced(Panels::size(rank, width));
-    std::fill_n(storage.data(), Panels::size(size - j, width), 0.0);
-    const Panels b = Panels::packed(storage.data(), size - j, width);
+// What `forward` makes of the identity is [W; P], and then g = [W; V P].
+void Cluster::inverse_root(ConstMatrix v, Matrix g) const {
+  const Index e = redundant(), width = inverse_width(e);
+  const auto finish = [&](Index j, Panels r, Panels s) {
+    fill(g.block(0, j, e - r.rows, r.cols), 0.0);
+    unpack(r, g.block(e - r.rows, j, r.rows, r.cols));
+    if (rank > 0) multiply(v, s, Panels::over(g.block(e, j, rank, s.cols)), Update::kSet);
+  };
+  // The columns of R are zero above the diagonal, and T does not act on them.
+  parallel_ranges(e, width, 1.0 * e * e * size, [&](Index j, Index count) {
+    const Scratch own(Panels::size(size - j, count));
+    std::fill_n(own.data(), Panels::size(size - j, count), 0.0);
+    const Panels b = Panels::packed(own.data(), size - j, count);
     const Panels r = b.middle_rows(0, e - j), s = b.middle_rows(e - j, rank);
-    for (Index i = 0; i < width; ++i) b(i, i) = 1;
-    const Triangle trailing{block.block(j, j, e - j, e - j), reciprocals.data() + j};
-    solve_lower(trailing, r);
-    if (rank > 0) {
-      const Matrix coupling = c().middle_cols(j, e - j);
-      const Panels passed = Panels::packed(reduced.data(), rank, width);
-      std::fill_n(passed.data, Panels::size(rank, width), 0.0);
-      multiply(coupling, r, passed, Update::kSubtract);
-      multiply(ss, passed, s, Update::kSet);
-      multiply(coupling.transposed(), s, r, Update::kSubtract);
-    }
-    solve_upper(trailing, r);
-    unpack(r, z.block(j, j, e - j, width));
+    for (Index i = 0; i < count; ++i) b(i, i) = 1;
+    solve_lower({block.block(j, j, e - j, e - j), reciprocals.data() + j}, r);
+    multiply(c().middle_cols(j, e - j), r, s, Update::kSubtract);
+    finish(j, r, s);
   });
-  if (e == 0) return;
-  const Scratch kept(rank * rank);
-  const Matrix above(kept.data(), rank, rank);
-  copy(ss, above);
-  parallel_ranges(rank, kBreadth, 4.0 * rank * size * size, [&](Index j, Index width) {
-    const Scratch storage(Panels::size(size, width)), reduced(Panels::size(rank, width));
-    std::fill_n(storage.data(), Panels::size(size, width), 0.0);
-    const Panels b = Panels::packed(storage.data(), size, width), s = b.middle_rows(e, rank);
-    const Panels passed = Panels::packed(reduced.data(), rank, width);
-    for (Index i = 0; i < width; ++i) s(j + i, i) = 1;
+  parallel_ranges(rank, kBreadth, 2.0 * rank * size * size, [&](Index j, Index count) {
+    const Scratch own(Panels::size(size, count));
+    std::fill_n(own.data(), Panels::size(size, count), 0.0);
+    const Panels b = Panels::packed(own.data(), size, count);
+    for (Index i = 0; i < count; ++i) b(e + j + i, i) = 1;
     forward(b);
-    copy_panels(s, passed);
-    multiply(above, passed, s, Update::kSet);
-    backward(b);
-    unpack(b, z.middle_rows(e + j, width).transposed());
+    finish(e + j, b.middle_rows(0, e), b.middle_rows(e, rank));
+  });
+}
+
+void Cluster::inverse(ConstMatrix g, Matrix z) const {
+  const Index e = redundant(), width = inverse_width(size);
+  parallel_ranges(size, width, 1.0 * size * size * (e / 3.0 + rank), [&](Index j, Index count) {
+    const Scratch own(Panels::size(size, count));
+    const Panels columns = pack(g.middle_cols(j, count), own.data());
+    for (Index i = j; i < size; i += width) {
+      const Index height = std::min(width, size - i), top = i + height <= e ? i : 0;
+      multiply(g.block(top, i, size - top, height).transposed(),
+               columns.middle_rows(top, size - top), Panels::over(z.block(i, j, height, count)),
+               Update::kSet);
+    }
   });
 }
 

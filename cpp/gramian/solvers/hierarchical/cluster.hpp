@@ -61,9 +61,12 @@ struct Cluster {
   void forward(Panels b) const;
   void backward(Panels b) const;
 
-  // Completes the lower triangle of z (size, size), the block of the inverse of this level's
-  // matrix, from that of its corner, which is the same block of the parent's level.
-  void invert(Matrix z) const;
+  // Selected inversion, in square-root form. With V^T V the block S, S of the inverse of the parent
+  // level's matrix, g^T g is the cluster's block of this level's. Passing the blocks themselves
+  // down would square the condition number, since the regression of S on R can be large.
+  void inverse_root(ConstMatrix v, Matrix g) const;
+  // The lower triangle of z = g^T g.
+  void inverse(ConstMatrix g, Matrix z) const;
 
   // Between the cluster's rows of a stacked array and a matrix in the order R, S.
   void gather(ConstMatrix stacked, Matrix to) const;

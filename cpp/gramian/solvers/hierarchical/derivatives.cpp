@@ -11,35 +11,45 @@
 namespace gramian::hierarchical {
 namespace {
 
+// A square root of the block of g^T g that belongs to a child's skeleton.
+Buffer root_for(const Cluster& child, const Index* positions, ConstMatrix g) {
+  const Packed columns(g.rows, child.rank);
+  for (Index i = 0; i < g.rows; ++i) {
+    for (Index j = 0; j < child.rank; ++j) columns.view(i, j) = g(i, positions[j]);
+    for (Index j = child.rank; j % kLanes != 0; ++j) columns.view(i, j) = 0;
+  }
+  Buffer root(child.rank * child.rank);
+  if (child.rank > 0) triangularise(columns.view);
+  unpack(columns.view.middle_rows(0, child.rank), {root.data(), child.rank, child.rank});
+  return root;
+}
+
 // Calls use(depth, cluster, z), threaded, from the root down. The lower triangle of z is the
 // cluster's block of the inverse of its level's matrix: for a leaf, of K^-1.
 void for_inverse_blocks(const Factor& factor,
                         FunctionRef<void(Index, const Cluster&, ConstMatrix)> use) {
   const auto mode = FloatMode::flushing(factor.can_flush());
   const std::vector<Level>& levels = factor.levels();
-  std::vector<Buffer> corners(1);
+  std::vector<Buffer> roots(1);
   for (auto depth = static_cast<Index>(levels.size()) - 1; depth >= 0; --depth) {
     const Level& level = levels[depth];
     std::vector<Buffer> below(depth > 0 ? levels[depth - 1].size() : 0);
     const double flops = 2 * factor.kernel()->cost() + 3.0 * level[0].size;
     for_clusters(level, flops, [&](const Cluster& cluster) {
-      const Scratch storage(cluster.size * cluster.block.row_step);
-      const Matrix z(storage.data(), cluster.size, cluster.size, cluster.block.row_step);
-      const Buffer own = std::move(corners[&cluster - level.data()]);
-      const double* next = own.data();
-      for (Index i = 0; i < cluster.rank; next += ++i) {
-        std::copy_n(next, i + 1, cluster.corner(z).at(i));
-      }
-      cluster.invert(z);
-      for (Index k = cluster.first_child; k < cluster.first_child + cluster.children; ++k) {
-        const Cluster& child = levels[depth - 1][k];
-        below[k] = Buffer(child.rank * (child.rank + 1) / 2);
-        double* to = below[k].data();
-        cluster.for_corner_of(child, z, [&](Index, Index, double entry) { *to++ = entry; });
-      }
+      const Index size = cluster.size, step = cluster.block.row_step;
+      const Scratch storage(2 * size * step);
+      const Matrix g(storage.data(), size, size, step), z(g.at(size), size, size, step);
+      const Buffer own = std::move(roots[&cluster - level.data()]);
+      cluster.inverse_root({own.data(), cluster.rank, cluster.rank}, g);
+      const double work = 2.0 * size * size * size / std::max<Index>(cluster.children, 1);
+      parallel_ranges(cluster.children, 1, work, [&](Index k, Index) {
+        const Cluster& child = levels[depth - 1][cluster.first_child + k];
+        below[cluster.first_child + k] = root_for(child, cluster.positions_of(child), g);
+      });
+      cluster.inverse(g, z);
       use(depth, cluster, z);
     });
-    corners = std::move(below);
+    roots = std::move(below);
   }
 }
 

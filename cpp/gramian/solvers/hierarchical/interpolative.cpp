@@ -107,6 +107,11 @@ void copy_panels(Panels from, Panels to) {
   }
 }
 
+void triangularise(Panels a) {
+  Interpolative unused;
+  pivoted_qr(a, 0, unused);
+}
+
 Interpolative decompose(Panels a, double relative) {
   Interpolative id;
   pivoted_qr(a, relative, id);

@@ -22,6 +22,9 @@ struct Packed {
 // The rows [0, to.rows) of one packed matrix, written over another.
 void copy_panels(Panels from, Panels to);
 
+// Leaves in the leading rows of a tall matrix a square one with the same inner products of columns.
+void triangularise(Panels a);
+
 struct Interpolative {
   std::vector<Index> skeleton;  // (r,) columns of A, in the order of pivoting
   Packed triangle;              // (r, columns) the R of A = Q R, in A's order of columns

@@ -212,3 +212,12 @@ def test_the_table_and_its_html_keep_names_as_text(tmp_path):
     assert "<b>" not in html
     gm.save(post, tmp_path / "model.npz")
     assert repr(gm.load(tmp_path / "model.npz")) == text
+
+
+def test_weights_that_degenerate_are_reported_once():
+    own = np.random.default_rng(0)
+    x = own.uniform(0, 10, 220)
+    y = np.sin(2 * x) + 0.1 * own.standard_normal(220)
+    with pytest.warns(gm.ModelWarning, match="Fit again") as found:
+        gm.fit(x[:6], y[:6]).condition(x[6:206], y[6:206]).condition(x[206:], y[206:])
+    assert len(found) == 1

@@ -8,12 +8,16 @@ from itertools import chain
 import numpy as np
 
 from .. import _memory
+from .._errors import ModelWarning, warn
 from .._isa import core
 from .._solvers import Connection
 from .._types import EPS, Array, Indices
 from .group import Group
 from .latent import Latent, Stage
 from .observations import Observations
+
+#: Kish's effective sample size, below which the weights have degenerated.
+_FEWEST_EFFECTIVE = 2.0
 
 
 class Mixture(Latent):
@@ -56,7 +60,14 @@ class Mixture(Latent):
         if not np.isfinite(logs.max()):  # data that every member rules out tell none apart
             return Mixture(mode, members, self.weights)
         weights = np.exp(logs - logs.max())
-        return Mixture(mode, members, weights / weights.sum())
+        weights /= weights.sum()
+        if 1 / (weights @ weights) < _FEWEST_EFFECTIVE <= 1 / (self.weights @ self.weights):
+            warn(
+                "the new data leave nearly all the weight on one of this averaged model's members,"
+                " whose hyperparameters were drawn before them. Fit again, on all the data",
+                ModelWarning,
+            )
+        return Mixture(mode, members, weights)
 
     def log_density(self, data: Observations, client: Connection | None) -> float:
         logs = self._log_weights() + [each.log_density(data, client) for each in self.members]

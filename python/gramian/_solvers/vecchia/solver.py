@@ -22,7 +22,7 @@ from .neighbors import SearchCoordinates, metric
 from .plan import VecchiaPlan
 
 #: Draws that involve at most this many queries and data come quickly from their covariance.
-_FEW_POINTS = 1000
+_FEW_POINTS = 1024
 #: Rough nanoseconds of sequential simulation, for each neighbour of a point. A draw adds one more.
 _DRAW_PER_NEIGHBOR = 200
 

@@ -71,3 +71,38 @@ def test_a_fit_on_inducing_points():
         gm.GP(gm.RBF(), None, None, s, likelihood).fit(x, y) for s in (gm.Inducing(25), None)
     )
     assert_allclose(found.predict_mean(q), wanted.predict_mean(q), atol=0.01)
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+def test_overdispersed_counts_are_covered(repeats):
+    own = np.random.default_rng(0)
+    t = np.tile(np.arange(8.0), 60) if repeats else own.uniform(0, 8, 480)
+    y = own.negative_binomial(3, 3 / (3 + np.exp(3 + np.sin(t))))
+    post = gm.fit(t[:240], y[:240], likelihood=gm.Poisson())
+    low, high = post.predict_response(t[240:]).interval()
+    assert 0.9 < np.mean((low <= y[240:]) & (y[240:] <= high)) < 0.995
+    assert np.std(post.predict_mean(t) - np.sin(t)) < 0.15
+    assert gm.fit(t[:40], y[:40], noise=0, likelihood=gm.Poisson()).prior.noise == 0
+
+
+@pytest.mark.parametrize("likelihood", [gm.Bernoulli(), gm.Heteroscedastic()], ids=repr)
+def test_a_table_with_text(likelihood, tmp_path):
+    pd = pytest.importorskip("pandas")
+    own, side = np.random.default_rng(1), np.where(np.arange(200) % 2, "left", "right")
+    table, f = pd.DataFrame({"x": x[:200], "side": side}), np.where(side == "left", 1.5, -1.5)
+    y = f + own.standard_normal(200) * np.where(side == "left", 0.1, 1)
+    post = gm.fit(table, y if likelihood.uses_noise else y > 0, likelihood=likelihood)
+    gm.save(post, tmp_path / "model.npz")
+    found = gm.load(tmp_path / "model.npz").predict_response(table)
+    assert_allclose(found.mean, post.predict_response(table).mean, atol=1e-5)
+    assert ((post.predict_mean(table) > 0) == (f > 0)).all()
+    assert found.std[::2].mean() > 2 * found.std[1::2].mean()
+
+
+def test_what_a_likelihood_cannot_have_is_refused():
+    with pytest.raises(NotImplementedError, match="averaged"):
+        gm.GP(gm.RBF(), likelihood=gm.Bernoulli()).fit(x, x > 5, average=True)
+    with pytest.raises(NotImplementedError, match="Outputs"):
+        gm.GP(gm.Outputs() * gm.RBF(), likelihood=gm.Poisson())
+    with pytest.raises(TypeError, match="Multiclass"):
+        gm.fit([0, 1], ["a", "b"], likelihood=gm.Bernoulli())

@@ -43,7 +43,7 @@ def test_a_fit_is_a_maximum_and_fills_gaps(gaps):
 def test_no_outputs_unit_matters(gaps):
     (x, Y, _), units = outputs(gaps), np.array([1e-7, 3e5])
     kernel = KERNEL + gm.Outputs(rank=1) * gm.RBF(gm.Fixed(0.7)) if gaps else KERNEL
-    one, other = (gm.GP(kernel).fit(x, each).predict(x) for each in (Y, Y * units))
+    one, other = (gm.GP(kernel).fit(x, each).predict(x + 0.07) for each in (Y, Y * units))
     assert_allclose(other.mean / units, one.mean, atol=1e-3)
     assert_allclose(other.std / units, one.std, rtol=1e-2)
 
@@ -59,8 +59,8 @@ def test_held_and_bounded_values_are_in_the_outputs_units():
 @pytest.mark.parametrize("restricted", [False, True])
 def test_rotated_and_stacked_outputs_have_one_objective(restricted, rng):
     gp = gm.GP(KERNEL)
-    data = gp._observe(*outputs(False, 15)[:2], None)
-    model, targets, scales = searched(gp._model.for_data(data), "linear", data)
+    model, data = gp._observe(*outputs(False, 15)[:2], None, None)
+    model, targets, scales = searched(model, "linear", data)
     space, found = SearchSpace(model, targets, scales), []
     x = space.given + rng.normal(0, 0.3, len(space.given))
     for targets.is_separable in True, False:

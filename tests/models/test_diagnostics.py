@@ -30,7 +30,7 @@ def indefinite():
 def test_an_indefinite_kernel_is_refused(indefinite, solver, call):
     X, Q, noise = indefinite
     post = gm.GP(gm.Custom(great_circle), noise, "constant", solver).condition(X, X[:, 0])
-    with pytest.raises(gm.NotPositiveDefiniteError, match="Custom"):
+    with pytest.raises(gm.NotPositiveDefiniteError, match="not positive semidefinite"):
         getattr(post, call)(Q)
 
 

@@ -66,7 +66,7 @@ def fit_model(
     rng, is_gaussian = np.random.default_rng(settings.rng), model.likelihood is None
     if not is_gaussian:
         require_support(model, client)
-        restricted = True
+        objective, restricted = "reml", True
     with closing(Progress(settings.progress)) as progress, np.errstate(all="ignore"):
         if len(data.X) == 0:
             return infer(model, data), FitReport(True, objective, 0, 0)

@@ -45,8 +45,7 @@ class SearchSpace:
     def __init__(
         self, model: Model, targets: Targets, scales: DataScales, default_priors: bool = False
     ) -> None:
-        # Under a link the noise would be a nugget, which is there only if the user gave one.
-        needs_noise = not model.noises and (model.likelihood is None or model.likelihood.uses_noise)
+        needs_noise = not model.noises and (model.likelihood is None or model.likelihood.fits_noise)
         noise = model.noise or (ADDED_AMPLITUDE if needs_noise else None)
         #: The user's, with every amplitude that a fit adds.
         self.model = replace(model.map_kernels(with_amplitudes), noise=noise, scales=None)

@@ -189,6 +189,7 @@ class GP(Process, Value):
         objective : {"ml", "reml"}, optional
             The likelihood, or the restricted one, which allows for what a trend takes from the
             data. The log densities of any priors are added. By default "ml", or to average "reml".
+            Under a `likelihood` a trend is always integrated out, so it is "reml".
         restarts : int
             How many more searches to run, from random starts.
         rng : seed or numpy.random.Generator
@@ -206,6 +207,11 @@ class GP(Process, Value):
             ``condition(X, y)``.
         """
         model, data = self._observe(X, required(y), y_var, exposure)
+        if average and model.likelihood is not None:
+            raise NotImplementedError(
+                f"a fit under a {type(model.likelihood).__name__} likelihood cannot be averaged."
+                " Leave out average=, or give log_posterior to a sampler"
+            )
         if objective is None:
             objective = "reml" if average else "ml"
         copies = find_copies(data, model.likelihood)

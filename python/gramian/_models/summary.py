@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from .._fitting.report import FitReport
 from .._inference.latent import Latent
+from .._inference.likelihoods import Multiclass
 from .._inference.mixture import Mixture
 from .._kernels import Kernel
 from .._solvers import Solver
@@ -95,7 +97,9 @@ def _parameters(latent: Latent, report: FitReport) -> Iterator[_Row]:
     """One that serves a single named column is shown with that name."""
     model, names = latent.model, latent.observed.schema.names
     served = dict(_served_columns(model.kernel, names)) if names else {}
-    vector, errors = model.vector, report.stderr
+    vector, errors = model.vector, {}
+    with suppress(MemoryError, ValueError):  # printing must not fail for want of them
+        errors = report.stderr
     for name, value, position in zip(
         model.names(), vector.parameters, vector.first_uses, strict=True
     ):
@@ -123,8 +127,10 @@ def _coefficients(latent: Latent) -> Iterator[_Row]:
     if isinstance(latent.model.mean, str):
         columns = data.schema.names or [f"column {j}" for j in range(data.schema.width)]
         terms = [" (intercept)", *(f" ({name})" for name in columns)]
+    likelihood = latent.model.likelihood
+    names = likelihood.classes if isinstance(likelihood, Multiclass) else data.target_names
     for j in range(data.Y.shape[1]):
-        name = data.target_names[j] if data.target_names else f"target {j}"
+        name = names[j] if names else f"target {j}"
         of = "" if data.flat else f" of {name}"
         for i, value in enumerate(coefficients[:, j]):
             error = math.sqrt(covariance[i, i, j])

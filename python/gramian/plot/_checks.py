@@ -109,6 +109,10 @@ def variogram(
         raise NotImplementedError(
             "a variogram has no curve for a Categorical or Outputs kernel. Use plot.check"
         )
+    if (likelihood := model._model.likelihood) is not None:
+        raise NotImplementedError(
+            f"a variogram has no curve under {type(likelihood).__name__}. Use plot.check"
+        )
     rows = np.flatnonzero(np.isfinite(scene.y))
     X, columns = scene.X[rows], _columns(scene)
     places = scene.sphere.coordinates(X) if scene.sphere else X[:, columns]

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _inputs
 from .._inference.approximate import Approximate
+from .._inference.likelihoods.base import Moments
 from .._models.process import Process
 from .._models.results import Prediction
 from .._types import Array, ArrayLike, Seed
@@ -29,6 +30,8 @@ def samples(
     **style: Any,
 ) -> Any:
     """Plot draws from a model, with a posterior's data: curves on a line, or a map for each.
+
+    Under a link they are probabilities or rates.
 
     Parameters
     ----------
@@ -52,7 +55,11 @@ def samples(
     size = _inputs.integer(size, "size", 1, np.inf if scene.d == 1 else _MOST_MAPS)
     # Joint draws may cost the cube of their points, so they get not many more than the data.
     points = _in_order(scene.points(most=2000 + len(scene.X), side=50))
-    draws = scene.own(model.sample(scene.query(points), size, rng), 2)
+    draws, likelihood = model.sample(scene.query(points), size, rng), model._model.likelihood
+    if likelihood is not None and not likelihood.uses_noise:
+        latent = np.atleast_3d(draws)[None]
+        draws = likelihood.response_moments(Moments(latent, np.zeros_like(latent)), 0.0)[0]
+    draws = scene.own(draws, 2)
     if scene.d == 1:
         ax = _canvas.axes(ax)
         ax.plot(scene.shown(points[:, 0]), draws.T, **style)

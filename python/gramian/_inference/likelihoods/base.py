@@ -35,6 +35,8 @@ class Likelihood(Value, ABC, abstract=True):
 
     #: Whether y is a measurement in the units of the latent function, with an error of its own.
     uses_noise = False
+    #: Whether `fit` estimates a noise that the user left out.
+    fits_noise = True
     #: Whether its evidence is a lower bound, which the sites maximise.
     is_variational = False
     #: Whether it takes ``exposure=``.

@@ -41,6 +41,14 @@ class Discrete(Likelihood, abstract=True):
 class Bernoulli(Discrete):
     """Two classes, as y of 0 and 1 or as booleans. The probability of 1 is Φ(f): a probit link."""
 
+    fits_noise = False  # a nugget would only rescale the kernel
+
+    def read(self, y: ArrayLike) -> tuple[Likelihood, ArrayLike]:
+        try:
+            return self, _inputs.read_targets(y)[0] if np.ndim(y) < 2 else y
+        except TypeError as error:
+            raise TypeError(f"{error}. Multiclass takes any labels") from None
+
     def check(self, data: Observations) -> None:
         self._refuse(data, (data.Y != 0) & (data.Y != 1), "0 or 1 (Multiclass takes any labels)")
 
@@ -130,7 +138,9 @@ class Multiclass(Bernoulli):
 class Poisson(Discrete):
     """Counts, with the mean exposure · exp(f): a log link.
 
-    Calls that take y or give a response take ``exposure=``, which is one by default.
+    Calls that take y or give a response take ``exposure=``, which is one by default. The model's
+    noise is the variance of an independent term in each count's f, which allows for overdispersion.
+    `fit` estimates it, unless it is zero.
     """
 
     takes_exposure = True

@@ -87,6 +87,36 @@ def gradient(module, X, y, _):
     return partial(model.log_marginal_likelihood, model.kernel_.theta, eval_gradient=True)
 
 
+def labelled(n, d, m, classes=2):
+    X, y, Q = problem(n, d, m)
+    y += 0.25 * np.random.default_rng(1).logistic(size=n)
+    return X, np.digitize(y, np.quantile(y, np.arange(1, classes) / classes)), Q
+
+
+def classify(module, X, y, Q, per_column=False, blas_threads=None):
+    from sklearn.gaussian_process.kernels import RBF
+    from threadpoolctl import ThreadpoolController
+
+    kernel = 1.0 * RBF(np.ones(X.shape[1]) if per_column else 1.0)
+    model = importlib.import_module(module).GaussianProcessClassifier(kernel)
+    controller = ThreadpoolController()
+
+    def run():
+        with controller.limit(limits=blas_threads):
+            return model.fit(X, y).predict_proba(Q)
+
+    return run
+
+
+def classifier_job(label, n, classes=2, **options):
+    """scikit-learn alternates between NumPy's BLAS and SciPy's, so one thread can be the faster."""
+    contenders = {name: partial(classify, module, **options) for name, module in MODULES.items()}
+    contenders["scikit-learn, one thread"] = partial(contenders["scikit-learn"], blas_threads=1)
+    name = f"classifier fit and predict_proba, {label}, n = {n}"
+    inputs = partial(labelled, n, 4, 500, classes)
+    return Job(name, inputs, contenders, target=10, tolerance=1e-5, once=n > 200)
+
+
 def job(label, task, n, d, m=0, target=2, **options):
     contenders = {name: partial(task, module) for name, module in MODULES.items()}
     sizes = f"n = {n}, m = {m}" if m else f"n = {n}, d = {d}"
@@ -114,4 +144,7 @@ JOBS = [
     job("predict with std", predict, 2000, 4, 10_000),
     job("predict with std, a kernel that is called", predict_called, 711, 4, 3001),
     job("predict with cov", covariance, 211, 4, 503),
+    *(classifier_job("one length", n) for n in (200, 700, 2000)),
+    classifier_job("a length a column", 433, per_column=True),
+    classifier_job("three classes", 150, classes=3),
 ]

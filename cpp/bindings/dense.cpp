@@ -89,13 +89,14 @@ Array covariance(const Cholesky& factor, const Points& x, const Points& q, const
   return out.array;
 }
 
-Array gradient(const Cholesky& factor, const Points& x, const Array& alpha /* (n, c) */,
-               double weight) {
+// Returns that by the hyperparameters, and that by each point's noise.
+py::tuple gradient(const Cholesky& factor, const Points& x, const Array& alpha /* (n, c) */,
+                   double weight) {
   const ConstMatrix weights = view(alpha);
   require(weights.rows == x.size() && factor.size() == x.size());
-  const Result out(x.kernel().parameter_count() + 1);
-  compute([&] { dense::gradient(factor, x, weights, weight, out.data()); });
-  return out.array;
+  const Result out(x.kernel().parameter_count() + 1), by_noise(x.size());
+  compute([&] { dense::gradient(factor, x, weights, weight, out.data(), by_noise.data()); });
+  return py::make_tuple(out.array, by_noise.array);
 }
 
 Array gradient_weights(const Cholesky& factor, const Array& alpha /* (n, c) */, double weight) {

@@ -1,4 +1,4 @@
-"""The estimator in scikit-learn's own tests and tools, and in a package that is built on them."""
+"""The estimators in scikit-learn's own tests and tools, and in a package that is built on them."""
 
 import inspect
 import pickle
@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import pytest
+from sklearn import gaussian_process
 from sklearn.base import clone
 from sklearn.gaussian_process import GaussianProcessRegressor as Theirs
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
@@ -17,6 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import gramian as gm
+from gramian.sklearn import GaussianProcessClassifier
 from gramian.sklearn import GaussianProcessRegressor as Ours
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -27,11 +29,19 @@ y = np.sin(X[:, 0]) + 0.1 * np.cos(40 * X[:, 1])
 # scikit-learn's conftest is left out, since it imports most of the library to no purpose here.
 THEIR_TESTS = """
 import sys, pytest, sklearn.gaussian_process, gramian.sklearn
-sklearn.gaussian_process.GaussianProcessRegressor = gramian.sklearn.GaussianProcessRegressor
+for name in gramian.sklearn.__all__:
+    setattr(sklearn.gaussian_process, name, getattr(gramian.sklearn, name))
+
+class Seeds:
+    @pytest.fixture
+    def global_random_seed(self):
+        return 42
+
 sys.exit(pytest.main([
-    "--pyargs", "sklearn.gaussian_process.tests.test_gpr", "-q", "--noconftest",
-    "-p", "no:cacheprovider", "--disable-plugin-autoload", "--assert=plain", "--tb=line",
-]))
+    "--pyargs", *(f"sklearn.gaussian_process.tests.test_{each}" for each in ("gpr", "gpc")),
+    "-q", "--noconftest", "-p", "no:cacheprovider", "--disable-plugin-autoload", "--assert=plain",
+    "--tb=line",
+], plugins=[Seeds()]))
 """
 
 
@@ -46,15 +56,21 @@ def test_scikit_learns_tests_pass_but_for_the_error_that_jitter_prevents(tmp_pat
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("kernel", [None, 2.0 * gm.Matern()])
-def test_check_estimator(kernel):
-    results = check_estimator(Ours(kernel), on_fail=None)
+@pytest.mark.parametrize("kind", [Ours, GaussianProcessClassifier])
+def test_check_estimator(kind, kernel):
+    results = check_estimator(kind(kernel), on_fail=None)
     assert len(results) > 40
     assert [r["exception"] for r in results if r["status"] == "failed"] == []
 
 
-def test_the_signatures_are_theirs():
-    for name in "__init__", "fit", "predict", "sample_y", "log_marginal_likelihood":
-        ours, theirs = (inspect.signature(getattr(c, name)).parameters for c in (Ours, Theirs))
+@pytest.mark.parametrize("kind", [Ours, GaussianProcessClassifier])
+def test_the_signatures_are_theirs(kind):
+    original = getattr(gaussian_process, kind.__name__)
+    assert issubclass(kind, original)
+    for name, method in inspect.getmembers(original, inspect.isfunction):
+        if name.startswith("_") and name != "__init__":
+            continue
+        ours, theirs = (inspect.signature(m).parameters for m in (getattr(kind, name), method))
         assert [(p.name, p.default) for p in ours.values()] == [
             (p.name, p.default) for p in theirs.values()
         ]
@@ -75,13 +91,22 @@ def test_a_grid_search_over_a_pipeline_on_two_processes():
 def test_pickles_hold_no_compiled_type(kernel):
     model = clone(Ours(kernel, alpha=0.01)).fit(X, y)
     expected = model.predict(X, return_std=True)
+    np.testing.assert_array_equal(through_pickle(model).predict(X, return_std=True), expected)
+    for labels in y > 0, np.digitize(y, [-0.3, 0.5]):
+        model = GaussianProcessClassifier(kernel).fit(X, labels)
+        expected = model.predict_proba(X)
+        np.testing.assert_array_equal(through_pickle(model).predict_proba(X), expected)
+
+
+def through_pickle(model):
     pickled = pickle.dumps(model, protocol=3)
     named = {name for code, name, _ in pickletools.genops(pickled) if code.name == "GLOBAL"}
     assert {name for name in named if name.startswith("gramian")} <= {
-        "gramian.sklearn GaussianProcessRegressor",
+        f"gramian.sklearn {type(model).__name__}",
+        "gramian.sklearn BinaryLaplaceClassifier",
         "gramian._description restore",
     }
-    np.testing.assert_array_equal(pickle.loads(pickled).predict(X, return_std=True), expected)
+    return pickle.loads(pickled)
 
 
 def test_as_the_surrogate_of_bayesian_optimization(monkeypatch):

@@ -146,7 +146,7 @@ void covariance(const Cholesky& factor, const Points& x, const Points& q, const 
 // Half the sum of (alpha alpha^T - weight K^-1) times dK, entry by entry. Each block of K^-1 is
 // used as soon as it is made, so neither it nor dK is ever stored.
 void gradient(const Cholesky& factor, const Points& x, ConstMatrix alpha, double weight,
-              double* out) {
+              double* out, double* by_noise) {
   const Index n = x.size(), count = x.kernel().parameter_count(), width = factor.inverse_width();
   const GramView view(x, x);
   std::vector<double> partial(ceil_div(n, width) * (count + 1));
@@ -160,6 +160,7 @@ void gradient(const Cholesky& factor, const Points& x, ConstMatrix alpha, double
       for (Index r = c; r < std::min(w.cols, c + kLanes); ++r) {
         std::fill(&w(r, r) + 1, w.at(r, c) + kLanes, 0.0);
         own[count] += w(r, r) *= 0.5 * (1 + factor.jitter());
+        if (by_noise != nullptr) by_noise[j + r] = w(r, r);
       }
       view.pull_back(j + c, w.rows - c, j + c, w.at(c, c), {sums.data(), nullptr});
     }

@@ -34,8 +34,10 @@ void weigh_inverse(ConstMatrix alpha /* (the rows of w, c) */, double weight, Pa
 
 // The gradient of -(weight log det K + trace(R^T K^-1 R)) / 2, given alpha = K^-1 R: by the
 // logarithm of each kernel parameter, and lastly by a noise variance common to all points.
+// `by_noise`, unless it is null, takes the derivative by each point's own noise.
 void gradient(const Cholesky& factor, const Points& x, ConstMatrix alpha /* (n, c) */,
-              double weight, double* out /* (parameters + 1,) */);
+              double weight, double* out /* (parameters + 1,) */,
+              double* by_noise /* (n,) */ = nullptr);
 
 // out (n, n) = alpha alpha^T - weight K^-1, its diagonal enlarged by the jitter. Half its inner
 // product with a derivative of k is that entry of `gradient`.

@@ -75,6 +75,8 @@ class LatentProcess(NamedTuple):
     kernel: Kernel
     #: The variance of an independent term at each point, within the likelihood.
     nugget: Noise
+    #: A bound that stands for the cavities' variances, where only the posterior's mean is needed.
+    variance_bound: float | None = None
 
     def given(self, values: Array, precisions: Array) -> Marginals:
         """The cavities are the leave-one-out predictions of the sites."""
@@ -82,7 +84,11 @@ class LatentProcess(NamedTuple):
         noise = Noise(self.nugget.common, self.nugget.known + variances)
         design = self.design.with_values(values[:, None], noise.known)
         regression = design.regress(self.plan, self.kernel, noise)
-        errors, error_variances = regression.leave_one_out(approximate=True)
+        if self.variance_bound is None:
+            errors, error_variances = regression.leave_one_out(approximate=True)
+        else:
+            error_variances = variances + self.variance_bound
+            errors = regression.residual(regression.factor.solved()) * error_variances[:, None]
         return Marginals(regression, values, variances, errors[:, 0], error_variances)
 
 
@@ -117,6 +123,7 @@ def iterate(
     is_bound: bool,
     tolerance: float = TOLERANCE,
     most_sweeps: int | None = None,
+    memory: int = _MEMORY,
 ) -> FixedPoint:
     """Update all the sites in parallel until they settle.
 
@@ -155,10 +162,8 @@ def iterate(
         if is_bound or size < last:
             damping = min(1.2 * damping, 1.0)
         good, aim, last, evidence = x, target, size, value
-        steps, changes = (
-            [*steps[-_MEMORY:], (1 - damping) * x + damping * target],
-            [*changes[-_MEMORY:], change],
-        )
+        steps = [*steps, (1 - damping) * x + damping * target][-1 - memory :]
+        changes = [*changes, change][-1 - memory :]
         x = _extrapolated(steps, changes)
     raise ConvergenceError(
         "the approximation to this likelihood does not settle under these hyperparameters: its"

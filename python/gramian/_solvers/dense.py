@@ -120,6 +120,11 @@ class DenseFactor(Factor):
         return self.cholesky.solve(R)
 
     def gradient(self, to_residuals: ToResiduals, weight: float) -> Array:
+        return self.gradient_and_noise_gradient(to_residuals, weight)[0]
+
+    def gradient_and_noise_gradient(
+        self, to_residuals: ToResiduals, weight: float
+    ) -> tuple[Array, Array]:
         return core.dense_gradient(self.cholesky, self._points, to_residuals(self.solved()), weight)
 
     def gradient_weights(self, to_residuals: ToResiduals, weight: float) -> Array:

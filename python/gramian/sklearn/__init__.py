@@ -1,12 +1,15 @@
-"""A scikit-learn estimator: change the import, and keep the rest of the code."""
+"""scikit-learn estimators: change the import, and keep the rest of the code."""
 
 from .._extras import require
 
 require("sklearn", "sklearn")
 
+from ._binary import BinaryLaplaceClassifier  # noqa: E402
+from ._classifier import GaussianProcessClassifier  # noqa: E402
 from ._regressor import GaussianProcessRegressor  # noqa: E402
 
-__all__ = ["GaussianProcessRegressor"]
+__all__ = ["GaussianProcessClassifier", "GaussianProcessRegressor"]
 
 # Pickles then name the public place, which lasts.
-GaussianProcessRegressor.__module__ = __name__
+GaussianProcessRegressor.__module__ = GaussianProcessClassifier.__module__ = __name__
+BinaryLaplaceClassifier.__module__ = __name__

@@ -4,32 +4,27 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from .. import _inputs, _memory
-from .._errors import NotPositiveDefiniteError
 from .._inference.diagnostics import require_nonnegative_variance
 from .._isa import core
 from .._kernels import Kernel
 from .._kernels.nonstationary import CUSTOM_ROUNDING
-from .._matrices import jitter_ceiling
-from .._solvers import Dense, Noise, System
+from .._solvers import Dense
 from .._solvers.dense import NO_ROWS, DenseFactor, DensePlan, JitterRule
 from .._types import EPS, Array
-from ._called import CalledDense, CalledFactor, precision
+from ._called import CalledFactor, CalledPlan, precision
+from ._covariance import CalledCovariance, CoreCovariance, Covariance
 from ._gram import GramFunction, called_gram, gram_function
 from ._inputs import are_vectors
 from ._theta import check_size, leaves
 from ._translation import Translation, translate
 
-#: A factor, and what computes the gradient by `theta` of the log likelihood of its columns.
-Factored: TypeAlias = tuple[DenseFactor, Callable[[], Array]]
-
 _ADVICE = "gramian.GP, with solver=gm.Vecchia() or gm.Inducing(), takes far more points"
-_DENSE, _CALLED = Dense(), CalledDense()
+_DENSE = Dense()
 #: scikit-learn's default noise, 1e-10, is often under 1e-13 of the diagonal, and its fits go there.
 #: Jitter would change their likelihood, so factors do without it while that noise survives.
 _RULE = JitterRule(trusts_noise=True)
@@ -42,8 +37,8 @@ class Backend(ABC):
     white = 0.0
 
     @abstractmethod
-    def factor(self, theta: Array | None, noise: Array, Y: Array, with_gradient: bool) -> Factored:
-        """Factor k(X) + diag(noise), at `theta` or else as the kernel stands."""
+    def at(self, theta: Array | None, with_gradient: bool) -> Covariance:
+        """At `theta`, or else as the kernel stands. Its factors are dense."""
 
     @abstractmethod
     def restored(self, cholesky: core.Cholesky, alpha: Array) -> DenseFactor:
@@ -84,19 +79,15 @@ class CoreBackend(Backend):
         self._translation, self.white = translation, translation.white
         self._plan = DensePlan(_DENSE, X, NO_ROWS, _RULE)
 
-    def factor(self, theta: Array | None, noise: Array, Y: Array, with_gradient: bool) -> Factored:
-        (n, t), X = Y.shape, self._plan.X
+    def at(self, theta: Array | None, with_gradient: bool) -> Covariance:
+        n, d = self._plan.X.shape
         _memory.require(2 * n * (n + 500), "an estimator of so many points", _ADVICE)
-        kernel, white = self._translation.kernel, self.white
-        compiled = kernel.compiled(X.shape[1])
-        if theta is not None:
-            values, white, pull_back = self._translation.at(theta)
-            kernel = _CompiledKernel(compiled.with_parameters(values), X.shape[1])
-        try:
-            factor = self._plan.factor_system(System(kernel, X, Noise(white, noise), Y, 0, 0.0))
-        except ValueError as error:  # its variance may overflow
-            raise NotPositiveDefiniteError(str(error)) from None
-        return factor, lambda: pull_back(factor.gradient(_unchanged, t))
+        kernel = self._translation.kernel
+        if theta is None:
+            return CoreCovariance(self._plan, kernel, self.white, np.asarray)
+        values, white, pull_back = self._translation.at(theta)
+        kernel = _CompiledKernel(kernel.compiled(d).with_parameters(values), d)
+        return CoreCovariance(self._plan, kernel, white, pull_back)
 
     def restored(self, cholesky: core.Cholesky, alpha: Array) -> DenseFactor:
         return DenseFactor.restored(self._plan, self._translation.kernel, cholesky, alpha)
@@ -110,24 +101,18 @@ class CalledBackend(Backend):
     """Any scikit-learn kernel, on any inputs."""
 
     def __init__(self, kernel: Any, X: Any) -> None:
-        self._kernel, self._plan = kernel, DensePlan(_CALLED, X)
+        self._kernel, self._plan = kernel, CalledPlan(X)
         self._root: GramFunction | None = None
 
-    def factor(self, theta: Array | None, noise: Array, Y: Array, with_gradient: bool) -> Factored:
-        (n, t), X, arrays = Y.shape, self._plan.X, 1 + 2 * len(leaves(self._kernel))
+    def at(self, theta: Array | None, with_gradient: bool) -> Covariance:
+        X, arrays = self._plan.X, 1 + 2 * len(leaves(self._kernel))
         arrays += with_gradient * (0 if theta is None else len(theta))
-        _memory.require(arrays * n * n, f"calling this kernel on {n} points", _ADVICE)
+        _memory.require(arrays * len(X) ** 2, f"calling this kernel on {len(X)} points", _ADVICE)
         if theta is None:
-            matrix, white, pull_back = called_gram(self._kernel, X)
-        else:
-            self._root = self._root or gram_function(self._kernel, X, are_vectors(X))
-            check_size(theta, self._root.size)
-            matrix, white, pull_back = self._root.evaluate(theta, with_gradient)
-        K, eps = _inputs.matrices(matrix if np.ndim(matrix) else np.full((n, n), matrix))
-        system = System(self._kernel, X, Noise(white, noise), Y, 0, 0.0)
-        rule = _RULE._replace(ceiling=jitter_ceiling(None, eps))
-        factor = CalledFactor(self._plan, system, K, rule)
-        return factor, lambda: pull_back(factor.gradient_weights(_unchanged, t)) / 2
+            return CalledCovariance(self._kernel, X, called_gram(self._kernel, X), _RULE)
+        self._root = self._root or gram_function(self._kernel, X, are_vectors(X))
+        check_size(theta, self._root.size)
+        return CalledCovariance(self._kernel, X, self._root.evaluate(theta, with_gradient), _RULE)
 
     def restored(self, cholesky: core.Cholesky, alpha: Array) -> DenseFactor:
         return CalledFactor.restored(self._plan, self._kernel, cholesky, alpha)
@@ -146,8 +131,3 @@ class _CompiledKernel(Kernel, abstract=True):
 
     def __init__(self, compiled: core.Kernel, d: int) -> None:
         vars(self)["_cache"] = d, compiled
-
-
-def _unchanged(columns: Array) -> Array:
-    """The estimator has no trend, so its targets are their own residuals."""
-    return columns

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -11,11 +12,14 @@ from sklearn.gaussian_process import kernels as theirs
 from sklearn.utils.validation import validate_data
 
 from .. import _inputs
+from .._errors import NotPositiveDefiniteError
 from .._kernels import Kernel
 from .._parameters import ParameterVector
-from .._types import ArrayLike
+from .._types import Array, ArrayLike
 from ._inputs import are_vectors, plain_array, plain_points, refuse_dates
 from ._params import get_kernel_params, with_kernel_params
+from ._search import GramianParameters, free_parameters, minimize, search
+from ._theta import Theta
 
 _PREFIX = "kernel__"
 
@@ -67,7 +71,10 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
             return kernel
         if X is not None:
             return kernel.for_columns(_inputs.column_names(X, "X"))
-        return kernel.for_columns(list(getattr(self, "feature_names_in_", ())) or None)
+        return kernel.for_columns(self._column_names())
+
+    def _column_names(self) -> list[str] | None:
+        return list(getattr(self, "feature_names_in_", ())) or None
 
     def _training_data(self, X: ArrayLike, y: ArrayLike, **options: Any) -> tuple[Any, Any]:
         """Checked as by scikit-learn with these options, which records the columns."""
@@ -112,6 +119,76 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
         elif are_vectors(points):  # a kernel on objects may take dates, but not their counts
             refuse_dates(X, "X")
         return result
+
+
+class SearchingEstimator(KernelEstimator):
+    """One that fits a `kernel_` to its `y_train_`, by the evidence."""
+
+    kernel_: Any
+
+    def log_marginal_likelihood(
+        self, theta: ArrayLike = None, eval_gradient: bool = False, clone_kernel: bool = True
+    ) -> Any:
+        """Return the log marginal likelihood of the training data, and if asked its gradient.
+
+        Parameters
+        ----------
+        theta : array_like, optional
+            The logarithms of the kernel's free hyperparameters. By default the fitted ones.
+        eval_gradient : bool
+            Only with a `theta`.
+        clone_kernel : bool
+            If false, `kernel_` is left at `theta`.
+        """
+        if theta is None:
+            if eval_gradient:  # in scikit-learn's words, which its tests look for
+                raise ValueError("Gradient can only be evaluated for theta!=None")
+            return self.log_marginal_likelihood_value_
+        theta, kernel = np.array(theta, dtype=float, ndmin=1), self._with_positions(self.kernel_)
+        result = self._evidence(kernel)(theta, eval_gradient)
+        if not clone_kernel and isinstance(kernel, Kernel):
+            self.kernel_ = GramianParameters(kernel).fitted(theta)
+        elif not clone_kernel:
+            Theta(kernel).assign(theta)
+        return result
+
+    def _evidence(self, kernel: Any) -> Callable[[Array, bool], Any]:
+        """`log_marginal_likelihood` of a checked `theta` and `eval_gradient`."""
+        raise NotImplementedError
+
+    def _optimize(self, evidence: Callable[[Array, bool], Any], rng: Any) -> Array | None:
+        """Fit `kernel_` by scikit-learn's own steps. Returns its `theta`, if there was a search."""
+        if self.optimizer is None or not len((parameters := free_parameters(self.kernel_)).theta):
+            return None
+        method = type(self).log_marginal_likelihood
+
+        def overridden(theta: Array, eval_gradient: bool) -> Any:
+            return method(self, theta, eval_gradient=eval_gradient, clone_kernel=False)
+
+        best = search(
+            parameters,
+            evidence if method is SearchingEstimator.log_marginal_likelihood else overridden,
+            self._constrained_optimization,
+            self.n_restarts_optimizer,
+            rng,
+        )
+        self.kernel_ = parameters.fitted(best)
+        return best
+
+    def _constrained_optimization(self, obj_func: Any, initial_theta: Array, bounds: Array) -> Any:
+        """One search. Subclasses of scikit-learn's estimator often replace this method."""
+        if callable(self.optimizer):
+            return self.optimizer(obj_func, initial_theta, bounds=bounds)
+        # The curvature grows as the number of values, so this gradient stands for a fixed gain.
+        return minimize(obj_func, initial_theta, bounds, 0.01 * self.y_train_.size**0.5)
+
+
+def indefinite(kernel: Any, error: NotPositiveDefiniteError) -> NotPositiveDefiniteError:
+    """The error with which a fit ends."""
+    return NotPositiveDefiniteError(
+        f"The kernel, {kernel}, is not returning a positive definite matrix, and rounding is not"
+        f" the cause: {error}"
+    )
 
 
 def checked_copy(kernel: Any) -> Any:

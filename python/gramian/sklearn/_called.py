@@ -61,24 +61,34 @@ class CalledDense(Dense, abstract=True):
     evaluator = CalledEvaluator
 
 
+_SOLVER = CalledDense()
+
+
+class CalledPlan(Plan):
+    """The points, with their `gram` matrix if they are to be factored."""
+
+    def __init__(self, X: Any, gram: Any = None, rule: JitterRule = JitterRule()) -> None:  # noqa: B008
+        super().__init__(_SOLVER, X)
+        self.gram, self._rule = gram, rule
+
+    def factor_system(self, system: System) -> CalledFactor:
+        return CalledFactor(self, system, NO_ROWS, self._rule)
+
+
 class CalledFactor(DenseFactor):
-    """That of a `gram` matrix which is already computed. Its gradient is `gradient_weights`."""
+    """That of its plan's matrix. Its gradient is `gradient_weights`."""
 
     evaluator: CalledEvaluator
-
-    def __init__(self, plan: Plan, system: System, gram: Array, rule: JitterRule) -> None:
-        self._gram = gram
-        super().__init__(plan, system, NO_ROWS, rule)
-        del self._gram
 
     def _prepare(self) -> None:
         """The core never sees the points."""
 
     def _factorize(self, head: core.Cholesky, rule: JitterRule) -> tuple[Any, ...]:
         _, _, noise, B, n_basis, min_jitter = self.system
-        if not (core.is_clean(self._gram) and math.isfinite(noise.common)):
+        gram = self.plan.gram
+        if not (core.is_clean(gram) and math.isfinite(noise.common)):
             raise NotPositiveDefiniteError("its matrix holds NaN or infinity")
-        return core.dense_factor_matrix(self._gram, noise, B, n_basis, min_jitter, rule)
+        return core.dense_factor_matrix(gram, noise, B, n_basis, min_jitter, rule)
 
     def predict(self, Q: Any, variance: bool, part: Any) -> tuple[Array, Array]:
         means, explained = np.empty((len(Q), self.solved().shape[1])), np.empty(len(Q))

@@ -16,19 +16,18 @@ from .._inference.diagnostics import NEGLIGIBLE, warn_if_too_rough
 from .._isa import core
 from .._kernels import Kernel
 from .._matrices import jitter_ceiling
+from .._solvers import Factor
 from .._solvers.dense import NO_ROWS, DenseFactor
 from .._types import EPS, Array, ArrayLike
 from ._backends import Backend, backend_for
-from ._base import KernelEstimator, checked_copy, refuse_mixed
+from ._base import SearchingEstimator, checked_copy, indefinite, refuse_mixed
 from ._inputs import plain_array, refuse_dates
-from ._search import GramianParameters, free_parameters, minimize, search
-from ._theta import Theta
 
 _Base: Any = gaussian_process.GaussianProcessRegressor
 _DEFAULT_ALPHA = 1e-10
 
 
-class GaussianProcessRegressor(KernelEstimator, _Base):  # type: ignore[misc]
+class GaussianProcessRegressor(SearchingEstimator, _Base):  # type: ignore[misc]
     """scikit-learn's `GaussianProcessRegressor`, on gramian's dense solver.
 
     The parameters, methods and attributes are those of the original. A Gram matrix that is
@@ -72,17 +71,12 @@ class GaussianProcessRegressor(KernelEstimator, _Base):  # type: ignore[misc]
         self.kernel_ = checked_copy(self._given_kernel())
         self._keep_data(X, y)
         self.kernel_ = self._with_positions(self.kernel_)
-        noise, Y = self._noise(), self._targets()
-        factor = None if self.optimizer is None else self._optimize(noise, Y)
+        evidence = self._evidence(self.kernel_)
+        best = self._optimize(evidence, self._rng)
         try:
-            factor = (
-                factor or backend_for(self.kernel_, self.X_train_).factor(None, noise, Y, False)[0]
-            )
+            factor = evidence.factor(best)
         except NotPositiveDefiniteError as error:
-            raise NotPositiveDefiniteError(
-                f"The kernel, {self.kernel_}, is not returning a positive definite matrix, and"
-                f" rounding is not the cause: {error}"
-            ) from None
+            raise indefinite(self.kernel_, error) from None
         self.L_ = factor.cholesky.lower()
         self.alpha_ = factor.solved().reshape(self.y_train_.shape)
         self.jitter_ = factor.jitter
@@ -152,31 +146,6 @@ class GaussianProcessRegressor(KernelEstimator, _Base):  # type: ignore[misc]
         draws += np.reshape(shift, (-1, 1))
         return draws[:, 0] if t == 1 else draws
 
-    def log_marginal_likelihood(
-        self, theta: ArrayLike = None, eval_gradient: bool = False, clone_kernel: bool = True
-    ) -> Any:
-        """Return the log marginal likelihood of the training data, and if asked its gradient.
-
-        Parameters
-        ----------
-        theta : array_like, optional
-            The logarithms of the kernel's free hyperparameters. By default the fitted ones.
-        eval_gradient : bool
-            Only with a `theta`.
-        clone_kernel : bool
-            If false, `kernel_` is left at `theta`.
-        """
-        if theta is None:
-            return super().log_marginal_likelihood(None, eval_gradient)
-        theta, kernel = np.array(theta, dtype=float, ndmin=1), self._with_positions(self.kernel_)
-        likelihood = _Likelihood(backend_for(kernel, self.X_train_), self._noise(), self._targets())
-        result = likelihood(theta, eval_gradient)
-        if not clone_kernel and isinstance(kernel, Kernel):
-            self.kernel_ = GramianParameters(kernel).fitted(theta)
-        elif not clone_kernel:
-            Theta(kernel).assign(theta)
-        return result
-
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None) -> Any:
         """Return the coefficient of determination, R², averaged over the targets.
 
@@ -236,33 +205,8 @@ class GaussianProcessRegressor(KernelEstimator, _Base):  # type: ignore[misc]
             return 0.0, np.ones(self.n_targets or 1)
         return self._y_train_mean, np.asarray(self._y_train_std).ravel()
 
-    def _optimize(self, noise: Array, Y: Array) -> DenseFactor | None:
-        """Fit `kernel_` by scikit-learn's own steps. Returns its factor if that is at hand."""
-        parameters = free_parameters(self.kernel_)
-        if len(parameters.theta) == 0:
-            return None
-        own = _Likelihood(backend_for(self.kernel_, self.X_train_), noise, Y)
-        method = type(self).log_marginal_likelihood
-
-        def overridden(theta: Array, eval_gradient: bool) -> Any:
-            return method(self, theta, eval_gradient=eval_gradient, clone_kernel=False)
-
-        best = search(
-            parameters,
-            own if method is GaussianProcessRegressor.log_marginal_likelihood else overridden,
-            self._constrained_optimization,
-            self.n_restarts_optimizer,
-            self._rng,
-        )
-        self.kernel_ = parameters.fitted(best)
-        return own.last_factor(best)
-
-    def _constrained_optimization(self, obj_func: Any, initial_theta: Array, bounds: Array) -> Any:
-        """One search. Subclasses of scikit-learn's estimator often replace this method."""
-        if callable(self.optimizer):
-            return self.optimizer(obj_func, initial_theta, bounds=bounds)
-        # The curvature grows as the number of values, so this gradient stands for a fixed gain.
-        return minimize(obj_func, initial_theta, bounds, 0.01 * self.y_train_.size**0.5)
+    def _evidence(self, kernel: Any) -> _Likelihood:
+        return _Likelihood(backend_for(kernel, self.X_train_), self._noise(), self._targets())
 
     def _query(self, X: ArrayLike) -> tuple[Any, Backend, DenseFactor]:
         """The checked queries, and what answers them: the fitted attributes as they are now."""
@@ -281,25 +225,30 @@ class _Likelihood:
 
     def __init__(self, backend: Backend, noise: Array, Y: Array) -> None:
         self._backend, self._noise, self._Y = backend, noise, Y
-        self._last: tuple[Array, DenseFactor] | None = None
+        self._last: tuple[Array, Factor] | None = None
 
     def __call__(self, theta: Array, eval_gradient: bool) -> Any:
         self._last = None  # frees its factor first
         try:
-            factor, gradient = self._backend.factor(theta, self._noise, self._Y, eval_gradient)
+            covariance = self._backend.at(theta, eval_gradient)
+            factor = covariance.factor(self._noise, self._Y)
         except NotPositiveDefiniteError:
             value = np.float64(-np.inf)
             return (value, np.zeros(len(theta))) if eval_gradient else value
         self._last = theta, factor
-        return (_log_likelihood(factor), gradient()) if eval_gradient else _log_likelihood(factor)
+        value = _log_likelihood(factor)
+        return (value, covariance.gradient(factor)) if eval_gradient else value
 
-    def last_factor(self, theta: Array) -> DenseFactor | None:
-        """That of the last call, if it was at this `theta`."""
+    def factor(self, theta: Array | None) -> Any:
+        """At `theta`, or else as the kernel stands. That of the last call serves, if it can."""
         last, self._last = self._last, None
-        return last[1] if last is not None and np.array_equal(last[0], theta) else None
+        if last is not None and theta is not None and np.array_equal(last[0], theta):
+            return last[1]
+        del last
+        return self._backend.at(theta, False).factor(self._noise, self._Y)
 
 
-def _log_likelihood(factor: DenseFactor) -> np.float64:
+def _log_likelihood(factor: Factor) -> np.float64:
     return np.float64(core.log_density(factor.quad_diag, None, len(factor.X), factor.logdet))
 
 

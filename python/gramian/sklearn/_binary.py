@@ -1,0 +1,117 @@
+"""The classifier of two classes. Its state is scikit-learn's attributes, and nothing compiled."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import scipy.special
+from sklearn.gaussian_process._gpc import COEFS, LAMBDAS, GaussianProcessClassifier
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from .._errors import NotPositiveDefiniteError
+from .._isa import core
+from .._types import Array, ArrayLike
+from ._backends import backend_for
+from ._base import SearchingEstimator, checked_copy, indefinite
+from ._laplace import LaplaceEvidence
+
+_FEWEST_STEPS = 100  # that Newton's method is allowed
+
+
+class BinaryLaplaceClassifier(SearchingEstimator):
+    """A `GaussianProcessClassifier`'s `base_estimator_`, or each of that one's `estimators_`.
+
+    Its X has been checked by the former, whose columns had the `feature_names`.
+    """
+
+    def __init__(
+        self,
+        kernel: Any = None,
+        *,
+        optimizer: Any = "fmin_l_bfgs_b",
+        n_restarts_optimizer: int = 0,
+        max_iter_predict: int = 100,
+        warm_start: bool = False,
+        copy_X_train: bool = True,
+        random_state: Any = None,
+        feature_names: list[str] | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.optimizer = optimizer
+        self.n_restarts_optimizer = n_restarts_optimizer
+        self.max_iter_predict = max_iter_predict
+        self.warm_start = warm_start
+        self.copy_X_train = copy_X_train
+        self.random_state = random_state
+        self.feature_names = feature_names
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> BinaryLaplaceClassifier:
+        """Choose the kernel's hyperparameters, and find the mode."""
+        self.rng = check_random_state(self.random_state)
+        kernel = _default_kernel() if self.kernel is None else self.kernel
+        self.kernel_ = self._with_positions(checked_copy(kernel))
+        self.X_train_ = np.array(X, copy=True if self.copy_X_train else None)
+        self.classes_, self.y_train_ = np.unique(y, return_inverse=True)
+        if len(self.classes_) != 2:
+            raise ValueError(f"y must hold two classes, and holds {len(self.classes_)}")
+        evidence = self._evidence(self.kernel_)
+        best = self._optimize(evidence, self.rng)
+        try:
+            mode = evidence.mode(best)
+        except NotPositiveDefiniteError as error:
+            raise indefinite(self.kernel_, error) from None
+        self.log_marginal_likelihood_value_ = mode.log_evidence
+        self.f_cached = mode.latent
+        self.pi_ = self.y_train_ - mode.factor.solved()[:, 0]
+        self.W_sr_ = np.sqrt(mode.sites.precisions[0])
+        self.L_ = mode.factor.cholesky.lower()
+        self.L_ *= self.W_sr_[:, None]
+        return self
+
+    def predict(self, X: ArrayLike) -> Any:
+        """Return the more probable class of each point."""
+        return self.classes_[(self._latent(X, variance=False)[0] > 0).astype(int)]
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Return the probabilities (m, 2) of the classes."""
+        mean, var = self.latent_mean_and_variance(X)
+        # The logistic function as a sum of probits (Williams and Barber, 1998), with scikit-learn's
+        # slopes and weights. The expectation of each has a closed form.
+        probits = scipy.special.ndtr(mean / np.sqrt(var + 0.5 / LAMBDAS**2))
+        second = np.clip((COEFS * probits).sum(axis=0), 0, 1)
+        return np.stack([1 - second, second], axis=1)
+
+    def latent_mean_and_variance(self, X: ArrayLike) -> tuple[Array, Array]:
+        """Return those of the latent function, each (m,)."""
+        return self._latent(X, variance=True)
+
+    def _latent(self, X: ArrayLike, variance: bool) -> tuple[Array, Array]:
+        """From the fitted attributes as they are now."""
+        check_is_fitted(self)
+        Q = np.asarray(X)
+        backend = backend_for(self._with_positions(self.kernel_), self.X_train_, Q)
+        L = self.L_ / self.W_sr_[:, None] if variance else self.L_  # the mean does not read it
+        cholesky = core.Cholesky(np.ascontiguousarray(L, dtype=float))
+        factor = backend.restored(cholesky, (self.y_train_ - self.pi_)[:, None])
+        mean, var = factor.predict(Q, variance, factor.kernel)
+        if variance:
+            backend.check_variance(factor, Q, var)
+        return mean[:, 0], var + backend.white
+
+    def _evidence(self, kernel: Any) -> LaplaceEvidence:
+        steps = max(self.max_iter_predict, _FEWEST_STEPS)
+        return LaplaceEvidence(
+            backend_for(kernel, self.X_train_), self.y_train_.astype(float), steps
+        )
+
+    def _column_names(self) -> list[str] | None:
+        return self.feature_names
+
+
+@cache
+def _default_kernel() -> Any:
+    """scikit-learn's own."""
+    return GaussianProcessClassifier(optimizer=None).fit([[0.0], [1.0]], [0, 1]).kernel_

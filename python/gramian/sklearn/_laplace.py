@@ -1,0 +1,127 @@
+"""Laplace's approximation under the logistic link, as Gaussian sites.
+
+A step of Newton's method is a regression on sites whose precisions W are the likelihood's
+curvatures, and its factor then preconditions further steps. K̃ is K + W⁻¹, and α is K̃⁻¹ times the
+sites' values. See Rasmussen and Williams (2006), sections 3.4 and 5.5.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, cast
+
+import numpy as np
+
+from .._errors import ConvergenceError, NotPositiveDefiniteError
+from .._inference.observations import Observations
+from .._inference.regression import Design
+from .._inference.sites import LatentProcess, Marginals, Sites, Update, iterate
+from .._inputs import Schema
+from .._isa import core
+from .._solvers import Noise
+from .._solvers.dense import DenseFactor
+from .._types import EPS, Array
+from ._backends import Backend
+from ._covariance import Covariance
+
+#: How many steps of conjugate gradients one factor serves. See benchmarks/tuning/classifier.py.
+CONJUGATE_STEPS = 20
+
+_TOLERANCE = 1e-9
+#: Rounding moves the mode by up to this times the largest variance and the norm of α.
+_ROUNDING = 16 * EPS
+_CURVATURE_AT_ZERO = 0.25
+
+
+class Mode:
+    """The approximation under one covariance, for classes y of zero or one.
+
+    The Newton steps start from some sites, or else from f = 0.
+    """
+
+    def __init__(
+        self, covariance: Covariance, design: Design, start: Sites | None, most_steps: int
+    ) -> None:
+        self._covariance, self._y = covariance, design.data.Y[:, 0]
+        self._variance = covariance.largest_variance()
+        self._point = np.zeros((2, len(self._y)))
+        self._log_posterior = -math.inf
+        if start is None:
+            precisions = np.full((1, len(self._y)), _CURVATURE_AT_ZERO)
+            start = Sites((self._y - 0.5) / precisions, precisions)
+        nugget = Noise(covariance.white, design.data.y_var)
+        process = LatentProcess(design, covariance.plan, covariance.kernel, nugget, self._variance)
+        try:
+            end = iterate([process], self._update, start, False, _TOLERANCE, most_steps, memory=0)
+        except ConvergenceError:
+            raise ConvergenceError(
+                f"Newton's method has not found the posterior's mode in {most_steps} steps. Lower"
+                " the kernel's amplitude, scale X, or raise max_iter_predict"
+            ) from None
+        self.sites = end.sites
+        self.factor = cast(DenseFactor, end.marginals[0].regression.factor)
+        #: The mode at the training points.
+        self.latent: Array = self._point[1]
+        logdet = self.factor.logdet + np.log(self.sites.precisions).sum()  # of I + K W
+        self.log_evidence = np.float64(self._log_posterior - logdet / 2)
+
+    def _update(self, marginals: list[Marginals]) -> Update:
+        regression, values, variances = marginals[0][:3]
+        factor = cast(DenseFactor, regression.factor)
+        alpha, precisions = factor.solved()[:, 0], 1 / variances
+        proposal = np.array([alpha, values - variances * alpha])
+        self._log_posterior, self._point, sites = core.climb_logistic(
+            factor.cholesky,
+            precisions,
+            self._y,
+            self._point,
+            proposal,
+            _TOLERANCE / 10,
+            CONJUGATE_STEPS,
+        )
+        rounding = _ROUNDING * self._variance * math.sqrt(np.einsum("i,i", alpha, alpha))
+        if np.abs(sites[1] * variances - 1).max() <= rounding:
+            sites = np.array([values, precisions])
+        return Update(Sites(sites[:1], sites[1:]), 0.0)
+
+    def gradient(self) -> Array:
+        """Of the evidence by `theta`. The mode moves by W⁻¹K̃⁻¹ ∂K α, and log det follows it."""
+        factor, precisions = self.factor, self.sites.precisions[0]
+
+        def adjoint(by_noise: Array) -> Array:
+            inverse_diagonal = factor.solved()[:, 0] ** 2 - 2 * by_noise / (1 + factor.jitter)
+            by_mode = (1 - inverse_diagonal / precisions) * np.tanh(self.latent / 2) / 2
+            return factor.solve((by_mode / precisions)[:, None])[:, 0]
+
+        return self._covariance.total_gradient(factor, adjoint)
+
+
+class LaplaceEvidence:
+    """`log_marginal_likelihood` on checked data. Each mode is sought from the last one's sites."""
+
+    def __init__(self, backend: Backend, y: Array, most_steps: int) -> None:
+        self._backend, self._most_steps, n = backend, most_steps, len(y)
+        # The points are the plan's, and may be objects.
+        data = Observations(np.empty((n, 0)), y[:, None], np.zeros(n), True, Schema(0, None, None))
+        self._design = Design(None, data)
+        self._sites: Sites | None = None
+        self._last: tuple[Array | None, Mode] | None = None
+
+    def mode(self, theta: Array | None, with_gradient: bool = False) -> Mode:
+        """At `theta`, or else for the kernel as it stands."""
+        if not with_gradient and self._last and np.array_equal(self._last[0], theta):  # type: ignore[arg-type]
+            return self._last[1]
+        self._last = None  # frees its factor first
+        covariance = self._backend.at(theta, with_gradient)
+        mode = Mode(covariance, self._design, self._sites, self._most_steps)
+        self._sites, self._last = mode.sites, (theta, mode)
+        return mode
+
+    def __call__(self, theta: Array, eval_gradient: bool) -> Any:
+        """Minus infinity where K is not a covariance."""
+        try:
+            mode = self.mode(theta, eval_gradient)
+        except NotPositiveDefiniteError:
+            value = np.float64(-np.inf)
+            return (value, np.zeros(len(theta))) if eval_gradient else value
+        return (mode.log_evidence, mode.gradient()) if eval_gradient else mode.log_evidence

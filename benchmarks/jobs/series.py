@@ -219,6 +219,30 @@ def oscillator_job(task, n, count, noise=NOISE, shuffled=False):
     )
 
 
+def appending(afresh, t, y, q):
+    """A series gains a point, and is then forecast. Each call starts from the same posterior."""
+    import gramian as gm
+
+    gp = gm.GP(VARIANCE * gm.Matern(LENGTH, nu=1.5), NOISE, "constant")
+    post, later = gp.condition(t[:-1], y[:-1]), t[-1] + np.arange(1.0, 11)
+
+    def run():
+        grown = gp.condition(t, y) if afresh else post.condition(t[-1:], y[-1:])
+        forecast = grown.predict(later)
+        return grown.log_evidence, forecast.mean, forecast.var
+
+    return run
+
+
+def append_job(n, target):
+    return Job(
+        f"series: add one point and forecast, n = {n}",
+        partial(series, n),
+        {"gramian": partial(appending, False), "gramian afresh": partial(appending, True)},
+        target=target,
+    )
+
+
 JOBS = [
     job(task, n, target, peers)
     for task, target, peers in [
@@ -233,6 +257,8 @@ JOBS += [
     oscillator_job("likelihood", 101, 1),
     oscillator_job("likelihood", 307, 10),
     oscillator_job("likelihood", 20_011, 10),
+    oscillator_job("likelihood", 2003, 40),
+    oscillator_job("likelihood", 20_011, 40),
     oscillator_job("likelihood", 1_000_003, 1, shuffled=True),
     oscillator_job("likelihood", 3001, 1, noise=0.0),
     oscillator_job("likelihood", 100_003, 3, noise=0.0),
@@ -240,4 +266,6 @@ JOBS += [
     oscillator_job("mean", 20_011, 5),
     oscillator_job("draw", 307, 2),
     oscillator_job("draw", 100_003, 2),
+    append_job(10**4, 2),
+    append_job(10**6, 100),
 ]

@@ -3,12 +3,14 @@
 #include "gramian/solvers/state_space/draw.hpp"
 #include "gramian/solvers/state_space/filter.hpp"
 #include "gramian/solvers/state_space/order.hpp"
+#include "gramian/solvers/state_space/sequential.hpp"
 #include "gramian/solvers/state_space/smoother.hpp"
 
 namespace gramian::bindings {
 namespace state_space_calls {
 
 using state_space::Boundaries;
+using state_space::SequentialFilter;
 using state_space::Smoother;
 
 StateForm form_of(const Kernel& kernel) {
@@ -18,11 +20,17 @@ StateForm form_of(const Kernel& kernel) {
 }
 
 // The column that the kernel acts on, the size of its state, the number of entries in the tiles of
-// A and the variance; or None if it has no form.
-std::optional<std::tuple<Index, Index, Index, double>> state_form(const Kernel& kernel) {
+// A, the size of the largest and the variance; or None if it has no form.
+std::optional<std::tuple<Index, Index, Index, Index, double>> state_form(const Kernel& kernel) {
   const std::optional<StateForm> form = StateForm::of(kernel);
   if (!form) return {};
-  return std::tuple(form->column(), form->size(), form->entries(), form->variance());
+  return std::tuple(form->column(), form->size(), form->entries(), form->largest_tile(),
+                    form->variance());
+}
+
+ConstMatrix queried_times(const StateForm& form, const Array& points /* (m, d) */) {
+  require(form.column() < view(points).cols);
+  return view(points).middle_cols(form.column(), 1);
 }
 
 // A filter with the arrays that it borrows. The rows of all arrays are in the order of the times.
@@ -44,9 +52,8 @@ struct Filter {
   auto with_boundaries(bool given, ConstMatrix r, const Work& work) const {
     return compute([&] { return given ? work(core.boundaries_of(r)) : work(core.boundaries()); });
   }
-  ConstMatrix times_of(const Array& points /* (m, d) */) const {
-    require(chain().form.column() < view(points).cols);
-    return view(points).middle_cols(chain().form.column(), 1);
+  ConstMatrix times_of(const Array& points) const {
+    return queried_times(chain().form, points);
   }
 };
 
@@ -63,12 +70,39 @@ Filter make_filter(const Kernel& kernel, const Array& times, const Array& varian
 }
 
 // The jitter, log det K, the squares (c,) and the cross products (c, p).
-py::tuple summary(const Filter& filter) {
-  const state_space::Scan& scan = filter.core.scan();
-  const Index c = view(filter.b).cols,
-              p = c > 0 ? static_cast<Index>(scan.quad_basis.size()) / c : 0;
-  return py::make_tuple(filter.chain().jitter, scan.logdet, Array(c, scan.quad_diag.data()),
-                        to_array({scan.quad_basis.data(), c, p}));
+py::tuple summary(double jitter, const state_space::Summary& found) {
+  const Index c = found.columns();
+  return py::make_tuple(jitter, found.logdet, Array(c, found.quad_diag.data()),
+                        to_array({found.quad_basis.data(), c, found.n_basis()}));
+}
+
+SequentialFilter make_sequential(const Kernel& kernel, Index columns, Index n_basis, double noise,
+                                 double jitter) {
+  require(0 <= n_basis && n_basis <= columns);
+  return {form_of(kernel), columns, n_basis, noise, jitter};
+}
+
+std::optional<SequentialFilter> continued(const SequentialFilter& filter, const Array& times,
+                                          const Array& variances, const Array& b /* (n, c) */) {
+  const ConstMatrix columns = view(b);
+  require(times.size() == columns.rows && variances.size() == columns.rows &&
+          columns.cols == filter.summary().columns());
+  const double *t = times.data(), *v = variances.data();
+  return compute([&] { return filter.continued(t, v, columns); });
+}
+
+// The means and the variances, or None if some query comes before the last point.
+py::object forecast(const SequentialFilter& filter, const Array& q /* (m, d) */, Index summand,
+                    double prior, bool with_variances) {
+  const ConstMatrix queries = queried_times(filter.form(), q);
+  if (!filter.precedes(queries)) return py::none();
+  const Result means(queries.rows, filter.summary().columns()),
+      variances(with_variances ? queries.rows : 0);
+  compute([&] {
+    filter.forecast(queries, summand, prior, means.matrix,
+                    with_variances ? variances.data() : nullptr);
+  });
+  return py::make_tuple(means.array, variances.array);
 }
 
 Array solve(const Filter& filter, const std::optional<Array>& given /* (n, k) */) {
@@ -177,9 +211,19 @@ void bind_state_space(py::module_& module) {
       .def_static("record_size", Smoother::record_size)
       .def("predict", predict)
       .def("input_gradients", input_gradients);
+  py::class_<SequentialFilter>(module, "SequentialFilter", py::module_local())
+      .def(py::init(&make_sequential))
+      .def(
+          "summary",
+          [](const SequentialFilter& filter) { return summary(filter.jitter(), filter.summary()); })
+      .def_property_readonly("time", &SequentialFilter::time)
+      .def("continued", continued)
+      .def("forecast", forecast);
   py::class_<Filter, std::shared_ptr<Filter>>(module, "Filter", py::module_local())
       .def(py::init(&make_filter))
-      .def("summary", summary)
+      .def("summary",
+           [](const Filter& filter) { return summary(filter.chain().jitter, filter.core.scan()); })
+      .def("end", [](const Filter& filter) { return SequentialFilter(filter.core); })
       .def("boundaries",
            [](const Filter& filter) { return to_array(filter.boundaries().means_and_adjoints()); })
       .def("solve", solve)

@@ -1,6 +1,7 @@
 """The state-space solver on awkward series, and the automatic choice of it."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import mpmath
 import numpy as np
@@ -384,3 +385,121 @@ def test_sampled_functions_are_the_dense_ones_across_huge_gaps(rng):
     models = (gm.GP(gm.Matern(0.1, nu=2.5), 2e-8, solver=s) for s in (None, gm.Dense()))
     found, wanted = (gp.condition(t, np.sin(t)).sample_functions(2, rng=0) for gp in models)
     np.testing.assert_allclose(found(t + 0.05), wanted(t + 0.05), atol=1e-6)
+
+
+LARGE_KERNELS = {
+    "oscillators": sum(gm.SHO(1 + 2 * i, 1 + i) * i**-2 for i in range(1, 20)),
+    "mixed tiles": sum(KERNELS["sum"] * (1 / i) + gm.Cosine(i) for i in range(1, 6)),
+    "products": sum(gm.Matern(i) * gm.Cosine(i / 3) + gm.Matern(i, nu=0.5) for i in range(1, 11)),
+}
+
+
+@pytest.fixture
+def filtered(monkeypatch):
+    """The number of points in each filter of a whole series."""
+    sizes, whole = [], core.Filter
+    monkeypatch.setattr(core, "Filter", lambda *a: sizes.append(len(a[1])) or whole(*a))
+    return sizes
+
+
+def mirror_of(gp):
+    return gm.reference.GP(gp.kernel, gp.noise, gp.mean)
+
+
+def assert_forecasts_agree(ours, wanted, Q, tolerance=1e-9):
+    assert_allclose(ours.log_evidence, wanted.log_evidence, rtol=tolerance)
+    for component in None, 0:
+        found, expected = (post.predict(Q, component=component) for post in (ours, wanted))
+        assert_allclose([found.mean, found.var], [expected.mean, expected.var], atol=tolerance)
+    assert_array_equal(ours.predict_mean(Q), ours.predict(Q).mean)
+
+
+@pytest.mark.parametrize("kernel", LARGE_KERNELS.values(), ids=LARGE_KERNELS)
+def test_the_likelihood_of_a_large_state_needs_no_scan(kernel, rng, filtered):
+    t = untidy(rng, 150)
+    Y, y_var = rng.standard_normal((150, 2)), rng.random(150)
+    gp = gm.GP(kernel, 0.05, "constant", gm.StateSpace())
+    ours, wanted = (each.condition(t, Y, y_var=y_var) for each in (gp, mirror_of(gp)))
+    assert_forecasts_agree(ours, wanted, t.max() + np.r_[0, rng.random(20)], 1e-7)
+    assert filtered == []
+    _, dense = both(kernel, 0.05, "constant")
+    assert_agree(ours, dense.condition(t, Y, y_var=y_var), t[:20] + 0.1, 1e-10)
+    assert filtered == [150]
+
+
+def test_a_large_state_climbs_the_ladder_at_repeated_points():
+    t = np.r_[np.arange(40.0), 39]
+    ours, dense = (gp.condition(t, np.sin(t)) for gp in both(LARGE_KERNELS["oscillators"], 0))
+    assert ours.jitter == dense.jitter > 0
+
+
+@each_kernel
+@pytest.mark.parametrize("mean", [None, 0.5, "linear"])
+def test_later_points_continue_the_filter(kernel, mean, rng, filtered):
+    t = np.sort(rng.uniform(0, 30, 130))
+    t[121], t[122:125] = t[120], t[122:125][::-1].copy()
+    Y, y_var = np.c_[np.sin(t), t / 30] + rng.standard_normal((130, 2)), rng.random(130)
+    gp = gm.GP(kernel, 0.05, mean, gm.StateSpace())
+    post = gp.condition(t[:120], Y[:120], y_var=y_var[:120])
+    for rows in slice(120, 121), slice(121, 122), slice(122, 125), slice(125, 130):
+        post = post.condition(t[rows], Y[rows], y_var=y_var[rows])
+    wanted = mirror_of(gp).condition(t, Y, y_var=y_var)
+    assert_forecasts_agree(post, wanted, t[-1] + np.r_[0, rng.random(10), 50])
+    new = [31.0, 32.0], Y[:2]
+    assert_allclose(post.log_likelihood(*new), wanted.log_likelihood(*new), rtol=1e-9)
+    assert filtered == [120]
+    assert_agree(post, wanted, np.linspace(-1, 33, 20), 1e-9)
+    assert_forecasts_agree(pickle.loads(pickle.dumps(post)), wanted, t[-1:] + 1)
+
+
+@pytest.mark.parametrize(("new", "jitter"), [(100.0, 0), (99.0, 1e-12), (50.5, 0)])
+def test_an_update_without_noise_has_the_jitter_of_all_the_points(new, jitter):
+    t, gp = np.r_[np.arange(100.0), new], gm.GP(gm.Matern(nu=1.5), solver=gm.StateSpace())
+    post = gp.condition(t[:-1], np.sin(t[:-1])).condition(t[-1:], np.sin(t[-1:]))
+    assert post.jitter == jitter
+    wanted = mirror_of(gp).condition(t, np.sin(t))
+    assert_forecasts_agree(post, wanted, [100.5, 101], 1e-5 if jitter else 1e-10)
+
+
+@pytest.mark.parametrize("new", [100.0, 1e5])
+def test_a_kept_basis_leaves_the_restricted_likelihood_and_the_trend(new, rng):
+    t, y = np.r_[np.arange(100.0), new], rng.standard_normal(101)
+    gp = gm.GP(gm.Matern(3), 0.5, gm.PolynomialTrend(2), gm.StateSpace())
+    post = gp.condition(t[:-1], y[:-1]).condition(t[-1:], y[-1:])
+    wanted = mirror_of(gp).condition(t, y)
+    assert_allclose(*(each._latent.log_evidence(True) for each in (post, wanted)), rtol=1e-9)
+    assert_allclose(post.trend.coef, wanted.trend.coef, rtol=1e-7)
+
+
+def test_branches_of_a_long_series_do_not_see_each_other(rng, filtered):
+    t = np.arange(5040.0)
+    y, gp = rng.standard_normal(5040), gm.GP(gm.Matern(3), 0.5, "constant")
+    post = gp.condition(t[:5000], y[:5000])
+
+    def branch(shift):
+        grown = post
+        for i in range(5000, 5040):
+            grown = grown.condition(t[i : i + 1] + shift % 2, y[i : i + 1] + shift // 2)
+        return grown
+
+    with ThreadPoolExecutor(4) as pool:
+        branches = list(pool.map(branch, [0, 1, 2, 3] * 2))
+    assert filtered == [5000]
+    assert_array_equal(post.y, y[:5000])
+    for shift, grown in enumerate(branches):
+        X, Y = t + shift % 2 * (t >= 5000), y + shift % 4 // 2 * (t >= 5000)
+        assert_array_equal([grown.X[:, 0], grown.y], [X, Y])
+        assert_forecasts_agree(grown, wanted := gp.condition(X, Y), [5041.0])
+        assert_allclose(grown.alpha, wanted.alpha, atol=1e-10)
+
+
+def test_planned_later_points_give_way_to_their_values(rng):
+    t, y = np.arange(103.0), rng.standard_normal(103)
+    gp = gm.GP(gm.Matern(3), 0.5, "constant", gm.StateSpace())
+    ours, wanted = (
+        each.condition(t[:100], y[:100]).condition(t[100:102]).condition(t[102:])
+        for each in (gp, mirror_of(gp))
+    )
+    assert_forecasts_agree(ours, wanted, [102.5, 104])
+    seen = (each.condition(t[100:101], y[100:101]) for each in (ours, wanted))
+    assert_forecasts_agree(*seen, [102.5, 104])

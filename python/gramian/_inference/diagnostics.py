@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from .._kernels import Kernel
 from .._kernels.nonstationary import CUSTOM_ROUNDING
 from .._solvers import Factor
 from .._types import Array
+from .observations import Observations
 from .regression import Design, Regression
 
 #: The share of a noise, or of the data's variance, that a jitter may reach without a word.
@@ -19,6 +21,7 @@ _QUERIES_AT_ONCE = 512
 #: Data are too rough for a model if it takes this many times their variance to pass through them.
 _OVERSHOOT = 1e4
 _OFFSET = 10.0  # deviations, of the prior and of the data
+_SAMPLED_ROWS = 32
 
 
 def require_nonnegative_variance(
@@ -84,8 +87,10 @@ def warn_if_contradicted(regression: Regression, scales: Array | None) -> None:
         return
     j = misfits.index(max(misfits))
     unit = 1.0 if scales is None else math.sqrt(scales[j])
-    weights = design.data.robust_weights()
-    trusted = slice(None) if weights is None else weights[:, 0] == 1
+    may_be_rough = misfits[j] > _OVERSHOOT * n
+    if not (may_be_rough or (design.basis is None and _may_be_offset(regression, j, unit))):
+        return
+    trusted = _trusted(design.data)
     residual = regression.residual(design.B)[trusted, j] / unit
     prior = math.sqrt((factor.evaluator.variance(factor.X) + factor.total_noise())[trusted].max())
     size = float(np.abs(residual).max())
@@ -103,6 +108,28 @@ def warn_if_contradicted(regression: Regression, scales: Array | None) -> None:
         noise_free = factor.jitter > 0 or factor.noise.common + factor.noise.known.min() == 0
         category = JitterWarning if noise_free else ModelWarning
         warn_if_too_rough(misfits[j] / n, size / prior, category)
+
+
+def _may_be_offset(regression: Regression, j: int, unit: float) -> bool:
+    """Whether most of a few evenly spaced values of target j are alike, and large for the prior.
+
+    Under an offset, all but 1 in 16 lie within 0.4 of it, by Chebyshev's inequality.
+    """
+    design, factor = regression.design, regression.factor
+    rows = slice(None, None, 1 + len(design.B) // _SAMPLED_ROWS)
+    values = sorted(design.B[rows, j][_trusted(design.data.rows(rows))].tolist())
+    low, high = values[len(values) // 4], values[-1 - len(values) // 4]
+    least: float = min(abs(low), abs(high)) / 0.6
+    if high - low > 0.8 * least:
+        return False
+    variance = float(factor.evaluator.variance(factor.X[rows]).min()) + factor.noise.common
+    return least > _OFFSET * unit * math.sqrt(max(variance, 0.0))
+
+
+def _trusted(data: Observations) -> Any:
+    """Selects the rows whose known errors do not mark them as bad measurements."""
+    weights = data.robust_weights()
+    return slice(None) if weights is None else weights[:, 0] == 1
 
 
 def warn_if_too_rough(mean_misfit: float, size: float, category: type[Warning]) -> None:

@@ -8,12 +8,12 @@ from typing import TypeVar, cast
 import numpy as np
 
 from .. import _inputs
-from .._solvers import Connection, Factor, Noise
+from .._solvers import Connection, Noise
 from .._types import Array, Indices
 from .diagnostics import warn_if_jitter_exceeds_noise
 from .group import Group
 from .latent import Latent, Stage
-from .means import Basis, mean_of_target
+from .means import mean_of_target
 from .model import Model
 from .observations import Observations
 from .regression import Design, Regression
@@ -63,14 +63,12 @@ class Gaussian(Latent):
         if before is not None and unchanged and before.targets == targets:
             observed = before.observed
         else:
-            observed = self._regress(
-                data, targets, before.observed.factor if before else None, client
-            )
+            observed = self._regress(data, targets, before.observed if before else None, client)
         whole = observed
         if self.pending is not None:
-            head, planned = observed.factor, self._own(self.pending, targets)
+            head, planned = observed, self._own(self.pending, targets)
             if before is not None and unchanged and _begins_with(earlier, self.pending):
-                head = before.with_pending.factor
+                head = before.with_pending
             imputed = planned._replace(Y=observed.mean(planned.X), flat=data.flat)
             whole = self._regress(data.joined(imputed), targets, head, client)
         return Group(self.model.chosen_solver, targets, scales, observed, whole)
@@ -90,23 +88,24 @@ class Gaussian(Latent):
         self,
         data: Observations,
         targets: slice,
-        head: Factor | None,
+        head: Regression | None,
         client: Connection | None,
-        basis: Basis | None = None,
+        same_basis: bool = False,
     ) -> Regression:
-        model, min_jitter = self.model, 0.0
-        mean = (
-            mean_of_target(model.mean, targets.start, self.observed.Y.shape[1])
-            if self._separate
-            else model.mean
-        )
-        design = Design(mean, data, basis)
+        """Of data that begin with those of any `head`, whose trend's basis it may have to keep."""
+        model, mean, min_jitter, design = self.model, self.model.mean, 0.0, None
         if self._stored is not None and (stage := next(self._stored, None)):
             plan, min_jitter = stage.solver.plan(model.kernel, data.X), stage.jitter
-        elif head is not None:
-            plan = model.chosen_solver.extend(head, data.X, client)
-        else:
+        elif head is None:
             plan = model.chosen_solver.plan(model.kernel, data.X, client)
+        elif continuation := head.factor.continuation(data.X):
+            plan, design = continuation, head.design.extended(data)
+        else:
+            plan = model.chosen_solver.extend(head.factor, data.X, client)
+        if design is None:
+            if self._separate:
+                mean = mean_of_target(mean, targets.start, self.observed.Y.shape[1])
+            design = Design(mean, data, head.design.basis if head and same_basis else None)
         noise = Noise(model.noise_variance, self._known(data, targets))
         factor = plan.factor(model.kernel, noise, design.B, design.n_basis, min_jitter)
         _inputs.representable(factor.quad_diag)
@@ -115,7 +114,13 @@ class Gaussian(Latent):
         return Regression(design, factor).refined()
 
     def log_evidence(self, restricted: bool = False) -> float:
-        return sum([g.observed.log_likelihood(g.scales, restricted) for g in self.groups])
+        total = 0.0
+        for group in self.groups:
+            total += group.observed.log_likelihood(group.scales, restricted)
+            if restricted:  # under a basis that is orthonormal over all the points (Harville, 1974)
+                design = group.observed.design
+                total += design.targets * design.basis_logdet() / 2
+        return total
 
     def gradient(self, restricted: bool = False) -> Array:
         first, *others = (g.observed.gradient(g.scales, restricted) for g in self.groups)
@@ -152,7 +157,7 @@ class Gaussian(Latent):
             if factor.is_bound:
                 yield group.predictive_density(own.X, own.Y, self._known(own, group.targets))
                 continue
-            after = self._regress(joined, group.targets, factor, client, before.design.basis)
+            after = self._regress(joined, group.targets, before, client, same_basis=True)
             if after.factor.jitter != factor.jitter:
                 plan = after.factor.plan.solver.plan(factor.kernel, factor.X)
                 before = before.design.regress(

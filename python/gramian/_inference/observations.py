@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _inputs
+from .. import _appendable, _inputs
 from .._inputs import Schema
 from .._types import Array, ArrayLike, Indices
 
@@ -40,11 +40,11 @@ class Observations(NamedTuple):
         if self.y_var.ndim != later.y_var.ndim:
             t = max(variances, key=np.ndim).shape[1]
             variances = [v if v.ndim > 1 else v[:, None].repeat(t, axis=1) for v in variances]
-        X, Y = np.concatenate([self.X, later.X]), np.concatenate([self.Y, later.Y])
+        X, Y = _appendable.appended(self.X, later.X), _appendable.appended(self.Y, later.Y)
         offset: Array | float = 0.0
         if not (isinstance(self.offset, float) and isinstance(later.offset, float)):
             offset = np.concatenate([np.broadcast_to(o.offset, len(o.X)) for o in (self, later)])
-        return Observations(X, Y, np.concatenate(variances), self.flat, *later[4:6], offset)
+        return Observations(X, Y, _appendable.appended(*variances), self.flat, *later[4:6], offset)
 
     def y(self) -> Array:
         """A copy of the values, in the shape that they were given."""
@@ -125,9 +125,13 @@ def observe(
     t = targets.shape[1] or (earlier.Y.shape[1] if earlier else 1)
     is_alike = gaps and y_var is not None and np.shape(y_var) == targets.shape
     unseen = np.isnan(targets) if is_alike else None
-    known = np.zeros(n) if y_var is None else known_variances(y_var, n, t, names, unseen)
+    if y_var is None:
+        known = _appendable.new((n,), np.zeros) if kept else np.zeros(n)
+    else:
+        known = known_variances(y_var, n, t, names, unseen)
+        known = _appendable.copy(known) if kept else known
     if kept:
-        points, targets = points.copy(), targets.copy()
+        points, targets = _appendable.copy(points), _appendable.copy(targets)
     return Observations(points, targets, known, flat, schema, names)
 
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .. import _inputs, _memory
+from .. import _appendable, _inputs, _memory
 from .._isa import core
 from .._kernels import Kernel
 from .._matrices import product
@@ -21,6 +20,7 @@ _ROUNDING = 1e-12  # relative, in putting a trend through points
 _INFORMATION_TARGETS = 3  # at most, from which the curvature is estimated
 _UNDETERMINED = 1e-13  # the share of a precision that is only rounding, once the trend has its own
 _CANCELLATION = 1e4  # in the misfit, beyond which predictions lose more than a share of the noise
+_MOST_LEVERAGE = 1.0  # of later rows together, which bounds the condition of a basis that they keep
 
 
 class Design:
@@ -31,6 +31,9 @@ class Design:
 
     The trend's prior is flat, unless each of its terms is given a finite deviation about zero.
     """
+
+    #: (p, p): HᵀH over the rows that `extended` has added, for which the basis H was not made.
+    _later_gram: Array | None = None
 
     def __init__(
         self,
@@ -45,25 +48,59 @@ class Design:
         self.basis = basis or (Basis(mean, data.X) if is_trend(mean) and len(data.X) else None)
         #: That of each coefficient of the basis.
         self.prior_precision = prior_deviation**-2 / self.basis.size if self.basis else 0.0
-        B = data.Y
+        H = None
         if self.basis is not None:
             H = self.basis(data.X)
             self.ordinary = (
                 np.zeros((H.shape[1], self.targets))
                 if self.prior_precision
-                else _least_squares(H, B, data.robust_weights(), orthonormal=basis is None)
+                else _least_squares(H, data.Y, data.robust_weights(), orthonormal=basis is None)
             )
-            B = np.concatenate([B - product(H, self.ordinary), H], axis=1)
-        elif mean is not None and len(B):
-            B = B - known_mean(mean, data.X, self.targets)
-        self.B: Array = B
-        self.n_basis: int = B.shape[1] - self.targets
+        self.B: Array = data.Y if mean is None else self._columns(data.X, data.Y, H)
+        self.n_basis: int = self.B.shape[1] - self.targets
+
+    def _columns(self, X: Array, Y: Array, H: Array | None) -> Array:
+        """The rows of B for some points, at which any basis has the values H."""
+        if H is not None:
+            return _side_by_side(Y - product(H, self.ordinary), H)
+        mean = known_mean(self.mean, X, self.targets) if len(Y) else 0.0
+        return np.subtract(Y, mean, out=_appendable.new(Y.shape))
+
+    def extended(self, data: Observations) -> Design | None:
+        """For data that begin with these, a design whose B begins with this one's.
+
+        It keeps the basis and the ordinary trend. None if the later points call for a new basis.
+        """
+        n, basis = len(self.B), self.basis
+        if not _appendable.begins_with(data.Y, self.data.Y) or (basis and basis.dropped()):
+            return None
+        twin, X, H = self._changed(data=data, B=data.Y), data.X[n:], None
+        if basis is not None:
+            H = basis(X)
+            twin._later_gram = gram = core.product(H.T, H)
+            if self._later_gram is not None:
+                gram += self._later_gram
+            if not gram.trace() <= _MOST_LEVERAGE:
+                return None
+        if self.mean is not None:
+            twin.B = _appendable.appended(self.B, self._columns(X, data.Y[n:], H))
+        return twin
+
+    def basis_logdet(self) -> float:
+        """log det HᵀH for the basis H, which was orthonormal until `extended` kept it."""
+        if (gram := self._later_gram) is None:
+            return 0.0
+        return float(np.linalg.slogdet(np.eye(len(gram)) + gram)[1])
 
     def with_values(self, Y: Array, y_var: Array) -> Design:
         """The design of other values at the same points, from which the same mean is taken."""
-        twin = object.__new__(Design)
-        vars(twin).update(vars(self), data=self.data._replace(Y=Y, y_var=y_var), B=self.B.copy())
+        twin = self._changed(data=self.data._replace(Y=Y, y_var=y_var), B=self.B.copy())
         twin.B[:, : self.targets] += Y - self.data.Y
+        return twin
+
+    def _changed(self, **attributes: object) -> Design:
+        twin = object.__new__(Design)
+        vars(twin).update(vars(self), **attributes)
         return twin
 
     def regress(
@@ -118,10 +155,8 @@ class Regression:
             or not np.count_nonzero(factor.quad_diag[:t] > _CANCELLATION * self.misfit)
         ):
             return self
-        design, B = copy.copy(design), design.B
-        design.ordinary = self.coefficients
-        design.B = np.hstack([self.residual(B), B[:, t:]])
-        return Regression(design, factor.with_columns(design.B))
+        B = _side_by_side(self.residual(design.B), design.B[:, t:])
+        return Regression(design._changed(ordinary=self.coefficients, B=B), factor.with_columns(B))
 
     def _constrained_estimate(self) -> tuple[Array, Array, Array, float]:
         """The estimate among the trends that pass through the `exact_constraints`."""
@@ -291,6 +326,10 @@ def zero_variance_points(kernel: Kernel, X: Array, noise: Noise) -> list[int]:
     if noise.common > 0 or not kernel.can_vanish():
         return []
     return list(np.flatnonzero(kernel.compiled(X.shape[1]).diagonal(X) + noise.known == 0))
+
+
+def _side_by_side(Y: Array, H: Array) -> Array:
+    return np.concatenate((Y, H), axis=1, out=_appendable.new((len(Y), Y.shape[1] + H.shape[1])))
 
 
 def _least_squares(H: Array, Y: Array, weights: Array | None, orthonormal: bool) -> Array:

@@ -113,6 +113,13 @@ class Factor(ABC):
         """(n, parameters + 1): each derivative of K, as in `gradient`, times a vector (n,)."""
         self.refuse("the derivatives of K")
 
+    def continuation(self, X: Array) -> Any:
+        """A `Plan` for X, which begins with its points, whose work does not grow with their number.
+
+        Its factor has the same kernel and noise, and is that quick if B too begins with its own.
+        """
+        return None
+
     # What follows from those, unless a solver has a better way
 
     def solved(self) -> Array:

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import _memory
+from .. import _appendable, _memory
 from .._isa import core
 from .._kernels import Kernel
 from .._types import Array
-from .base import ExactSolver, Plan
+from .base import ExactSolver, Plan, Solver
 from .distributed import Connection
 from .draws import PriorSampler
 from .factor import Factor, System, ToResiduals, contracted
@@ -25,6 +25,9 @@ _SCAN_NS, _FILTER_NS, _COLUMN_NS = 190, 0.5, 3
 _SIMULATION_STEP_NS, _SIMULATION_ROOT_NS = 20, 2
 _CHOLESKY_NS, _PRODUCT_NS, _ENTRY_NS, _ENTRY_STATE_NS, _NORMAL_NS = 0.01, 0.05, 3, 0.5, 10
 _SIMULATION_CALL_NS = 2e4  # an allowance for its further Python calls
+# The sequential filter beats the scan for a state of at least this size, and of so many times its
+# largest tile. For a small one it is up to so many times slower. The same script shows these.
+_LARGE_STATE, _LEAST_TILES, _SCAN_SPEEDUP = 36, 10, 8
 
 
 class StateForm(NamedTuple):
@@ -33,6 +36,7 @@ class StateForm(NamedTuple):
     column: int  # of the points
     size: int  # of the state
     entries: int  # that need not be zero, in the transition matrix
+    largest_tile: int  # on its diagonal
     variance: float
 
 
@@ -64,7 +68,7 @@ class StateSpace(ExactSolver):
     def cost(self, kernel: Kernel, X: Array, columns: int) -> float:
         if (form := state_form(kernel, X.shape[1])) is None or form.variance == 0:
             return math.inf
-        _, size, entries, _ = form
+        size, entries = form.size, form.entries
         return size * (size * _SCAN_NS + len(X) * (_FILTER_NS * entries + _COLUMN_NS * columns))
 
     def prior_sampler(
@@ -74,15 +78,36 @@ class StateSpace(ExactSolver):
 
 
 class StateSpacePlan(Plan):
-    """The points in the order of their line."""
+    """The points in the order of their line. Its first factor continues the filter of `head`."""
 
-    def __init__(self, solver: StateSpace, X: Array, form: StateForm) -> None:
+    _line: Line | None = None
+
+    def __init__(
+        self, solver: Solver, X: Array, form: StateForm, head: StateSpaceFactor | None = None
+    ) -> None:
         super().__init__(solver, X)
-        self.form = form
-        self.line = Line(X[:, form.column])
+        self.form, self._head = form, head
+
+    @property
+    def line(self) -> Line:
+        if self._line is None:
+            self._line = Line(self.X[:, self.form.column])
+        return self._line
 
     def factor_system(self, system: System) -> Factor:
-        return StateSpaceFactor(self, system)
+        head, self._head, form, end = self._head, None, self.form, None
+        kernel, X, noise, B, n_basis, min_jitter = system
+        if head is not None and _appendable.begins_with(B, head.B):
+            later = slice(len(head.X), None)
+            line = Line(X[later, form.column])
+            end = head.end.continued(
+                line.times, line.sorted(noise.known[later]), line.sorted(B[later])
+            )
+        elif form.size >= max(_LARGE_STATE, _LEAST_TILES * form.largest_tile, B.shape[1]):
+            compiled = kernel.compiled(X.shape[1])
+            start = core.SequentialFilter(compiled, B.shape[1], n_basis, noise.common, min_jitter)
+            end = start.continued(self.line.times, *self.arranged(system))
+        return StateSpaceFactor(self, system, end)
 
     def arrange(self, known: Array, B: Array) -> tuple[Array, Array]:
         if self.line.was_sorted:
@@ -91,30 +116,50 @@ class StateSpacePlan(Plan):
 
 
 class StateSpaceFactor(Factor):
-    """The filter's state at chunk boundaries, and from the first query on at every point."""
+    """The filter's state: at the end of the line, at chunk boundaries, and at every point.
 
-    def __init__(self, series: StateSpacePlan, system: System) -> None:
+    The first serves the likelihood and forecasts. Each of the others is found when it is needed.
+    """
+
+    _scan: core.Filter | None = None
+    _sorted_B: Array
+    _solved: Array | None = None
+
+    def __init__(
+        self, series: StateSpacePlan, system: System, end: core.SequentialFilter | None
+    ) -> None:
         super().__init__(series, system)
-        self._series = series
-        known, self._sorted_B = series.arranged(system)
-        compiled, common = self.kernel.compiled(self.X.shape[1]), self.noise.common
-        self._filter = core.Filter(
-            compiled,
-            series.line.times,
-            known,
-            self._sorted_B,
-            self.n_basis,
-            common,
-            system.min_jitter,
-        )
-        self.jitter, self.logdet, self.quad_diag, self.quad_basis = self._filter.summary()
-        self._solved: Array | None = None
+        self._series, self._end, self.jitter = series, end, system.min_jitter
+        self.jitter, self.logdet, self.quad_diag, self.quad_basis = (end or self._filter).summary()
         self._tables: dict[bool, core.Smoother] = {}
 
+    @property
+    def end(self) -> core.SequentialFilter:
+        """The filter after the last point."""
+        if self._end is None:
+            self._end = self._filter.end()
+        return self._end
+
+    @property
+    def _filter(self) -> core.Filter:
+        if self._scan is None:
+            compiled, times = self.kernel.compiled(self.X.shape[1]), self._series.line.times
+            known, self._sorted_B = self._series.arranged(self.system)
+            self._scan = core.Filter(
+                compiled, times, known, self._sorted_B, self.n_basis, self.noise.common, self.jitter
+            )
+        return self._scan
+
+    def continuation(self, X: Array) -> Plan | None:
+        n, form = len(self.X), self._series.form
+        later = X[n:, form.column]
+        if not 0 < _SCAN_SPEEDUP * len(later) <= n or later.min() < self.end.time:
+            return None
+        return StateSpacePlan(self.plan.solver, X, form, self)
+
     def gradient(self, to_residuals: ToResiduals, weight: float) -> Array:
-        return self._filter.gradient(
-            to_residuals(self._sorted_B), to_residuals(self._filter.boundaries()), weight
-        )
+        boundaries = to_residuals(self._filter.boundaries())
+        return self._filter.gradient(to_residuals(self._sorted_B), boundaries, weight)
 
     def solved(self) -> Array:
         if self._solved is None:
@@ -130,7 +175,8 @@ class StateSpaceFactor(Factor):
     def predict(self, Q: Array, variance: bool, part: Kernel) -> tuple[Array, Array]:
         summand = _WHOLE_KERNEL if part is self.kernel else self.kernel.summands.index(part)
         prior = part.compiled(Q.shape[1]).diagonal(Q[:1])[0] if variance and len(Q) else 0.0
-        return self._table(variance).predict(Q, summand, prior, variance)
+        forecast = self.end.forecast(Q, summand, prior, variance)
+        return forecast or self._table(variance).predict(Q, summand, prior, variance)
 
     def smooth(self, Q: Array, R: Array) -> Array:
         return self._smoothed(self._series.line.sorted(R), False).predict(
@@ -160,7 +206,7 @@ class StateSpaceFactor(Factor):
 
     def _smoothed(self, columns: Array | None, variances: bool) -> core.Smoother:
         """The table for sorted columns, or else for B."""
-        n, c = (self._sorted_B if columns is None else columns).shape
+        n, c = (self.B if columns is None else columns).shape
         numbers = n * core.Smoother.record_size(self._series.form.size, c, variances)
         _memory.require(numbers, f"predicting from {n} points", "Use a kernel with fewer terms")
         return self._filter.smooth(columns, variances)

@@ -43,6 +43,11 @@ class StateForm {
   Index column() const { return column_; }
   Index parameter_count() const { return parameter_count_; }
   Index entries() const { return tiles_.back().offset + tiles_.back().size * tiles_.back().size; }
+  Index largest_tile() const {
+    Index largest = 0;
+    for (const StoredBlock& tile : tiles_) largest = std::max(largest, tile.size);
+    return largest;
+  }
   double variance() const;
   // One block's part of the matrices (gaps, entries), which may be null.
   Squares part(Vec* matrices, std::size_t block) const;

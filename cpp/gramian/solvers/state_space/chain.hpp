@@ -20,11 +20,14 @@
 #pragma once
 
 #include "gramian/kernels/sde/state_form.hpp"
+#include "gramian/linalg/jitter.hpp"
 
 namespace gramian::state_space {
 
 // Below this share of noise, chunks cannot be combined accurately by the scan in scan.cpp.
 constexpr double kNearNoiseless = 5e-7;
+// No rung holds with a smaller one, since no diagonal entry is below one in a chain's units.
+constexpr double kLeastPivot = kSmallestEigenvalue / 2;
 
 struct Chain {
   // The arrays (n,) are borrowed, and the times ascend.

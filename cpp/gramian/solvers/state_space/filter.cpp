@@ -30,11 +30,10 @@ Boundaries Filter::boundaries_of(ConstMatrix b) const {
   return std::move(scan.boundaries);
 }
 
-// Whether K is numerically singular although every pivot was positive. The recursion's rounding
-// does not grow with n, so any noise above the limit rules that out.
+// Whether K is numerically singular although every pivot was positive.
 Breakdown Filter::check_conditioning() {
   const Index n = chain_.n;
-  if (chain_.noise_share() > 2 * kSmallestEigenvalue || scan_->safe_pivots) return {};
+  if (scan_->is_well_conditioned(chain_.noise_share())) return {};
   finished_ = true;
   if (scan_->smooth_boundaries(chain_, b_) * kSmallestEigenvalue < 1) return {};
   const Buffer diagonal(n), reciprocals(n);

@@ -166,16 +166,15 @@ void Group::filter(bool keep) {
 
 // A logarithm is taken only when the product of the pivots is about to leave the range.
 Breakdown Group::log_determinant(double& out) const {
-  constexpr double kLeast = kSmallestEigenvalue / 2;  // no diagonal entry is below one
   Vec sum = 0.0, product = 1.0;
   for (Index t = 0; t < length; ++t) {
     const Vec pivot = select(*noise_[t] < kPadding, *pivots[t], 1.0), next = product * pivot;
-    if (!(less_or_nan(pivot, kLeast) | (next < 1e-280) | (Vec(1e280) < next)).any()) {
+    if (!(less_or_nan(pivot, kLeastPivot) | (next < 1e-280) | (Vec(1e280) < next)).any()) {
       product = next;
       continue;
     }
     for (Index lane = 0; lane < kWidth; ++lane) {
-      if (!(doubles(&pivot)[lane] >= kLeast)) return segments_[lane].first + t;
+      if (!(doubles(&pivot)[lane] >= kLeastPivot)) return segments_[lane].first + t;
     }
     sum = sum + log(product) + log(pivot);
     product = 1.0;

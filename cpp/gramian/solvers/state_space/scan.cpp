@@ -298,10 +298,13 @@ class Scanner {
     set_identity(inverse);
     for (Index i = 0; i < l.rows; ++i) {
       logarithm += std::log(l(i, i));
-      for (Index j = 0; j <= i; ++j) {
-        for (Index k = j; k < i; ++k) inverse(i, j) -= l(i, k) * inverse(k, j);
-        inverse(i, j) /= l(i, i);
+      double* row = inverse.at(i);
+      for (Index k = 0; k < i; ++k) {
+        const double factor = l(i, k), *earlier = inverse.at(k);
+        for (Index j = 0; j <= k; ++j) row[j] -= factor * earlier[j];
       }
+      const double pivot = l(i, i);
+      for (Index j = 0; j <= i; ++j) row[j] /= pivot;
     }
     return logarithm;
   }
@@ -320,7 +323,7 @@ class Scanner {
 }  // namespace
 
 Scan::Scan(const Chain& chain, ConstMatrix b, Index n_basis)
-    : boundaries(chain, b.cols), quad_diag(b.cols), quad_basis(b.cols * n_basis) {
+    : Summary(b.cols, n_basis), boundaries(chain, b.cols) {
   Scanner(chain, b, n_basis, *this).run();
 }
 

@@ -1,12 +1,33 @@
 // Finds the state at every boundary between chunks, and with it log det K and B^T K^-1 B.
 #pragma once
 
-#include "gramian/linalg/llt.hpp"
+#include "gramian/linalg/jitter.hpp"
 #include "gramian/solvers/state_space/chain.hpp"
 
 namespace gramian::state_space {
 
-struct Scan {
+// log det K, and parts of B^T K^-1 B.
+struct Summary {
+  Summary(Index columns, Index n_basis) : quad_diag(columns), quad_basis(columns * n_basis) {}
+
+  Index columns() const { return static_cast<Index>(quad_diag.size()); }
+  Index n_basis() const {
+    return quad_diag.empty() ? 0 : static_cast<Index>(quad_basis.size()) / columns();
+  }
+  // Whether the pivots, or this least share of noise, show that K is not numerically singular. The
+  // recursion's rounding does not grow with n, so any noise above the limit does.
+  bool is_well_conditioned(double noise_share) const {
+    return noise_share > 2 * kSmallestEigenvalue || safe_pivots;
+  }
+
+  double logdet = 0;
+  // Whether none is below kSafePivot of its diagonal entry. A Scan looks only if near-noiseless.
+  bool safe_pivots = true;
+  std::vector<double> quad_diag;   // (c,)
+  std::vector<double> quad_basis;  // (c, n_basis)
+};
+
+struct Scan : Summary {
   // The last `n_basis` columns of b (n, c) are multiplied with all the others.
   Scan(const Chain& chain, ConstMatrix b, Index n_basis);
   // For a near-noiseless chain, the adjoint variances and adjoints of the boundaries are missing
@@ -16,11 +37,6 @@ struct Scan {
 
   Breakdown breakdown;  // if there is one, the rest means nothing
   Boundaries boundaries;
-  double logdet = 0;
-  // For a near-noiseless chain, whether none is below kSafePivot of its diagonal entry.
-  bool safe_pivots = true;
-  std::vector<double> quad_diag;   // (c,)
-  std::vector<double> quad_basis;  // (c, n_basis)
 };
 
 }  // namespace gramian::state_space

@@ -48,20 +48,24 @@ inline void set_identity(Matrix a) {
 
 // The lower triangular l with l l^T = a, for a semidefinite a. A pivot that is only rounding gives
 // a column of zeros, and no entry may take more than its row has left.
+// It goes by columns, whose entries do not wait on each other. Until its turn, a diagonal entry
+// holds what is left.
 GRAMIAN_INLINE void semidefinite_root(ConstMatrix a, Matrix l) {
   const Index d = a.rows;
-  for (Index i = 0; i < d; ++i) {
-    double left = a(i, i);
-    for (Index j = 0; j < i; ++j) {
+  for (Index i = 0; i < d; ++i) l(i, i) = a(i, i);
+  for (Index j = 0; j < d; ++j) {
+    const double pivot = l(j, j) =
+        l(j, j) > 0 && l(j, j) > 4 * kEpsilon * a(j, j) ? std::sqrt(l(j, j)) : 0;
+    for (Index i = j + 1; i < d; ++i) {
       double entry = a(i, j);
       for (Index k = 0; k < j; ++k) entry -= l(i, k) * l(j, k);
-      entry = l(j, j) > 0 ? entry / l(j, j) : 0;
+      entry = pivot > 0 ? entry / pivot : 0;
+      const double left = l(i, i);
       if (entry * entry > left) entry = std::copysign(std::sqrt(std::max(left, 0.0)), entry);
-      left -= entry * entry;
+      l(i, i) = left - entry * entry;
       l(i, j) = entry;
       l(j, i) = 0;
     }
-    l(i, i) = left > 0 && left > 4 * kEpsilon * a(i, i) ? std::sqrt(left) : 0;
   }
 }
 

@@ -52,9 +52,7 @@ struct Filter {
   auto with_boundaries(bool given, ConstMatrix r, const Work& work) const {
     return compute([&] { return given ? work(core.boundaries_of(r)) : work(core.boundaries()); });
   }
-  ConstMatrix times_of(const Array& points) const {
-    return queried_times(chain().form, points);
-  }
+  ConstMatrix times_of(const Array& points) const { return queried_times(chain().form, points); }
 };
 
 Filter make_filter(const Kernel& kernel, const Array& times, const Array& variances, const Array& b,

@@ -246,6 +246,17 @@ def test_distant_queries_skip_the_points_between_them(rng):
     assert_allclose(ours.condition(t).covariance(Q, Q), wanted, rtol=0, atol=1e-14)
 
 
+@pytest.mark.parametrize("name", ["matern 5/2", "product", "sum"])
+def test_distant_queries_skip_noiseless_points_only_where_those_are_forgotten(name, rng):
+    t = np.arange(20_011) / 2 + rng.uniform(0, 0.3, 20_011)
+    post = gm.GP(KERNELS[name], solver=gm.StateSpace()).condition(t, np.sin(t))
+    Q = np.add.outer([-1, 3000, 3700, 8500, 10_004], rng.uniform(0, 3, 4)).ravel()
+    C = post.covariance(Q) - (len(t) + len(Q)) * EPS * gm.gram(KERNELS[name], [0.0]) * np.eye(20)
+    assert_allclose(C.diagonal(), post.predict(Q).var, rtol=1e-9, atol=1e-14)
+    # With queries all along the line, no point is skipped.
+    assert_allclose(C, post.covariance(Q, np.r_[Q, t[::4] + 0.1])[:, :20], rtol=1e-9, atol=1e-14)
+
+
 def test_noiseless_chunks_that_forget_their_start_mix_with_those_that_do_not(rng):
     """A Markov process has a closed form, and a run of ignored points keeps its memory."""
     n = 9000

@@ -172,6 +172,8 @@ class Scanner {
     for_all([&](Index index) {
       found[index + 1] = burn_in_ >= kShortestBurnIn && burn_in(index) ? 1 : 0;
     });
+    if (forwards)
+      out_.forgetful.assign(found.begin() + 1, found.end() - 1), out_.burn_in = burn_in_;
     std::atomic<bool> broken{false};
     const auto run_if = [&](Index index, Start how) {
       const bool known = found[index + 1] != 0 && found[forwards ? index : index + 2] != 0;

@@ -37,6 +37,10 @@ struct Scan : Summary {
 
   Breakdown breakdown;  // if there is one, the rest means nothing
   Boundaries boundaries;
+  // For a near-noiseless chain, whether the last `burn_in` points of each of a group's chunks
+  // settle the state after them, whatever came before.
+  std::vector<char> forgetful;
+  Index burn_in = 0;
 };
 
 }  // namespace gramian::state_space

@@ -20,6 +20,8 @@ constexpr double kLeastSquare = 1e-280;
 constexpr double kNegligibleGain = 1e-20;
 // The segments that are prepared together number at most this, and hold about this many doubles.
 constexpr Index kMostSegments = 256, kNumbersAtOnce = 1 << 18;
+// About as many segments as a filter without noise takes to forget a query.
+constexpr Index kBurnInPatience = 64;
 
 // The R, Phi and L of consecutive segments.
 class SegmentModels {
@@ -242,6 +244,19 @@ class Segmenter {
     return boundary;
   }
 
+  // The same for a near-noiseless chain, whose P can be too close to singular to give an accurate
+  // root: goes on to a burn-in before the next query, and returns whether one lies ahead.
+  bool skip_to_burn_in(const Scan& scan) {
+    Index boundary = stop_ / std::max<Index>(chain_.length, 1);
+    const auto is_settled = [&] { return boundary > 0 && scan.forgetful[(boundary - 1) / kWidth]; };
+    if (!is_settled()) boundary = (boundary - 1) / kWidth * kWidth;  // the end of the group before
+    const Index first = boundary * chain_.length - scan.burn_in;
+    if (!is_settled() || first <= point_) return false;
+    point_ = first;
+    time_ = chain_.times[point_];
+    return true;
+  }
+
   // Writes the next segment, and returns whether it ends at a query.
   bool next(Segment& out) {
     Index count = std::min(stop_ - point_, chain_.length);
@@ -292,7 +307,9 @@ void filter_forwards(Loops loops, const Filter& filter, const double* h, Segment
     } else if (segmenter.past_queries()) {
       break;
     } else if (chain.near_noiseless()) {
-      patience = capacity;  // its P can be too close to singular to give an accurate root
+      const bool skips = segmenter.skip_to_burn_in(filter.scan());
+      if (skips) state.restart(filter.scan().boundaries.covariance(0));
+      patience = std::min(capacity, skips ? kBurnInPatience : 2 * patience);
     } else if (const std::optional<Index> boundary = segmenter.skip_chunks()) {
       state.restart(filter.scan().boundaries.covariance(*boundary));
     }

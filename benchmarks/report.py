@@ -35,6 +35,10 @@ HEADLINES = {
     "estimator fit, a length a column, n = 1000, d = 4": (
         "scikit-learn's regressor with the import changed, 1,000 points"
     ),
+    "classifier fit and predict_proba, one length, n = 700": (
+        "scikit-learn's classifier with the import changed, 700 points"
+    ),
+    "fit, Poisson, n = 500": "A whole fit to 500 counts",
     "line likelihood, RationalQuadratic, n = 15000": (
         "The likelihood of 15,000 points on a line, under `RationalQuadratic`"
     ),
@@ -50,6 +54,7 @@ SECTIONS = {
     "Time against n": ["curves"],
     "Dense models": ["regression", "posterior", "kernels"],
     "Fitting": ["fits", "outputs"],
+    "Classes, counts and varying noise": ["likelihoods"],
     "The scikit-learn estimators": ["estimator"],
     "Series": ["series", "hierarchical"],
     "Surfaces and maps": ["low_rank", "grids", "geostatistics"],
@@ -66,7 +71,7 @@ method.
 | Column or word | Meaning |
 |---|---|
 | Against, ratio | The fastest other contender, and its time over ours |
-| Difference | Between the two answers, relative to their largest entry. For a fit, how far our log likelihood falls short, or our error on held-out data. |
+| Difference | Between the two answers, relative to their largest entry. For a fit, how far our log likelihood falls short, or our error on held-out data, or by how much our held-out loss is the worse. |
 | Peak | The resident memory that the first call adds. gramian [reuses blocks](install.md#memory), so a small job can add none. |
 | n, d, m | Points, columns and queries |
 | Kernel | Unless the job names one: RBF, Matérn 3/2 for a series, and Matérn 1/2 under Vecchia |

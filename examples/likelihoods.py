@@ -49,7 +49,7 @@ figure, (left, middle, right) = plt.subplots(1, 3, figsize=(12, 3.8), layout="co
 
 counties = cancer.load_pandas().data
 people = counties.population
-post = gm.fit(np.log(people), counties.cancer, likelihood=gm.Poisson(), exposure=people, noise=0.1)
+post = gm.fit(np.log(people), counties.cancer, likelihood=gm.Poisson(), exposure=people)
 sizes = np.geomspace(people.min(), people.max(), 300)
 cases = post.predict_response(np.log(sizes), exposure=sizes)
 draw_band(left, sizes, *1000 * np.array([cases.mean, *cases.interval()]) / sizes, "mean")

@@ -155,7 +155,7 @@ def varying_gpboost(*data):
             gp_coords=X,
             cov_function="matern",
             cov_fct_shape=2.5,
-            likelihood="gaussian_heteroscedastic",
+            likelihood="gaussian_heteroscedastic_fixed_and_random",
             gp_approx="vecchia",
         )
         model.fit(y=y, X=np.ones(len(X)))

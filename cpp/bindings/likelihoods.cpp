@@ -1,4 +1,5 @@
 #include "bindings/support.hpp"
+#include "gramian/likelihoods/anderson.hpp"
 #include "gramian/likelihoods/logistic.hpp"
 #include "gramian/likelihoods/tilted.hpp"
 
@@ -34,10 +35,27 @@ py::tuple climb_logistic(const Cholesky& factor, const Array& precisions /* (n,)
   return py::make_tuple(value, point.array, sites.array);
 }
 
+// Each array is (2, processes, n), or as many numbers.
+Array extrapolate_sites(const std::vector<Array>& steps, const std::vector<Array>& changes) {
+  require(!steps.empty() && changes.size() == steps.size() && steps[0].ndim() == 3);
+  const Index size = steps[0].size();
+  require(size > 0 && steps[0].shape(0) == 2);
+  std::vector<likelihoods::Sweep> sweeps;
+  for (std::size_t k = 0; k < steps.size(); ++k) {
+    require(steps[k].size() == size && changes[k].size() == size);
+    sweeps.push_back({steps[k].data(), changes[k].data()});
+  }
+  Array out({steps[0].shape(0), steps[0].shape(1), steps[0].shape(2)});
+  double* to = out.mutable_data();
+  compute([&] { likelihoods::extrapolate(sweeps, size / 2, to); });
+  return out;
+}
+
 }  // namespace likelihoods_calls
 
 void bind_likelihoods(py::module_& module) {
   using namespace likelihoods_calls;
+  module.def("extrapolate_sites", extrapolate_sites);
   module.def("tilted_probit", tilted<likelihoods::probit>);
   module.def("tilted_poisson", tilted<likelihoods::poisson>);
   module.def("climb_logistic", climb_logistic);

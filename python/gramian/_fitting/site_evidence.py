@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections import deque
+from itertools import repeat
+
 import numpy as np
 
 from .._errors import ConvergenceError
@@ -20,10 +23,12 @@ from .space import SearchSpace
 _TOLERANCE = 0.01
 #: Hyperparameters that need more are far from the optimum, or from where the sites started.
 _MOST_SWEEPS = 100
+#: How many sites of earlier evaluations are kept.
+_KEPT = 100_000
 
 
 class SiteEvidence:
-    """As `GaussianEvidence`. Each evaluation starts from the sites of the search's last iterate."""
+    """As `GaussianEvidence`. Each evaluation starts from the sites of the nearest earlier one."""
 
     def __init__(
         self, space: SearchSpace, mean: Mean, data: Observations, plans: list[Plan]
@@ -37,7 +42,10 @@ class SiteEvidence:
         assert likelihood is not None
         each = ((mean_of_target(mean, j, t), data.target(j)) for j in range(t))
         self._problems = [SiteProblem(likelihood, *own) for own in each]
-        self._sites: list[Sites | None] = [None] * t
+        #: The latest transformed values that were solved for, and each target's sites there.
+        self._solved: deque[tuple[Array, list[Sites]]] = deque(maxlen=max(_KEPT // data.Y.size, 2))
+        #: Each target's share of the highest evidence so far.
+        self._best: list[float] | None = None
 
     def renew_plan(self, kernel: Kernel) -> None:
         self._plans = [self._plans[0].renewed(kernel), *self._plans[1:]]
@@ -58,20 +66,26 @@ class SiteEvidence:
             points = self._solve(values, plans)
 
             def derivatives(_: Array) -> tuple[Array, Array | None]:
-                self._sites = [point.update.sites for point in points]
                 known = [own for point in points if (own := information_at(point)) is not None]
                 gradient = np.sum(list(map(gradient_at, points)), axis=0)
                 return gradient, np.sum(known, axis=0) if known else None
 
-            if self._sites[0] is None:
-                self._sites = [point.sites for point in points]
-            return Evaluation(sum(point.log_evidence() for point in points), derivatives)
+            each = [point.log_evidence() for point in points]
+            self._best = max(self._best or each, each, key=sum)
+            return Evaluation(sum(each), derivatives)
 
         return core.LikelihoodFunction(Trials(evaluate))
 
     def _solve(self, values: Array, plans: list[Plan]) -> list[FixedPoint]:
         model = self._model.with_values(values.copy())
-        return [
-            problem.solve(model, plans, start, _TOLERANCE, _MOST_SWEEPS)
-            for problem, start in zip(self._problems, self._sites, strict=True)
+        x, starts = np.log(values, out=values.copy(), where=values > 0), None
+        if self._solved:
+            distances = np.square([known for known, _ in self._solved] - x).sum(axis=1)
+            starts = self._solved[int(distances.argmin())][1]
+        each = zip(self._problems, starts or repeat(None), self._best or repeat(None), strict=False)
+        points = [
+            problem.solve(model, plans, start, _TOLERANCE, _MOST_SWEEPS, rival)
+            for problem, start, rival in each
         ]
+        self._solved.append((x, [point.update.sites for point in points]))
+        return points

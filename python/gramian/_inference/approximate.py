@@ -41,6 +41,7 @@ class SiteProblem:
         start: Sites | None = None,
         tolerance: float = TOLERANCE,
         most_sweeps: int | None = None,
+        rival: float | None = None,
     ) -> FixedPoint:
         """Iterate the sites, with a plan for each of the model's kernels."""
         likelihood, data, noise = self._likelihood, self.data, model.noise_variance
@@ -57,6 +58,7 @@ class SiteProblem:
             likelihood.is_variational,
             tolerance,
             most_sweeps,
+            rival=rival,
         )
 
 

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from .._errors import ConvergenceError
+from .._isa import core
 from .._kernels import Kernel
 from .._solvers import Noise, Plan
 from .._types import Array
@@ -16,6 +19,7 @@ from .regression import Design, Regression
 
 #: Of the root sum of squared changes in the sites, in their own deviations, for 100 sites.
 TOLERANCE = 1e-6
+_SHARE_OF_GAP = 0.05  # the error that an evidence may have, beside its distance from a rival
 _MOST_SWEEPS = 1000
 _MEMORY = 6  # of Anderson's acceleration
 _DIVERGING = 3.0  # a growth of the change from one sweep to the next
@@ -23,7 +27,6 @@ _SLACK = 1e-8  # a fall of a bound, for each site, that is put down to rounding
 _LEAST_DAMPING = 0.05
 _STALLED = 25  # sweeps without a new least change
 _ROUNDING = 1e3  # times the tolerance: a change that stalls below this is put down to rounding
-_LONGEST_EXTRAPOLATION = 2.0  # in the logarithm of any precision
 
 
 class Sites(NamedTuple):
@@ -33,7 +36,8 @@ class Sites(NamedTuple):
     precisions: Array
 
 
-class Marginals(NamedTuple):
+@dataclass(eq=False)
+class Marginals:
     """One process at the observed points, given all its sites. Each array is (n,)."""
 
     regression: Regression
@@ -49,7 +53,7 @@ class Marginals(NamedTuple):
         variance = np.maximum(self.error_variances - self.site_variances, 0.0)
         return self.site_values - self.errors, variance
 
-    @property
+    @cached_property
     def residuals(self) -> tuple[Array, Array]:
         """The site's value less the posterior mean, and the posterior variance."""
         share = self.site_variances / self.error_variances
@@ -124,12 +128,16 @@ def iterate(
     tolerance: float = TOLERANCE,
     most_sweeps: int | None = None,
     memory: int = _MEMORY,
+    rival: float | None = None,
 ) -> FixedPoint:
     """Update all the sites in parallel until they settle.
 
     The steps are extrapolated by Anderson's acceleration. One is taken back, and damped in the
     natural parameters, if the next change is much larger; or, where the evidence `is_bound` that
     the sites maximise, if that falls. Extrapolation could otherwise find a saddle.
+
+    An evidence that is only to be compared with a `rival` needs less accuracy, the further it is
+    from that. Its error is about the square of the change.
     """
     origin, n = start.values, start.values.shape[1]
     tolerance *= max(1.0, math.sqrt(n / 100))
@@ -151,7 +159,9 @@ def iterate(
         point = FixedPoint(sites, marginals, found)
         if size <= tolerance or (stalled > _STALLED and size <= _ROUNDING * tolerance):
             return point
-        value = point.log_evidence() if is_bound else 0.0
+        value = point.log_evidence() if is_bound or rival is not None else 0.0
+        if rival is not None and size**2 <= _SHARE_OF_GAP * abs(value - rival) < math.inf:
+            return point
         improves = value >= evidence - _SLACK * n if is_bound else size < _DIVERGING * last
         if not size < math.inf or not (improves or damping < _LEAST_DAMPING):
             if last == math.inf:
@@ -164,7 +174,7 @@ def iterate(
         good, aim, last, evidence = x, target, size, value
         steps = [*steps, (1 - damping) * x + damping * target][-1 - memory :]
         changes = [*changes, change][-1 - memory :]
-        x = _extrapolated(steps, changes)
+        x = core.extrapolate_sites(steps, changes) if len(steps) > 1 else steps[0]
     raise ConvergenceError(
         "the approximation to this likelihood does not settle under these hyperparameters: its"
         f" sites still move by {least:.2g} deviations. Lower the kernel's amplitude, bring the"
@@ -176,31 +186,9 @@ def _standardised(
     step: Array, precisions: Array, marginals: list[Marginals], origin: Array
 ) -> Array:
     """A step in the natural parameters, whose norm bounds its effect in posterior deviations."""
-    residuals, variances = np.array([each.residuals for each in marginals]).transpose(1, 0, 2)
-    means = np.array([each.site_values for each in marginals]) - origin - residuals
-    effects = np.array([step[0] * np.sqrt(variances), step[1] - step[0] * means])
-    return np.asarray(effects / np.sqrt(precisions)).ravel()
-
-
-def _extrapolated(steps: list[Array], changes: list[Array]) -> Array:
-    """The affine combination of the damped steps whose changes would be least.
-
-    It is taken in the logarithms of the precisions, which fall geometrically in separable data.
-    """
-    if len(steps) == 1:
-        return steps[0]
-    differences = np.array(changes[:-1]) - changes[-1]
-    gram = np.einsum("in,jn->ij", differences, differences)
-    np.einsum("ii->i", gram)[...] *= 1 + 1e-8
-    try:
-        weights = np.linalg.solve(gram, -np.einsum("in,n->i", differences, changes[-1]))
-    except np.linalg.LinAlgError:
-        return steps[-1]
-    points = np.array(steps)
-    points[:, 1] /= points[:, 0]
-    points[:, 0] = np.log(points[:, 0])
-    shift = np.einsum("i,i...->...", weights, points[:-1] - points[-1])
-    if not (longest := np.abs(shift[0]).max()) < math.inf:
-        return steps[-1]
-    logs, values = points[-1] + shift / max(longest / _LONGEST_EXTRAPOLATION, 1.0)
-    return np.array([np.exp(logs), np.exp(logs) * values])
+    effects = step / np.sqrt(precisions)
+    for k, each in enumerate(marginals):
+        residuals, variances = each.residuals
+        effects[1, k] -= effects[0, k] * (each.site_values - origin[k] - residuals)
+        effects[0, k] *= np.sqrt(variances)
+    return np.asarray(effects).ravel()

@@ -145,15 +145,16 @@ class Heteroscedastic(ScaleMixture):
         g, n = marginals[1].site_values - g_residuals, len(residuals)
         precisions = np.exp(g_variance / 2 - g) / noise
         halves = precisions * (residuals**2 + variance) / 2
-        bound = -(n * math.log(2 * math.pi * noise) + float(g.sum())) / 2 - float(halves.sum())
+        total, level = float(halves.sum()), float(g.sum()) / n
+        bound = -n * (math.log(2 * math.pi * noise) + level) / 2 - total
         g_precisions = np.maximum(halves, _LEAST_PRECISION)
         values = np.array([data.Y[:, 0], g + (halves - 0.5) / g_precisions])
         return Update(
             Sites(values, np.array([precisions, g_precisions])),
             bound - sum(each.expected_log_density() for each in marginals),
-            float(halves.sum()) - n / 2,
+            total - n / 2,
             # The noise is the constant of g, and this is about what g leaves of its information.
-            1 / (2 / n + float(g_variance.mean()) + float(np.var(g))),
+            n / (2 + float((g_variance + (g - level) ** 2).sum())),
         )
 
     def expected_site_variance(self, latent: Moments, noise: float) -> Array:

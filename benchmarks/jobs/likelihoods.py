@@ -175,6 +175,5 @@ if DATA:
             5,
             tolerance=0,
             error=excess,
-            once=True,
         )
     )

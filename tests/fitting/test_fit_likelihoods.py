@@ -106,3 +106,16 @@ def test_what_a_likelihood_cannot_have_is_refused():
         gm.GP(gm.Outputs() * gm.RBF(), likelihood=gm.Poisson())
     with pytest.raises(TypeError, match="Multiclass"):
         gm.fit([0, 1], ["a", "b"], likelihood=gm.Bernoulli())
+
+
+@pytest.mark.parametrize(("likelihood", "y", "error"), CASES.values(), ids=CASES)
+def test_standard_errors_are_those_of_the_evidence(likelihood, y, error):
+    noise = None if likelihood.uses_noise else 0
+    post = gm.GP(gm.RBF(), noise, likelihood=likelihood).fit(x[:100], y[:100])
+    gp, theta = post.prior, post.prior.theta
+    ahead, behind = (
+        np.array([gp.with_theta(t).log_likelihood_and_gradient(x[:100], y[:100])[1] for t in each])
+        for each in (theta + step * np.eye(len(theta)) for step in (1e-3, -1e-3))
+    )
+    wanted = np.exp(theta) * np.sqrt(np.linalg.inv((behind - ahead) / 2e-3).diagonal())
+    assert_allclose(list(post.fit_report.stderr.values()), wanted, rtol=0.05)

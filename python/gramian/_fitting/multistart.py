@@ -70,7 +70,9 @@ class Multistart:
         restricted: bool,
         progress: Progress,
         client: Connection | None,
+        is_precise: bool = False,
     ) -> None:
+        self._is_precise = is_precise
         self.solver, self.restricted, self.progress = model.chosen_solver, restricted, progress
         self.targets, self.space, self.scales, self.client = targets, space, scales, client
         self.starts = Starts(space)
@@ -229,9 +231,8 @@ class Multistart:
             whole = self._evidences.get((type(solver), self.n))
             return GaussianEvidence(space, mean, data, plan, cast("GaussianEvidence | None", whole))
         second = space.model.second_kernel
-        return SiteEvidence(
-            space, mean, data, [plan, solver.plan(second, data.X)] if second else [plan]
-        )
+        plans = [plan, solver.plan(second, data.X)] if second else [plan]
+        return SiteEvidence(space, mean, data, plans, self._is_precise)
 
     def _maximize(self, size: int, start: Start, floor: float | None = None) -> Optimum:
         """One search, planning again for as long as the kernel moves."""

@@ -28,10 +28,19 @@ _KEPT = 100_000
 
 
 class SiteEvidence:
-    """As `GaussianEvidence`. Each evaluation starts from the sites of the nearest earlier one."""
+    """As `GaussianEvidence`. Each evaluation starts from the sites of the nearest earlier one.
+
+    Unless it `is_precise`, as differences of gradients need, they settle only as far as a search
+    needs.
+    """
 
     def __init__(
-        self, space: SearchSpace, mean: Mean, data: Observations, plans: list[Plan]
+        self,
+        space: SearchSpace,
+        mean: Mean,
+        data: Observations,
+        plans: list[Plan],
+        is_precise: bool,
     ) -> None:
         self._model, self._plans, t = (
             space.model.map_kernels(lambda kernel: kernel.caching()),
@@ -46,6 +55,7 @@ class SiteEvidence:
         self._solved: deque[tuple[Array, list[Sites]]] = deque(maxlen=max(_KEPT // data.Y.size, 2))
         #: Each target's share of the highest evidence so far.
         self._best: list[float] | None = None
+        self._is_precise = is_precise
 
     def renew_plan(self, kernel: Kernel) -> None:
         self._plans = [self._plans[0].renewed(kernel), *self._plans[1:]]
@@ -84,7 +94,9 @@ class SiteEvidence:
             starts = self._solved[int(distances.argmin())][1]
         each = zip(self._problems, starts or repeat(None), self._best or repeat(None), strict=False)
         points = [
-            problem.solve(model, plans, start, _TOLERANCE, _MOST_SWEEPS, rival)
+            problem.solve(model, plans, start)
+            if self._is_precise
+            else problem.solve(model, plans, start, _TOLERANCE, _MOST_SWEEPS, rival)
             for problem, start, rival in each
         ]
         self._solved.append((x, [point.update.sites for point in points]))

@@ -34,7 +34,9 @@ def standard_errors(
         if len(data.X) and names:
             model, targets, scales = searched(model, model.mean, data)
             space = SearchSpace(model, targets, scales, default_priors)
-            search = Multistart(model, targets, space, scales, restricted, Progress(False), None)
+            search = Multistart(
+                model, targets, space, scales, restricted, Progress(False), None, is_precise=True
+            )
             x = space.given.copy()
             if targets.searches_scales and model.scales:
                 x[-len(model.scales) :] = np.log(model.scales) - targets.relative

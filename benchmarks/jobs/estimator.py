@@ -87,6 +87,21 @@ def gradient(module, X, y, _):
     return partial(model.log_marginal_likelihood, model.kernel_.theta, eval_gradient=True)
 
 
+def structured(module, X, y, Q, kind, distinct=None):
+    from sklearn.gaussian_process import kernels
+
+    if distinct:
+        rows = np.arange(len(X)) % distinct
+        X, y = X[rows], y[rows] + 0.1 * np.random.default_rng(1).standard_normal(len(X))
+    model = estimator(module, 1.0).set_params(kernel__k1__k2=getattr(kernels, kind)())
+    return lambda: model.fit(X, y).predict(Q, return_std=True)
+
+
+def structured_job(label, n, d, **options):
+    task = partial(structured, **options)
+    return job(f"fit and predict, {label}", task, n, d, 500, target=30, tolerance=1e-4, once=True)
+
+
 def labelled(n, d, m, classes=2):
     X, y, Q = problem(n, d, m)
     y += 0.25 * np.random.default_rng(1).logistic(size=n)
@@ -144,6 +159,10 @@ JOBS = [
     job("predict with std", predict, 2000, 4, 10_000),
     job("predict with std, a kernel that is called", predict_called, 711, 4, 3001),
     job("predict with cov", covariance, 211, 4, 503),
+    structured_job("Matérn on a line", 1203, 1, kind="Matern"),
+    structured_job("RationalQuadratic on a line", 1203, 1, kind="RationalQuadratic"),
+    structured_job("RBF in a plane", 1709, 2, kind="RBF"),
+    structured_job("97 distinct points", 1203, 4, kind="Matern", distinct=97),
     *(classifier_job("one length", n) for n in (200, 700, 2000)),
     classifier_job("a length a column", 433, per_column=True),
     classifier_job("three classes", 150, classes=3),

@@ -396,7 +396,7 @@ def test_bad_input_is_refused():
     with pytest.raises(ValueError, match="Anisotropic kernel"):
         Ours(RBF([1, 2])).fit(X, y)
     with pytest.raises(MemoryError, match="Vecchia"), mock.patch("gramian._memory.available", int):
-        Ours().fit(np.zeros((10**5, 1)), np.zeros(10**5))
+        Ours(k.Matern()).fit(np.random.default_rng(0).random((10**5, 2)), np.zeros(10**5))
     model.fit(pd.DataFrame(X, columns=list("abc")), y)
     with pytest.warns(UserWarning, match="feature names"):
         model.predict(Q)

@@ -32,7 +32,7 @@ FEWEST_POINTS = 64
 #: more from evaluating the dense likelihood within the core.
 _FEWEST_FITTED, _LEAST_FITTED = 800, 5
 
-_DENSE, _LOW_RANK = Dense(), LowRank()
+_LOW_RANK = LowRank()
 #: Those that may be cheaper than the dense solver, which serves where they do not.
 _CANDIDATES: tuple[ExactSolver, ...] = (StateSpace(), Hierarchical())
 
@@ -40,12 +40,15 @@ _CANDIDATES: tuple[ExactSolver, ...] = (StateSpace(), Hierarchical())
 class Automatic(Solver, abstract=True):
     """Its factors name the solver that it chose, so it never appears in a description."""
 
+    #: What serves where no other does.
+    dense = Dense()
+
     def plan(self, kernel: Kernel, X: Array, client: Connection | None = None) -> Plan:
-        return _DENSE.plan(kernel, X) if len(X) < FEWEST_POINTS else Choice(self, X, None)
+        return self.dense.plan(kernel, X) if len(X) < FEWEST_POINTS else Choice(self, X, None)
 
     def extend(self, factor: Factor, X: Array, client: Connection | None) -> Plan:
         if len(X) < FEWEST_POINTS:
-            return _DENSE.extend(factor, X, None)
+            return self.dense.extend(factor, X, None)
         return Choice(self, X, factor)
 
     def draw(self, factor: Factor, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
@@ -58,7 +61,7 @@ class Automatic(Solver, abstract=True):
     ) -> PriorSampler | None:
         """Many queries are drawn along the line, however few the data."""
         own: Solver = factor.plan.solver
-        if own == _DENSE and len(Q) >= FEWEST_QUERIES:
+        if own == self.dense and len(Q) >= FEWEST_QUERIES:
             sampler = sequential_sampler(factor.kernel, factor.X, Q, count, rng)
             if sampler is not None:
                 return sampler
@@ -72,14 +75,14 @@ class Choice(Plan):
     and may take as long as that one would.
     """
 
-    def __init__(self, solver: Solver, X: Array, earlier: Factor | None) -> None:
+    def __init__(self, solver: Automatic, X: Array, earlier: Factor | None) -> None:
         super().__init__(solver, X)
-        self._earlier = earlier
+        self._dense, self._earlier = solver.dense, earlier
         self._plans: dict[type, Plan] = {}
 
     def factor_system(self, system: System) -> Factor:
         kernel, columns = system.kernel, system.B.shape[1]
-        dense = _DENSE.cost(kernel, self.X, columns)
+        dense = self._dense.cost(kernel, self.X, columns)
         for cost, solver in self._cheaper_than(dense, kernel, columns):
             if factor := self._low_rank(system, cost):
                 return factor
@@ -88,7 +91,7 @@ class Choice(Plan):
             except NotApplicableError:
                 continue
         if dense < LEAST_BUDGET:
-            return self._plan_of(_DENSE, kernel).factor_system(system)
+            return self._plan_of(self._dense, kernel).factor_system(system)
         if not self._extends_dense() and (factor := self._low_rank(system, dense)):
             return factor
         return self._last_resort(kernel, lambda plan: plan.factor_system(system))
@@ -97,14 +100,14 @@ class Choice(Plan):
         may_compress = len(self.X) >= _FEWEST_FITTED and kernel.smoothness >= _LEAST_FITTED
         if may_compress or self._has_candidate(kernel, columns):
             return False
-        return self._plan_of(_DENSE, kernel).is_dense(kernel, columns)
+        return self._plan_of(self._dense, kernel).is_dense(kernel, columns)
 
     def require_affordable(self, system: System) -> None:
         if not self._has_candidate(system.kernel, system.B.shape[1]):
             self._last_resort(system.kernel, lambda plan: plan.require_affordable(system))
 
     def _has_candidate(self, kernel: Kernel, columns: int) -> bool:
-        return bool(self._cheaper_than(_DENSE.cost(kernel, self.X, columns), kernel, columns))
+        return bool(self._cheaper_than(self._dense.cost(kernel, self.X, columns), kernel, columns))
 
     def _cheaper_than(
         self, limit: float, kernel: Kernel, columns: int
@@ -134,7 +137,7 @@ class Choice(Plan):
     def _last_resort(self, kernel: Kernel, use: Callable[[Plan], _Result]) -> _Result:
         """Use the dense plan. If that cannot fit, a low rank serves however small the noise."""
         try:
-            plan = self._plan_of(_DENSE, kernel)
+            plan = self._plan_of(self._dense, kernel)
         except MemoryError as error:
             if _LOW_RANK.cost(kernel, self.X, 1) == math.inf:
                 raise

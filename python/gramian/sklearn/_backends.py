@@ -1,4 +1,4 @@
-"""An estimator's kernel on the dense solver: computed in the core, or called."""
+"""An estimator's kernel over its training points: computed in the core, or called."""
 
 from __future__ import annotations
 
@@ -13,21 +13,16 @@ from .._inference.diagnostics import require_nonnegative_variance
 from .._isa import core
 from .._kernels import Kernel
 from .._kernels.nonstationary import CUSTOM_ROUNDING
-from .._solvers import Dense
-from .._solvers.dense import NO_ROWS, DenseFactor, DensePlan, JitterRule
+from .._solvers import Factor, Plan
+from .._solvers.dense import DenseFactor, DensePlan
 from .._types import EPS, Array
 from ._called import CalledFactor, CalledPlan, precision
 from ._covariance import CalledCovariance, CoreCovariance, Covariance
 from ._gram import GramFunction, called_gram, gram_function
 from ._inputs import are_vectors
+from ._structure import ADVICE, DENSE, RULE, cheapest_plan
 from ._theta import check_size, leaves
 from ._translation import Translation, translate
-
-_ADVICE = "gramian.GP, with solver=gm.Vecchia() or gm.Inducing(), takes far more points"
-_DENSE = Dense()
-#: scikit-learn's default noise, 1e-10, is often under 1e-13 of the diagonal, and its fits go there.
-#: Jitter would change their likelihood, so factors do without it while that noise survives.
-_RULE = JitterRule(trusts_noise=True)
 
 
 class Backend(ABC):
@@ -35,24 +30,29 @@ class Backend(ABC):
 
     #: The white noise that its factors leave out of their predictions.
     white = 0.0
+    #: The rest of it, if the core computes it.
+    kernel: Kernel | None = None
 
     @abstractmethod
     def at(self, theta: Array | None, with_gradient: bool) -> Covariance:
-        """At `theta`, or else as the kernel stands. Its factors are dense."""
+        """At `theta`, or else as the kernel stands."""
+
+    def use_structure(self, columns: int) -> None:  # noqa: B027
+        """From now on, let any exact solver make its factors. Until then they are dense."""
 
     @abstractmethod
     def restored(self, cholesky: core.Cholesky, alpha: Array) -> DenseFactor:
         """The factor that an estimator's fitted attributes stand for."""
 
     @abstractmethod
-    def check_variance(self, factor: DenseFactor, Q: Any, var: Array) -> None:
+    def check_variance(self, factor: Factor, Q: Any, var: Array) -> None:
         """Refuse zeros that show the kernel to be indefinite."""
 
     def precision(self, Q: Any) -> float:
         """The machine epsilon in which the kernel is computed."""
         return EPS
 
-    def covariance(self, factor: DenseFactor, Q: Any) -> Array:
+    def covariance(self, factor: Factor, Q: Any) -> Array:
         """k(Q) less what X explains of it, with any white noise, as a new array."""
         C = factor.covariance(Q, None)
         var = np.maximum(C.diagonal(), 0)
@@ -75,24 +75,32 @@ def backend_for(kernel: Any, X: Any, Q: Any = None) -> Backend:
 class CoreBackend(Backend):
     """A kernel that the core knows."""
 
+    kernel: Kernel
+    _plan: Plan | None = None
+
     def __init__(self, translation: Translation, X: Array) -> None:
-        self._translation, self.white = translation, translation.white
-        self._plan = DensePlan(_DENSE, X, NO_ROWS, _RULE)
+        self._translation, self._X = translation, X
+        self.kernel, self.white = translation.kernel, translation.white
+
+    def use_structure(self, columns: int) -> None:
+        self._plan = cheapest_plan(self.kernel, self._X, columns)
 
     def at(self, theta: Array | None, with_gradient: bool) -> Covariance:
-        n, d = self._plan.X.shape
-        _memory.require(2 * n * (n + 500), "an estimator of so many points", _ADVICE)
-        kernel = self._translation.kernel
+        kernel, d = self.kernel, self._X.shape[1]
+        plan = self._plan = self._plan or DENSE.plan(kernel, self._X)
         if theta is None:
-            return CoreCovariance(self._plan, kernel, self.white, np.asarray)
+            return CoreCovariance(plan, kernel, self.white, np.asarray)
         values, white, pull_back = self._translation.at(theta)
-        kernel = _CompiledKernel(kernel.compiled(d).with_parameters(values), d)
-        return CoreCovariance(self._plan, kernel, white, pull_back)
+        if type(plan) is DensePlan:
+            kernel = _CompiledKernel(kernel.compiled(d).with_parameters(values), d)
+        else:
+            kernel = kernel.with_values(values)
+        return CoreCovariance(plan, kernel, white, pull_back)
 
     def restored(self, cholesky: core.Cholesky, alpha: Array) -> DenseFactor:
-        return DenseFactor.restored(self._plan, self._translation.kernel, cholesky, alpha)
+        return DenseFactor.restored(DensePlan(DENSE, self._X), self.kernel, cholesky, alpha)
 
-    def check_variance(self, factor: DenseFactor, Q: Any, var: Array) -> None:
+    def check_variance(self, factor: Factor, Q: Any, var: Array) -> None:
         if factor.kernel.python_calls:
             require_nonnegative_variance(factor, factor.kernel, _inputs.floats(Q, "X"), var)
 
@@ -107,17 +115,17 @@ class CalledBackend(Backend):
     def at(self, theta: Array | None, with_gradient: bool) -> Covariance:
         X, arrays = self._plan.X, 1 + 2 * len(leaves(self._kernel))
         arrays += with_gradient * (0 if theta is None else len(theta))
-        _memory.require(arrays * len(X) ** 2, f"calling this kernel on {len(X)} points", _ADVICE)
+        _memory.require(arrays * len(X) ** 2, f"calling this kernel on {len(X)} points", ADVICE)
         if theta is None:
-            return CalledCovariance(self._kernel, X, called_gram(self._kernel, X), _RULE)
+            return CalledCovariance(self._kernel, X, called_gram(self._kernel, X), RULE)
         self._root = self._root or gram_function(self._kernel, X, are_vectors(X))
         check_size(theta, self._root.size)
-        return CalledCovariance(self._kernel, X, self._root.evaluate(theta, with_gradient), _RULE)
+        return CalledCovariance(self._kernel, X, self._root.evaluate(theta, with_gradient), RULE)
 
     def restored(self, cholesky: core.Cholesky, alpha: Array) -> DenseFactor:
         return CalledFactor.restored(self._plan, self._kernel, cholesky, alpha)
 
-    def check_variance(self, factor: DenseFactor, Q: Any, var: Array) -> None:
+    def check_variance(self, factor: Factor, Q: Any, var: Array) -> None:
         if not var.all():
             rounding = self.precision(Q) ** math.log(CUSTOM_ROUNDING, EPS)  # as many of its digits
             require_nonnegative_variance(factor, self._kernel, Q, var, rounding)

@@ -24,7 +24,7 @@ from .._types import EPS, Array
 from ._backends import Backend
 from ._covariance import Covariance
 
-#: How many steps of conjugate gradients one factor serves. See benchmarks/tuning/classifier.py.
+#: How many steps of conjugate gradients one factor serves. See benchmarks/tuning/estimators.py.
 CONJUGATE_STEPS = 20
 
 _TOLERANCE = 1e-9

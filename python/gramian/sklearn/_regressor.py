@@ -1,12 +1,13 @@
-"""The estimator. Its state is scikit-learn's own attributes, and nothing compiled."""
+"""The regressor. What it stores is scikit-learn's own attributes, and nothing compiled."""
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn import gaussian_process
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import r2_score
 from sklearn.utils import check_random_state
 
@@ -16,19 +17,21 @@ from .._inference.diagnostics import NEGLIGIBLE, warn_if_too_rough
 from .._isa import core
 from .._kernels import Kernel
 from .._matrices import jitter_ceiling
-from .._solvers import Factor
+from .._solvers import Factor, Noise
 from .._solvers.dense import NO_ROWS, DenseFactor
 from .._types import EPS, Array, ArrayLike
 from ._backends import Backend, backend_for
 from ._base import SearchingEstimator, checked_copy, indefinite, refuse_mixed
 from ._inputs import plain_array, refuse_dates
+from ._structure import ADVICE, DENSE, cheapest_plan
 
 _Base: Any = gaussian_process.GaussianProcessRegressor
 _DEFAULT_ALPHA = 1e-10
+_NEAR = 1.0  # in theta
 
 
 class GaussianProcessRegressor(SearchingEstimator, _Base):  # type: ignore[misc]
-    """scikit-learn's `GaussianProcessRegressor`, on gramian's dense solver.
+    """scikit-learn's `GaussianProcessRegressor`, on gramian's exact solvers.
 
     The parameters, methods and attributes are those of the original. A Gram matrix that is
     singular to rounding gets jitter in place of an error.
@@ -44,7 +47,7 @@ class GaussianProcessRegressor(SearchingEstimator, _Base):  # type: ignore[misc]
     Attributes
     ----------
     kernel_, L_, alpha_, X_train_, y_train_, log_marginal_likelihood_value_
-        As in scikit-learn.
+        As in scikit-learn. Where the fit needed no dense factor, `L_` is made on first use.
     jitter_ : float
         The share of each diagonal entry of K that had to be added to it, beyond `alpha`.
     """
@@ -73,17 +76,36 @@ class GaussianProcessRegressor(SearchingEstimator, _Base):  # type: ignore[misc]
         self.kernel_ = self._with_positions(self.kernel_)
         evidence = self._evidence(self.kernel_)
         best = self._optimize(evidence, self._rng)
+        evidence.warn_if_confined(best)
         try:
             factor = evidence.factor(best)
         except NotPositiveDefiniteError as error:
             raise indefinite(self.kernel_, error) from None
-        self.L_ = factor.cholesky.lower()
         self.alpha_ = factor.solved().reshape(self.y_train_.shape)
+        for name in "L_", "_system", "_factor":
+            self.__dict__.pop(name, None)
+        if isinstance(factor, DenseFactor):
+            self.L_ = factor.cholesky.lower()
+        else:
+            _, X, (white, noise), Y = factor.system[:4]
+            kernel = backend_for(self.kernel_, X).kernel  # to the last bit as `_query` will find it
+            self._system, self._factor = (kernel, X, white, noise, Y, self.alpha_), factor
         self.jitter_ = factor.jitter
         self.log_marginal_likelihood_value_ = _log_likelihood(factor)
         if self.jitter_ > 0:
             _warn_of_jitter(factor, np.einsum("ij,ij->i", self.L_, self.L_))
         return self
+
+    @cached_property
+    def L_(self) -> Array:
+        """The lower Cholesky factor of K, as it was fitted."""
+        if "_system" not in vars(self):
+            raise AttributeError(f"{type(self).__name__} has no L_ before fit")
+        factor: DenseFactor = self._refactored(dense=True)
+        return factor.cholesky.lower()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_factor"}
 
     def predict(self, X: ArrayLike, return_std: bool = False, return_cov: bool = False) -> Any:
         """Return the mean, and if asked its deviation or covariance. Before `fit`, the prior's.
@@ -208,7 +230,20 @@ class GaussianProcessRegressor(SearchingEstimator, _Base):  # type: ignore[misc]
     def _evidence(self, kernel: Any) -> _Likelihood:
         return _Likelihood(backend_for(kernel, self.X_train_), self._noise(), self._targets())
 
-    def _query(self, X: ArrayLike) -> tuple[Any, Backend, DenseFactor]:
+    def _refactored(self, dense: bool) -> Any:
+        """The factor of a fit that was not dense, whatever has been edited since."""
+        kernel, X, white, noise, Y, _ = self._system
+        kernel = self._with_positions(kernel)
+        plan = DENSE.plan(kernel, X) if dense else cheapest_plan(kernel, X, Y.shape[1])
+        return plan.factor(kernel, Noise(white, noise), Y)
+
+    def _stands_as_fitted(self, backend: Backend) -> bool:
+        """Whether predictions without `L_` would equal those from the fitted attributes."""
+        kernel, X, *_, alpha = self._system
+        arrays = (self.X_train_, X), (self.alpha_, alpha)
+        return backend.kernel == kernel and all(a is b or np.array_equal(a, b) for a, b in arrays)
+
+    def _query(self, X: ArrayLike) -> tuple[Any, Backend, Factor]:
         """The checked queries, and what answers them: the fitted attributes as they are now."""
         Q = self._queries(X)
         if not hasattr(self, "X_train_"):
@@ -216,6 +251,10 @@ class GaussianProcessRegressor(SearchingEstimator, _Base):  # type: ignore[misc]
             backend = backend_for(self._with_positions(self._given_kernel(), X), Q[:0], Q)
             return Q, backend, backend.restored(NO_ROWS, np.empty((0, self.n_targets or 1)))
         backend = backend_for(self._with_positions(self.kernel_), self.X_train_, Q)
+        if "L_" not in vars(self) and self._stands_as_fitted(backend):
+            if "_factor" not in vars(self):
+                self._factor = self._refactored(dense=False)
+            return Q, backend, self._factor
         cholesky = core.Cholesky(np.ascontiguousarray(self.L_, dtype=float))
         return Q, backend, backend.restored(cholesky, self.alpha_.reshape(len(self.alpha_), -1))
 
@@ -225,6 +264,9 @@ class _Likelihood:
 
     def __init__(self, backend: Backend, noise: Array, Y: Array) -> None:
         self._backend, self._noise, self._Y = backend, noise, Y
+        backend.use_structure(Y.shape[1])
+        self._has_factored = False
+        self._unaffordable: list[Array] = []
         self._last: tuple[Array, Factor] | None = None
 
     def __call__(self, theta: Array, eval_gradient: bool) -> Any:
@@ -232,12 +274,25 @@ class _Likelihood:
         try:
             covariance = self._backend.at(theta, eval_gradient)
             factor = covariance.factor(self._noise, self._Y)
-        except NotPositiveDefiniteError:
+        except (NotPositiveDefiniteError, MemoryError) as error:
+            if isinstance(error, MemoryError):  # a search turns back from needing a dense factor
+                if not self._has_factored:
+                    raise
+                self._unaffordable.append(theta)
             value = np.float64(-np.inf)
             return (value, np.zeros(len(theta))) if eval_gradient else value
-        self._last = theta, factor
+        self._last, self._has_factored = (theta, factor), True
         value = _log_likelihood(factor)
         return (value, covariance.gradient(factor)) if eval_gradient else value
+
+    def warn_if_confined(self, best: Array | None) -> None:
+        """If the search has ended beside values that it could not try."""
+        if any(np.abs(theta - best).max() < _NEAR for theta in self._unaffordable):
+            warn(
+                "the search ended near values that need a dense factor, which does not fit in"
+                f" memory, so better ones may lie beyond. {ADVICE}",
+                ConvergenceWarning,
+            )
 
     def factor(self, theta: Array | None) -> Any:
         """At `theta`, or else as the kernel stands. That of the last call serves, if it can."""
@@ -273,8 +328,9 @@ def _without_one_target(values: Array) -> Array:
     return values[..., 0] if values.shape[-1] == 1 else values
 
 
-def _covariance(backend: Backend, factor: DenseFactor, Q: Any) -> Array:
+def _covariance(backend: Backend, factor: Factor, Q: Any) -> Array:
     (n, t), m = factor.solved().shape, len(Q)
+    n *= isinstance(factor, DenseFactor)  # the others see to their own arrays
     _memory.require(m * (n + (1 + t) * m), f"the covariance of {m} points", "Ask for fewer")
     return backend.covariance(factor, Q)
 

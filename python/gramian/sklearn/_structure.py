@@ -1,0 +1,58 @@
+"""The default's exact solvers for an estimator, and the dense one as an estimator uses it."""
+
+from __future__ import annotations
+
+from .. import _memory
+from .._kernels import Kernel
+from .._solvers import Connection, Dense, Factor, Merging, Plan, System
+from .._solvers.dense import NO_ROWS, DenseFactor, DensePlan, JitterRule
+from .._solvers.select import Automatic
+from .._types import Array
+
+ADVICE = "gramian.GP, with solver=gm.Vecchia() or gm.Inducing(), takes far more points"
+#: scikit-learn's default noise, 1e-10, is often under 1e-13 of the diagonal, and its fits go there.
+#: Jitter would change their likelihood, so factors do without it while that noise survives.
+RULE = JitterRule(trusts_noise=True)
+#: With fewer points, `fit` is quicker on the dense solver. See benchmarks/tuning/estimators.py.
+FEWEST_POINTS = 150
+
+
+class EstimatorDense(Dense, abstract=True):
+    """It leaves room for `L_`."""
+
+    def plan(self, kernel: Kernel, X: Array, client: Connection | None = None) -> DensePlan:
+        _memory.require(2 * len(X) * (len(X) + 500), "a dense estimator of so many points", ADVICE)
+        return DensePlan(self, X, NO_ROWS, RULE)
+
+
+DENSE = EstimatorDense()
+
+
+class _Automatic(Automatic, abstract=True):
+    dense = DENSE
+
+
+_DEFAULT = Merging(_Automatic())
+
+
+class StructuredPlan(Plan):
+    """The default's choice, wherever that needs no jitter, which the dense factor might not."""
+
+    def __init__(self, choice: Plan) -> None:
+        super().__init__(choice.solver, choice.X)
+        self._choice = choice
+
+    def factor_system(self, system: System) -> Factor:
+        factor = self._choice.factor_system(system)
+        if factor.jitter and not isinstance(factor, DenseFactor):
+            return DENSE.plan(system.kernel, self.X).factor_system(system)
+        return factor
+
+
+def cheapest_plan(kernel: Kernel, X: Array, columns: int) -> Plan:
+    """A `DensePlan`, unless another solver may serve this kernel, at some values, for less."""
+    if len(X) >= FEWEST_POINTS and not (choice := _DEFAULT.plan(kernel, X)).is_dense(
+        kernel, columns
+    ):
+        return StructuredPlan(choice)
+    return DENSE.plan(kernel, X)

@@ -14,7 +14,7 @@ from gramian.sklearn import (
     _structure,
 )
 
-STEPS = 0, 5, 10, 20, 40
+STEPS = 0, 5, 15, 30, 60
 
 
 def milliseconds(model, X, y, repeat):

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.gaussian_process import kernels as theirs
 from sklearn.utils.validation import validate_data
 
@@ -19,7 +19,7 @@ from .._types import Array, ArrayLike
 from ._inputs import are_vectors, plain_array, plain_points, refuse_dates
 from ._params import get_kernel_params, with_kernel_params
 from ._search import GramianParameters, free_parameters, minimize, search
-from ._theta import Theta
+from ._theta import Theta, copied
 
 _PREFIX = "kernel__"
 
@@ -201,7 +201,7 @@ def checked_copy(kernel: Any) -> Any:
         ParameterVector(kernel=kernel.hyperparameters())  # refuses one name for two parameters
         return kernel
     refuse_mixed(kernel)
-    return clone(kernel)
+    return copied(kernel)
 
 
 def refuse_mixed(kernel: Any) -> None:

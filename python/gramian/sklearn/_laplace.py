@@ -25,9 +25,11 @@ from ._backends import Backend
 from ._covariance import Covariance
 
 #: How many steps of conjugate gradients one factor serves. See benchmarks/tuning/estimators.py.
-CONJUGATE_STEPS = 20
+CONJUGATE_STEPS = 30
 
 _TOLERANCE = 1e-9
+#: Those steps are cheap, and an error of 1e-10 in the evidence can derail a last line search.
+_CONJUGATE_TOLERANCE = 1e-12
 #: Rounding moves the mode by up to this times the largest variance and the norm of α.
 _ROUNDING = 16 * EPS
 _CURVATURE_AT_ZERO = 0.25
@@ -76,7 +78,7 @@ class Mode:
             self._y,
             self._point,
             proposal,
-            _TOLERANCE / 10,
+            _CONJUGATE_TOLERANCE,
             CONJUGATE_STEPS,
         )
         rounding = _ROUNDING * self._variance * math.sqrt(np.einsum("i,i", alpha, alpha))

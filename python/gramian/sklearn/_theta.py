@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.gaussian_process import kernels as theirs
 
 from .._types import Array
@@ -32,6 +34,16 @@ def operands(kernel: Any) -> tuple[Any, ...]:
 def leaves(kernel: Any) -> list[Any]:
     """From left to right."""
     return [leaf for part in operands(kernel) for leaf in leaves(part)] or [kernel]
+
+
+def copied(kernel: Any) -> Any:
+    """As `sklearn.clone`. The attributes of a known kernel are its arguments."""
+    if not (operands(kernel) or type(kernel) in HYPERPARAMETERS):
+        return clone(kernel)
+    twin = object.__new__(type(kernel))
+    for name, value in vars(kernel).items():
+        setattr(twin, name, copied(value) if isinstance(value, theirs.Kernel) else deepcopy(value))
+    return twin
 
 
 def named_hyperparameters(kernel: Any, prefix: str = "") -> list[tuple[str, Any]]:

@@ -81,7 +81,7 @@ class BinaryLaplaceClassifier(SearchingEstimator):
         # The logistic function as a sum of probits (Williams and Barber, 1998), with scikit-learn's
         # slopes and weights. The expectation of each has a closed form.
         probits = scipy.special.ndtr(mean / np.sqrt(var + 0.5 / LAMBDAS**2))
-        second = np.clip((COEFS * probits).sum(axis=0), 0, 1)
+        second = (COEFS * probits).sum(axis=0)
         return np.stack([1 - second, second], axis=1)
 
     def latent_mean_and_variance(self, X: ArrayLike) -> tuple[Array, Array]:

@@ -85,7 +85,7 @@ class CalledFactor(DenseFactor):
 
     def _factorize(self, head: core.Cholesky, rule: JitterRule) -> tuple[Any, ...]:
         _, _, noise, B, n_basis, min_jitter = self.system
-        gram = self.plan.gram
+        gram, self.plan = self.plan.gram, CalledPlan(self.X)  # the matrix is not kept
         if not (core.is_clean(gram) and math.isfinite(noise.common)):
             raise NotPositiveDefiniteError("its matrix holds NaN or infinity")
         return core.dense_factor_matrix(gram, noise, B, n_basis, min_jitter, rule)

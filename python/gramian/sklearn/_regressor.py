@@ -287,7 +287,9 @@ class _Likelihood:
 
     def warn_if_confined(self, best: Array | None) -> None:
         """If the search has ended beside values that it could not try."""
-        if best is not None and any(np.abs(theta - best).max() < _NEAR for theta in self._unaffordable):
+        if best is not None and any(
+            np.abs(theta - best).max() < _NEAR for theta in self._unaffordable
+        ):
             warn(
                 "the search ended near values that need a dense factor, which does not fit in"
                 f" memory, so better ones may lie beyond. {ADVICE}",

@@ -68,8 +68,8 @@ class Mode:
         self.log_evidence = np.float64(self._log_posterior - logdet / 2)
 
     def _update(self, marginals: list[Marginals]) -> Update:
-        regression, values, variances = marginals[0][:3]
-        factor = cast(DenseFactor, regression.factor)
+        values, variances = marginals[0].site_values, marginals[0].site_variances
+        factor = cast(DenseFactor, marginals[0].regression.factor)
         alpha, precisions = factor.solved()[:, 0], 1 / variances
         proposal = np.array([alpha, values - variances * alpha])
         self._log_posterior, self._point, sites = core.climb_logistic(

@@ -23,6 +23,9 @@ _LONGEST_SEARCH = 2e11  # flops spent on a low-rank factor, at most
 _PIVOTING_COST = 10  # of a flop, beside one of a blocked factorisation
 #: The rank is first sought on so many points, evenly spread, if there are so many times more.
 _PROBE_POINTS, _PROBE_SHARE = 2048, 16
+#: A search for a rank between these limits is not begun if an eighth of it, on a sample, forecasts
+#: so many times more. See benchmarks/tuning/low_rank_draws.py.
+_LEAST_FORECAST, _MOST_FORECAST, _HOPELESS = 256, 1024, 4
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
@@ -72,7 +75,13 @@ def low_rank_sampler(
     direct = m**3 / 3 + n * m * (n + m)
     if m < FEWEST_QUERIES or 2 * n * n * count > direct:
         return None
-    root = low_rank_root(kernel, [X, Q], direct / _PIVOTING_COST)
+    flops = direct / _PIVOTING_COST
+    rank = int(math.sqrt(flops / (n + m)))
+    if _LEAST_FORECAST <= rank <= _MOST_FORECAST and kernel.smoothness > _ROUGH:
+        compiled, joint = kernel.compiled(Q.shape[1]), np.concatenate([X, Q])
+        if core.forecast_rank(compiled, joint, rank // 8, PIVOT_TOLERANCE) > _HOPELESS * rank:
+            return None
+    root = low_rank_root(kernel, [X, Q], flops)
     return None if root is None else root_sampler(root, np.random.default_rng(seed), count)
 
 

@@ -1,12 +1,10 @@
 """Gaussian processes that expect singular Gram matrices, and are fast."""
 
 import importlib
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from . import _description
-from ._default import fit
 from ._errors import ConvergenceError, JitterWarning, ModelWarning, NotPositiveDefiniteError
-from ._fitting.report import FitReport
 from ._inference.likelihoods import Bernoulli, Heteroscedastic, Multiclass, Poisson, StudentT
 from ._inference.means import Trend
 from ._inference.polynomial import PolynomialTrend
@@ -37,11 +35,16 @@ from ._models.posterior import Posterior
 from ._models.results import Explanation, Prediction, PredictionGradient, TrendEstimate
 from ._parameters import Fixed, Param
 from ._runtime import get_num_threads, set_num_threads, show_config
-from ._solvers import Dense, Hierarchical, Inducing, LowRank, StateSpace, Vecchia
+from ._solvers import Dense, Hierarchical, Inducing, LowRank, StateSpace
 from ._spectrum import Spectrum
-from ._storage import load, save
-from ._variogram import Variogram, variogram
 from ._version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from ._default import fit
+    from ._fitting.report import FitReport
+    from ._solvers.vecchia import Vecchia
+    from ._storage import load, save
+    from ._variogram import Variogram, variogram
 
 __all__ = [
     "GP",
@@ -107,11 +110,30 @@ __all__ = [
     "variogram",
 ]
 
-_description.IMPORTED_ON_USE["Textbook"] = f"{__name__}.reference"
+#: The modules of the names that conditioning and prediction can do without.
+_IMPORTED_ON_USE = {
+    "FitReport": "_fitting.report",
+    "Variogram": "_variogram",
+    "Vecchia": "_solvers.vecchia",
+    "fit": "_default",
+    "load": "_storage",
+    "save": "_storage",
+    "variogram": "_variogram",
+}
+_description.IMPORTED_ON_USE.update(
+    _IMPORTED_ON_USE, LevelMap="_kernels.embedding", Textbook="reference"
+)
 
 
-def __getattr__(name: str) -> ModuleType:
-    """Import on first use the parts that bring in SciPy or an extra."""
+def __getattr__(name: str) -> Any:
+    """Import those on first use, and the parts that bring in SciPy or an extra."""
     if name in ("plot", "reference", "sklearn"):
         return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _IMPORTED_ON_USE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = importlib.import_module(f"{__name__}.{_IMPORTED_ON_USE[name]}")
+    return globals().setdefault(name, getattr(module, name))
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

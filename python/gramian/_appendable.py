@@ -14,7 +14,7 @@ import numpy as np
 
 from ._types import Array
 
-_FEWEST_ROWS = 4096  # below which a copy is the quicker
+_FEWEST_ROWS = 2**15  # below which a copy is the quicker
 _ROWS_PER_SPARE = 8
 
 
@@ -69,6 +69,8 @@ def new(shape: tuple[int, ...], make: Callable[[tuple[int, ...]], Array] = np.em
 
 def copy(array: Array) -> Array:
     """A copy with spare capacity."""
+    if len(array) < _FEWEST_ROWS:
+        return array.copy()
     twin = new(array.shape)
     twin[...] = array
     return twin
@@ -76,6 +78,8 @@ def copy(array: Array) -> Array:
 
 def appended(head: Array, later: Array) -> Array:
     """The rows of both."""
+    if len(head) + len(later) < _FEWEST_ROWS:
+        return np.concatenate((head, later))
     if (buffer := _buffer_of(head)) and (both := buffer.extended(len(head), later)) is not None:
         return both
     return np.concatenate((head, later), out=new((len(head) + len(later), *head.shape[1:])))

@@ -60,7 +60,7 @@ class Described:
 def class_named(name: str) -> Any:
     """Gramian's described class of this name, or None."""
     if name in IMPORTED_ON_USE:
-        importlib.import_module(IMPORTED_ON_USE[name])
+        importlib.import_module(f"{__package__}.{IMPORTED_ON_USE[name]}")
     return _CLASSES.get(name)
 
 

@@ -7,8 +7,10 @@ from numpy.testing import assert_array_equal
 
 from gramian import _appendable
 
-N = 5000
-STEPS = st.tuples(st.integers(0, 9), st.sampled_from([0, 1, 2, 400]), st.booleans(), st.booleans())
+N = _appendable._FEWEST_ROWS
+STEPS = st.tuples(
+    st.integers(0, 9), st.sampled_from([0, 1, 2, N // 10]), st.booleans(), st.booleans()
+)
 
 
 @given(st.lists(STEPS, max_size=20))

@@ -210,6 +210,25 @@ def test_importing_brings_in_nothing_heavy():
     assert script(f"import sys; print({heavy} & set(sys.modules))") == "set()"
 
 
+def test_what_is_imported_on_use_is_found_by_every_name():
+    """In a new process, since this one has imported everything."""
+    code = """
+        import importlib, pkgutil, sys
+        from gramian._description import _CLASSES, IMPORTED_ON_USE, class_named
+        gm.GP(gm.RBF(), 0.1).condition([0, 1], [0, 1]).predict([0.5])
+        assert "gramian._fitting" not in sys.modules and set(gm.__all__) <= set(dir(gm))
+        known = {*_CLASSES, *IMPORTED_ON_USE}
+        assert class_named("Vecchia") is gm.Vecchia
+        for name in gm.__all__:
+            getattr(gm, name)
+        for found in pkgutil.walk_packages(gm.__path__, "gramian."):
+            if found.name.startswith("gramian._") and "._core_" not in found.name:
+                importlib.import_module(found.name)
+        print(set(_CLASSES) - known)
+    """
+    assert script(code) == "set()"
+
+
 @linux
 def test_ten_thousand_calls_leak_nothing():
     grown = script("""

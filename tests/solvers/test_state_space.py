@@ -1,6 +1,7 @@
 """The state-space solver on awkward series, and the automatic choice of it."""
 
 import pickle
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import mpmath
@@ -11,6 +12,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gramian as gm
+from gramian import _appendable
+from gramian._inference.mixture import Mixture
 from gramian._isa import core
 from gramian._solvers import state_space
 from internals import chosen_solver, regress
@@ -399,8 +402,8 @@ def test_sampled_functions_are_the_dense_ones_across_huge_gaps(rng):
 
 
 LARGE_KERNELS = {
-    "oscillators": sum(gm.SHO(1 + 2 * i, 1 + i) * i**-2 for i in range(1, 20)),
-    "mixed tiles": sum(KERNELS["sum"] * (1 / i) + gm.Cosine(i) for i in range(1, 6)),
+    "oscillators": sum(gm.SHO(1 + 2 * i, 1 + i) * i**-2 for i in range(1, 24)),
+    "mixed tiles": sum(KERNELS["sum"] * (1 / i) + gm.Cosine(i) for i in range(1, 7)),
     "products": sum(gm.Matern(i) * gm.Cosine(i / 3) + gm.Matern(i, nu=0.5) for i in range(1, 11)),
 }
 
@@ -482,7 +485,8 @@ def test_a_kept_basis_leaves_the_restricted_likelihood_and_the_trend(new, rng):
     assert_allclose(post.trend.coef, wanted.trend.coef, rtol=1e-7)
 
 
-def test_branches_of_a_long_series_do_not_see_each_other(rng, filtered):
+def test_branches_of_a_long_series_do_not_see_each_other(rng, filtered, monkeypatch):
+    monkeypatch.setattr(_appendable, "_FEWEST_ROWS", 1000)
     t = np.arange(5040.0)
     y, gp = rng.standard_normal(5040), gm.GP(gm.Matern(3), 0.5, "constant")
     post = gp.condition(t[:5000], y[:5000])
@@ -502,6 +506,17 @@ def test_branches_of_a_long_series_do_not_see_each_other(rng, filtered):
         assert_array_equal([grown.X[:, 0], grown.y], [X, Y])
         assert_forecasts_agree(grown, wanted := gp.condition(X, Y), [5041.0])
         assert_allclose(grown.alpha, wanted.alpha, atol=1e-10)
+
+
+def test_members_that_continue_are_weighed_fairly_beside_those_that_do_not(rng):
+    t, y = np.arange(210.0), rng.standard_normal(210)
+    solvers = gm.StateSpace(), gm.Dense()
+    posts = [gm.GP(gm.Matern(3), 1, "linear", s).condition(t[:200], y[:200]) for s in solvers]
+    members = [post._latent for post in posts]
+    mixture = gm.Posterior(posts[0].prior, Mixture(members[0], members, np.full(2, 0.5)))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", gm.ModelWarning)  # two members are few
+        assert_allclose(mixture.condition(t[200:], y[200:]).weights, 0.5, rtol=1e-10)
 
 
 def test_planned_later_points_give_way_to_their_values(rng):

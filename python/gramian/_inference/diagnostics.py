@@ -83,11 +83,11 @@ def warn_if_contradicted(regression: Regression, scales: Array | None) -> None:
     design, factor = regression.design, regression.factor
     # The misfit is chi-squared with n degrees of freedom, if the data come from the model.
     n, misfit = len(factor.X), regression.misfit if scales is None else regression.misfit / scales
-    if max(misfits := misfit.tolist()) < n + 5 * math.sqrt(2 * n) + _OFFSET**2:
+    if (largest := max(misfits := misfit.tolist())) < n + 5 * math.sqrt(2 * n) + _OFFSET**2:
         return
-    j = misfits.index(max(misfits))
+    j = misfits.index(largest)
     unit = 1.0 if scales is None else math.sqrt(scales[j])
-    may_be_rough = misfits[j] > _OVERSHOOT * n
+    may_be_rough = largest > _OVERSHOOT * n
     if not (may_be_rough or (design.basis is None and _may_be_offset(regression, j, unit))):
         return
     trusted = _trusted(design.data)
@@ -107,7 +107,7 @@ def warn_if_contradicted(regression: Regression, scales: Array | None) -> None:
     else:
         noise_free = factor.jitter > 0 or factor.noise.common + factor.noise.known.min() == 0
         category = JitterWarning if noise_free else ModelWarning
-        warn_if_too_rough(misfits[j] / n, size / prior, category)
+        warn_if_too_rough(largest / n, size / prior, category)
 
 
 def _may_be_offset(regression: Regression, j: int, unit: float) -> bool:
@@ -117,7 +117,10 @@ def _may_be_offset(regression: Regression, j: int, unit: float) -> bool:
     """
     design, factor = regression.design, regression.factor
     rows = slice(None, None, 1 + len(design.B) // _SAMPLED_ROWS)
-    values = sorted(design.B[rows, j][_trusted(design.data.rows(rows))].tolist())
+    sample = design.B[rows, j]
+    if any(design.data.y_var[rows].ravel().tolist()):
+        sample = sample[_trusted(design.data.rows(rows))]
+    values = sorted(sample.tolist())
     low, high = values[len(values) // 4], values[-1 - len(values) // 4]
     least: float = min(abs(low), abs(high)) / 0.6
     if high - low > 0.8 * least:

@@ -15,7 +15,6 @@ from .gaussian import Gaussian
 from .latent import Latent, Stage
 from .model import Model
 from .observations import Observations, observe
-from .outputs import correlated
 
 
 def infer(
@@ -30,8 +29,11 @@ def infer(
     """The latent function of a model that has come from `for_data`. See `Gaussian`."""
     if model.likelihood is not None:
         return Approximate(model, observed, pending, client, stages=stages)
-    kind = correlated if model.kernel.has_outputs else Gaussian
-    return kind(model, observed, pending, client, stages=stages, warns=warns)
+    if model.kernel.has_outputs:
+        from .outputs import correlated
+
+        return correlated(model, observed, pending, client, stages=stages, warns=warns)
+    return Gaussian(model, observed, pending, client, stages=stages, warns=warns)
 
 
 def observe_for(

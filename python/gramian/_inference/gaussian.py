@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import TypeVar, cast
 
 import numpy as np
@@ -19,7 +20,7 @@ from .observations import Observations
 from .regression import Design, Regression
 
 _Results = TypeVar("_Results", bound=tuple[Array, ...])
-_ALL = slice(None)
+_TOGETHER = [slice(None)]
 
 
 class Gaussian(Latent):
@@ -51,13 +52,16 @@ class Gaussian(Latent):
         self._separate = t > 1 and (separate or _differ(model, observed) or _differ(model, pending))
         self._warns = warns
         self._stored = None if stages is None else iter(stages)
-        targets = [slice(j, j + 1) for j in range(t)] if self._separate else [_ALL]
+        targets = [slice(j, j + 1) for j in range(t)] if self._separate else _TOGETHER
         if stages is not None and len(stages) != len(targets) * (1 + (pending is not None)):
             raise ValueError("there must be one jitter and one solver for each factor")
-        self.groups = [self._group(own, earlier, client) for own in targets]
+        self.groups = []
+        for own in targets:
+            self.groups.append(self._group(own, earlier, client))
 
     def _group(self, targets: slice, earlier: Gaussian | None, client: Connection | None) -> Group:
-        data, scales = self._own(self.observed, targets), self._scales(targets)
+        model, data = self.model, self._own(self.observed, targets)
+        scales = None if model.scales is None else np.array(model.scales[targets])
         before = earlier.groups[targets.start if earlier._separate else 0] if earlier else None
         unchanged = earlier is not None and earlier.observed is self.observed
         if before is not None and unchanged and before.targets == targets:
@@ -71,13 +75,10 @@ class Gaussian(Latent):
                 head = before.with_pending
             imputed = planned._replace(Y=observed.mean(planned.X), flat=data.flat)
             whole = self._regress(data.joined(imputed), targets, head, client)
-        return Group(self.model.chosen_solver, targets, scales, observed, whole)
+        return Group(model.chosen_solver, targets, scales, observed, whole)
 
     def _own(self, data: Observations, targets: slice) -> Observations:
         return data.target(targets.start) if self._separate else data
-
-    def _scales(self, targets: slice) -> Array | None:
-        return None if self.model.scales is None else np.array(self.model.scales[targets])
 
     def _known(self, data: Observations, targets: slice) -> Array:
         """The known variances, in the units of the factor."""
@@ -111,7 +112,8 @@ class Gaussian(Latent):
         _inputs.representable(factor.quad_diag)
         if factor.jitter > 0 and self._warns:
             warn_if_jitter_exceeds_noise(factor)
-        return Regression(design, factor).refined()
+        regression = Regression(design, factor)
+        return regression.refined() if design.n_basis else regression
 
     def log_evidence(self, restricted: bool = False) -> float:
         total = 0.0
@@ -123,8 +125,7 @@ class Gaussian(Latent):
         return total
 
     def gradient(self, restricted: bool = False) -> Array:
-        first, *others = (g.observed.gradient(g.scales, restricted) for g in self.groups)
-        return sum(others, first)
+        return reduce(np.add, [g.observed.gradient(g.scales, restricted) for g in self.groups])
 
     def updated(self, data: Observations, client: Connection | None) -> Gaussian:
         observed, pending = self.joined(data)

@@ -103,7 +103,7 @@ class Group:
             whole.moments(Q, smoothed, trend)
         noise = np.minimum(np.einsum("ij,ij,i->j", weights, weights, factor.total_noise()), var)
         parts = prior, np.maximum(prior - var, 0.0), var - noise, noise, trend, np.zeros(len(Q))
-        return weights.T, *map(self._for_each_target, parts)
+        return weights.T, *[self._for_each_target(part) for part in parts]
 
     def input_gradients(self, Q: Array) -> tuple[Array, Array]:
         d_mean, d_var = self.with_pending.input_gradients(Q, True)

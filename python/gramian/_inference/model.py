@@ -35,29 +35,19 @@ class Model:
     #: In place of `noise`, one for each of the outputs of an `Outputs` kernel.
     noises: tuple[Hyperparameter, ...] | None = None
 
-    @property
-    def noise_variance(self) -> float:
-        """Zero if there is none."""
-        return self.noise.value if self.noise else 0.0
+    def __post_init__(self) -> None:
+        #: Zero if there is none.
+        self.noise_variance = self.noise.value if self.noise else 0.0
+        #: The user's, or else the default, with repeated points merged above it.
+        self.chosen_solver = DEFAULT if self.solver is None else Merging(self.solver)
+        #: That of the likelihood's own latent process, if it has one.
+        self.second_kernel = second = None if self.likelihood is None else self.likelihood.kernel
+        #: Whether any of its kernels acts on categories.
+        self.has_levels = self.kernel.has_levels or (second is not None and second.has_levels)
 
     def output_noises(self, t: int) -> Array:
         """(t,): the noise variance of each output."""
         return np.full(t, [each.value for each in self.noises or ()] or self.noise_variance)
-
-    @property
-    def chosen_solver(self) -> Solver:
-        """The user's, or else the default, with repeated points merged above it."""
-        return DEFAULT if self.solver is None else Merging(self.solver)
-
-    @property
-    def second_kernel(self) -> Kernel | None:
-        """That of the likelihood's own latent process, if it has one."""
-        return None if self.likelihood is None else self.likelihood.kernel
-
-    @property
-    def has_levels(self) -> bool:
-        """Whether any of its kernels acts on categories."""
-        return self.kernel.has_levels or bool((second := self.second_kernel) and second.has_levels)
 
     def hyperparameters(self) -> dict[str, list[Hyperparameter]]:
         """Those of each part, in the order of a gradient."""
@@ -85,7 +75,7 @@ class Model:
         """The model in which the free parameters have these unchecked values."""
         vector = self.vector.moved(parameters)
         twin = self.with_values(vector.values)
-        vars(twin)["vector"] = vector
+        twin.vector = vector
         return twin
 
     def with_values(self, values: Array) -> Model:
@@ -115,7 +105,9 @@ class Model:
 
     def for_data(self, data: Observations) -> Model:
         """The model for these columns, with a row in each covariance for each level or output."""
-        schema, kernel, mean = data.schema, for_schema(self.kernel, data.schema), self.mean
+        schema, kernel, mean = data.schema, self.kernel, self.mean
+        if kernel.names_columns or kernel.has_levels:
+            kernel = for_schema(kernel, schema)
         if isinstance(mean, PolynomialTrend):
             mean = mean.for_columns(schema.names)
             schema.refuse_text(mean.columns(schema.width) if schema.levels else (), "the trend")

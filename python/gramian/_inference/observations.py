@@ -44,7 +44,15 @@ class Observations(NamedTuple):
         offset: Array | float = 0.0
         if not (isinstance(self.offset, float) and isinstance(later.offset, float)):
             offset = np.concatenate([np.broadcast_to(o.offset, len(o.X)) for o in (self, later)])
-        return Observations(X, Y, _appendable.appended(*variances), self.flat, *later[4:6], offset)
+        return Observations(
+            X,
+            Y,
+            _appendable.appended(*variances),
+            self.flat,
+            later.schema,
+            later.target_names,
+            offset,
+        )
 
     def y(self) -> Array:
         """A copy of the values, in the shape that they were given."""
@@ -114,20 +122,20 @@ def observe(
     )
     flat = targets.ndim < 2
     if flat:
-        targets = targets.reshape(-1, 1)
+        targets = targets[:, None] if targets.ndim else targets.reshape(1, 1)
     if targets.ndim > 2 or len(targets) != n or (y is not None and targets.shape[1] == 0):
         shape = np.asarray(y).shape
         hint = ". A flat X is n points on a line" if np.ndim(X) == 1 and len(targets) == 1 else ""
         raise ValueError(
             f"X has {n} points, so y must have shape ({n},) or ({n}, t), not {shape}{hint}"
         )
-    _inputs.check_aligned(X=X, y=y, y_var=y_var)
-    t = targets.shape[1] or (earlier.Y.shape[1] if earlier else 1)
-    is_alike = gaps and y_var is not None and np.shape(y_var) == targets.shape
-    unseen = np.isnan(targets) if is_alike else None
+    if y_var is not None or type(y) is not np.ndarray:  # or else only X can have an index
+        _inputs.check_aligned(X=X, y=y, y_var=y_var)
     if y_var is None:
         known = _appendable.new((n,), np.zeros) if kept else np.zeros(n)
     else:
+        t = targets.shape[1] or (earlier.Y.shape[1] if earlier else 1)
+        unseen = np.isnan(targets) if gaps and np.shape(y_var) == targets.shape else None
         known = known_variances(y_var, n, t, names, unseen)
         known = _appendable.copy(known) if kept else known
     if kept:

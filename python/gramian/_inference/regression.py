@@ -45,7 +45,8 @@ class Design:
         self.mean = mean
         self.data = data
         self.targets: int = data.Y.shape[1]
-        self.basis = basis or (Basis(mean, data.X) if is_trend(mean) and len(data.X) else None)
+        has_basis = mean is not None and is_trend(mean) and len(data.X)
+        self.basis = basis or (Basis(mean, data.X) if has_basis else None)
         #: That of each coefficient of the basis.
         self.prior_precision = prior_deviation**-2 / self.basis.size if self.basis else 0.0
         H = None
@@ -56,7 +57,7 @@ class Design:
                 if self.prior_precision
                 else _least_squares(H, data.Y, data.robust_weights(), orthonormal=basis is None)
             )
-        self.B: Array = data.Y if mean is None else self._columns(data.X, data.Y, H)
+        self.B: Array = data.Y if mean is None and H is None else self._columns(data.X, data.Y, H)
         self.n_basis: int = self.B.shape[1] - self.targets
 
     def _columns(self, X: Array, Y: Array, H: Array | None) -> Array:
@@ -149,11 +150,12 @@ class Regression:
         Where K has little variance along the trend, K⁻¹y is mostly the trend's, and cancels.
         """
         design, factor, t = self.design, self.factor, self.design.targets
-        if (
-            design.basis is None
-            or design.prior_precision
-            or not np.count_nonzero(factor.quad_diag[:t] > _CANCELLATION * self.misfit)
-        ):
+        if design.basis is None or design.prior_precision:
+            return self
+        for whole, misfit in zip(factor.quad_diag.tolist(), self.misfit.tolist(), strict=False):
+            if whole > _CANCELLATION * misfit:
+                break
+        else:
             return self
         B = _side_by_side(self.residual(design.B), design.B[:, t:])
         return Regression(design._changed(ordinary=self.coefficients, B=B), factor.with_columns(B))
@@ -205,7 +207,8 @@ class Regression:
 
     def log_likelihood(self, scales: Array | None = None, restricted: bool = False) -> float:
         """Summed over targets; if `restricted`, of what is left of y once any trend is removed."""
-        return core.log_density(self.misfit, scales, *self.degrees_and_logdet(restricted))
+        degrees, logdet = self.degrees_and_logdet(restricted)
+        return core.log_density(self.misfit, scales, degrees, logdet)
 
     def weighted(self, scales: Array | None, restricted: bool) -> Callable[[Array], Array]:
         """The `to_residuals` with which a factor's gradient is that of `log_likelihood`."""
@@ -279,7 +282,9 @@ class Regression:
         """By each query, of the mean (m, d, t) and, if asked, of the variance (m, d)."""
         design, basis = self.design, self.design.basis
         # The trend's share of the variance has twice this slope by the unexplained basis.
-        weights = product(self.trend_root(Q), self.root.T) if variance else None
+        weights = self.trend_root(Q) if variance else None
+        if weights is not None and basis:
+            weights = product(weights, self.root.T)
         d_mean, d_var = self.factor.input_gradients(Q, self.residual, weights)
         if basis and not basis.is_constant:
             d_basis = basis.input_gradients(Q)
@@ -288,7 +293,7 @@ class Regression:
                 d_var += 2 * (d_basis @ weights[..., None])[..., 0]
         if callable(design.mean):
             d_mean = d_mean + known_mean_gradients(design.mean, Q)
-        if variance:
+        if variance and not self.factor.kernel.is_stationary:
             d_var += self.factor.evaluator.variance_gradients(Q)
         return d_mean, d_var
 

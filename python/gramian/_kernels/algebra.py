@@ -6,6 +6,7 @@ import math
 import numbers
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,6 +22,10 @@ from .leaf import Dims, Leaf
 MAX_DEPTH = 32
 MAX_LEAVES = 1024
 _MOST_TERMS = 2**18  # of an expansion
+_TRAITS = attrgetter(
+    *("depth", "leaf_count", "python_calls", "names_columns", "has_levels", "has_outputs"),
+    *("smoothness", "is_smooth_off_zero", "is_stationary", "is_even"),
+)
 
 #: An amplitude that the user did not give. It is known by its identity.
 ADDED_AMPLITUDE = Hyperparameter(1.0)
@@ -84,20 +89,22 @@ class Combination(Kernel, abstract=True):
         parts = tuple(map(checked_kernel, parts))
         if not parts:
             raise ValueError(f"a {type(self).__name__} needs at least one kernel")
-        depth, count = 1 + max([p.depth for p in parts]), sum([p.leaf_count for p in parts])
-        require_within_limits(depth, count)
+        depth, count, calls, named, levels, outputs, smoothness, smooth, stationary, even = zip(
+            *map(_TRAITS, parts), strict=True
+        )
+        require_within_limits(1 + max(depth), sum(count))
         vars(self).update(
             parts=parts,
-            depth=depth,
-            leaf_count=count,
-            python_calls=sum([part.python_calls for part in parts]),
-            names_columns=any(part.names_columns for part in parts),
-            has_levels=any(part.has_levels for part in parts),
-            has_outputs=any(part.has_outputs for part in parts),
-            smoothness=min([part.smoothness for part in parts]),
-            is_smooth_off_zero=all(part.is_smooth_off_zero for part in parts),
-            is_stationary=all(part.is_stationary for part in parts),
-            is_even=all(part.is_even for part in parts),
+            depth=1 + max(depth),
+            leaf_count=sum(count),
+            python_calls=sum(calls),
+            names_columns=any(named),
+            has_levels=any(levels),
+            has_outputs=any(outputs),
+            smoothness=min(smoothness),
+            is_smooth_off_zero=all(smooth),
+            is_stationary=all(stationary),
+            is_even=all(even),
         )
 
     @classmethod
@@ -119,6 +126,9 @@ class Combination(Kernel, abstract=True):
     def map_leaves(self, function: Callable[[Any], Kernel]) -> Kernel:
         kernel: Kernel = self._changed("parts", tuple([p.map_leaves(function) for p in self.parts]))
         return kernel
+
+    def with_next_values(self, values: Iterator[float]) -> Any:
+        return self._changed("parts", tuple([part.with_next_values(values) for part in self.parts]))
 
     def terms(self, d: int) -> Iterator[Term]:
         yield self.formula, len(self.parts), 0, (), self.constants()
@@ -331,7 +341,7 @@ def checked_kernel(kernel: object) -> Kernel:
     """The argument as a kernel. A number stands for a `Constant`."""
     if isinstance(kernel, Kernel):
         return kernel
-    if isinstance(kernel, numbers.Real | Param) or getattr(kernel, "shape", None) == ():
+    if isinstance(kernel, (float, Param, numbers.Real)) or getattr(kernel, "shape", None) == ():
         return Constant(kernel)  # type: ignore[arg-type]
     if isinstance(kernel, type) and issubclass(kernel, Kernel):
         raise TypeError(f"kernel is the class {kernel.__name__}; call it: {kernel.__name__}()")

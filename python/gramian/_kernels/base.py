@@ -114,10 +114,13 @@ class Kernel(Value, abstract=True):
 
     def with_values(self, values: Array) -> Kernel:
         """The same kernel with new, unchecked numbers for all its hyperparameters."""
-        source = iter(values.tolist())
-        twin = self.map_leaves(lambda leaf: leaf.with_next_values(source))
+        twin: Kernel = self.with_next_values(iter(values.tolist()))
         vars(twin)["_origin"] = self._origin[0] if self._origin else self, values
         return twin
+
+    def with_next_values(self, values: Iterator[float]) -> Any:
+        """Its share of `with_values`."""
+        raise NotImplementedError
 
     def for_columns(self, names: Sequence[str] | None) -> Kernel:
         """An equal kernel, in which the names in ``dims=`` stand for positions among these."""
@@ -229,9 +232,9 @@ class Kernel(Value, abstract=True):
 
     def _changed(self, name: str, value: object) -> Any:
         twin = object.__new__(type(self))
-        state = twin.__dict__
-        state.update(self.__dict__)
+        state = self.__dict__.copy()
         state[name], state["_cache"], state["_origin"] = value, None, None
+        object.__setattr__(twin, "__dict__", state)
         return twin
 
 

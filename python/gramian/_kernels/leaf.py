@@ -144,13 +144,12 @@ class Leaf(Kernel, abstract=True):
         return max([1, *(len(own) for own in self._parameters.values() if isinstance(own, list))])
 
     def with_next_values(self, values: Iterator[float]) -> Any:
-        """Its share of `with_values`."""
-        renewed = {
-            name: list(map(Hyperparameter.with_value, own, values))
-            if isinstance(own, list)
-            else own.with_value(next(values))
-            for name, own in self._parameters.items()
-        }
+        renewed = self._parameters.copy()
+        for name, own in renewed.items():
+            if isinstance(own, list):
+                renewed[name] = [each.with_value(next(values)) for each in own]
+            else:
+                renewed[name] = own.with_value(next(values))
         return self._changed("_parameters", renewed)
 
     def for_columns(self, names: Sequence[str] | None) -> Kernel:

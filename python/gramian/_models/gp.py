@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import _inputs
-from .._fitting.copies import find_copies
-from .._fitting.fit import Settings, fit_model, is_restricted
-from .._fitting.log_posterior import LogPosterior
 from .._inference.dispatch import infer, observe_for
 from .._inference.likelihoods import Likelihood
 from .._inference.means import Mean, checked_mean
@@ -24,6 +21,11 @@ from .._types import Array, ArrayLike, Indices, Seed
 from .._value import Value
 from .posterior import Posterior, diagnosed
 from .process import Process
+
+# Fitting is imported on first use.
+if TYPE_CHECKING:
+    from .._fitting.fit import Settings
+    from .._fitting.log_posterior import LogPosterior
 
 
 class GP(Process, Value):
@@ -156,7 +158,7 @@ class GP(Process, Value):
             model, pending = model.for_data(observed), planned if len(points) else None
         else:
             (model, observed), pending = self._observe(X, y, y_var, exposure), None
-        is_sized = len(observed.X) and (model.has_levels or self.kernel.has_outputs)
+        is_sized = (model.has_levels or model.kernel.has_outputs) and len(observed.X)
         with model.chosen_solver.connect(client) as lent:
             latent = diagnosed(infer(model, observed, pending, lent))
         return Posterior(self._of(model) if is_sized else self, latent)
@@ -206,6 +208,9 @@ class GP(Process, Value):
             With a `fit_report`. Unless it is averaged, exactly what its `prior` gives for
             ``condition(X, y)``.
         """
+        from .._fitting.copies import find_copies
+        from .._fitting.fit import Settings
+
         model, data = self._observe(X, required(y), y_var, exposure)
         if average and model.likelihood is not None:
             raise NotImplementedError(
@@ -278,6 +283,9 @@ class GP(Process, Value):
         callable
             From `theta` to a float. Its ``value_and_gradient(theta)`` gives the gradient too.
         """
+        from .._fitting.fit import is_restricted
+        from .._fitting.log_posterior import LogPosterior
+
         model, data = self._observe(X, required(y), y_var, exposure)
         if model.second_kernel and not self._model.second_kernel:
             raise ValueError(
@@ -313,7 +321,7 @@ class GP(Process, Value):
     def with_theta(self, theta: ArrayLike) -> GP:
         """Return a prior with this `theta`. It may lie outside the bounds: see `log_prior`."""
         vector, given = self._model.vector, _inputs.floats(theta, "theta")
-        if given.shape != (len(vector),):
+        if given.shape != vector.parameters.shape:
             raise ValueError(
                 f"theta has shape {given.shape}, but the parameters are {list(self.parameters)}"
             )
@@ -362,6 +370,8 @@ def fitted(
     rows: Indices | None = None,
 ) -> Posterior[GP]:
     """`GP.fit`, for checked data and the model for them. The `rows` are those of `Posterior`."""
+    from .._fitting.fit import fit_model
+
     with model.chosen_solver.connect(client) as lent:
         latent, report = fit_model(model, data, settings, lent)
     return Posterior(kind._of(latent.model), diagnosed(latent), report, rows)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Generic
 
 import numpy as np
 
-from .._fitting.report import FitReport
 from .._inference.approximate import Approximate
 from .._inference.diagnostics import warn_if_contradicted, warn_if_dropped
 from .._inference.dispatch import observe_for
@@ -22,11 +21,13 @@ from .process import Process
 from .response import response
 from .results import Explanation, Prediction, PredictionGradient, TrendEstimate, mixed, shaped
 from .stored import latent_from, rows_from, stored_latent
-from .summary import Summary
 
 # The type of `prior`. That is `GP`, whose module imports this one.
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
+
+    from .._fitting.report import FitReport
+    from .summary import Summary
 
     Prior = TypeVar("Prior", default=Any)
 else:
@@ -248,13 +249,19 @@ class Posterior(Process, Generic[Prior]):
         PredictionGradient
         """
         points, latent = self._at(Q)
-        return PredictionGradient(*self._shaped(latent.input_gradients(points)))
+        d_mean, d_var = latent.input_gradients(points)
+        return PredictionGradient(shaped(d_mean, latent), shaped(d_var, latent))
 
     def __repr__(self) -> str:
-        return Summary(self._latent, len(self.X), self.fit_report).text()
+        return self._summary().text()
 
     def _repr_html_(self) -> str:
-        return Summary(self._latent, len(self.X), self.fit_report).html()
+        return self._summary().html()
+
+    def _summary(self) -> Summary:
+        from .summary import Summary
+
+        return Summary(self._latent, len(self.X), self.fit_report)
 
     def _shaped(self, results: Sequence[Array]) -> list[Array]:
         return [shaped(values, self._latent) for values in results]
@@ -264,7 +271,9 @@ class Posterior(Process, Generic[Prior]):
     ) -> Observations:
         """Check data that must agree with those so far."""
         assert self._schema is not None
-        earlier = self._latent.observed._replace(schema=self._schema)
+        earlier = self._latent.observed
+        if earlier.schema is not self._schema:
+            earlier = earlier._replace(schema=self._schema)
         return observe_for(self._model, X, y, y_var, exposure, earlier)[1]
 
     def _by_row(self, values: Array, shared: bool = False) -> Array:
@@ -284,6 +293,8 @@ class Posterior(Process, Generic[Prior]):
 
     @classmethod
     def _from_arguments(cls, **arguments: Any) -> Posterior[Any]:
+        from .._fitting.report import FitReport
+
         prior, report = arguments["prior"], arguments["fit_report"]
         if not isinstance(prior, Process) or isinstance(prior, Posterior):
             raise TypeError("prior must be a GP")

@@ -29,6 +29,8 @@ class Process(Immutable, abstract=True):
     _model: Model
     #: Given the data. Without any points it is made for each call, whose columns may differ.
     _latent: Latent | None = None
+    #: The last that was so made. A mean function may change its number of targets.
+    _last_prior: Latent | None = None
     #: That of the data's points, if there are any.
     _schema: Schema | None = None
 
@@ -43,8 +45,11 @@ class Process(Immutable, abstract=True):
             )
         texts = self._model.has_levels
         points, schema = self._suited(*_inputs.read_points(Q, "Q", like, "their first call", texts))
-        nothing = self._nothing(points, schema)
-        return points, infer(self._model.for_data(nothing), nothing)
+        last = self._last_prior
+        if last is None or last.observed.schema != schema or callable(self._model.mean):
+            nothing = self._nothing(points, schema)
+            last = vars(self)["_last_prior"] = infer(self._model.for_data(nothing), nothing)
+        return points, last
 
     def _suited(self, points: Array, schema: Schema) -> tuple[Array, Schema]:
         """With the kernel's levels. An empty list has no width, so it takes one that suits it."""
@@ -57,7 +62,7 @@ class Process(Immutable, abstract=True):
         """No observations, of as many targets as the data, the scales or the mean imply."""
         if self._latent is not None:
             observed = self._latent.observed
-            return observed._replace(X=points[:0], schema=schema)
+            return observed._replace(X=points[:0].copy(), schema=schema)
         scales, likelihood = self._model.scales, self._model.likelihood
         if likelihood is not None and likelihood.targets:
             return Observations.none(schema, likelihood.targets)._replace(flat=False)

@@ -80,8 +80,8 @@ class Hyperparameter(NamedTuple):
 
     def with_value(self, value: float) -> Hyperparameter:
         """The same, with another value of its own."""
-        if self.param is None:
-            return Hyperparameter(value, None, self.is_real)
+        if self.param is None:  # at half the cost of the named tuple's own constructor
+            return tuple.__new__(Hyperparameter, (value, None, self.is_real))
         return self if value == self.value else self.with_parameter(value / self.param.factor)
 
 
@@ -94,7 +94,8 @@ def real(given: Any, name: str) -> Hyperparameter:
 
 def positive(given: Any, name: str, zero_allowed: bool = False) -> Hyperparameter:
     """A checked positive hyperparameter."""
-    value, param, _ = real(given, name)
+    param = given if isinstance(given, Param) else None
+    value = _inputs.number(given, name) if param is None else real(param, name).value
     if value < 0 or (value == 0 and not zero_allowed):
         raise ValueError(f"{name} must be {'zero or ' * zero_allowed}positive, not {value}")
     if value != 0 and not SMALLEST <= value <= LARGEST:
@@ -114,9 +115,9 @@ def per_column(
             given.changed(value=value, name=given.name and f"{given.name}[{i}]")
             for i, value in enumerate(given.value)
         ]
-    elif not isinstance(given, float | Param | list | tuple):
+    elif not isinstance(given, (float, Param, list, tuple)):
         given = _inputs.floats(given, name).tolist()
-    if not isinstance(given, list | tuple):
+    if not isinstance(given, (list, tuple)):
         return positive(given, name, zero_allowed)
     if not given:
         raise ValueError(f"{name} is empty")

@@ -53,8 +53,10 @@ class ParameterVector:
         #: The values of the free parameters.
         self.parameters: Array = np.array([each.parameter for each in self.free])
         self.is_real = np.array([each.is_real for each in self.free], bool)
+        self._has_real = any(each.is_real for each in self.free)
         self._positions, self._sources = np.array(self.links, np.intp).reshape(-1, 2).T
         self._factors = np.array([self.all[position].factor for position, _ in self.links])
+        self._is_identity = len(self.free) == len(self.all) and all(self._factors == 1)
 
     def __len__(self) -> int:
         return len(self.free)
@@ -73,15 +75,15 @@ class ParameterVector:
 
     def untransformed(self, theta: Array) -> Array:
         """The inverse of `transformed`."""
-        if not np.count_nonzero(self.is_real):
+        if not self._has_real:
             return np.exp(theta)
         return np.exp(theta, out=np.array(theta), where=~self.is_real)
 
     def checked(self, theta: ArrayLike) -> Array:
         """A user's `theta`, whose parameters float64 can hold."""
         array = _inputs.floats(theta, "theta")
-        for i, (x, each) in enumerate(zip(array.tolist(), self.free, strict=True)):
-            if abs(x) > _LARGEST_LOGARITHM and not each.is_real:
+        for i, x in enumerate(array.tolist()):
+            if abs(x) > _LARGEST_LOGARITHM and not self.free[i].is_real:
                 raise ValueError(
                     f"theta must lie within ±{_LARGEST_LOGARITHM}, but does not at index {i}"
                 )
@@ -90,11 +92,14 @@ class ParameterVector:
     def moved(self, parameters: Array) -> ParameterVector:
         """The vector in which the free parameters have these values."""
         twin = object.__new__(ParameterVector)
-        vars(twin).update(vars(self), parameters=parameters, values=self.values_at(parameters))
+        twin.__dict__ = self.__dict__.copy()
+        twin.parameters, twin.values = parameters, self.values_at(parameters)
         return twin
 
     def values_at(self, parameters: Array) -> Array:
         """All the `values`, when the free parameters have these."""
+        if self._is_identity:
+            return parameters.copy()
         values = self.values.copy()
         values[self._positions] = self._factors * parameters[self._sources]
         return values
@@ -102,7 +107,7 @@ class ParameterVector:
     def pull_back(self, gradient: Array) -> Array:
         """The gradient by `theta`, from that by each transformed hyperparameter."""
         own = gradient[self._positions]
-        if len(own) == len(self.free) and not self.is_real.any():
+        if len(own) == len(self.free) and not self._has_real:
             return own
         slopes = np.where(self.is_real[self._sources], self._factors, 1.0)
         return np.asarray(np.bincount(self._sources, slopes * own, len(self.free)), float)

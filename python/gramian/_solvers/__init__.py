@@ -11,7 +11,6 @@ from .low_rank import LowRank
 from .replicates import Merging
 from .select import Automatic
 from .state_space import StateSpace
-from .vecchia import Vecchia
 
 __all__ = [
     "DEFAULT",
@@ -31,7 +30,6 @@ __all__ = [
     "StateSpace",
     "System",
     "ToResiduals",
-    "Vecchia",
 ]
 
 #: What `solver=None` stands for.

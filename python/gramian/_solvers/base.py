@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,10 +19,17 @@ from .distributed import Connection
 from .draws import PriorSampler, low_rank_sampler, matheron
 from .evaluator import Evaluator
 from .factor import EmptyFactor, Factor, Noise, System
-from .grids import grid_sampler
 
 _LOCAL = nullcontext()
 _CLIPPING = 1e-6  # the most negative eigenvalue of a covariance that is drawn from, relatively
+
+
+@cache
+def _grid_sampler() -> Callable[..., PriorSampler | None]:
+    """Imported on first use."""
+    from .grids import grid_sampler
+
+    return grid_sampler
 
 
 class NotApplicableError(ValueError):
@@ -69,7 +78,7 @@ class Solver(Value, ABC, abstract=True):
     ) -> PriorSampler | None:
         """The prior draws for Matheron's rule, if they are the cheaper way."""
         request = factor.kernel, factor.evaluator.points, Q, count, rng
-        return grid_sampler(*request) or low_rank_sampler(*request)
+        return _grid_sampler()(*request) or low_rank_sampler(*request)
 
     def observe(self, factor: Factor, f: Array, normals: Array) -> Array:
         """What `factor.smooth` would be given, had the data come from functions f (n, k)."""

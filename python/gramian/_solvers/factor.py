@@ -195,14 +195,16 @@ class Factor(ABC):
         common = to_residuals(solved)
         if basis_weights is None:
             return evaluator.cross_gradients(Q, common, None)
-        d_mean, d_var = np.empty((*Q.shape, common.shape[1])), np.empty(Q.shape)
+        parts = []
         for block in self._query_blocks(len(Q)):
-            own = self._variance_weights(Q[block])
+            own = self._variance_weights(queries := Q[block])
             if self.n_basis:
                 own += product(solved[:, -self.n_basis :], basis_weights[block].T)
-            d_mean[block], d_var[block] = evaluator.cross_gradients(Q[block], common, own)
-        d_var *= -2.0
-        return d_mean, d_var
+            parts.append(evaluator.cross_gradients(queries, common, own))
+        d_mean, d_var = (
+            parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        )
+        return d_mean, -2.0 * d_var
 
     def total_noise(self, rows: Any = slice(None)) -> Array:
         """All that these rows of K have on the diagonal beyond the kernel, jitter included."""
@@ -225,8 +227,10 @@ class Factor(ABC):
         return self.weights(self.evaluator.cross(Q))
 
     def _query_blocks(self, m: int) -> list[slice]:
+        if m <= _FEWEST_QUERIES_AT_ONCE:
+            return [slice(None)]
         step = max(_FEWEST_QUERIES_AT_ONCE, _WEIGHTS_AT_ONCE // (1 + len(self.evaluator.points)))
-        return [slice(first, first + step) for first in range(0, max(m, 1), step)]
+        return [slice(first, first + step) for first in range(0, m, step)]
 
 
 def contracted(

@@ -61,7 +61,7 @@ class Automatic(Solver, abstract=True):
     ) -> PriorSampler | None:
         """Many queries are drawn along the line, however few the data."""
         own: Solver = factor.plan.solver
-        if own == self.dense and len(Q) >= FEWEST_QUERIES:
+        if len(Q) >= FEWEST_QUERIES and type(own) is type(self.dense):
             sampler = sequential_sampler(factor.kernel, factor.X, Q, count, rng)
             if sampler is not None:
                 return sampler
@@ -84,7 +84,7 @@ class Choice(Plan):
         kernel, columns = system.kernel, system.B.shape[1]
         dense = self._dense.cost(kernel, self.X, columns)
         for cost, solver in self._cheaper_than(dense, kernel, columns):
-            if factor := self._low_rank(system, cost):
+            if cost >= LEAST_BUDGET and (factor := self._low_rank(system, cost)):
                 return factor
             try:
                 return self._plan_of(solver, kernel).factor_system(system)
@@ -117,11 +117,11 @@ class Choice(Plan):
         for solver in _CANDIDATES:
             if (cost := solver.cost(kernel, self.X, columns)) < limit:
                 found.append((cost, solver))
-        return sorted(found, key=itemgetter(0)) if found else found
+        return sorted(found, key=itemgetter(0)) if len(found) > 1 else found
 
     def _low_rank(self, system: System, budget: float) -> Factor | None:
         kernel = system.kernel
-        if budget < LEAST_BUDGET or budget < _LOW_RANK.cost(kernel, self.X, system.B.shape[1]):
+        if budget < _LOW_RANK.cost(kernel, self.X, system.B.shape[1]):
             return None
         plan = cast(LowRankPlan, self._plan_of(_LOW_RANK, kernel))
         return plan.factor_within(system, budget)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +26,9 @@ _SCAN_NS, _FILTER_NS, _COLUMN_NS = 190, 0.5, 3
 _SIMULATION_STEP_NS, _SIMULATION_ROOT_NS = 20, 2
 _CHOLESKY_NS, _PRODUCT_NS, _ENTRY_NS, _ENTRY_STATE_NS, _NORMAL_NS = 0.01, 0.05, 3, 0.5, 10
 _SIMULATION_CALL_NS = 2e4  # an allowance for its further Python calls
-# The sequential filter beats the scan for a state of at least this size, and of so many times its
-# largest tile. For a small one it is up to so many times slower. The same script shows these.
-_LARGE_STATE, _LEAST_TILES, _SCAN_SPEEDUP = 36, 10, 8
+# The sequential filter is twice as quick as the scan for a state of this size, and of so many times
+# its largest tile. For a small one it is up to so many times slower. The same script shows these.
+_LARGE_STATE, _LEAST_TILES, _SCAN_SPEEDUP = 44, 10, 8
 
 
 class StateForm(NamedTuple):
@@ -42,7 +43,12 @@ class StateForm(NamedTuple):
 
 def state_form(kernel: Kernel, d: int) -> StateForm | None:
     """For points with d columns; None if the kernel has no state-space form."""
-    found = core.state_space_form(kernel.compiled(d))
+    return _form_of(kernel.compiled(d)) if kernel.is_stationary else None
+
+
+@lru_cache(maxsize=1)  # since a cost and then a plan ask for it
+def _form_of(compiled: core.Kernel) -> StateForm | None:
+    found = core.state_space_form(compiled)
     return None if found is None else StateForm(*found)
 
 

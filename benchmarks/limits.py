@@ -130,6 +130,33 @@ def memory():
     )
 
 
+def growth():
+    """Ten times the points, up to a million, on each route that is linear in them."""
+    line = "X = np.sort(rng.uniform(0, n / 20, n)); f = np.sin(X)"
+    plane = "X = rng.random((n, 2)); f = np.sin(3 * X[:, 0]) + X[:, 1]"
+    counts = "y = rng.poisson(np.exp(f))"
+    values = "y = f + 0.3 * rng.standard_normal(n)"
+    routes = {
+        "low rank": (plane, values, "gm.RBF(0.5), 0.1"),
+        "hierarchical": (line, values, "gm.RationalQuadratic(1), 0.1"),
+        "replicates": ("X = rng.integers(20, size=(n, 2)); f = 0", values, "gm.Matern(3), 0.1"),
+        "counts on a line": (line, counts, "gm.Matern(1, nu=1.5), likelihood=gm.Poisson()"),
+        "counts on inducing points": (
+            plane,
+            counts,
+            "gm.RBF(0.5), solver=gm.Inducing(50), likelihood=gm.Poisson()",
+        ),
+    }
+    for name, (X, y, model) in routes.items():
+        small, large = (
+            np.array(
+                cost(f"n = {n}; {X}; {y}", f"gm.GP({model}).condition(X, y).predict(X[::100])")
+            )
+            for n in (10**5, 10**6)
+        )
+        print("{}: {:.2f} s; time {:.1f}x, memory {:.1f}x".format(name, large[0], *large / small))
+
+
 def interrupts():
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     X, line = points(1_000_000, 2), np.sort(points(10**7, 1)[:, 0])
@@ -172,7 +199,7 @@ def indices():
 
 
 if __name__ == "__main__":
-    usual = [arithmetic, importing, contention, memory, interrupts]
+    usual = [arithmetic, importing, contention, memory, growth, interrupts]
     named = {check.__name__: check for check in [*usual, indices]}
     for check in [named[name] for name in sys.argv[1:]] or usual:
         check()

@@ -119,3 +119,20 @@ def test_standard_errors_are_those_of_the_evidence(likelihood, y, error):
     )
     wanted = np.exp(theta) * np.sqrt(np.linalg.inv((behind - ahead) / 2e-3).diagonal())
     assert_allclose(list(post.fit_report.stderr.values()), wanted, rtol=0.05)
+
+
+@pytest.mark.parametrize("likelihood", [gm.StudentT(), gm.Heteroscedastic()], ids=repr)
+def test_exact_data(likelihood):
+    assert_allclose(gm.fit(x[:60], 2 * x[:60], likelihood=likelihood).predict_mean(q), 2 * q, 1e-3)
+
+
+def test_a_sensor_that_reads_zero_for_a_while():
+    y = np.where(x < 5, 0, CASES["varying"][1])
+    found = gm.fit(x[:200], y[:200], likelihood=gm.Heteroscedastic()).predict_response([2, 8])
+    assert abs(found.mean[0]) < 4 * found.std[0] < 1e-3
+    assert found.std[1] > 0.2
+
+
+def test_measurements_are_no_classes():
+    with pytest.raises(ValueError, match="different real numbers"):
+        gm.fit(x, WILD, likelihood=gm.Multiclass())

@@ -227,7 +227,7 @@ class Kernel(Value, abstract=True):
     def refuse(self, user: str, reason: str, remedy: str) -> NoReturn:
         """Say that this kernel lacks what something needs."""
         raise NotImplementedError(
-            f"{user} cannot serve a {type(self).__name__} kernel, which {reason}. {remedy}"
+            f"{user} cannot serve the {type(self).__name__} kernel, which {reason}. {remedy}"
         )
 
     def _changed(self, name: str, value: object) -> Any:

@@ -19,6 +19,10 @@ from ..sites import Marginals, Sites, Update
 from .base import Likelihood, Moments, bisect, normal_nodes
 
 _MAD_TO_DEVIATION = 1.4826
+#: Jitter: each squared error gets this share of the prior variance, or exact data would take g to
+#: minus infinity.
+_LEAST_SQUARE = 1e-10
+_LARGEST_G = 100.0  # a sweep that goes further is taken back, and must not overflow before that
 _LEAST_PRECISION = 1e-8  # of a site of the log noise
 
 
@@ -143,8 +147,10 @@ class Heteroscedastic(ScaleMixture):
         """The sites of g take a natural-gradient step (Khan and Lin)."""
         (residuals, variance), (g_residuals, g_variance) = (each.residuals for each in marginals)
         g, n = marginals[1].site_values - g_residuals, len(residuals)
-        precisions = np.exp(g_variance / 2 - g) / noise
-        halves = precisions * (residuals**2 + variance) / 2
+        precisions = np.exp(np.maximum(g_variance / 2 - g, -_LARGEST_G)) / noise
+        factor = marginals[0].regression.factor
+        least = _LEAST_SQUARE * factor.kernel.compiled(data.X.shape[1]).diagonal(data.X)
+        halves = precisions * (residuals**2 + variance + least) / 2
         total, level = float(halves.sum()), float(g.sum()) / n
         bound = -n * (math.log(2 * math.pi * noise) + level) / 2 - total
         g_precisions = np.maximum(halves, _LEAST_PRECISION)

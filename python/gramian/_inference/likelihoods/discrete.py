@@ -112,6 +112,16 @@ class Multiclass(Bernoulli):
     def read(self, y: ArrayLike) -> tuple[Likelihood, ArrayLike]:
         labels = _inputs.labels(y, "y")
         seen, codes = np.unique(labels, return_inverse=True)
+        if (
+            not self.classes
+            and seen.dtype.kind == "f"
+            and (seen % 1).any()
+            and len(seen) > max(2, len(labels) / 2)
+        ):
+            raise ValueError(
+                f"y holds {len(seen)} different real numbers in {len(labels)} rows, which are no"
+                " classes. Leave out likelihood=, or name them with Multiclass(classes=)"
+            )
         own = self if self.classes else Multiclass(seen.tolist())
         places = {label: j for j, label in enumerate(own.classes or ())}
         columns = np.array([places.get(label, -1) for label in seen.tolist()], np.intp)[codes]

@@ -26,17 +26,18 @@ void extrapolate(const std::vector<Sweep>& sweeps, Index n, double* out) {
   const Eigen::VectorXd weights = gram.ldlt().solve(right);
 
   const Column precisions(sweeps.back().step, n), scaled(sweeps.back().step + n, n);
-  Eigen::Map<Eigen::ArrayXd> logs(out, n), values(out + n, n);
-  std::fill_n(out, 2 * n, 0.0);
+  // Eigen's own arrays are aligned, so the same entries take its vector path in every call.
+  Eigen::ArrayXd logs = Eigen::ArrayXd::Zero(n), values = logs;
   for (Index i = 0; i < count; ++i) {
     const Column own(sweeps[i].step, n);
     logs += weights[i] * (own / precisions).log();
     values += weights[i] * (Column(sweeps[i].step + n, n) / own - scaled / precisions);
   }
-  if (!logs.allFinite()) std::fill_n(out, 2 * n, 0.0);
+  if (!logs.allFinite()) values = logs.setZero();
   const double shortening = std::max(logs.abs().maxCoeff() / kLongestExtrapolation, 1.0);
   logs = precisions * (logs / shortening).exp();
   values = logs * (scaled / precisions + values / shortening);
+  std::copy_n(values.data(), n, std::copy_n(logs.data(), n, out));
 }
 
 }  // namespace gramian::likelihoods

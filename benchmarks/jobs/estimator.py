@@ -123,13 +123,13 @@ def classify(module, X, y, Q, per_column=False, blas_threads=None):
     return run
 
 
-def classifier_job(label, n, classes=2, **options):
+def classifier_job(label, n, classes=2, target=10, **options):
     """scikit-learn alternates between NumPy's BLAS and SciPy's, so one thread can be the faster."""
     contenders = {name: partial(classify, module, **options) for name, module in MODULES.items()}
     contenders["scikit-learn, one thread"] = partial(contenders["scikit-learn"], blas_threads=1)
     name = f"classifier fit and predict_proba, {label}, n = {n}"
     inputs = partial(labelled, n, 4, 500, classes)
-    return Job(name, inputs, contenders, target=10, tolerance=1e-5, once=n > 200)
+    return Job(name, inputs, contenders, target, tolerance=1e-5, once=n > 200)
 
 
 def job(label, task, n, d, m=0, target=2, **options):
@@ -165,5 +165,5 @@ JOBS = [
     structured_job("97 distinct points", 1203, 4, kind="Matern", distinct=97),
     *(classifier_job("one length", n) for n in (200, 700, 2000)),
     classifier_job("a length a column", 433, per_column=True),
-    classifier_job("three classes", 150, classes=3),
+    classifier_job("three classes", 150, classes=3, target=2),
 ]

@@ -201,6 +201,9 @@ def test_the_mode_is_reached_or_that_is_reported():
         pytest.raises(gm.ConvergenceError, match="max_iter_predict"),
     ):
         ours.fit(X, TWO)
+    for scale in 1e8, 1e15:
+        with pytest.raises(gm.ConvergenceError, match="Scale X"):
+            Ours(k.DotProduct(), optimizer=None).fit(scale * X, TWO)
 
 
 def test_bad_input_is_refused():

@@ -63,6 +63,7 @@ class BinaryLaplaceClassifier(SearchingEstimator):
             mode = evidence.mode(best)
         except NotPositiveDefiniteError as error:
             raise indefinite(self.kernel_, error) from None
+        mode.require_resolved()
         self.log_marginal_likelihood_value_ = mode.log_evidence
         self.f_cached = mode.latent
         self.pi_ = self.y_train_ - mode.factor.solved()[:, 0]

@@ -32,6 +32,7 @@ _TOLERANCE = 1e-9
 _CONJUGATE_TOLERANCE = 1e-12
 #: Rounding moves the mode by up to this times the largest variance and the norm of α.
 _ROUNDING = 16 * EPS
+_MOST_ROUNDING = 0.1  # at which probabilities are off by about 0.005
 _CURVATURE_AT_ZERO = 0.25
 
 
@@ -81,10 +82,18 @@ class Mode:
             _CONJUGATE_TOLERANCE,
             CONJUGATE_STEPS,
         )
-        rounding = _ROUNDING * self._variance * math.sqrt(np.einsum("i,i", alpha, alpha))
-        if np.abs(sites[1] * variances - 1).max() <= rounding:
+        self._rounding = _ROUNDING * self._variance * math.sqrt(np.einsum("i,i", alpha, alpha))
+        if np.abs(sites[1] * variances - 1).max() <= self._rounding:
             sites = np.array([values, precisions])
         return Update(Sites(sites[:1], sites[1:]), 0.0)
+
+    def require_resolved(self) -> None:
+        """Refuse a mode that is mostly rounding. A search may still pass through one."""
+        if max(self._rounding, self.factor.jitter * self._variance) > _MOST_ROUNDING:
+            raise ConvergenceError(
+                "float64 cannot resolve the posterior's mode beside a prior variance of"
+                f" {self._variance:.3g}. Scale X, or lower the kernel's amplitude"
+            )
 
     def gradient(self) -> Array:
         """Of the evidence by `theta`. The mode moves by W⁻¹K̃⁻¹ ∂K α, and log det follows it."""

@@ -115,8 +115,9 @@ def test_a_search_turns_back_from_where_only_a_dense_factor_would_serve():
         model.fit(X, values_at(X))
 
 
-def test_jitter_is_left_to_the_dense_factor():
-    X = np.tile(PLANE[:30], (10, 1))
+@pytest.mark.parametrize("repeats", [10, 34])
+def test_jitter_is_left_to_the_dense_factor(repeats):
+    X = np.tile(PLANE[:30], (repeats, 1))
     model = Ours(k.Matern(), alpha=0, optimizer=None).fit(X, X[:, 0])
     assert model.jitter_ == 1e-12
     np.testing.assert_allclose(model.L_ @ model.L_.T, k.Matern()(X), atol=2e-12)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .. import _memory
+from .._isa import core
 from .._kernels import Kernel
 from .._solvers import Connection, Dense, Factor, Merging, Plan, System
 from .._solvers.dense import NO_ROWS, DenseFactor, DensePlan, JitterRule
@@ -15,6 +16,8 @@ ADVICE = "gramian.GP, with solver=gm.Vecchia() or gm.Inducing(), takes far more 
 RULE = JitterRule(trusts_noise=True)
 #: With fewer points, `fit` is quicker on the dense solver. See benchmarks/tuning/estimators.py.
 FEWEST_POINTS = 150
+#: Attempts with almost no noise often fail. From this many points on, that wastes under a tenth.
+_ALWAYS_TRIED = 1000
 
 
 class EstimatorDense(Dense, abstract=True):
@@ -43,10 +46,17 @@ class StructuredPlan(Plan):
         self._choice = choice
 
     def factor_system(self, system: System) -> Factor:
-        factor = self._choice.factor_system(system)
-        if factor.jitter and not isinstance(factor, DenseFactor):
-            return DENSE.plan(system.kernel, self.X).factor_system(system)
-        return factor
+        if len(self.X) >= _ALWAYS_TRIED or _has_resolved_noise(system):
+            factor = self._choice.factor_system(system)
+            if not factor.jitter or isinstance(factor, DenseFactor):
+                return factor
+        return DENSE.plan(system.kernel, self.X).factor_system(system)
+
+
+def _has_resolved_noise(system: System) -> bool:
+    kernel, X, (common, known) = system[:3]
+    variance = kernel.compiled(X.shape[1]).diagonal(X).max()
+    return bool(common + known.min() > core.smallest_eigenvalue * variance)
 
 
 def cheapest_plan(kernel: Kernel, X: Array, columns: int) -> Plan:

@@ -16,7 +16,7 @@ from .._errors import NotPositiveDefiniteError
 from .._kernels import Kernel
 from .._parameters import ParameterVector
 from .._types import Array, ArrayLike
-from ._inputs import are_vectors, plain_array, plain_points, refuse_dates
+from ._inputs import are_vectors, plain_array, plain_labels, plain_points, refuse_dates
 from ._params import get_kernel_params, with_kernel_params
 from ._search import GramianParameters, free_parameters, minimize, search
 from ._theta import Theta, copied
@@ -78,7 +78,8 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _training_data(self, X: ArrayLike, y: ArrayLike, **options: Any) -> tuple[Any, Any]:
         """Checked as by scikit-learn with these options, which records the columns."""
-        (points, names), values = plain_points(X), plain_array(y)
+        points, names = plain_points(X)
+        values = plain_array(y) if options.get("y_numeric") else plain_labels(y)
         if points is None or values is None or len(points) != len(values) or not self._on_vectors():
             points, values = self._validated(X, y, **options)
         else:

@@ -70,7 +70,7 @@ class GaussianProcessClassifier(KernelEstimator, _Base):  # type: ignore[misc]
                 "kernel cannot be a CompoundKernel. Every class starts from one kernel"
             )
         _inputs.check_aligned(X=X, y=y)
-        X, y = self._validated(X, y)
+        X, y = self._training_data(X, y)
         classes = np.unique(y)
         if len(classes) == 1:
             raise ValueError(f"y holds one class, {classes[0]}, and a classifier needs two or more")

@@ -32,6 +32,11 @@ def plain_array(value: ArrayLike) -> Array | None:
     return value if value.size and core.is_clean(np.ascontiguousarray(value)) else None
 
 
+def plain_labels(y: ArrayLike) -> Any:
+    """A NumPy vector of integers, booleans or texts."""
+    return y if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iubU" else None
+
+
 def plain_points(X: ArrayLike) -> tuple[Array | None, list[str]]:
     """The same for a matrix alone, and the names of its columns if they are distinct texts."""
     points = plain_array(X)

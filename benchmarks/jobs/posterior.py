@@ -157,7 +157,7 @@ def scipy(call, *inputs):
     return getattr(Direct(*inputs), call.replace(" ", "_"))
 
 
-def job(call, n, d, m=None):
+def job(call, n, d, m=None, target=0.95):
     # Different draws can only agree in distribution, so their spread is what is compared.
     compared = {
         "ten draws": {"digest": np.std, "tolerance": 0.1},
@@ -167,6 +167,7 @@ def job(call, n, d, m=None):
         f"{call}, n = {n}, d = {d}" + (f", m = {m}" if m else ""),
         partial(data, n, d, m or 0),
         {"gramian": partial(gramian, call), "SciPy": partial(scipy, call)},
+        target,
         **compared.get(call, {}),
     )
 
@@ -176,13 +177,13 @@ JOBS = [
     job("predict_mean", 1003, 6, 20011),
     job("predict_mean", 777, 200, 1009),
     job("predict_gradient", 101, 4, 1),
-    job("predict_gradient", 1003, 6, 997),
+    job("predict_gradient", 1003, 6, 997, target=2),
     job("predict_gradient", 301, 150, 303),
     job("covariance", 13, 2, 7),
     job("covariance", 1003, 6, 997),
     job("ten draws", 13, 2, 17),
     job("ten draws", 101, 4, 97),
-    job("ten draws", 1003, 6, 997),
+    job("ten draws", 1003, 6, 997, target=2),
     job("a sampled function", 101, 4, 1),
     job("a sampled function", 401, 4, 3001),
     job("loo", 13, 2),

@@ -268,7 +268,7 @@ def test_a_long_series_with_two_scales(rng):
 def test_the_report_is_a_value_that_pickles():
     post = gm.fit(*wave(noise=0))
     assert pickle.loads(pickle.dumps(post)).fit_report == post.fit_report
-    assert eval(repr(post.fit_report), vars(gm).copy()) == post.fit_report
+    assert eval(repr(post.fit_report), {"FitReport": gm.FitReport}) == post.fit_report
     assert post.fit_report.at_bounds == ("noise",)
     with pytest.raises(AttributeError, match="immutable"):
         post.fit_report.converged = False

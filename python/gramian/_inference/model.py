@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -44,6 +45,10 @@ class Model:
         self.second_kernel = second = None if self.likelihood is None else self.likelihood.kernel
         #: Whether any of its kernels acts on categories.
         self.has_levels = self.kernel.has_levels or (second is not None and second.has_levels)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without what is derived from its fields."""
+        return Model, tuple(getattr(self, field.name) for field in fields(self))
 
     def output_noises(self, t: int) -> Array:
         """(t,): the noise variance of each output."""

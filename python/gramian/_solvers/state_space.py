@@ -26,8 +26,8 @@ _SCAN_NS, _FILTER_NS, _COLUMN_NS = 190, 0.5, 3
 _SIMULATION_STEP_NS, _SIMULATION_ROOT_NS = 20, 2
 _CHOLESKY_NS, _PRODUCT_NS, _ENTRY_NS, _ENTRY_STATE_NS, _NORMAL_NS = 0.01, 0.05, 3, 0.5, 10
 _SIMULATION_CALL_NS = 2e4  # an allowance for its further Python calls
-# The sequential filter is twice as quick as the scan for a state of this size, and of so many times
-# its largest tile. For a small one it is up to so many times slower. The same script shows these.
+# The sequential filter beats the scan for a state of at least this size, and of so many times its
+# largest tile. For a small one it is about so many times slower. The same script shows these.
 _LARGE_STATE, _LEAST_TILES, _SCAN_SPEEDUP = 44, 10, 8
 
 

@@ -35,6 +35,9 @@ HEADLINES = {
     "estimator fit, a length a column, n = 1000, d = 4": (
         "scikit-learn's regressor with the import changed, 1,000 points"
     ),
+    "estimator fit and predict, Matérn on a line, n = 1203, m = 500": (
+        "The same on a series of 1,203 points, with predictions"
+    ),
     "classifier fit and predict_proba, one length, n = 700": (
         "scikit-learn's classifier with the import changed, 700 points"
     ),

@@ -93,11 +93,16 @@ Prior make_prior(const Array& centre, const Array& precision,
 // The rows are low, high and scale_direction.
 SearchSpace make_space(const Array& values,
                        const std::vector<std::tuple<Index, Index, double, bool>>& links,
-                       const Array& rows /* (3, free) */, const Prior* prior /* or null */) {
+                       const Array& rows /* (3, free) */, const Prior* prior /* or null */,
+                       const std::vector<std::vector<Index>>& factor_columns) {
   const Columns each = to_columns(rows);
   require(each.cols() == 3 && (prior == nullptr || prior->centre.size() == each.rows()));
   SearchSpace space{to_vector(values), {},          each.col(0),
-                    each.col(1),       each.col(2), prior != nullptr ? *prior : Prior()};
+                    each.col(1),       each.col(2), prior != nullptr ? *prior : Prior(),
+                    factor_columns};
+  for (const std::vector<Index>& column : factor_columns) {
+    for (const Index i : column) require(i < each.rows());
+  }
   for (const auto& [position, source, factor, is_real] : links) {
     require(position < values.size() && source < each.rows());
     space.links.push_back({position, source, factor, is_real});

@@ -143,6 +143,7 @@ class SearchSpace:
         links: Sequence[tuple[int, int, float, bool]],
         rows: Array,
         prior: Prior | None,
+        factor_columns: Sequence[Sequence[int]],
         /,
     ) -> None: ...
     def values_at(self, x: Array, /) -> Array: ...

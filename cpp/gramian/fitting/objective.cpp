@@ -60,6 +60,17 @@ double value_at_scales(const Likelihood& likelihood, const Vector& scales) {
          log_density(scales.size(), likelihood.misfit.data(), scales.data(), likelihood.degrees, 0);
 }
 
+// The average information vanishes with a column w of W, but the Hessian keeps the term 2 G, for G
+// the gradient by W W^T. The gradient by w is 2 G w, which gives that term along w.
+void add_factor_curvature(const SearchSpace& space, const Vector& x, Derivatives& own) {
+  for (const std::vector<Index>& column : space.factor_columns) {
+    double along = 0, square = 0;
+    for (const Index i : column) along -= x[i] * own.gradient[i], square += x[i] * x[i];
+    if (!(along > 0 && square > 0)) continue;
+    for (const Index i : column) own.curvature(i, i) += along / square;
+  }
+}
+
 class Evaluation final : public Iterate {
  public:
   Evaluation(const Objective& objective, const Vector& where, const Vector& proximal_centre,
@@ -86,6 +97,7 @@ class Evaluation final : public Iterate {
   Derivatives derivatives() const override {
     if (!likelihood_) return {Vector::Zero(x.size()), {}};
     Derivatives own = space_.pull_back(likelihood_->derivatives(scales_));
+    if (own.curvature.size() > 0) add_factor_curvature(space_, x, own);
     own.gradient += prior_.gradient;
     space_.prior.add_derivatives(x, own);
     if (!all_finite(own.gradient.data(), x.size())) {

@@ -21,6 +21,8 @@ struct SearchSpace {
   Vector low, high;
   Vector scale_direction;  // adding c times this only multiplies K by exp(c); zero if nothing does
   Prior prior;             // the default one; may be empty
+  // The arguments in each column of a W, where the likelihood depends only on W W^T.
+  std::vector<std::vector<Index>> factor_columns;
 
   Vector values_at(const Vector& x) const;
   // The chain rule, from the transformed hyperparameters to x.

@@ -220,7 +220,12 @@ class SearchSpace:
         """The core's form."""
         direction = self.powers[self.vector.first_uses] * self.scalable
         rows = np.array([self.low, self.high, direction])
-        return core.SearchSpace(self._values, self._links, rows, self._prior)
+        columns: dict[tuple[int, int], list[int]] = {}
+        for i, each in enumerate(self.ranges):
+            if each.factor_column is not None:
+                owner = self.owners[self.vector.first_uses[i]]
+                columns.setdefault((owner, each.factor_column), []).append(i)
+        return core.SearchSpace(self._values, self._links, rows, self._prior, [*columns.values()])
 
     def log_prior(self, x: Array) -> tuple[float, Array, Array]:
         """`ParameterVector.prior_derivatives` for the user's priors."""

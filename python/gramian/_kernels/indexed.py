@@ -132,8 +132,10 @@ class Table(Leaf, abstract=True):
         shape, entries = (self.size, self._width(self.size)), self.entries()
         smooth, rough = (_exchangeable_root(*shape, c)[entries].tolist() for c in (_SMOOTH, _ROUGH))
         return [
-            Range(-_LARGEST_ENTRY, _LARGEST_ENTRY, a, b, deviation=_ENTRY_DEVIATION)
-            for a, b in zip(smooth, rough, strict=True)
+            Range(
+                -_LARGEST_ENTRY, _LARGEST_ENTRY, a, b, deviation=_ENTRY_DEVIATION, factor_column=j
+            )
+            for a, b, j in zip(smooth, rough, entries[1].tolist(), strict=True)
         ]
 
     def log_variance(self, scales: DataScales, centred: bool) -> float:

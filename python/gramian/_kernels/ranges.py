@@ -42,6 +42,8 @@ class Range(NamedTuple):
     unit: float = 1.0
     #: For a real number, that of its default prior about the smooth start, in that unit.
     deviation: float = math.inf
+    #: For an entry of a W on which the kernel depends only through W Wᵀ, its column.
+    factor_column: int | None = None
 
     def divided(self, divisor: float, shift: float = 0.0) -> Range:
         """That of x / divisor - shift."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -50,6 +51,8 @@ class Solver(Value, ABC, abstract=True):
     is_local = False
     #: How many standard normal numbers `observe` takes for each point.
     errors_per_point = 1
+    #: That of a banded factor whose solves cost about as much as its own.
+    bandwidth = math.inf
     #: What evaluates kernels for its factors.
     evaluator: type[Evaluator] = Evaluator
 
@@ -78,7 +81,7 @@ class Solver(Value, ABC, abstract=True):
     ) -> PriorSampler | None:
         """The prior draws for Matheron's rule, if they are the cheaper way."""
         request = factor.kernel, factor.evaluator.points, Q, count, rng
-        return _grid_sampler()(*request) or low_rank_sampler(*request)
+        return _grid_sampler()(*request) or low_rank_sampler(*request, self.bandwidth)
 
     def observe(self, factor: Factor, f: Array, normals: Array) -> Array:
         """What `factor.smooth` would be given, had the data come from functions f (n, k)."""

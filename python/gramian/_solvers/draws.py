@@ -67,13 +67,17 @@ def matheron(
 
 
 def low_rank_sampler(
-    kernel: Kernel, X: Array, Q: Array, count: int, rng: np.random.Generator
+    kernel: Kernel, X: Array, Q: Array, count: int, rng: np.random.Generator, bandwidth: float
 ) -> PriorSampler | None:
-    """By a pivoted Cholesky factor of the prior, if that makes `count` draws cheaper."""
+    """By a pivoted Cholesky factor of the prior, if that makes `count` draws cheaper.
+
+    The solver's solves and covariances cost what those of a factor of this `bandwidth` would.
+    """
     seed = own_seed(rng)
     n, m = len(X), len(Q)
-    direct = m**3 / 3 + n * m * (n + m)
-    if m < FEWEST_QUERIES or 2 * n * n * count > direct:
+    width = min(n, bandwidth)
+    direct = m**3 / 3 + width * m * (width + m)
+    if m < FEWEST_QUERIES or 2 * n * width * count > direct:
         return None
     flops = direct / _PIVOTING_COST
     rank = int(math.sqrt(flops / (n + m)))

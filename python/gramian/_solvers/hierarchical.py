@@ -53,6 +53,8 @@ class Hierarchical(ExactSolver):
     so name it only to insist on it. It adds no jitter, and refuses a matrix that might need some.
     """
 
+    bandwidth = 1000
+
     def plan(self, kernel: Kernel, X: Array, client: Connection | None = None) -> Plan:
         if (column := _column_of(kernel, X.shape[1])) is None:
             raise NotApplicableError(

@@ -11,7 +11,7 @@
 namespace gramian {
 namespace {
 
-constexpr Index kHugePagesFrom = Index{1} << 19;  // doubles
+[[maybe_unused]] constexpr Index kHugePagesFrom = Index{1} << 19;  // doubles
 #ifdef __SANITIZE_ADDRESS__
 constexpr Index kLargestCached = 0;  // a reused buffer would hide an overrun
 #else

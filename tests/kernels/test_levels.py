@@ -128,6 +128,8 @@ def test_what_is_refused_by_name(X, frame, tmp_path):
         post.predict(X)
     with pytest.raises(ValueError, match=r"missing value .* 'site'"):
         post.predict(frame.assign(site=frame.site.where(frame.x > 0.5)))
+    with pytest.raises(ValueError, match=r"missing value at index \(0, 1\)"):
+        post.predict(frame.assign(site=frame.site.where(frame.index > 0)))
     for gp in (
         gm.GP(gm.Categorical("site") * gm.RBF()),
         gm.GP(gm.RBF()),

@@ -72,7 +72,7 @@ def with_texts(value: ArrayLike, name: str) -> tuple[Array, Names, Kinds, dict[i
     for j, column in enumerate(held):
         if any(type(item).__name__ == "Interval" for item in column[:1]):  # from pandas.cut
             column = np.array([str(item) if item == item else None for item in column], object)
-        if column.dtype.kind in "OUT" and any(isinstance(item, str) for item in column[:1]):
+        if column.dtype.kind in "OUT" and _begins_with_text(column):
             if not all(issubclass(kind, str) for kind in set(map(type, column))):
                 i, item = next(pair for pair in enumerate(column) if not isinstance(pair[1], str))
                 if _kind_of(type(item)) == "missing" or item != item:
@@ -83,6 +83,13 @@ def with_texts(value: ArrayLike, name: str) -> tuple[Array, Names, Kinds, dict[i
     kinds = tuple("text" if j in levels else kind for j, kind in enumerate(others))
     array = require_finite(array[:, 0] if is_flat else array, name, names)
     return array, names, None if set(kinds) == {"number"} else kinds, levels
+
+
+def _begins_with_text(column: Values) -> bool:
+    """Whether its first entry that is not missing is a text."""
+    present = (item for item in column if _kind_of(type(item)) != "missing")
+    numbers = (float, np.floating)
+    return isinstance(next((v for v in present if not isinstance(v, numbers) or v == v), 0), str)
 
 
 def refuse_masked(value: ArrayLike, name: str) -> None:

@@ -44,6 +44,21 @@ def test_outliers_get_no_weight():
     assert weights[:15].max() < 0.01 < 0.2 < weights[15:].min()
 
 
+@pytest.mark.parametrize(("count", "code"), [(8, -999), (1, 1e6), (3, 9.97e36)])
+def test_codes_for_missing_values_set_no_scale(count, code):
+    y = np.r_[np.full(count, code), WILD[20 + count : 80]]
+    post = gm.GP(gm.RBF(), likelihood=gm.StudentT()).fit(x[20:80], y)
+    assert np.sqrt(np.mean((post.predict_mean(q) - np.sin(q)) ** 2)) < 0.08
+    assert all(0 < error < np.inf for error in post.fit_report.stderr.values())
+
+
+def test_a_tall_peak_is_no_outlier():
+    y = 100 * np.exp(-4 * (x[:100] - 5) ** 2) + WILD[100:200] - np.sin(x[100:200])
+    post = gm.GP(gm.RBF(), likelihood=gm.StudentT()).fit(x[:100], y)
+    assert_allclose(post.predict_mean([5]), 100, rtol=0.01)
+    assert all(0 < error < np.inf for error in post.fit_report.stderr.values())
+
+
 def test_a_noise_that_varies_is_found():
     post = gm.fit(x, CASES["varying"][1], likelihood=gm.Heteroscedastic())
     found = np.sqrt(post.predict_response(q).var - post.predict(q).var)

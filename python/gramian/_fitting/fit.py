@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import _inputs
-from .._errors import JitterWarning, warn
+from .._errors import ConvergenceError, JitterWarning, warn
 from .._inference.approximate import require_support
 from .._inference.dispatch import infer
 from .._inference.latent import Latent
@@ -59,19 +59,37 @@ def fit_model(
     model: Model, data: Observations, settings: Settings, client: Connection | None
 ) -> tuple[Latent, FitReport]:
     """The latent function under the best hyperparameters or their average, and a report."""
+    weights = model.likelihood.robust_weights(data) if model.likelihood else None
+    fits = [_fit(model, data, settings, client, weights)]
+    if weights is None:
+        return fits[0]
+    # Far values may be gross errors or a tall peak, and a search finds each only in its own units.
+    with suppress(ConvergenceError, ValueError):
+        fits.append(_fit(model, data, settings, client, None))
+    return max(fits, key=lambda each: each[0].log_evidence())
+
+
+def _fit(
+    model: Model,
+    data: Observations,
+    settings: Settings,
+    client: Connection | None,
+    weights: Array | None,
+) -> tuple[Latent, FitReport]:
+    """One search, in the units that these `Targets` weights give y."""
     objective, restricted = settings.objective, is_restricted(settings.objective)
     restarts = _inputs.integer(settings.restarts, "restarts")
     if settings.average not in (True, False):
         raise TypeError(f"average must be True or False, not {settings.average!r}")
     rng, is_gaussian = np.random.default_rng(settings.rng), model.likelihood is None
     if not is_gaussian:
-        require_support(model, client)
+        require_support(model, client, fits=True)
         objective, restricted = "reml", True
     with closing(Progress(settings.progress)) as progress, np.errstate(all="ignore"):
         if len(data.X) == 0:
             return infer(model, data), FitReport(True, objective, 0, 0)
         mean = "constant" if model.mean is None else model.mean
-        model, targets, data_scales = searched(model, mean, data, settings.data_scales)
+        model, targets, data_scales = searched(model, mean, data, settings.data_scales, weights)
         space = SearchSpace(model, targets, data_scales, settings.default_priors)
         search = Multistart(model, targets, space, data_scales, restricted, progress, client)
         optimum, floor = search.run(restarts, rng)

@@ -92,10 +92,14 @@ class OutputTargets(Targets):
 
 
 def searched(
-    model: Model, mean: Mean, data: Observations, scales: DataScales | None = None
+    model: Model,
+    mean: Mean,
+    data: Observations,
+    scales: DataScales | None = None,
+    weights: Array | None = None,
 ) -> tuple[Model, Targets, DataScales]:
     """The model and the data as a search is given them. The `scales` are those of X, if known."""
     if not model.kernel.has_outputs:
-        return model, Targets(mean, data, model.likelihood), scales or DataScales(data.X)
+        return model, Targets(mean, data, model.likelihood, weights), scales or DataScales(data.X)
     targets = OutputTargets(model, mean, data)
     return targets.model, targets, DataScales(targets.data.X)

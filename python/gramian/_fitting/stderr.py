@@ -32,7 +32,8 @@ def standard_errors(
     errors = np.full(len(names), math.nan)
     with np.errstate(all="ignore"):
         if len(data.X) and names:
-            model, targets, scales = searched(model, model.mean, data)
+            weights = model.likelihood.robust_weights(data) if model.likelihood else None
+            model, targets, scales = searched(model, model.mean, data, None, weights)
             space = SearchSpace(model, targets, scales, default_priors)
             search = Multistart(
                 model, targets, space, scales, restricted, Progress(False), None, is_precise=True

@@ -22,16 +22,23 @@ _FLAT_SPREAD = 1e-8  # given to a target that is its mean, as a share of its siz
 
 
 class Targets:
-    """Divides each target by its spread, so that no step of the search depends on its units."""
+    """Divides each target by its spread, so that no step of the search depends on its units.
+
+    The `weights` of its trend and spread are by default the data's `robust_weights`.
+    """
 
     #: The logarithm of a further unit for each noise, if there is one for each output.
     noise_units: Array | float = 0.0
 
     def __init__(
-        self, mean: Mean, data: Observations, likelihood: Likelihood | None = None
+        self,
+        mean: Mean,
+        data: Observations,
+        likelihood: Likelihood | None = None,
+        weights: Array | None = None,
     ) -> None:
         if likelihood is None or likelihood.uses_noise:
-            self._standardise(mean, data)
+            self._standardise(mean, data, weights)
         else:
             self._keep(mean, data)
         #: (n,): values on the scale of the latent function, in which to seek periods.
@@ -40,7 +47,7 @@ class Targets:
             values = likelihood.initial_sites(self.data.target(0), 1.0).values[0]
             self.signal = np.clip(values, *np.quantile(values, [_OUTLIERS, 1 - _OUTLIERS]))
 
-    def _standardise(self, mean: Mean, data: Observations) -> None:
+    def _standardise(self, mean: Mean, data: Observations, weights: Array | None) -> None:
         t, has_errors = data.Y.shape[1], bool(data.y_var.any())
         #: Whether the targets' scales can be profiled out, which known variances prevent.
         self.profiles_scales = t > 1 and not has_errors
@@ -49,9 +56,8 @@ class Targets:
         if self.searches_scales:
             each = [_residuals(mean_of_target(mean, j, t), data.target(j)) for j in range(t)]
         else:
-            each = [
-                _residuals(mean, data if has_errors else data._replace(y_var=np.zeros(len(data.X))))
-            ]
+            plain = data if has_errors else data._replace(y_var=np.zeros(len(data.X)))
+            each = [_residuals(mean, plain, weights)]
         R, spread, flat = (np.concatenate([own[i] for own in each], axis=-1) for i in range(3))
         if not spread.max() < LARGEST**0.5 or (spread[~flat] < SMALLEST**0.5).any():
             raise ValueError(
@@ -112,8 +118,9 @@ class _Residuals(NamedTuple):
     n_basis: int
 
 
-def _residuals(mean: Mean, data: Observations) -> _Residuals:
-    design, robust = Design(mean, data), data.robust_weights()
+def _residuals(mean: Mean, data: Observations, robust: Array | None = None) -> _Residuals:
+    robust = data.robust_weights() if robust is None else robust
+    design = Design(mean, data, weights=robust)
     n, t = data.Y.shape
     R, H = design.B[:, :t], design.B[:, t:]
     if H.size and robust is None:

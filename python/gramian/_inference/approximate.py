@@ -30,7 +30,8 @@ class SiteProblem:
         self._likelihood, self.data = likelihood, data
         # Only measurements have an offset to take out, and only theirs is in the latent's units.
         values = data if likelihood.uses_noise else data._replace(Y=np.zeros_like(data.Y))
-        self._designs = [Design(mean, values, basis, likelihood.trend_deviation)]
+        weights = likelihood.robust_weights(values)
+        self._designs = [Design(mean, values, basis, likelihood.trend_deviation, weights)]
         if likelihood.kernel is not None:
             self._designs.append(Design(None, data._replace(Y=np.zeros_like(data.Y))))
 
@@ -104,12 +105,7 @@ class Approximate(Gaussian):
         assert model.likelihood is not None
         self.likelihood = model.likelihood
         self.likelihood.check(observed)
-        require_support(model, client)
-        if self.likelihood.uses_noise and not model.noise_variance:
-            raise ValueError(
-                f"a {type(self.likelihood).__name__} likelihood needs a positive noise. Give the"
-                " model one, or let fit estimate it"
-            )
+        require_support(model, client, fits=False)
         self._basis = basis
         self._points: list[FixedPoint] = []
         self._second: Regression | None = None
@@ -238,9 +234,15 @@ class Approximate(Gaussian):
         )
 
 
-def require_support(model: Model, client: Connection | None) -> None:
-    """Refuse what a model with a likelihood cannot have."""
-    name = type(model.likelihood).__name__
+def require_support(model: Model, client: Connection | None, fits: bool) -> None:
+    """Refuse what a model with a likelihood cannot have. One that `fits` may lack a noise."""
+    assert model.likelihood is not None
+    name, has_noise = type(model.likelihood).__name__, model.noise_variance > 0
+    if model.likelihood.uses_noise and not (has_noise or (fits and model.noise is None)):
+        raise ValueError(
+            f"a {name} likelihood needs a positive noise. Give the model one, or leave it out and"
+            " let fit estimate it"
+        )
     if model.solver is not None and model.solver.is_local:
         raise NotImplementedError(
             f"the {type(model.solver).__name__} solver cannot take a {name} likelihood, since it"

@@ -30,6 +30,7 @@ class Design:
     the solver, where it would cancel against itself.
 
     The trend's prior is flat, unless each of its terms is given a finite deviation about zero.
+    The `weights` of the ordinary trend are by default the data's `robust_weights`.
     """
 
     #: (p, p): HᵀH over the rows that `extended` has added, for which the basis H was not made.
@@ -41,6 +42,7 @@ class Design:
         data: Observations,
         basis: Basis | None = None,
         prior_deviation: float = math.inf,
+        weights: Array | None = None,
     ) -> None:
         self.mean = mean
         self.data = data
@@ -51,11 +53,11 @@ class Design:
         self.prior_precision = prior_deviation**-2 / self.basis.size if self.basis else 0.0
         H = None
         if self.basis is not None:
-            H = self.basis(data.X)
+            H, weights = self.basis(data.X), data.robust_weights() if weights is None else weights
             self.ordinary = (
                 np.zeros((H.shape[1], self.targets))
                 if self.prior_precision
-                else _least_squares(H, data.Y, data.robust_weights(), orthonormal=basis is None)
+                else _least_squares(H, data.Y, weights, orthonormal=basis is None)
             )
         self.B: Array = data.Y if mean is None and H is None else self._columns(data.X, data.Y, H)
         self.n_basis: int = self.B.shape[1] - self.targets

@@ -63,6 +63,10 @@ class Likelihood(Value, ABC, abstract=True):
     def check(self, data: Observations) -> None:
         """Refuse observations that it cannot have produced."""
 
+    def robust_weights(self, data: Observations) -> Array | None:
+        """(n, 1): in place of the data's own, if it may take some values for gross errors."""
+        return None
+
     def for_data(self, data: Observations) -> Likelihood:
         """Itself for these columns, with whatever it derives from the first points."""
         return self

@@ -19,6 +19,7 @@ from ..sites import Marginals, Sites, Update
 from .base import Likelihood, Moments, bisect, normal_nodes
 
 _MAD_TO_DEVIATION = 1.4826
+_GROSS = 5.0  # times the range of the bulk of y: a value beyond it sets no scale
 #: Jitter: each squared error gets this share of the prior variance, or exact data would take g to
 #: minus infinity.
 _LEAST_SQUARE = 1e-10
@@ -70,6 +71,17 @@ class StudentT(ScaleMixture):
 
     def __init__(self, df: float = 4.0) -> None:
         vars(self)["df"] = _inputs.number(df, "df", 0.5, 1e6)
+
+    def robust_weights(self, data: Observations) -> Array | None:
+        """The bulk is all but a share 1 / (df + 1), which is the breakdown point of the scale."""
+        if len(data.Y) == 0:
+            return None
+        deviations, bulk = np.abs(data.Y - np.median(data.Y)), max(self.df / (self.df + 1), 0.5)
+        limit = _GROSS * np.quantile(deviations, bulk, method="higher")
+        if not 0 < limit < deviations.max():
+            return None
+        known = data.robust_weights()
+        return np.asarray(limit / np.maximum(deviations, limit) * (1 if known is None else known))
 
     def initial_sites(self, data: Observations, noise: float) -> Sites:
         """As if the function were the median of y, so that it comes to follow only the majority."""

@@ -117,6 +117,12 @@ def test_every_solver_agrees(likelihood, noise, y, solver):
         assert_allclose(call(found), call(wanted), rtol=1e-5, atol=1e-6)
 
 
+def test_no_count_under_a_vast_cavity_leaves_an_exponential_tail():
+    mean, variance = np.array([1e30]), np.array([1e50])
+    tilted_mean = core.tilted_poisson(np.zeros(1), mean, variance)[1]
+    assert_allclose(tilted_mean, -variance / mean, rtol=1e-3)
+
+
 def test_a_trend_is_a_kernel_of_wide_prior():
     y = CASES["poisson"][2]
     trend = model(gm.Poisson(), None, "constant").condition(x, y)

@@ -14,6 +14,7 @@ constexpr int kFractionTerms = 24;
 constexpr double kNegligible = -32;  // a log density, from that at the mode
 constexpr double kLeastVariance = 1e-200;
 constexpr double kMostNodesPerDeviation = 1000;
+constexpr double kMostNodesInTail = 32000;
 constexpr Index kSitesInATask = 256;
 constexpr double kFlopsPerSite = 4000;
 
@@ -74,8 +75,11 @@ Tilted poisson(double y, double mean, double variance) {
   // The mode is taken as exact, so the cavity's slope there balances the likelihood's.
   const double distance = rate * variance < 1 ? (y - rate) * variance : mode - mean;
   const double curvature = 1 / variance + rate;
-  const double step = std::max(1 / std::sqrt(16 + 1.6 * curvature),
-                               1 / std::sqrt(curvature) / kMostNodesPerDeviation);
+  // At a tiny rate the left tail is exponential, and reaches far beyond what the curvature shows.
+  const double tail = std::min(-kNegligible / rate, std::sqrt(-2 * kNegligible * variance));
+  const double step =
+      std::max({1 / std::sqrt(16 + 1.6 * curvature),
+                1 / std::sqrt(curvature) / kMostNodesPerDeviation, tail / kMostNodesInTail});
   double offsets[kWidth];
   for (Index k = 0; k < kWidth; ++k) offsets[k] = static_cast<double>(k) + 0.5;
   Vec mass = 0.0, first = 0.0, second = 0.0, growth = 0.0, cross = 0.0;

@@ -1,7 +1,6 @@
 #include <atomic>
 
 #include "bindings/support.hpp"
-#include "gramian/fitting/mixture.hpp"
 #include "gramian/fitting/multistart.hpp"
 #include "gramian/fitting/sampler.hpp"
 
@@ -208,22 +207,10 @@ class CountedObjective {
   std::atomic<Index> unreported_{0};
 };
 
-// Returns the lower ends (m,) and the upper ones.
-py::tuple intervals(const Array& weights /* (k,) */, const Array& means /* (k, m) */,
-                    const Array& variances /* (k, m) */, double z) {
-  const NormalMixtures mixtures{weights.data(), view(means), view(variances)};
-  require(weights.size() > 0 && mixtures.means.rows == weights.size() &&
-          mixtures.variances.rows == weights.size() && variances.size() == means.size());
-  const Result lower(mixtures.means.cols), upper(mixtures.means.cols);
-  compute([&] { central_intervals(mixtures, z, lower.data(), upper.data()); });
-  return py::make_tuple(lower.array, upper.array);
-}
-
 }  // namespace fitting_calls
 
 void bind_fitting(py::module_& module) {
   using namespace fitting_calls;
-  module.def("central_intervals", intervals);
   py::class_<Prior>(module, "Prior", py::module_local()).def(py::init(&make_prior));
   py::class_<SearchSpace>(module, "SearchSpace", py::module_local())
       .def(py::init(&make_space))

@@ -18,9 +18,9 @@ Array tilted(const Array& y /* (n,) */, const Array& means /* (n,) */,
 }
 
 // Returns the objective, the new point (2, n) and its sites (2, n).
-py::tuple climb_logistic(const Cholesky& factor, const Array& precisions /* (n,) */,
-                         const Array& y /* (n,) */, const Array& from /* (2, n) */,
-                         const Array& proposal /* (2, n) */, double tolerance, int most_steps) {
+py::tuple maximize_logistic(const Cholesky& factor, const Array& precisions /* (n,) */,
+                            const Array& y /* (n,) */, const Array& from /* (2, n) */,
+                            const Array& proposal /* (2, n) */, double tolerance, int most_steps) {
   const Index n = factor.size();
   const ConstMatrix start = view(from), aim = view(proposal);
   require(n > 0 && precisions.size() == n && y.size() == n);
@@ -29,8 +29,8 @@ py::tuple climb_logistic(const Cholesky& factor, const Array& precisions /* (n,)
   const double *weights = precisions.data(), *classes = y.data();
   const double value = compute([&] {
     copy(start, point.matrix);
-    return likelihoods::climb_logistic(factor, weights, classes, aim, tolerance, most_steps,
-                                       point.matrix, sites.matrix);
+    return likelihoods::maximize_logistic(factor, weights, classes, aim, tolerance, most_steps,
+                                          point.matrix, sites.matrix);
   });
   return py::make_tuple(value, point.array, sites.array);
 }
@@ -58,7 +58,7 @@ void bind_likelihoods(py::module_& module) {
   module.def("extrapolate_sites", extrapolate_sites);
   module.def("tilted_probit", tilted<likelihoods::probit>);
   module.def("tilted_poisson", tilted<likelihoods::poisson>);
-  module.def("climb_logistic", climb_logistic);
+  module.def("maximize_logistic", maximize_logistic);
 }
 
 }  // namespace gramian::bindings

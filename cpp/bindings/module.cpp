@@ -58,7 +58,7 @@ PYBIND11_MODULE(GRAMIAN_MODULE, module) {
   bind_linalg(module);
   bind_kernels(module);
   bind_features(module);
-  bind_variogram(module);
+  bind_statistics(module);
   bind_dense(module);
   bind_trend(module);
   bind_vecchia(module);

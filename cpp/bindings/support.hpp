@@ -20,7 +20,7 @@ void bind_runtime(py::module_& module);
 void bind_linalg(py::module_& module);
 void bind_kernels(py::module_& module);
 void bind_features(py::module_& module);
-void bind_variogram(py::module_& module);
+void bind_statistics(py::module_& module);
 void bind_dense(py::module_& module);
 void bind_trend(py::module_& module);
 void bind_vecchia(py::module_& module);

@@ -80,7 +80,13 @@ def sum_fourier_features(
     frequencies: Array, weights: Array, rows_per_group: int, Q: Array, with_gradients: bool, /
 ) -> Array: ...
 def embed_on_sphere(X: Array, radius: float, /) -> Array: ...
+
+# Statistics
+
 def variogram_sums(coordinates: Array, y: Array, width: float, bins: int, /) -> Array: ...
+def central_intervals(
+    weights: Array, means: Array, variances: Array, z: float, /
+) -> tuple[Array, Array]: ...
 
 # The inducing-point solver
 
@@ -119,10 +125,6 @@ def inducing_predict(
 def inducing_covariance(z: Points, L: Array, inner: Array, q: Points, q2: Points, /) -> Array: ...
 
 # Fitting
-
-def central_intervals(
-    weights: Array, means: Array, variances: Array, z: float, /
-) -> tuple[Array, Array]: ...
 
 class Prior:
     def __init__(
@@ -242,7 +244,7 @@ def dense_inverse_diagonal(factor: Cholesky, /) -> Array: ...
 
 def extrapolate_sites(steps: list[Array], changes: list[Array], /) -> Array: ...
 def tilted_probit(y: Array, means: Array, variances: Array, /) -> Array: ...
-def climb_logistic(
+def maximize_logistic(
     factor: Cholesky,
     precisions: Array,
     y: Array,

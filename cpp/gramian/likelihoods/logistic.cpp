@@ -50,9 +50,9 @@ Point backtrack(const Point& from, const Pair& direction, double t, const Values
 
 }  // namespace
 
-double climb_logistic(const Cholesky& factor, const double* precisions, const double* y,
-                      ConstMatrix proposal, double tolerance, int most_steps, Matrix point,
-                      Matrix sites) {
+double maximize_logistic(const Cholesky& factor, const double* precisions, const double* y,
+                         ConstMatrix proposal, double tolerance, int most_steps, Matrix point,
+                         Matrix sites) {
   const Index n = factor.size();
   const Values signs = 2 * View(y, n) - 1, variances = View(precisions, n).inverse();
   Point at({View(point.at(0), n), View(point.at(1), n)}, signs);
@@ -72,8 +72,8 @@ double climb_logistic(const Cholesky& factor, const double* precisions, const do
     if (!(decrement > 0) || step.f.abs().maxCoeff() < tolerance) break;
     const double share = (decrement - (last_gradient * step.f).sum()) / last_decrement;
     direction = step.plus(std::max(share, 0.0), direction);
-    const double bend = (direction.f * (direction.alpha + at.curvature * direction.f)).sum();
-    at = backtrack(at, direction, (gradient * direction.f).sum() / bend, signs);
+    const double curvature = (direction.f * (direction.alpha + at.curvature * direction.f)).sum();
+    at = backtrack(at, direction, (gradient * direction.f).sum() / curvature, signs);
     last_gradient = gradient, last_decrement = decrement;
   }
 

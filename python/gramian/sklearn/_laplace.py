@@ -73,7 +73,7 @@ class Mode:
         factor = cast(DenseFactor, marginals[0].regression.factor)
         alpha, precisions = factor.solved()[:, 0], 1 / variances
         proposal = np.array([alpha, values - variances * alpha])
-        self._log_posterior, self._point, sites = core.climb_logistic(
+        self._log_posterior, self._point, sites = core.maximize_logistic(
             factor.cholesky,
             precisions,
             self._y,

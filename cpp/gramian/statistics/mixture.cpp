@@ -1,4 +1,4 @@
-#include "gramian/fitting/mixture.hpp"
+#include "gramian/statistics/mixture.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 
 #include "gramian/runtime/parallel.hpp"
 
-namespace gramian::fitting {
+namespace gramian {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -73,4 +73,4 @@ void central_intervals(const NormalMixtures& mixtures, double z, double* lower, 
   });
 }
 
-}  // namespace gramian::fitting
+}  // namespace gramian

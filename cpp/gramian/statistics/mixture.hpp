@@ -3,7 +3,7 @@
 
 #include "gramian/linalg/views.hpp"
 
-namespace gramian::fitting {
+namespace gramian {
 
 // At each of m points, component k has this weight, mean and variance. A variance may be zero.
 struct NormalMixtures {
@@ -17,4 +17,4 @@ struct NormalMixtures {
 void central_intervals(const NormalMixtures& mixtures, double z, double* lower /* (m,) */,
                        double* upper /* (m,) */);
 
-}  // namespace gramian::fitting
+}  // namespace gramian

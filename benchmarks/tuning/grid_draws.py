@@ -34,7 +34,7 @@ def unit_costs():
     nodes = 512**2
     attempt = next(circulant.embeddings(kernel, request(256)))[1]
     first = attempt.args[0]
-    report("_PER_EIGENVALUE", lambda: torus.Spectrum.of(first, first.first_row()), nodes)
+    report("_PER_EIGENVALUE", lambda: torus.TorusSpectrum.of(first, first.first_row()), nodes)
     field = attempt()
     report("_PER_PAIR", lambda: field.draw(rng, 2), nodes)
     report(

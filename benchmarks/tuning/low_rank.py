@@ -12,7 +12,7 @@ from scipy.optimize import nnls
 
 import gramian as gm
 from gramian._solvers import Noise
-from gramian._solvers.inducing.pivots import forecast_rank
+from gramian._solvers.pivots import forecast_rank
 
 NOISE = 0.01
 

@@ -1,6 +1,6 @@
 """How far a forecast overshoots the rank that a draw's search finds, for `_solvers/draws.py`.
 
-A search that would succeed is given up only if the last column exceeds `_HOPELESS`.
+A search that would succeed is given up only if the last column exceeds `_FORECAST_MARGIN`.
 """
 
 from itertools import product

@@ -13,7 +13,7 @@ import gramian as gm
 from gramian._solvers.grids import sampler
 from gramian._solvers.grids.axes import grid_axes
 from gramian._solvers.grids.request import Request
-from gramian._solvers.grids.torus import Spectrum
+from gramian._solvers.grids.torus import TorusSpectrum
 from internals import regression_of
 
 
@@ -132,7 +132,9 @@ def test_posterior_draws_have_the_covariance(solver, monkeypatch, rng):
 def test_a_large_conditional_simulation_with_a_trend_and_noise(solver, rng):
     X, Q = rng.integers(80, size=(12, 2)) / 2, rng.permutation(grid(60, 50))[:2500] + 1e7
     post = gm.GP(gm.Matern(2), 0.3, "linear", solver).condition(X + 1e7, X[:, 0])
-    with mock.patch.object(Spectrum, "draw", autospec=True, side_effect=Spectrum.draw) as used:
+    with mock.patch.object(
+        TorusSpectrum, "draw", autospec=True, side_effect=TorusSpectrum.draw
+    ) as used:
         draws = post.sample(Q, 41, rng, include_noise=True)
     assert used.called
     p = post.predict(Q, include_noise=True)

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gramian as gm
-from gramian._solvers.inducing.pivots import forecast_rank
 from gramian._solvers.low_rank import certificate, cost, factor
+from gramian._solvers.pivots import forecast_rank
 from internals import regress, regression_of
 
 KERNEL = 1.3 * gm.RBF([0.6, 0.9]) + 0.2 * gm.RationalQuadratic(2.0, 1.5)

@@ -12,7 +12,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -25,13 +25,15 @@ FASTEST = 1e9
 #: Past this nu or alpha, or this squared inverse length of a periodic kernel, a spectrum is normal.
 NEARLY_NORMAL = 1e7
 
+#: The variance for each monomial, which lists the columns that it multiplies.
+MonomialVariances: TypeAlias = dict[tuple[int, ...], float]
+
 
 class Summand(NamedTuple):
     """The product of `leaves`, times the sum of variance m(x) m(y) over some monomials m."""
 
     leaves: list[Leaf]
-    #: The variance for each monomial, which lists the columns that it multiplies.
-    monomials: dict[tuple[int, ...], float]
+    monomials: MonomialVariances
 
 
 def require_spectrum(kernel: Kernel) -> None:
@@ -45,7 +47,7 @@ def require_spectrum(kernel: Kernel) -> None:
 def expanded(kernel: Kernel, d: int) -> list[Summand]:
     """The kernel multiplied out into summands, each with different stationary leaves."""
     positions: dict[Leaf, int] = {}
-    grouped: dict[tuple[int, ...], dict[tuple[int, ...], float]] = defaultdict(dict)
+    grouped: dict[tuple[int, ...], MonomialVariances] = defaultdict(dict)
     for factors, variance in kernel.expansion(d, positions).items():
         stationary = tuple(factor for factor in factors if factor < 0)
         if variance > 0:

@@ -14,19 +14,17 @@ from .._kernels import Kernel
 from .._matrices import PIVOT_TOLERANCE, affordable_rank
 from .._types import Array
 from .factor import Factor
+from .pivots import is_rough, subsample
 
 #: With fewer queries than this, nothing beats a factor of their covariance.
 FEWEST_QUERIES = 64
-#: Kernels of at most this smoothness have no low numerical rank.
-_ROUGH = 2
 _LONGEST_SEARCH = 2e11  # flops spent on a low-rank factor, at most
 _PIVOTING_COST = 10  # of a flop, beside one of a blocked factorisation
 #: The rank is first sought on so many points, evenly spread, if there are so many times more.
 _PROBE_POINTS, _PROBE_SHARE = 2048, 16
 #: A search for a rank between these limits is not begun if an eighth of it, on a sample, forecasts
 #: so many times more. See benchmarks/tuning/low_rank_draws.py.
-_LEAST_FORECAST, _MOST_FORECAST, _HOPELESS = 256, 1024, 4
-_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
+_LEAST_FORECAST, _MOST_FORECAST, _FORECAST_MARGIN = 256, 1024, 4
 
 
 class PriorSampler(NamedTuple):
@@ -81,9 +79,12 @@ def low_rank_sampler(
         return None
     flops = direct / _PIVOTING_COST
     rank = int(math.sqrt(flops / (n + m)))
-    if _LEAST_FORECAST <= rank <= _MOST_FORECAST and kernel.smoothness > _ROUGH:
+    if _LEAST_FORECAST <= rank <= _MOST_FORECAST and not is_rough(kernel):
         compiled, joint = kernel.compiled(Q.shape[1]), np.concatenate([X, Q])
-        if core.forecast_rank(compiled, joint, rank // 8, PIVOT_TOLERANCE) > _HOPELESS * rank:
+        if (
+            core.forecast_rank(compiled, joint, rank // 8, PIVOT_TOLERANCE)
+            > _FORECAST_MARGIN * rank
+        ):
             return None
     root = low_rank_root(kernel, [X, Q], flops)
     return None if root is None else root_sampler(root, np.random.default_rng(seed), count)
@@ -93,13 +94,13 @@ def low_rank_root(kernel: Kernel, points: Sequence[Array], flops: float) -> Arra
     """R (r, n) with RᵀR = k to rounding, over these sets of points, if so many flops find it."""
     n, d = sum(map(len, points)), points[0].shape[1]
     rank = min(n, int(math.sqrt(min(flops, _LONGEST_SEARCH) / n)))
-    if rank == 0 or (rank < n and kernel.smoothness <= _ROUGH):
+    if rank == 0 or (rank < n and is_rough(kernel)):
         return None
     rank, select = affordable_rank(n, rank), kernel.compiled(d).select
     joint = np.concatenate(points) if len(points[-1]) < n else points[-1]
     # A subset's rank is no higher than the whole's, and far sooner found to be too high.
     if n > _PROBE_SHARE * (size := max(_PROBE_POINTS, 2 * rank)):
-        subset = joint[(np.arange(size) * _GOLDEN_RATIO % 1 * n).astype(np.intp)]
+        subset = subsample(joint, size)
         if not select(subset, rank, PIVOT_TOLERANCE, True)[3]:
             return None
     _, root, _, finished = select(joint, rank, PIVOT_TOLERANCE, rank < n)

@@ -28,14 +28,14 @@ _LEAST_REPEATS = 0.25  # the share of rows that repeat an earlier one
 _NANOSECONDS_PER_ROW = 60
 
 
-class Sites(NamedTuple):
-    """The distinct points, numbered as they first appear."""
+class DistinctPoints(NamedTuple):
+    """The sites, numbered as they first appear."""
 
     of_row: Indices  # (n,)
     first_row: Indices  # (sites,)
 
     @classmethod
-    def of(cls, X: Array) -> Sites:
+    def of(cls, X: Array) -> DistinctPoints:
         return cls(*core.number_sites(X))
 
     def totals(self, values: Array) -> Array:
@@ -43,7 +43,7 @@ class Sites(NamedTuple):
         return np.asarray(np.bincount(self.of_row, values), float)
 
 
-class SiteStatistics(NamedTuple):
+class ReplicateStatistics(NamedTuple):
     """Some columns R under some noises, split into what lies between the sites and within them."""
 
     logdet: float  # of K, less that of K̄
@@ -55,7 +55,7 @@ class SiteStatistics(NamedTuple):
     solved: Array  # (n, c): D R
 
     @classmethod
-    def of(cls, sites: Sites, noise: Array, R: Array) -> SiteStatistics:
+    def of(cls, sites: DistinctPoints, noise: Array, R: Array) -> ReplicateStatistics:
         return cls(*core.merge_replicates(sites.of_row, len(sites.first_row), noise, R))
 
 
@@ -77,7 +77,7 @@ class Merging(Solver, abstract=True):
         solver, n, head = self.solver, len(factor.X), _of_sites(factor)
         if n == 0:
             return self.plan(factor.kernel, X, client)
-        sites = self._worth_merging(factor.kernel, X) if head is factor else Sites.of(X)
+        sites = self._worth_merging(factor.kernel, X) if head is factor else DistinctPoints.of(X)
         # A local model that was stored with its repeats unmerged keeps its neighbours.
         if sites is None or (solver.is_local and sites.of_row[:n].max() + 1 < len(head.X)):
             return solver.extend(factor, X, client)
@@ -89,10 +89,10 @@ class Merging(Solver, abstract=True):
             return MergedPlan(X, sites, solver.extend(head, points, client), afresh=solver)
         return MergedPlan(X, sites, solver.plan(factor.kernel, points, client))
 
-    def _worth_merging(self, kernel: Kernel, X: Array) -> Sites | None:
+    def _worth_merging(self, kernel: Kernel, X: Array) -> DistinctPoints | None:
         solver, n = self.solver, len(X)
         if solver.is_local:
-            sites = Sites.of(X)
+            sites = DistinctPoints.of(X)
             return sites if len(sites.first_row) < n else None
         if n < _FEWEST_ROWS or not solver.merges_replicates or not core.sample_has_repeats(X):
             return None
@@ -101,7 +101,7 @@ class Merging(Solver, abstract=True):
         per_row = StateSpace().cost(kernel, X, 1) / n if may_filter else math.inf
         if (least := max(_LEAST_REPEATS, _NANOSECONDS_PER_ROW / per_row)) >= 1:
             return None
-        sites = Sites.of(X)
+        sites = DistinctPoints.of(X)
         return sites if n - len(sites.first_row) >= least * n else None
 
     # The function has the same distribution given the sites' means as given all the rows.
@@ -132,7 +132,7 @@ class Merged(Solver):
         vars(self)["solver"] = solver
 
     def plan(self, kernel: Kernel, X: Array, client: Connection | None = None) -> Plan:
-        sites = Sites.of(X)
+        sites = DistinctPoints.of(X)
         return MergedPlan(X, sites, self.solver.plan(kernel, X[sites.first_row], client))
 
     def _arguments(self) -> dict[str, Any]:
@@ -145,14 +145,16 @@ class MergedPlan(Plan):
     If that extends a factor without jitter, `afresh` is the solver for any that needs some.
     """
 
-    def __init__(self, X: Array, sites: Sites, inner: Plan, afresh: Solver | None = None) -> None:
+    def __init__(
+        self, X: Array, sites: DistinctPoints, inner: Plan, afresh: Solver | None = None
+    ) -> None:
         super().__init__(Merged(inner.solver), X)
         self.sites, self._inner, self._afresh = sites, inner, afresh
 
     def factor_system(self, system: System) -> Factor:
-        """Jitter is a share of each row's own diagonal entry, so the ladder is climbed here."""
+        """Jitter is a share of each row's own diagonal entry, so it is added here, not within."""
         kernel, sites = system.kernel, self.sites
-        found: list[tuple[Factor, Array, SiteStatistics]] = []
+        found: list[tuple[Factor, Array, ReplicateStatistics]] = []
         variances = kernel.compiled(self.X.shape[1]).diagonal(self._inner.X)
 
         def attempt(jitter: float) -> int | None:
@@ -161,7 +163,7 @@ class MergedPlan(Plan):
                 noise += jitter * (noise + variances[sites.of_row])
                 if self._afresh is not None:
                     self._inner, self._afresh = self._afresh.plan(kernel, self._inner.X), None
-            merged = SiteStatistics.of(sites, noise, system.B)
+            merged = ReplicateStatistics.of(sites, noise, system.B)
             inner = self._inner.factor(kernel, Noise(0, merged.noise), merged.means, system.n_basis)
             found[:] = [(inner, noise, merged)]
             return len(noise) if inner.jitter else _unresolved_row(sites, noise, variances)
@@ -173,7 +175,7 @@ class MergedPlan(Plan):
 
     def require_affordable(self, system: System) -> None:
         kernel, _, noise, B, n_basis, min_jitter = system
-        merged = SiteStatistics.of(self.sites, noise.common + noise.known, B)
+        merged = ReplicateStatistics.of(self.sites, noise.common + noise.known, B)
         self._inner.require_affordable(
             System(kernel, self._inner.X, Noise(0, merged.noise), merged.means, n_basis, min_jitter)
         )
@@ -183,7 +185,7 @@ class MergedPlan(Plan):
         return self if inner is self._inner else MergedPlan(self.X, self.sites, inner)
 
 
-def _unresolved_row(sites: Sites, noise: Array, variances: Array) -> int | None:
+def _unresolved_row(sites: DistinctPoints, noise: Array, variances: Array) -> int | None:
     """One of two rows at a site whose noises are lost in rounding, so that K is singular."""
     if noise.min() > core.smallest_eigenvalue * variances.max():
         return None
@@ -203,7 +205,7 @@ class MergedFactor(Factor):
         jitter: float,
         inner: Factor,
         noise: Array,
-        merged: SiteStatistics,
+        merged: ReplicateStatistics,
     ) -> None:
         super().__init__(plan, system)
         self.inner, self.jitter = inner, jitter
@@ -241,9 +243,8 @@ class MergedFactor(Factor):
     def _through_means(self, to_residuals: ToResiduals) -> Array:
         inner, merged = self.inner, self._merged
         if inner.is_bound:  # which has no solve, but K̄⁻¹B is its misfit over the noise
-            solved = (inner.B - inner.predict(inner.X, False, self.kernel)[0]) / merged.noise[
-                :, None
-            ]
+            misfit = inner.B - inner.predict(inner.X, False, self.kernel)[0]
+            solved = misfit / merged.noise[:, None]
         else:
             solved = inner.solved()
         pair = to_residuals(merged.solved), self._to_rows(to_residuals(solved))
@@ -266,7 +267,7 @@ class MergedFactor(Factor):
         return self._merged.solved + self._to_rows(self.inner.solved())
 
     def solve(self, R: Array) -> Array:
-        merged = SiteStatistics.of(self._sites, self._row_noise, R)
+        merged = ReplicateStatistics.of(self._sites, self._row_noise, R)
         return merged.solved + self._to_rows(self.inner.solve(merged.means))
 
     def inverse_diagonal(self) -> Array:

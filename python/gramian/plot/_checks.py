@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _variogram
 from .._inference.means import is_trend
-from .._kernels import Constant, Kernel, Sphere
+from .._kernels import Kernel, Sphere
 from .._models.posterior import Posterior
 from .._types import Array
 from . import _canvas
@@ -143,8 +143,7 @@ def variogram(
 
 def _columns(scene: Scene) -> list[int]:
     """Those over which distance is measured."""
-    leaves = [leaf for leaf in scene.kernel.leaves() if not isinstance(leaf, Constant)]
-    used = sorted({j for leaf in leaves for j in leaf.columns(scene.d)} or range(scene.d))
+    used = scene.kernel.used_columns(scene.d) or list(range(scene.d))
     if scene.sphere and len(used) > 2:
         raise ValueError(
             "a variogram has one distance, but this kernel acts on other columns beside those of"

@@ -69,16 +69,16 @@ def explain(
     weights = model.explain(scene.query(points[[row]])).weights[0]
     weights = weights if weights.ndim == 1 else scene.own(weights)
 
-    ax, (split, carriers) = _canvas.panels(ax, 2)
+    ax, (split, of_weights) = _canvas.panels(ax, 2)
     if on_map:
         _maps.colour_bar(split, _maps.draw_map(split, scene, points, parts[part], cmap="cividis"))
         _maps.draw_sites(split, scene)
         split.plot(*_maps.shown(scene, points[[row]]), "*", **_STAR)
         split.set_title(f"variance: {part}")
-        carriers.set(xlim=split.get_xlim(), ylim=split.get_ylim())
+        of_weights.set(xlim=split.get_xlim(), ylim=split.get_ylim())
     else:
         _draw_split(split, scene, points, parts, row)
-    _draw_weights(carriers, scene, points[[row]], weights)
+    _draw_weights(of_weights, scene, points[[row]], weights)
     return ax
 
 

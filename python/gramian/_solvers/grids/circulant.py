@@ -22,7 +22,7 @@ from ..._types import EPS, Array, Indices
 from .axes import flat_index
 from .request import PER_FLOP, Field, Request
 from .threads import BLOCK, for_each
-from .torus import Spectrum, Torus
+from .torus import Torus, TorusSpectrum
 
 # Nanoseconds, from benchmarks/tuning/grid_draws.py: for each node of the torus, its share of the
 # spectrum, of a pair of draws, and of a point's kriging weights; and for n³ of a symmetric root.
@@ -156,7 +156,7 @@ def _correlation_length(torus: Torus, axis: int) -> float:
 
 def _field(torus: Torus, row: Array | None, box: _Box, request: Request) -> Field | None:
     X, _, axes, _ = request
-    if (spectrum := Spectrum.of(torus, torus.first_row() if row is None else row)) is None:
+    if (spectrum := TorusSpectrum.of(torus, torus.first_row() if row is None else row)) is None:
         return None
     between, kept, kriging = box.between, box.sizes, None
     if len(between):
@@ -180,7 +180,7 @@ def _field(torus: Torus, row: Array | None, box: _Box, request: Request) -> Fiel
     return Field(draw, torus.shape[0] * math.prod(kept[1:]) + len(nodes))
 
 
-def _kriging(spectrum: Spectrum, box: _Box, points: Array) -> tuple[Array, Array] | None:
+def _kriging(spectrum: TorusSpectrum, box: _Box, points: Array) -> tuple[Array, Array] | None:
     """The weights R C⁻¹ of all nodes for these points, and a root of their k(X, X) - R C⁻¹ Rᵀ.
 
     R holds their covariances with the nodes, and C is the nodes' own. None if that is indefinite.

@@ -78,7 +78,7 @@ class Torus(NamedTuple):
         return table
 
 
-class Spectrum(NamedTuple):
+class TorusSpectrum(NamedTuple):
     """The eigenvalues of a torus's covariance, of the shape that it stores."""
 
     torus: Torus
@@ -87,7 +87,7 @@ class Spectrum(NamedTuple):
     rounding: float
 
     @classmethod
-    def of(cls, torus: Torus, row: Array) -> Spectrum | None:
+    def of(cls, torus: Torus, row: Array) -> TorusSpectrum | None:
         """From its `first_row`, which is overwritten. None if it is indefinite beyond rounding."""
         from scipy import fft
 

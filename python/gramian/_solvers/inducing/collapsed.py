@@ -15,10 +15,10 @@ from ..._types import EPS, Array
 from ..base import Plan
 from ..distributed import Blocks, Connection, spans
 from ..factor import System
+from ..pivots import RESIDUAL_TOLERANCE
 from . import passes
 from .nystrom import SQUARE_ARRAYS, NystromFactor
 from .passes import BLOCK_ROWS, PassParameters, Statistics
-from .pivots import RESIDUAL_TOLERANCE
 
 #: About the rounding of k(Z, Z), by which its diagonal is raised so that VᵀV stays below k(X, X).
 _RIDGE = 2 * EPS

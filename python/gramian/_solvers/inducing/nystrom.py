@@ -58,9 +58,8 @@ class NystromFactor(Factor):
         self.quad_diag, self.quad_basis = sums.quad_diag - quad_diag, sums.quad_basis - quad_basis
         if np.count_nonzero(self.quad_diag < self._cancelled * sums.quad_diag):
             misfit = self._blocks.sum(passes.misfit, model, self._beta, n_basis)
-            self.quad_diag, self.quad_basis = add(
-                misfit, core.inner_products(values, values, n_basis)
-            )
+            penalty = core.inner_products(values, values, n_basis)
+            self.quad_diag, self.quad_basis = add(misfit, penalty)
         return True
 
     @cached_property

@@ -22,7 +22,7 @@ class Rows(NamedTuple):
     """A block of the data."""
 
     X: Array
-    y_var: Array
+    known: Array
     B: Array
 
 
@@ -52,7 +52,7 @@ class PassParameters(NamedTuple):
     def variances(self, rows: Rows) -> tuple[Array, Array]:
         """Each row's prior variance, and its noise with jitter."""
         prior = self.kernel.compiled(rows.X.shape[1]).diagonal(rows.X)
-        noise = rows.y_var + self.noise
+        noise = rows.known + self.noise
         if self.jitter:
             noise += self.jitter * (noise + prior)
         return prior, noise
@@ -60,8 +60,8 @@ class PassParameters(NamedTuple):
 
 def in_blocks(rows: Rows, client: Connection | None) -> Blocks[Rows]:
     """The rows, cut up for the passes."""
-    X, y_var, B = rows
-    return Blocks([Rows(X[s], y_var[s], B[s]) for s in spans(len(X), BLOCK_ROWS)], client)
+    X, known, B = rows
+    return Blocks([Rows(X[s], known[s], B[s]) for s in spans(len(X), BLOCK_ROWS)], client)
 
 
 def statistics(rows: Rows, model: PassParameters, n: int, n_basis: int) -> Statistics:

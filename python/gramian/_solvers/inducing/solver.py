@@ -15,10 +15,10 @@ from ..._types import Array, ArrayLike
 from ..base import Plan, Solver
 from ..distributed import Blocks, Connection, spans
 from ..factor import Factor, System
+from ..pivots import SAMPLE_ROWS, WORST_ROWS, subsample
 from .collapsed import CollapsedFactor
 from .nystrom import SQUARE_ARRAYS
 from .passes import BLOCK_ROWS, Rows, in_blocks
-from .pivots import SAMPLE_ROWS, WORST_ROWS, subsample
 
 _EXACT_ENTRIES = 2**25  # of the factor of a greedy choice among all rows, at most
 #: Spare candidates bring those that a kernel needs up to this many, or to this multiple.

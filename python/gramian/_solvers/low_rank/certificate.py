@@ -21,7 +21,7 @@ from ..factor import System
 from ..inducing import passes
 from ..inducing.nystrom import SQUARE_ARRAYS
 from ..inducing.passes import PassParameters, Rows, Statistics
-from ..inducing.pivots import RESIDUAL_TOLERANCE, SAMPLE_ROWS, WORST_ROWS, subsample
+from ..pivots import RESIDUAL_TOLERANCE, SAMPLE_ROWS, WORST_ROWS, subsample
 from .cost import SEARCHED_ROWS
 
 #: The most that any one residual may be, as a share of the variance at its point. Errors there

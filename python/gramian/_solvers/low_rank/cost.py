@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 
 from ..._kernels import Kernel
-from ..inducing.pivots import SAMPLE_ROWS
+from ..pivots import SAMPLE_ROWS
 
 #: The most pivots ever taken, for which a factor and its gradient hold about 2 GB.
 MOST_RANK = 4096

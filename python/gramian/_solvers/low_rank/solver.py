@@ -13,13 +13,11 @@ from ..distributed import Blocks, Connection
 from ..draws import FEWEST_QUERIES
 from ..factor import Factor, System
 from ..inducing.passes import Rows, in_blocks
-from ..inducing.pivots import may_have_rank
+from ..pivots import is_rough, may_have_rank
 from . import cost
 from .certificate import compress, too_high
 from .factor import LowRankFactor
 
-#: Kernels of at most this smoothness have no low numerical rank.
-_ROUGH = 2
 #: A search for fewer pivots than this cannot be judged early, and would seldom succeed.
 _LEAST_RANK = 24
 #: A named solver takes any rank up to this, or up to half the points.
@@ -52,7 +50,7 @@ class LowRank(ExactSolver):
 
     def cost(self, kernel: Kernel, X: Array, columns: int) -> float:
         """At the least rank worth a search. `LowRankPlan.factor_within` finds out the rest."""
-        if kernel.smoothness <= _ROUGH:
+        if is_rough(kernel):
             return math.inf
         return cost.of_factor(kernel, len(X), columns, _LEAST_RANK)
 
@@ -81,9 +79,8 @@ class LowRankPlan(Plan):
         if self._head and _has_enough_noise(system) and (factor := self._extension(system)):
             return factor
         most = cost.rank_within(budget, kernel, *system.B.shape)
-        if not may_have_rank(kernel, X, int(_FORECAST_SHARE * most)) or not _has_enough_noise(
-            system
-        ):
+        is_promising = may_have_rank(kernel, X, int(_FORECAST_SHARE * most))
+        if not (is_promising and _has_enough_noise(system)):
             return None
         try:
             return self._factor(system, most)

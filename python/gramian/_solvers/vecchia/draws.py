@@ -19,7 +19,7 @@ from ..._isa import core
 from ..._kernels import Kernel
 from ..._kernels.embedding import embedded, unfolded
 from ..._kernels.leaf import Leaf
-from ..._kernels.spectral import expanded, random_waves
+from ..._kernels.spectral import MonomialVariances, expanded, random_waves
 from ..._types import Array, Indices
 from ..draws import PriorSampler, draw_from_root, low_rank_root, own_seed
 from ..state_space import sequential_sampler
@@ -28,8 +28,6 @@ from .neighbors import ABSENT, SearchCoordinates, column_weights
 
 #: Takes a count, and gives that many draws (points, count).
 Draw: TypeAlias = Callable[[int], Array]
-#: The variance of each product of columns.
-Monomials: TypeAlias = dict[tuple[int, ...], float]
 
 _NUMBERS_AT_ONCE = 2**24  # in one batch of draws
 
@@ -80,7 +78,7 @@ class SequentialRoot(NamedTuple):
         return core.vecchia_propagate(self.order, self.neighbors, self.weights, innovations)
 
 
-class Request(NamedTuple):
+class Simulation(NamedTuple):
     """What the choice of a method depends on, beside the kernel and the points."""
 
     neighbors: int
@@ -89,12 +87,14 @@ class Request(NamedTuple):
     rng: np.random.Generator
 
 
-def prior_sampler(kernel: Kernel, X: Array, needed: Indices, request: Request) -> PriorSampler:
+def prior_sampler(
+    kernel: Kernel, X: Array, needed: Indices, simulation: Simulation
+) -> PriorSampler:
     """At the `needed` rows of X; the others are left zero."""
-    own, points = np.random.default_rng(own_seed(request.rng)), X[needed]
+    own, points = np.random.default_rng(own_seed(simulation.rng)), X[needed]
     kernel, maps = unfolded(kernel, X.shape[1])
-    points, request = embedded(points, maps), request._replace(rng=own)
-    terms = [_term(*each, points, request) for each in _terms(kernel, points.shape[1])]
+    points, simulation = embedded(points, maps), simulation._replace(rng=own)
+    terms = [_term(*each, points, simulation) for each in _terms(kernel, points.shape[1])]
 
     def draw(size: int) -> Array:
         total = np.zeros((len(X), size))
@@ -104,7 +104,7 @@ def prior_sampler(kernel: Kernel, X: Array, needed: Indices, request: Request) -
     return PriorSampler(draw, own, 1 + _NUMBERS_AT_ONCE // len(X))
 
 
-def _terms(kernel: Kernel, d: int) -> list[tuple[Kernel | None, Monomials]]:
+def _terms(kernel: Kernel, d: int) -> list[tuple[Kernel | None, MonomialVariances]]:
     """The kernel as a sum of products, each of stationary leaves, if any, and of a polynomial."""
     try:
         summands = expanded(kernel, d)
@@ -116,28 +116,30 @@ def _terms(kernel: Kernel, d: int) -> list[tuple[Kernel | None, Monomials]]:
     return [(reduce(operator.mul, own) if own else None, rest) for own, rest in summands]
 
 
-def _term(kernel: Kernel | None, monomials: Monomials, X: Array, request: Request) -> Draw:
+def _term(
+    kernel: Kernel | None, monomials: MonomialVariances, X: Array, simulation: Simulation
+) -> Draw:
     """The sum of each monomial times its own field, or without a kernel its own number."""
     _memory.require(2 * len(monomials) * len(X), "a draw from this polynomial kernel")
     F = np.array([v**0.5 * X[:, list(columns)].prod(axis=1) for columns, v in monomials.items()])
     if kernel is None:
-        return partial(draw_from_root, F, request.rng)
-    site, first = core.number_sites(X[:, _columns(kernel, X.shape[1])])
+        return partial(draw_from_root, F, simulation.rng)
+    site, first = core.number_sites(X[:, kernel.used_columns(X.shape[1])])
     variance = float(np.square(F).sum(axis=0).max()) or 1.0
-    field = _field(kernel, X[first], request._replace(noise=request.noise / variance))
+    field = _field(kernel, X[first], simulation._replace(noise=simulation.noise / variance))
     return lambda size: reduce(np.add, (row[:, None] * field(size)[site] for row in F))
 
 
-def _field(kernel: Kernel, X: Array, request: Request) -> Draw:
+def _field(kernel: Kernel, X: Array, simulation: Simulation) -> Draw:
     """At distinct points, by the first method that serves."""
-    neighbors, count, _, rng = request
+    neighbors, count, _, rng = simulation
     if (along := sequential_sampler(kernel, X[:0], X, count, rng)) is not None:
         return along.draw
     if (root := low_rank_root(kernel, [X], len(X) * _LOW_RANK**2)) is not None:
         return partial(draw_from_root, root, rng)
-    if _needs_waves(kernel, X.shape[1], request.noise):
-        return _from_waves(list(kernel.leaves()), X, request)
-    is_weak = kernel.smoothness >= _SMOOTH or len(_columns(kernel, X.shape[1])) >= _MOST_COLUMNS
+    if _needs_waves(kernel, X.shape[1], simulation.noise):
+        return _from_waves(list(kernel.leaves()), X, simulation)
+    is_weak = kernel.smoothness >= _SMOOTH or len(kernel.used_columns(X.shape[1])) >= _MOST_COLUMNS
     sparse = SequentialRoot.of(kernel, X, 2 * neighbors if is_weak else neighbors)
     return lambda size: sparse.correlate(rng.standard_normal((len(X), size)))
 
@@ -147,18 +149,14 @@ def _needs_waves(kernel: Kernel, d: int, noise: float) -> bool:
     leaves = list(kernel.leaves())
     if not all(leaf.has_spectrum for leaf in leaves):
         return False
-    if any(leaf.oscillates for leaf in leaves) or len(_columns(kernel, d)) > _MOST_COLUMNS:
+    if any(leaf.oscillates for leaf in leaves) or len(kernel.used_columns(d)) > _MOST_COLUMNS:
         return True
     return kernel.smoothness >= _SMOOTH and noise < _LITTLE_NOISE
 
 
-def _columns(kernel: Kernel, d: int) -> list[int]:
-    return sorted({j for leaf in kernel.leaves() for j in leaf.columns(d)})
-
-
-def _from_waves(leaves: list[Leaf], X: Array, request: Request) -> Draw:
+def _from_waves(leaves: list[Leaf], X: Array, simulation: Simulation) -> Draw:
     """By random Fourier features. The frequencies are renewed, so the covariance has no bias."""
-    rng, shared = request.rng, 1 + request.draws // _FREQUENCY_SETS
+    rng, shared = simulation.rng, 1 + simulation.draws // _FREQUENCY_SETS
     d, centred = X.shape[1], X - (X.min(axis=0) / 2 + X.max(axis=0) / 2)
 
     def batch(size: int) -> Array:
@@ -179,6 +177,5 @@ def _coarse_to_fine(Z: Array) -> Indices:
     rows, places, gaps = tree.by_leaf(), tree.places(), np.empty(len(Z))
     nearest = tree.nearest(Z[rows], 1, places[rows])[:, 0]
     gaps[rows] = np.where(nearest == ABSENT, np.inf, np.square(Z[rows] - Z[nearest]).sum(axis=1))
-    return np.argsort(
-        -gaps * np.random.default_rng(0).uniform(1, _ORDER_SPREAD, len(Z)), kind="stable"
-    )
+    gaps *= np.random.default_rng(0).uniform(1, _ORDER_SPREAD, len(Z))
+    return np.argsort(-gaps, kind="stable")

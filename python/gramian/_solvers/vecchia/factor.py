@@ -105,12 +105,11 @@ class VecchiaFactor(Factor):
         Z, count = self._search_arguments(Q)
         rows = by_region(Z)
         groups = [rows[span] for span in block_spans(len(Q), count)]
-        return groups, LazyBlocks(
-            lambda own: SetBlock.of(
-                self._query_sets(Z, count, own), (self.X, self.noise.known, B), Q
-            ),
-            groups,
-        )
+
+        def gather(own: Indices) -> SetBlock:
+            return SetBlock.of(self._query_sets(Z, count, own), (self.X, self.noise.known, B), Q)
+
+        return groups, LazyBlocks(gather, groups)
 
     def predict(self, Q: Array, variance: bool, part: Kernel) -> tuple[Array, Array]:
         return self.predict_on(None, Q, variance, part)
@@ -140,16 +139,14 @@ class VecchiaFactor(Factor):
         found = np.empty((len(Q), self.B.shape[1] + 1, Q.shape[1]))
         for own, block in zip(*self._query_groups(Q, self.B), strict=True):
             found[own] = per_block.input_gradients(block, *self._parameters)
-        return contracted(
-            found[:, :-1].transpose(0, 2, 1), found[:, -1], to_residuals, basis_weights
-        )
+        d_columns, d_var = found[:, :-1].transpose(0, 2, 1), found[:, -1]
+        return contracted(d_columns, d_var, to_residuals, basis_weights)
 
     def explain(self, Q: Array) -> tuple[Array, Array, Array]:
         weights = np.zeros((len(self.X), len(Q)))
         sets = self._query_sets(*self._search_arguments(Q), np.arange(len(Q)))
-        weights[sets.members[sets.local[:, :-1]].T, np.arange(len(Q))] = _kriging_weights(
-            self, sets, Q
-        )[1].T
+        neighbors = sets.members[sets.local[:, :-1]]
+        weights[neighbors.T, np.arange(len(Q))] = _kriging_weights(self, sets, Q)[1].T
         return *self.predict(Q, True, self.kernel), weights
 
     def _errors(self, Q: Array) -> PredictionErrors:
@@ -157,15 +154,10 @@ class VecchiaFactor(Factor):
         variances, kriging = _kriging_weights(self, sets, Q)
         weights = np.column_stack([-kriging, np.ones(len(Q))])
         block = SetBlock.of(sets, (self.X, self.noise.known, self.B[:, :0]), Q)
-        term_variances = np.einsum(
-            "ki,ki,ki->k", weights, weights, self.evaluator.variance(block.X)[sets.local]
-        )
-        return PredictionErrors(
-            sets.members,
-            (block.points(self.kernel), sets.local, weights),
-            variances,
-            term_variances,
-        )
+        priors = self.evaluator.variance(block.X)[sets.local]
+        term_variances = np.einsum("ki,ki,ki->k", weights, weights, priors)
+        combinations = block.points(self.kernel), sets.local, weights
+        return PredictionErrors(sets.members, combinations, variances, term_variances)
 
     def covariance(self, Q: Array, Q2: Array | None) -> Array:
         """That of the predictions' errors under the exact kernel, so it agrees with `predict`."""
@@ -195,10 +187,8 @@ class VecchiaFactor(Factor):
         for sets in self.conditioning.sets:
             variances, weights = _kriging_weights(self, sets, None)
             deviations = np.sqrt(variances + noise[sets.members[sets.local[:, -1]]])
-            yield (
-                sets.members,
-                _factor_rows(sets, weights, 1 / np.where(deviations, deviations, np.inf)),
-            )
+            scales = 1 / np.where(deviations, deviations, np.inf)
+            yield sets.members, _factor_rows(sets, weights, scales)
 
     def _inverse_times(self, R: Array) -> Array:
         product = np.zeros(R.shape)

@@ -31,19 +31,15 @@ def column_weights(kernel: Kernel, X: Array) -> tuple[float, ...]:
     Only the ratios matter. Where the kernel's numbers can move them they are rounded, by 4% at
     most, so that a small change in a length scale seldom changes any neighbour.
     """
-    extents = _extents(X)
+    extents, sample = _extents(X), X[:: 1 + len(X) // _SAMPLE_ROWS]
     with np.errstate(over="ignore"):
-        rates = np.minimum(
-            kernel.inverse_lengths(X[:: 1 + len(X) // _SAMPLE_ROWS], extents), _LARGEST
-        )
+        rates = np.minimum(kernel.inverse_lengths(sample, extents), _LARGEST)
         scaled_extents = np.minimum(rates * extents, _LARGEST)
     if kernel.is_isotropic() or not scaled_extents.any():
         return tuple((rates / (rates.max() or 1)).tolist())
-    weights, varied = rates / scaled_extents.max(), scaled_extents / scaled_extents.max() > 0
-    octaves = (
-        np.round(_STEPS_PER_OCTAVE * np.log2(scaled_extents[varied] / scaled_extents.max()))
-        / _STEPS_PER_OCTAVE
-    )
+    weights, shares = rates / scaled_extents.max(), scaled_extents / scaled_extents.max()
+    varied = shares > 0
+    octaves = np.round(_STEPS_PER_OCTAVE * np.log2(shares[varied])) / _STEPS_PER_OCTAVE
     weights[varied] = np.exp2(octaves) / extents[varied]
     return tuple(weights.tolist())
 

@@ -36,11 +36,10 @@ class VecchiaPlan(Plan):
     def renewed(self, kernel: Kernel) -> Plan:
         if self._chooser is None or (conditioning := self._conditioning) is None:
             return self
-        same = metric(kernel, self.X[: conditioning.ends[1]]) == (
-            conditioning.weights,
-            conditioning.coordinates.maps,
-        )
-        return self if same else self._chooser.plan(kernel, self.X, self._client)
+        weights, maps = metric(kernel, self.X[: conditioning.ends[1]])
+        if weights == conditioning.weights and maps == conditioning.coordinates.maps:
+            return self
+        return self._chooser.plan(kernel, self.X, self._client)
 
     def arrange(self, known: Array, B: Array) -> Blocks[SetBlock]:
         assert self._conditioning is not None

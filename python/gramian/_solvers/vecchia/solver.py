@@ -16,7 +16,7 @@ from ..draws import FEWEST_QUERIES, PriorSampler
 from ..factor import Factor
 from ..grids import grid_sampler
 from .conditioning import Conditioning
-from .draws import Request, prior_sampler
+from .draws import Simulation, prior_sampler
 from .factor import VecchiaFactor
 from .neighbors import SearchCoordinates, metric
 from .plan import VecchiaPlan
@@ -86,22 +86,18 @@ class Vecchia(Solver):
         ends = [*(row for row in self.breaks or () if row < len(X)), len(X)]
         first = X[: ends[0]]
         weights, maps = (self.weights, self.maps or ()) if self.weights else metric(kernel, first)
-        conditioning = Conditioning(
-            self.neighbors, weights, SearchCoordinates(weights, first, maps)
-        ).extended(X, ends)
-        return VecchiaPlan(
-            _stored_solver(conditioning), X, conditioning, client, self if self.adapts else None
-        )
+        coordinates = SearchCoordinates(weights, first, maps)
+        conditioning = Conditioning(self.neighbors, weights, coordinates).extended(X, ends)
+        chooser = self if self.adapts else None
+        return VecchiaPlan(_stored_solver(conditioning), X, conditioning, client, chooser)
 
     def extend(self, factor: Factor, X: Array, client: Connection | None) -> Plan:
         """The new points come after the old, so the likelihoods differ by a conditional density."""
         if not isinstance(factor, VecchiaFactor):
             return self.plan(factor.kernel, X, client)
-        conditioning = (
-            factor.conditioning.extended(X, [len(X)])
-            if len(X) > len(factor.X)
-            else factor.conditioning
-        )
+        conditioning = factor.conditioning
+        if len(X) > len(factor.X):
+            conditioning = conditioning.extended(X, [len(X)])
         return VecchiaPlan(_stored_solver(conditioning), X, conditioning, client, None)
 
     def for_rows(self, rows: Indices) -> Solver:
@@ -129,7 +125,8 @@ class Vecchia(Solver):
         X, needed = np.vstack([factor.X, Q]) if n else Q, np.append(near, n + np.arange(m))
         _memory.require(2 * count * m, "these draws", "Draw fewer at a time")
         noise = float(factor.total_noise(near).min()) if n else np.inf
-        return prior_sampler(factor.kernel, X, needed, Request(self.neighbors, count, noise, rng))
+        simulation = Simulation(self.neighbors, count, noise, rng)
+        return prior_sampler(factor.kernel, X, needed, simulation)
 
 
 def _stored_solver(conditioning: Conditioning) -> Vecchia:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._isa import core
-from ..._kernels import Kernel
-from ..._matrices import PIVOT_TOLERANCE
-from ..._types import Array
+from .._isa import core
+from .._kernels import Kernel
+from .._matrices import PIVOT_TOLERANCE
+from .._types import Array
 
 #: The share of a variance that pivots may leave. It is an error here, so it is half the usual.
 RESIDUAL_TOLERANCE = PIVOT_TOLERANCE / 2
@@ -18,12 +18,19 @@ SAMPLE_ROWS = 16384
 #: ...and those of the others that join them, since the first choice explained them worst.
 WORST_ROWS = 4096
 
+#: Kernels of at most this smoothness have no low numerical rank.
+_ROUGH = 2
 _GOLDEN = (5**0.5 - 1) / 2
 
 #: A rank is forecast from this share of the most pivots allowed, and from no fewer than these.
 _TRIAL_SHARE, _LEAST_TRIAL = 1 / 3, 8
 #: A trial of more pivots than this follows a smaller one, which may err by the same factor.
 _LARGE_TRIAL, _PRETRIAL_FACTOR = 96, 4
+
+
+def is_rough(kernel: Kernel) -> bool:
+    """Whether its eigenvalues fall too slowly for a low numerical rank on any points."""
+    return kernel.smoothness <= _ROUGH
 
 
 def subsample(X: Any, count: int) -> Any:

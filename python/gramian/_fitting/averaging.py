@@ -23,7 +23,7 @@ _SINGLE_SHARE = 0.5
 _AMPLE_FOR_A_PARAMETER, _AMPLE = 100, 1000
 _AMPLE_FOR_AN_APPROXIMATION = 200
 #: Up to this many points no exact solver beats dense factors that are made within the core.
-_DENSE_POINTS = 400
+_FASTEST_IN_CORE = 400
 _STRATUM = 31  # draws from which the middle one is taken
 
 
@@ -57,7 +57,7 @@ def draw(
     search: Multistart, mode: Optimum, floor: float, degrees: int, rng: np.random.Generator
 ) -> Draws:
     """Runs the chains. The overall scale is integrated out if it can be, and drawn afterwards."""
-    space, is_dense = search.space, search.n <= _DENSE_POINTS and not search.solver.adapts
+    space, is_dense = search.space, search.n <= _FASTEST_IN_CORE and not search.solver.adapts
     objective = search.optimizer(search.n, mode.x, floor, Dense() if is_dense else None).objective
     integrates = space.scalable and not any(
         each.param and each.param.bounds

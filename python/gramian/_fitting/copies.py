@@ -14,7 +14,7 @@ from .._inference.likelihoods import Likelihood
 from .._inference.observations import Observations
 from .._types import Array, Indices
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # the multiplier of Fibonacci hashing
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # of Fibonacci hashing
 _HALF_WORD = np.uint64(32)
 
 
@@ -63,7 +63,7 @@ def _first_equal_rows(table: Array) -> Indices:
     hashes = np.zeros(len(table), np.uint64)
     for column in table.T:
         hashes ^= (column + 0.0).view(np.uint64)  # the sum makes a negative zero positive
-        hashes = (hashes ^ (hashes >> _HALF_WORD)) * _GOLDEN
+        hashes = (hashes ^ (hashes >> _HALF_WORD)) * _MULTIPLIER
     first, left = np.arange(len(table)), np.argsort(hashes)
     while len(left):  # a second pass is for rows that differ although their hashes agree
         starts = np.flatnonzero(np.r_[True, np.diff(hashes[left]) != 0])

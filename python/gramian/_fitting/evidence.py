@@ -56,25 +56,22 @@ class GaussianEvidence:
         self._plan = self._plan.renewed(kernel)
 
     def residual(self, values: Array, min_jitter: float) -> Array:
-        """(n,): what the posterior mean leaves of the first target."""
-        design = self._designs[0]
-        regression = self._regress(self._plan, design, values, min_jitter)
-        return np.asarray(design.data.Y[:, 0] - regression.mean(design.data.X)[:, 0])
+        """`residual_of` the regression at these values."""
+        return residual_of(self._regress(self._plan, self._designs[0], values, min_jitter))
+
+    def _kernel_and_noise(self, design: Design, values: Array) -> tuple[Kernel, Noise]:
+        parts = self._space.vector.parts
+        kernel = self._kernel.with_values(values[parts["kernel"]].copy())
+        return kernel, Noise(values[parts["noise"]].item(), design.data.y_var)
 
     def _regress(self, plan: Plan, design: Design, values: Array, min_jitter: float) -> Regression:
-        parts = self._space.vector.parts
-        noise = Noise(values[parts["noise"]].item(), design.data.y_var)
-        kernel = self._kernel.with_values(values[parts["kernel"]].copy())
+        kernel, noise = self._kernel_and_noise(design, values)
         return design.regress(plan, kernel, noise, min_jitter)
 
     def function(self, min_jitter: float, restricted: bool) -> core.LikelihoodFunction:
         """The core needs no help with one dense factor, if every point has some variance."""
-        space, plan, kernel, (design, *others) = (
-            self._space,
-            self._plan,
-            self._kernel,
-            self._designs,
-        )
+        space, plan, kernel = self._space, self._plan, self._kernel
+        design, *others = self._designs
         X, known = design.data.X, design.data.y_var
         if (
             plan.is_dense(kernel, design.B.shape[1])
@@ -101,9 +98,8 @@ class GaussianEvidence:
 
     def _require_affordable(self, values: Array) -> None:
         """Refuse what the solver would refuse as too large, if it can tell quickly."""
-        design, parts = self._designs[0], self._space.vector.parts
-        kernel = self._kernel.with_values(values[parts["kernel"]].copy())
-        noise = Noise(values[parts["noise"]].item(), design.data.y_var)
+        design = self._designs[0]
+        kernel, noise = self._kernel_and_noise(design, values)
         system = System(kernel, design.data.X, noise, design.B, design.n_basis, 0.0)
         self._plan.require_affordable(system)
 
@@ -140,6 +136,12 @@ class Trials:
         return Evaluation(found.constant, derivatives, found.misfit, found.degrees)
 
 
+def residual_of(regression: Regression) -> Array:
+    """(n,): what the posterior mean leaves of the first target."""
+    data = regression.design.data
+    return np.asarray(data.Y[:, 0] - regression.mean(data.X)[:, 0])
+
+
 def _gaussian(regression: Regression, restricted: bool) -> Evaluation:
     degrees, logdet = regression.degrees_and_logdet(restricted)
 
@@ -164,7 +166,9 @@ def _summed(each: list[Evaluation], space: SearchSpace) -> Evaluation:
             jacobian[:, space.vector.parts["scales"]] = np.outer(space.powers[:-t], by_scales)
             slope, curvature = own.derivatives(np.ones(1))
             gradient += slope @ jacobian
-            if known := curvature is not None:
+            if curvature is None:
+                known = False
+            else:
                 information += jacobian.T @ curvature @ jacobian
         return gradient, information if known else None
 

@@ -98,13 +98,11 @@ def _fit(
         best = _model_at(best, space, x, _target_scales(search, optimum.x, floor))
         degrees, members = search.n - restricted * targets.coefficients, []
         if settings.average and is_gaussian and averaging.is_worthwhile(search, degrees):
-            for own, logs in zip(
-                *averaging.draw(search, optimum, floor, degrees, rng), strict=True
-            ):
+            draws = averaging.draw(search, optimum, floor, degrees, rng)
+            for own, logs in zip(*draws, strict=True):
                 scales = _target_scales(search, own, floor, logs)
-                members.append(
-                    _model_at(best, space, search.with_jitter_as_noise(own, floor), scales)
-                )
+                raised = search.with_jitter_as_noise(own, floor)
+                members.append(_model_at(best, space, raised, scales))
     best, *members = map(targets.restored, [best, *members])
     latent = _resolved(best, data, client) if is_gaussian else infer(best, data)
 

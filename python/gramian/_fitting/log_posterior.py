@@ -26,7 +26,7 @@ class LogPosterior:
     def __init__(self, model: Model, data: Observations, restricted: bool) -> None:
         self._given = replace(model), data, restricted
         model = model.for_data(data)
-        self._model, self._plan = model.map_kernels(lambda kernel: kernel.caching()), None
+        self._model, self._plan = model.caching(), None
         try:  # This refuses what no theta would mend, such as a kernel for other columns.
             latent = infer(self._model, data, warns=False)
         except ConvergenceError:

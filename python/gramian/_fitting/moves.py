@@ -41,16 +41,21 @@ class Moves:
             self._uses[owners[position], i] = True
 
     def around(
-        self, x: Array, scales: DataScales, residual: Callable[[], Array], count: int, blind: bool
+        self,
+        x: Array,
+        scales: DataScales,
+        residual: Callable[[], Array],
+        count: int,
+        exhaustive: bool,
     ) -> list[Array]:
         """At most `count` moves from x, of each kind in turn.
 
         `residual` gives what the model at x leaves of the data at the points of `scales`. Unless
-        `blind`, a length moves only where that shows a reason.
+        `exhaustive`, a length moves only where that shows a reason.
         """
         kinds = (
             self._to_peaks(x, scales, residual),
-            self._along_ladders(x, scales, residual, blind),
+            self._along_ladders(x, scales, residual, exhaustive),
             self._by_offsets(x),
             self._exchanges(x),
         )
@@ -72,22 +77,22 @@ class Moves:
                     yield self._move(x, i, [own.peaks[rank] / space.ranges[i].unit])
 
     def _along_ladders(
-        self, x: Array, scales: DataScales, residual: Callable[[], Array], blind: bool
+        self, x: Array, scales: DataScales, residual: Callable[[], Array], exhaustive: bool
     ) -> Iterator[Array]:
         """One parameter goes down its ladder or up, first where the residual is least like noise.
 
-        Unless `blind`, it only goes down, and only if the residual is serially correlated.
+        Unless `exhaustive`, it only goes down, and only if the residual is serially correlated.
         """
         ranges = self._space.ranges
         order = [i for i, each in enumerate(ranges) if each.ladder]
-        if len(order) > 1 or (order and not blind):
+        if len(order) > 1 or (order and not exhaustive):
             z = scales.serial_correlation(residual()).tolist()
             scores = {i: max((z[j] for j in ranges[i].columns), default=0.0) for i in order}
-            order = [i for i in order if blind or scores[i] > _SIGNIFICANT]
+            order = [i for i in order if exhaustive or scores[i] > _SIGNIFICANT]
             order.sort(key=lambda i: -scores[i])
-        for sign in (-1, 1)[: 1 + blind]:
+        for sign in (-1, 1)[: 1 + exhaustive]:
             for i in order:
-                ladder = ranges[i].ladder[: None if blind else _UNRESOLVED_RUNGS]
+                ladder = ranges[i].ladder[: None if exhaustive else _UNRESOLVED_RUNGS]
                 if rungs := [rung for rung in ladder if sign * (rung - x[i]) > _APART]:
                     yield self._move(x, i, rungs)
 

@@ -41,7 +41,7 @@ _SCREENED = 3  # moves for each search that can be afforded
 _ROUNDS = 6  # of moves on one subset, at most
 _RUNNERS_UP, _NEAR_TIE = 2, 4.0  # that are also moved from, where the data are few
 _GAIN = 1.0  # on a subset, a smaller one says nothing
-_DISGUISE = -2.0, 0.1  # a move that changes the objective by so little gives the same model again
+_TABU = -2.0, 0.1  # a move that changes the objective by so little gives the same model again
 _CLOSE = 0.1  # for each point: a start further below the best is not worth a costly search
 _SAME_BASIN = 2.0
 _ROUGH_TOLERANCE = 0.02
@@ -151,11 +151,11 @@ class Multistart:
         evidence = self._evidences[type(solver), size]
         residual = cache(lambda: evidence.residual(space.values_at(best.x), space.floor))
         count = max(int(_SCREENED * searches), 1)
-        blind = is_first and searches >= 1
-        if not (moves := self.moves.around(best.x, scales, residual, count, blind)):
+        exhaustive = is_first and searches >= 1
+        if not (moves := self.moves.around(best.x, scales, residual, count, exhaustive)):
             return []
         search = self.optimizer(size, best.x, solver=solver)
-        starts, values = search.best(moves, (best.value + _DISGUISE[0], best.value + _DISGUISE[1]))
+        starts, values = search.best(moves, (best.value + _TABU[0], best.value + _TABU[1]))
         least = best.value - _CLOSE * size if searches < 1 else -math.inf
         chosen = [starts[k] for k in _highest(values, math.ceil(searches)) if values[k] > least]
         return search.maximize([Start(x[None]) for x in chosen], _ROUGH_TOLERANCE, rival=best.value)
@@ -166,17 +166,15 @@ class Multistart:
 
     def _lower_floor(self, optimum: Optimum) -> tuple[Optimum, float]:
         """Go on with less jitter, for as long as it matters. Also gives the last floor."""
-        if self.space.floor < MIN_JITTERS[0] or not self._has_less_noise_than(
-            optimum.x, 10 * MIN_JITTERS[0]
-        ):
-            return optimum, self.space.floor
+        floor = self.space.floor
+        if floor < MIN_JITTERS[0] or not self._has_less_noise_than(optimum.x, 10 * floor):
+            return optimum, floor
         x = self.with_jitter_as_noise(optimum.x, MIN_JITTERS[0])
         precise = self._maximize(self.n, Start(x[None], optimum.curvature), MIN_JITTERS[1])
         # On exact data the likelihood rises as the jitter falls, and the jitter falls with the
         # amplitude. So an amplitude may have shrunk for no other reason, leaving narrow intervals.
-        exact = precise.value > optimum.value + 1 and self._has_less_noise_than(
-            precise.x, self.n * MIN_JITTERS[1]
-        )
+        has_risen = precise.value > optimum.value + 1
+        exact = has_risen and self._has_less_noise_than(precise.x, self.n * MIN_JITTERS[1])
         if not exact or self._variance(precise.x) > _UNSHRUNK or self.solver.adapts:
             return precise, MIN_JITTERS[1]
         self.space = self.space.with_least_noise()

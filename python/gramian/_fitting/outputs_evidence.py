@@ -15,7 +15,7 @@ from .._kernels import Kernel
 from .._kernels.outputs import separated
 from .._solvers import Connection, Noise, Plan, Solver
 from .._types import Array
-from .evidence import Evaluation, Trials
+from .evidence import Evaluation, Trials, residual_of
 from .outputs import OutputTargets
 from .space import SearchSpace
 
@@ -41,8 +41,8 @@ class OutputsEvidence:
         else:
             t = len(space.noises)
             X, Y = data.X[::t, :-1].copy(), data.Y.reshape(-1, t)
-            self._sites = data._replace(X=X, Y=Y)
-            self._plan_of_sites = solver.plan(self._separated.rest, X)
+            self._unstacked = data._replace(X=X, Y=Y)
+            self._unstacked_plan = solver.plan(self._separated.rest, X)
 
     def renew_plan(self, kernel: Kernel) -> None:
         """As for `GaussianEvidence`."""
@@ -51,8 +51,8 @@ class OutputsEvidence:
     def residual(self, values: Array, min_jitter: float) -> Array:
         """What the posterior mean leaves of each stacked value."""
         if (rotation := self._rotation(values)) is None:
-            return _left(self._stacked(self._stacked_plan(), values, min_jitter))
-        each = [_left(own) for own in self._rotated(rotation, min_jitter)]
+            return residual_of(self._stacked(self._stacked_plan(), values, min_jitter))
+        each = [residual_of(own) for own in self._rotated(rotation, min_jitter)]
         return core.product(np.column_stack(each), rotation.inverse).ravel()
 
     def function(self, min_jitter: float, restricted: bool) -> core.LikelihoodFunction:
@@ -71,14 +71,16 @@ class OutputsEvidence:
         if self._separated is None:
             return None
         own, noise = values[self._parts["kernel"]], values[self._parts["noise"]].copy()
-        rotation = Rotation(self._separated, own, noise, self._sites.X)
+        rotation = Rotation(self._separated, own, noise, self._unstacked.X)
         return rotation if rotation.exists else None
 
     def _rotated(self, rotation: Rotation, min_jitter: float) -> list[Regression]:
-        each = zip(rotation.rotated(self._sites), rotation.kernels, rotation.noises, strict=True)
+        each = zip(
+            rotation.rotated(self._unstacked), rotation.kernels, rotation.noises, strict=True
+        )
         return [
             Design(self._targets.trend, own).regress(
-                self._plan_of_sites, kernel, Noise(float(noise), own.y_var), min_jitter
+                self._unstacked_plan, kernel, Noise(float(noise), own.y_var), min_jitter
             )
             for own, kernel, noise in each
         ]
@@ -96,11 +98,6 @@ class OutputsEvidence:
         known = self._data.y_var + values[self._parts["noise"]][stacking.outputs_of(self._data.X)]
         kernel = self._kernel.with_values(values[self._parts["kernel"]].copy())
         return self._design.regress(plan, kernel, Noise(0.0, known), min_jitter)
-
-
-def _left(regression: Regression) -> Array:
-    data = regression.design.data
-    return np.asarray(data.Y - regression.mean(data.X))[:, 0]
 
 
 def _of_stacked(regression: Regression, noise: Array, restricted: bool) -> Evaluation:

@@ -42,12 +42,8 @@ class SiteEvidence:
         plans: list[Plan],
         is_precise: bool,
     ) -> None:
-        self._model, self._plans, t = (
-            space.model.map_kernels(lambda kernel: kernel.caching()),
-            plans,
-            data.Y.shape[1],
-        )
-        likelihood = self._model.likelihood
+        self._model, self._plans = space.model.caching(), plans
+        likelihood, t = self._model.likelihood, data.Y.shape[1]
         assert likelihood is not None
         each = ((mean_of_target(mean, j, t), data.target(j)) for j in range(t))
         self._problems = [SiteProblem(likelihood, *own) for own in each]

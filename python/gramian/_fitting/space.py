@@ -67,11 +67,9 @@ class SearchSpace:
 
         #: Multiplying each hyperparameter by c to this power multiplies K by c.
         self.powers: Array = np.zeros(len(vector.all))
-        for position, power in {
-            **self.kernel.amplitude_powers(),
-            **dict.fromkeys(noises, 1.0),
-        }.items():
+        for position, power in self.kernel.amplitude_powers().items():
             self.powers[position] = power
+        self.powers[vector.parts["noise"]] = 1.0
         powers, first = self.powers.tolist(), vector.first_uses
         #: Whether the best c is known in closed form.
         self.scalable = (
@@ -127,10 +125,7 @@ class SearchSpace:
         most_noise -= shifts[self._noise_positions[self.noises.index(self.noise)]]
         most_noise = max(most_noise, math.log(targets.data.y_var.min() or SMALLEST))
         headroom = min(max(most_noise - math.log(10 * MIN_JITTERS[0]), 4 * DECADE), most_headroom)
-        found, centring = (
-            kernel.search_ranges(scales, targets.signal),
-            np.zeros(len(vector.all)),
-        )
+        found, centring = kernel.search_ranges(scales, targets.signal), np.zeros(len(vector.all))
         for i, (a, b) in enumerate(zip(raw.tolist(), centred.tolist(), strict=True)):
             if found[i].is_variance:
                 low, high, centring[i] = min(a, b) - 12 * DECADE, max(a, b) + headroom, b - a
@@ -156,11 +151,10 @@ class SearchSpace:
         #: What to add to x, for a kernel with an origin to explain only how y varies.
         self.centring: Array = centring[vector.first_uses]
         offset = self.centring.max(initial=0) > 4 * DECADE or targets.data.Y.var(0).min() < 1e-6
+        is_precise = (offset and not targets.flat) or self.model.likelihood is not None
         #: The least jitter at first. A kernel that must hold a large offset has as large a jitter,
         #: and sites have variances of their own.
-        self.floor = MIN_JITTERS[
-            bool(offset and not targets.flat) or self.model.likelihood is not None
-        ]
+        self.floor = MIN_JITTERS[1] if is_precise else MIN_JITTERS[0]
 
     def _obey_user(self) -> None:
         """Put the user's bounds in place of the derived ones, and make room for priors."""
@@ -174,9 +168,8 @@ class SearchSpace:
                 low, high = min(low, bulk[0]), max(high, bulk[1])
             own_low, own_high = transform(np.array([least, most]))
             room = high - low if each.is_real else 6 * DECADE
-            low = (
-                own_low if least > (-math.inf if each.is_real else 0) else min(low, own_high - room)
-            )
+            has_least = least > (-math.inf if each.is_real else 0)
+            low = own_low if has_least else min(low, own_high - room)
             high = own_high if most < math.inf else max(high, own_low + room)
             self.low[i], self.high[i] = low - shift, high - shift
         self.low, self.high = (

@@ -82,8 +82,8 @@ class Starts:
 
         Periods are taken from this `peak` of the periodogram, if there is one. If `reverse`, the
         leaf that the user made the smoothest is the roughest, and later periods take earlier peaks.
-        If `centred`, a Linear kernel
-        explains how y varies, and leaves it to the rest of the model to cancel its offset.
+        If `centred`, a Linear kernel explains how y varies, and leaves it to the rest of the model
+        to cancel its offset.
         """
         space, place = self._space, np.asarray(roughness)[..., None]
         if self._has_several_lengths:

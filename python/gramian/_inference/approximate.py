@@ -131,9 +131,8 @@ class Approximate(Gaussian):
         if self.pending is None:
             return group
         planned = self._own(self.pending, targets)
-        latent = self._moments(
-            planned.X, *group.predict(planned.X, None, False, None), planned.offset
-        )
+        predicted = group.predict(planned.X, None, False, None)
+        latent = self._moments(planned.X, *predicted, planned.offset)
         variances = likelihood.expected_site_variance(latent, model.noise_variance)[:, 0]
         imputed = planned._replace(Y=observed.mean(planned.X), y_var=planned.y_var + variances)
         sites = observed.design.data.joined(imputed)
@@ -229,9 +228,8 @@ class Approximate(Gaussian):
         if (second := self._second) is not None:
             group = Group(self.model.chosen_solver, slice(None), None, second, second)
             latent.append(group.draw(Q, count, rng, method, False, None))
-        return latent[0] + self.likelihood.draw_errors(
-            np.array(latent), self.model.noise_variance, rng
-        )
+        errors = self.likelihood.draw_errors(np.array(latent), self.model.noise_variance, rng)
+        return latent[0] + errors
 
 
 def require_support(model: Model, client: Connection | None, fits: bool) -> None:

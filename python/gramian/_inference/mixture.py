@@ -91,10 +91,7 @@ class Mixture(Latent):
         left = roots * self._deviations(Q)
         right = left if Q2 is None else roots * self._deviations(Q2)
         for j in range(t):
-            between = core.product(left[..., j].T, right[..., j])
-            if Q2 is None:  # as each member's diagonal is raised by its rounding bound
-                np.einsum("ii->i", between)[...] *= 1 + (len(left) + len(Q)) * EPS
-            C[..., j] += between
+            C[..., j] += _between(left[..., j], right[..., j], Q2 is None)
         return C
 
     def cross_covariance(self, Q: Array, Q2: Array | None, include_noise: bool) -> Array:
@@ -102,10 +99,7 @@ class Mixture(Latent):
         roots = np.sqrt(self.weights)[:, None]
         left = roots * self._deviations(Q).reshape(len(roots), -1)
         right = left if Q2 is None else roots * self._deviations(Q2).reshape(len(roots), -1)
-        between = core.product(left.T, right)
-        if Q2 is None:
-            np.einsum("ii->i", between)[...] *= 1 + sum(left.shape) * EPS
-        C += between.reshape(C.shape)
+        C += _between(left, right, Q2 is None).reshape(C.shape)
         return C
 
     def draw(
@@ -185,3 +179,11 @@ class Mixture(Latent):
     def _log_weights(self) -> Array:
         with np.errstate(divide="ignore"):
             return np.log(self.weights)
+
+
+def _between(left: Array, right: Array, is_square: bool) -> Array:
+    """The covariance of the members' means, from their weighted deviations, a row for each."""
+    C = core.product(left.T, right)
+    if is_square:  # as each member's diagonal is raised by its rounding bound
+        np.einsum("ii->i", C)[...] *= 1 + sum(left.shape) * EPS
+    return C

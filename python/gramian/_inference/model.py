@@ -103,6 +103,10 @@ class Model:
             likelihood = likelihood.with_kernel(function(likelihood.kernel))
         return replace(self, kernel=function(self.kernel), likelihood=likelihood)
 
+    def caching(self) -> Model:
+        """An equal model, whose kernels are `Kernel.caching`."""
+        return self.map_kernels(lambda kernel: kernel.caching())
+
     def with_levels(self, X: Array, schema: Schema) -> Schema:
         """The schema of X, with the levels of each column on which a `Categorical` acts."""
         schema = with_levels(self.kernel, X, schema)

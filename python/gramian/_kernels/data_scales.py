@@ -24,7 +24,7 @@ _FENCE = 20.0  # how far a value may lie from the middle 80% of its column, in t
 class DataScales:
     """Logarithms of lengths along each column, which mean nothing where it does not `vary`.
 
-    A few wild values must not set the scale of the others, so they count as if they lay on a fence.
+    A few outliers must not set the scale of the others, so they are clipped to fences, as Tukey's.
     """
 
     def __init__(self, X: Array) -> None:
@@ -63,7 +63,7 @@ class DataScales:
         self.least_gap: Array = logs[1]
         #: Of the span that the values would have if every gap were the median one.
         self.packed_span: Array = logs[2]
-        #: Of the distance from the least value to the greatest, wild ones too.
+        #: Of the distance from the least value to the greatest, outliers too.
         self.span: Array = np.log(span)
 
     def squared_norm(self, columns: list[int], centred: bool) -> float:
@@ -83,8 +83,8 @@ class DataScales:
     def periods(self, column: int, y: Array) -> list[float]:
         """The logarithms of the periods at which y stands out most from its periodogram."""
         x = self.X[:, column]
-        tame = (x >= self._fences[0][column]) & (x <= self._fences[1][column])
-        x, y = x[tame] - x[tame].min(), y[tame]
+        inside = (x >= self._fences[0][column]) & (x <= self._fences[1][column])
+        x, y = x[inside] - x[inside].min(), y[inside]
         x, span = x / x.max(), math.log(x.max())
         typical = len(x) * math.exp(span - self.packed_span[column])
         fastest = min(typical, math.exp(span - self.least_gap[column])) / 2
@@ -120,9 +120,8 @@ class DataScales:
         across = np.fft.fftfreq(4 * cells[0], 1 / cells[0])[:, None]
         up = np.fft.rfftfreq(4 * cells[1], 1 / cells[1])
         resolved = (np.abs(across) <= cells[0] / 8) & (up <= cells[1] / 8)
-        i, j = np.unravel_index(
-            (power * resolved * (np.hypot(across, up) > 1)).argmax(), power.shape
-        )
+        power *= resolved & (np.hypot(across, up) > 1)
+        i, j = np.unravel_index(power.argmax(), power.shape)
         return math.degrees(math.atan2(up[j] / spans[1], across[i, 0] / spans[0]))
 
 

@@ -148,9 +148,8 @@ class Map(Leaf, abstract=True):
     def balanced(
         self, scales: DataScales, centred: bool, wanted: float | None
     ) -> tuple[list[float], float]:
-        logs, variance = self.kernel.balanced(
-            DataScales(self.coordinates(scales.X)), centred, wanted
-        )
+        inner = DataScales(self.coordinates(scales.X))
+        logs, variance = self.kernel.balanced(inner, centred, wanted)
         return [0.0] * len(self._parameters) + logs, variance
 
     def is_isotropic(self) -> bool:

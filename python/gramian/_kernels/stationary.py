@@ -49,9 +49,9 @@ class Radial(Leaf, abstract=True):
     ) -> Range:
         if name != "length_scale":
             return ranges.UNITLESS
-        varying = (
-            scales.vary if self.dims is None else scales.vary[list(self.columns(len(scales.vary)))]
-        )
+        varying = scales.vary
+        if self.dims is not None:
+            varying = varying[list(self.columns(len(varying)))]
         return ranges.length(scales, served, int(np.count_nonzero(varying)))
 
     def inverse_lengths(self, sample: Array, extents: Array) -> Array:

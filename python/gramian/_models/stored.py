@@ -57,10 +57,8 @@ def latent_from(model: Model, stored: dict[str, Any]) -> Latent:
     model = model.for_data(observed)
     if stored.get("weights") is None:
         return infer(model, observed, pending, stages=stages)
-    models, weights = (
-        [model, *_members(model, stored)],
-        _inputs.floats(stored["weights"], "weights"),
-    )
+    models = [model, *_members(model, stored)]
+    weights = _inputs.floats(stored["weights"], "weights")
     if weights.shape != (len(models) - 1,) or (weights < 0).any():
         raise ValueError("weights must hold a probability for each member")
     if not math.isclose(weights.sum(), 1):

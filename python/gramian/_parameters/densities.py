@@ -58,9 +58,8 @@ def _closed_form(prior: Any) -> LogDensity | None:
     *shapes, loc, scale = (float(given[name]) for name in names)
     formula, (low, high) = _FORMULAS[family.name], map(float, prior.support())
     middle = float(prior.median())
-    if not low < middle < high or not math.isfinite(
-        own := formula((middle - loc) / scale, *shapes)
-    ):
+    own = formula((middle - loc) / scale, *shapes) if low < middle < high else math.nan
+    if not math.isfinite(own):
         return None
     constant = float(prior.logpdf(middle)) - own
     return lambda values: [

@@ -110,9 +110,8 @@ class StudentT(ScaleMixture):
         return np.full(latent.mean[0].shape, noise)
 
     def response_moments(self, latent: Moments, noise: float) -> tuple[Array, Array]:
-        return latent.mean[0], latent.var[0] + (
-            noise * self.df / (self.df - 2) if self.df > 2 else math.inf
-        )
+        of_errors = noise * self.df / (self.df - 2) if self.df > 2 else math.inf
+        return latent.mean[0], latent.var[0] + of_errors
 
     def error_variances(self, latent: Moments, noise: float) -> tuple[Array, Array]:
         """The trapezoidal rule in the logarithm of the gamma-distributed precision."""
@@ -187,9 +186,8 @@ class Heteroscedastic(ScaleMixture):
         return noise * np.exp(g), weights
 
     def draw_errors(self, latent: Array, noise: float, rng: np.random.Generator) -> Array:
-        return np.asarray(
-            np.sqrt(noise * np.exp(latent[1])) * rng.standard_normal(latent.shape[1:])
-        )
+        deviations = np.sqrt(noise * np.exp(latent[1]))
+        return np.asarray(deviations * rng.standard_normal(latent.shape[1:]))
 
     def _arguments(self) -> dict[str, Any]:
         return {"kernel": self.kernel}

@@ -134,9 +134,9 @@ class Stacked(_Updatable):
 
     def log_density(self, data: Observations, client: Connection | None) -> float:
         _, pending = self.joined(data)
-        given = (
-            self if pending is self.pending else Stacked(self.model, self.observed, pending, client)
-        )
+        given = self
+        if pending is not self.pending:
+            given = Stacked(self.model, self.observed, pending, client)
         own = self._stacked(data)
         return given._one.log_density(own, client) - self._log_units(own)
 
@@ -260,9 +260,8 @@ class Separable(_Updatable):
         self.joined(data)  # refuses other outputs
         if not is_complete(data):
             require_stackable(self.model.solver)
-            return Stacked(self.model, self.observed, self.pending, client).log_density(
-                data, client
-            )
+            stacked = Stacked(self.model, self.observed, self.pending, client)
+            return stacked.log_density(data, client)
         pairs = zip(self.inner, self._rotation.rotated(self.centred(data)), strict=True)
         total = sum(each.log_density(own, client) for each, own in pairs)
         return total + len(data.X) * self._rotation.logdet

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import gramian as gm
+from gramian import _memory
 from gramian._inference.mixture import Mixture
 from gramian._models.results import MixturePrediction
 
@@ -163,3 +164,20 @@ def test_damaged_members_are_refused(name, change, text, tmp_path):
     np.savez(tmp_path / "model.npz", **{**entries, name: change(entries[name])})
     with pytest.raises(ValueError, match=f"damaged.*{text}"):
         gm.load(tmp_path / "model.npz")
+
+
+def test_merged_members_that_cannot_fit_are_refused_before_any_is_factored(tmp_path, monkeypatch):
+    points = np.tile(np.random.default_rng(0).random((100, 2)), (3, 1))
+    mode, *members = (
+        gm.GP(gm.Matern(length), 0.1, solver=gm.Dense()).condition(points, points[:, 0])
+        for length in (0.5, 0.3, 0.6, 1.2)
+    )
+    post = gm.Posterior(mode.prior, Mixture(mode._latent, [m._latent for m in members], WEIGHTS))
+    gm.save(post, tmp_path / "model.npz")
+    triangles = 4 * 8 * 100**2 / 2  # bytes, for the distinct points
+    monkeypatch.setattr(_memory, "CHECKED_FROM", 0)
+    monkeypatch.setattr(_memory, "available", lambda: 0.9 * triangles)
+    with pytest.raises(MemoryError, match="members"):
+        gm.load(tmp_path / "model.npz")
+    monkeypatch.setattr(_memory, "available", lambda: 2 * triangles)
+    assert_allclose(gm.load(tmp_path / "model.npz").predict_mean(Q), post.predict_mean(Q))

@@ -19,6 +19,7 @@ from .._inference.model import Model
 from .._inference.observations import Observations, observe
 from .._inputs import Schema
 from .._solvers import Dense, Solver
+from .._solvers.replicates import DistinctPoints, Merged
 from .._types import Indices
 
 
@@ -66,8 +67,10 @@ def latent_from(model: Model, stored: dict[str, Any]) -> Latent:
     each, left = divmod(len(stages), len(models))
     if left or not each:
         raise ValueError("there must be one jitter and one solver for each factor")
-    dense = sum(stage.solver == Dense() for stage in stages)
-    _memory.require(dense * len(stored["X"]) ** 2 / 2, "the factors of this model's members")
+    sites = len(DistinctPoints.of(observed.X).first_row)
+    rows = {Dense(): len(stored["X"]), Merged(Dense()): sites}
+    entries = sum(rows.get(stage.solver, 0) ** 2 / 2 for stage in stages)
+    _memory.require(entries, "the factors of this model's members")
     mode, *members = (
         infer(own, observed, pending, stages=stages[k * each : (k + 1) * each], warns=k == 0)
         for k, own in enumerate(models)

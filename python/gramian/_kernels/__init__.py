@@ -2,7 +2,7 @@
 
 from .algebra import ADDED_AMPLITUDE, Constant, Power, Product, Sum, checked_kernel, with_amplitudes
 from .base import Kernel
-from .indexed import Categorical, for_schema, with_levels
+from .categorical import Categorical, for_schema, with_levels
 from .leaf import Leaf
 from .maps import Map, Rotated, Sphere
 from .nonstationary import Custom, Linear

@@ -14,7 +14,7 @@ from .._isa import core
 from .._types import Array
 from .._value import Record
 from .base import Kernel
-from .indexed import Categorical
+from .categorical import Categorical
 from .leaf import Leaf
 from .maps import Map
 from .nonstationary import Linear

@@ -290,6 +290,11 @@ class Rotated(Map):
         return {"kernel": self.kernel, **super()._arguments()}
 
 
+def sphere_of(kernel: Kernel) -> Sphere | None:
+    """Its first leaf that takes two columns for longitude and latitude, if there is one."""
+    return next((leaf for leaf in kernel.leaves() if isinstance(leaf, Sphere)), None)
+
+
 def _elongated(first: Range, second: Range) -> list[Range]:
     """The ranges of two lengths whose axes may turn. A circle has no slope by its angle."""
     low, high = min(first.low, second.low), max(first.high, second.high)

@@ -4,9 +4,10 @@ Each function draws on ``ax``, or on a new figure without it, and returns it. A 
 panels divides the space of ``ax``, which keeps the first; a sequence of axes takes one panel each.
 """
 
-from ._checks import check, variogram
+from ._checks import check
 from ._explain import explain
 from ._functions import posterior, samples
 from ._spectrum import spectrum
+from ._variogram import variogram
 
 __all__ = ["check", "explain", "posterior", "samples", "spectrum", "variogram"]

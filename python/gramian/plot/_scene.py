@@ -9,7 +9,8 @@ import numpy as np
 
 from .. import _inputs
 from .._extras import require
-from .._kernels import Sphere, for_schema
+from .._kernels import for_schema
+from .._kernels.maps import sphere_of
 from .._models.posterior import Posterior
 from .._models.process import Process
 from .._types import Array, ArrayLike
@@ -44,7 +45,7 @@ class Scene:
             raise ValueError(f"this plot takes points with at most {most} column(s), not {d}")
         self.kinds = self.schema.kinds or ("number",) * d
         self.kernel = for_schema(model._model.kernel, self.schema)
-        self.sphere = next((k for k in self.kernel.leaves() if isinstance(k, Sphere)), None)
+        self.sphere = sphere_of(self.kernel)
 
         #: The data. Points that were given without y come last in X.
         self.X, self.y, self.y_var = np.empty((0, d)), np.empty(0), np.empty(0)

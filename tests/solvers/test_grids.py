@@ -182,3 +182,16 @@ def test_where_no_exact_way_is_affordable_the_error_names_the_others():
     for kernel in gm.Matern(1e4), gm.Matern(9) * gm.Linear():
         with pytest.raises(MemoryError, match=r"sample_functions.*Vecchia"):
             gm.GP(kernel).sample(grid(700, 700))
+
+
+@pytest.mark.parametrize("levels", [[0.1, 0.2, 0.3, 0.4], [0, 1, 3, 4]])
+@pytest.mark.parametrize("covariance", [None, 0.5])
+def test_levels_that_look_evenly_spaced_keep_their_own_values(levels, covariance):
+    Q = np.stack(np.meshgrid(np.linspace(0, 1, 600), levels), -1).reshape(-1, 2)
+    gp = gm.GP(gm.Matern(0.3, dims=0) * gm.Categorical(1, covariance), 1e-4)
+    post = gp.condition(Q[::40], np.sin(5 * Q[::40, 0]))
+    with mock.patch.object(sampler, "separable_field", wraps=sampler.separable_field) as used:
+        draws = post.sample(Q, 20, rng=0)
+    assert used.called
+    p = post.predict(Q)
+    assert_allclose(((draws - p.mean) / p.std).reshape(20, 4, -1).std(axis=(0, 2)), 1, atol=0.2)

@@ -54,6 +54,11 @@ def grid_axes(Q: Array) -> list[Axis] | None:
     return [axes[column] for column in range(d)]
 
 
+def exact_axis(x: Array) -> Axis:
+    """The one whose lines are the coordinates themselves, however evenly they are spaced."""
+    return Axis(*np.unique(x, return_inverse=True), None, 0.0)
+
+
 def flat_index(indices: Sequence[Indices], shape: Sequence[int]) -> Indices:
     """As `numpy.ravel_multi_index`, without its checks."""
     flat = indices[0]

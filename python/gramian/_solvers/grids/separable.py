@@ -18,7 +18,7 @@ from ..._isa import core
 from ..._kernels import Kernel
 from ..._types import Array
 from ..draws import low_rank_root
-from .axes import flat_index
+from .axes import exact_axis, flat_index
 from .request import PER_FLOP, PER_NORMAL, PER_PIVOTING_FLOP, Field, Request
 
 
@@ -29,12 +29,15 @@ def separable_field(kernel: Kernel, request: Request, budget: float) -> Field | 
     if (factors := kernel.column_factors(d)) is None:
         return None
     columns = sorted({column for column, _ in factors if column is not None}) or [0]
-    roots = []
+    roots, axes = [], axes.copy()
     for column in columns:
-        own = [k for j, k in factors if (columns[0] if j is None else j) == column]
+        parts = [k for j, k in factors if (columns[0] if j is None else j) == column]
+        own = reduce(operator.mul, parts)
+        if own.has_levels:  # which are names: no rounding may move one, and none lies between two
+            axes[column] = exact_axis(Q[:, column])
         points = np.zeros((len(axes[column].lines) + n, d))
         points[:, column] = np.append(axes[column].lines, X[:, column])
-        root = low_rank_root(reduce(operator.mul, own), [points], budget / PER_PIVOTING_FLOP / d)
+        root = low_rank_root(own, [points], budget / PER_PIVOTING_FLOP / d)
         if root is None:
             return None
         roots.append(root)

@@ -378,3 +378,11 @@ def test_input_gradients_are_those_of_its_own_predictions(rng, neighbors):
 def test_bad_settings_name_their_cause(rng, arguments, error, cause):
     with pytest.raises(error, match=cause):
         gm.GP(ROUGH, solver=gm.Vecchia(**arguments)).condition(*field(rng, 9))
+
+
+def test_a_sum_may_hold_a_category_that_has_no_level_zero(rng):
+    X = np.c_[rng.random(20), rng.choice([1.5, 2, 7], 20)]
+    kernel = gm.Matern(0.3, dims=0) + gm.Categorical(1)
+    ours, exact = (gm.GP(kernel, 0.1, solver=s) for s in (gm.Vecchia(20), gm.Dense()))
+    assert ours.log_likelihood(X, X[:, 0]) == pytest.approx(exact.log_likelihood(X, X[:, 0]))
+    assert_allclose(ours.covariance(X), exact.covariance(X), atol=1e-12)

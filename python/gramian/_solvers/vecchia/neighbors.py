@@ -25,6 +25,12 @@ def metric(kernel: Kernel, X: Array) -> tuple[tuple[float, ...], tuple[Map, ...]
     return column_weights(plain, embedded(X, maps)), maps
 
 
+def require_lengths(kernel: Kernel, d: int) -> None:
+    """Refuse a kernel without a `metric`. Leaves are asked alone, since a sum needs real points."""
+    for leaf in kernel.leaves():
+        metric(leaf, np.zeros((1, d)))
+
+
 def column_weights(kernel: Kernel, X: Array) -> tuple[float, ...]:
     """What to multiply each column by, so that near points are the strongly correlated ones.
 

@@ -18,7 +18,7 @@ from ..grids import grid_sampler
 from .conditioning import Conditioning
 from .draws import Simulation, prior_sampler
 from .factor import VecchiaFactor
-from .neighbors import SearchCoordinates, metric
+from .neighbors import SearchCoordinates, metric, require_lengths
 from .plan import VecchiaPlan
 
 #: Draws that involve at most this many queries and data come quickly from their covariance.
@@ -80,7 +80,7 @@ class Vecchia(Solver):
         return {name: getattr(self, name) for name in ("neighbors", "weights", "breaks", "maps")}
 
     def plan(self, kernel: Kernel, X: Array, client: Connection | None = None) -> Plan:
-        metric(kernel, np.zeros((1, X.shape[1])))  # or refuses
+        require_lengths(kernel, X.shape[1])
         if len(X) == 0:
             return VecchiaPlan(self, X, None, None, None)
         ends = [*(row for row in self.breaks or () if row < len(X)), len(X)]

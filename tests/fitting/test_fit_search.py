@@ -29,7 +29,7 @@ def known(value, gradient, curvature=None):
 def maximize(function, start, bound):
     size = len(start)
     box, links = np.full(size, float(bound)), [(i, i, 1.0, True) for i in range(size)]
-    space = core.SearchSpace(np.ones(size), links, np.array([-box, box, np.zeros(size)]), None)
+    space = core.SearchSpace(np.ones(size), links, np.array([-box, box, np.zeros(size)]), None, [])
     own = core.LikelihoodFunction(function)
     objective = core.Objective(space, own, None, False, 0.0, lambda count: None)
     starts = [optimizer.Start(np.array([start]))]

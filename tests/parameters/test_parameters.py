@@ -79,5 +79,5 @@ def test_real_parameters_are_not_transformed():
     assert_allclose(vector.log_prior(theta), stats.norm.logpdf(-0.5))
     assert vector.log_prior(np.array([-1.5, 0])) == -np.inf
     links = [(i, source, own[i].factor, own[i].is_real) for i, source in vector.links]
-    space = core.SearchSpace(vector.values, links, np.zeros((3, 2)), None)
+    space = core.SearchSpace(vector.values, links, np.zeros((3, 2)), None, [])
     assert_allclose(space.values_at(np.array([0.25, np.log(7)])), [0.25, 7, -0.75, -1])

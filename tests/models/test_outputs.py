@@ -169,6 +169,7 @@ def test_what_is_refused():
         (lambda: gp.condition(x, Y * [1, np.nan, 1]), "output 1 has no values"),
         (lambda: gm.GP(gm.Outputs() * ROUGH).predict(Q), "number of outputs is unknown"),
         (lambda: gp.fit(x[4:7], Y[4:7]), "output 1 has 1 value"),
+        (lambda: gp.fit(x, Y * [1, 1, 0] + 3), "output 2 never departs"),
         (lambda: gm.GP(gp.kernel, scales=[1, 2, 3]), "leave out scales"),
         (lambda: gm.gram(gp.kernel, x), "columns of y"),
         (lambda: gp.condition(x, Y).explain(Q), "Outputs"),

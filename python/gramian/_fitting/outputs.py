@@ -39,6 +39,12 @@ class OutputTargets(Targets):
                     f"{data.output(j)} has {len(own.data.X)} value(s), which its trend fits"
                     " exactly, so its variance is unknown. Give it more, or give a numeric mean"
                 )
+            # Its likelihood has no maximum, and would set the lengths that the others share.
+            if own.flat and not all(other.flat for other in each):
+                raise ValueError(
+                    f"{data.output(j)} never departs from its mean or trend, so it has no"
+                    " correlation with the others. Leave it out, or fit without Outputs"
+                )
         spreads, R = np.exp([own.unit / 2 for own in each]), np.full(seen.shape, np.nan)
         for j, own in enumerate(each):
             R[seen[:, j], j] = own.data.Y[:, 0] * spreads[j]

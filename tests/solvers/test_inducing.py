@@ -5,6 +5,7 @@ import tracemalloc
 
 import mpmath
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -209,9 +210,9 @@ def test_runs_of_pivots_are_exactly_greedy(kernel, d):
 
 def test_choice_among_many_rows_finds_strays_in_little_memory(monkeypatch):
     monkeypatch.setattr(inducing, "_EXACT_ENTRIES", 0)
-    sizes = []
+    sizes, choose = [], inducing._pivots
     monkeypatch.setattr(
-        inducing, "select_points", lambda k, X, m: sizes.append(len(X)) or gm.select_points(k, X, m)
+        inducing, "_pivots", lambda k, X, m: sizes.append(len(X)) or choose(k, X, m)
     )
     X, y = sample(100_000, 1)
     X[[17, 50_001, 99_998], 0] = 5, 9, -7
@@ -337,16 +338,28 @@ def test_bad_points_are_named(points):
 
 def test_more_points_than_fit_are_refused_at_once_unless_few_are_needed(monkeypatch):
     X, y = sample(20_000)
-    counts = []
+    counts, choose = [], inducing._pivots
 
     def counted(kernel, X, count):
         counts.append(count)
-        return gm.select_points(kernel, X, count)
+        return choose(kernel, X, count)
 
-    monkeypatch.setattr(inducing, "select_points", counted)
+    monkeypatch.setattr(inducing, "_pivots", counted)
     monkeypatch.setattr(gm._memory, "available", lambda: 2e9)
     for points in 10**6, X:
         with pytest.raises(MemoryError, match=r"20000 inducing points.*gm\.Vecchia"):
             gm.GP(gm.Matern(0.1, nu=0.5), 0.1, solver=gm.Inducing(points)).condition(X, y)
     assert max(counts) <= 1024
     assert gm.GP(gm.RBF(), 0.1, solver=gm.Inducing(10**6)).condition(X, y).unexplained < 1e-13
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [gm.RBF(0.3, dims="x"), gm.RBF(0.3, dims=0) * gm.Categorical(1, levels=["b", "c", "a"])],
+    ids=["names", "texts"],
+)
+def test_points_are_chosen_among_the_rows_of_a_table(kernel, rng):
+    X = pd.DataFrame({"x": rng.random(40), "site": rng.choice(["a", "b", "c"], 40)})
+    X = X if kernel.has_levels else X[["x"]]
+    ours, exact = (gm.GP(kernel, 0.1, solver=s) for s in (gm.Inducing(40), gm.Dense()))
+    assert ours.log_likelihood(X, X.x) == pytest.approx(exact.log_likelihood(X, X.x))

@@ -10,8 +10,8 @@ import numpy as np
 from ... import _inputs, _memory
 from ..._isa import core
 from ..._kernels import Kernel
-from ..._matrices import select_points
-from ..._types import Array, ArrayLike
+from ..._matrices import PIVOT_TOLERANCE, greedy
+from ..._types import Array, ArrayLike, Indices
 from ..base import Plan, Solver
 from ..distributed import Blocks, Connection, spans
 from ..factor import Factor, System
@@ -117,6 +117,12 @@ class InducingPlan(Plan):
         return in_blocks(Rows(self.X, known, B), self._client)
 
 
+def _pivots(kernel: Kernel, X: Array, count: int) -> Indices:
+    """As `select_points`, for a kernel that already knows its columns' names and levels."""
+    rows: Indices = greedy(kernel, X, min(count, len(X)), PIVOT_TOLERANCE).indices
+    return rows
+
+
 def _require_memory(kernel: Kernel, X: Array, rows: int, count: int) -> None:
     """Refuse at once a choice of `count` among `rows` rows of X that memory could not hold.
 
@@ -127,8 +133,7 @@ def _require_memory(kernel: Kernel, X: Array, rows: int, count: int) -> None:
         advice = "Allow fewer, or for a rough kernel use solver=gm.Vecchia()"
         _memory.require(need, f"a model of {count} inducing points", advice)
     except MemoryError:
-        trial = select_points(kernel, subsample(X, 2 * _TRIAL_RANK), _TRIAL_RANK)
-        if len(trial.indices) == _TRIAL_RANK:
+        if len(_pivots(kernel, subsample(X, 2 * _TRIAL_RANK), _TRIAL_RANK)) == _TRIAL_RANK:
             raise
 
 
@@ -144,10 +149,10 @@ def _select_candidates(kernel: Kernel, X: Array, client: Connection | None, coun
     if sampled:
         blocks = Blocks([X[span] for span in spans(len(X), BLOCK_ROWS)], client)
         X = subsample(X, sample)
-        first = X[select_points(kernel, X, count).indices]
+        first = X[_pivots(kernel, X, count)]
         worst = blocks.sum(_largest_residuals, kernel, first, combine=_keep_largest)[1]
         X = np.concatenate([X, worst])
-    chosen = select_points(kernel, X, count).indices
+    chosen = _pivots(kernel, X, count)
     extra = min(count, max(_FEWEST_CANDIDATES, _CANDIDATES_PER_PIVOT * len(chosen))) - len(chosen)
     others = np.delete(np.arange(len(X)), chosen) if extra else chosen[:0]
     return X.take(np.concatenate([chosen, subsample(others, extra)]), axis=0)

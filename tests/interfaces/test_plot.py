@@ -260,3 +260,28 @@ def test_without_matplotlib(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ModuleNotFoundError, match=r'pip install "\.\[plot\]"'):
         gm.plot.spectrum(np.eye(2))
+
+
+def test_a_map_across_the_date_line_keeps_to_its_data():
+    post = gm.GP(gm.Sphere(gm.Matern(900)), 0.1).condition([[172, 0], [-171, 15]], [0, 1])
+    ax = gm.plot.posterior(post)
+    assert 165 < ax.get_xlim()[0] < 172 < 189 < ax.get_xlim()[1] < 195
+    assert_allclose(ax.collections[1].get_offsets(), [[172, 0], [189, 15]])
+    ax = gm.plot.posterior(post, np.mgrid[-190:-165, 0:16].reshape(2, -1).T)
+    assert_allclose(ax.collections[1].get_offsets(), [[-188, 0], [-171, 15]])
+    assert post.X[1, 0] == -171
+    sloped = gm.GP(post.prior.kernel + gm.Linear(), 0.1).condition(post.X, post.y)
+    assert gm.plot.posterior(sloped).get_xlim()[0] < -171
+
+
+@pytest.mark.parametrize("likelihood", [None, gm.Poisson()])
+def test_one_level_of_a_category_is_a_curve_with_its_own_data(likelihood):
+    table = pd.DataFrame({"site": list("abab"), "depth": [0.0, 1, 2, 3]})
+    kernel = gm.Categorical("site") * gm.RBF(dims="depth")
+    post = gm.GP(kernel, 0.1, likelihood=likelihood).condition(table, [5, 6, 7, 8])
+    Q = pd.DataFrame({"site": "b", "depth": np.linspace(0, 3, 9)})
+    ax = gm.plot.posterior(post, Q)
+    assert ax.get_xlabel() == "depth"
+    assert_allclose(ax.lines[0].get_ydata(), post.predict_response(Q).mean)
+    assert_allclose(ax.lines[1].get_xydata(), [[1, 6], [3, 8]])
+    assert len(gm.plot.samples(post, Q, 2, rng=0).lines) == 3

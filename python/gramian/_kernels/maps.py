@@ -13,7 +13,7 @@ from .. import _inputs
 from .._isa import core
 from .._parameters import LARGEST, SMALLEST, Hyperparameter, Param, real
 from .._types import Array, Term
-from .algebra import checked_kernel, require_within_limits
+from .algebra import Constant, checked_kernel, require_within_limits
 from .base import Kernel
 from .data_scales import DataScales
 from .leaf import Dims, Leaf
@@ -293,6 +293,11 @@ class Rotated(Map):
 def sphere_of(kernel: Kernel) -> Sphere | None:
     """Its first leaf that takes two columns for longitude and latitude, if there is one."""
     return next((leaf for leaf in kernel.leaves() if isinstance(leaf, Sphere)), None)
+
+
+def wraps_around(kernel: Kernel) -> bool:
+    """Whether it reads points only through a `Sphere`, so that longitudes repeat after 360."""
+    return all(isinstance(leaf, Sphere | Constant) or leaf.has_outputs for leaf in kernel.leaves())
 
 
 def _elongated(first: Range, second: Range) -> list[Range]:

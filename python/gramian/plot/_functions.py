@@ -95,6 +95,7 @@ def posterior(
     Q : array_like, shape (m,), (m, 1) or (m, 2), optional
         Where to predict; by default a grid around the data, which on a line is as fine as the
         kernel needs. On a plane, a grid or a part of one gives filled cells, and other points dots.
+        A column of categories that holds one level does not count, and selects the data shown.
     level : float
         The probability within the band.
     include_noise : bool
@@ -138,7 +139,7 @@ def _curves(
     if include_noise or likelihood is None or likelihood.uses_noise:
         found = model.predict_response(query) if include_noise else model.predict(query)
         return list(map(scene.own, (found.mean, found.std, *found.interval(level))))
-    latent = model._at(query)[1]
+    points, latent = model._at(query)
     assert isinstance(latent, Approximate)
     moments = latent.moments(points)
     centre, variance = (scene.own(each[0]) for each in moments)

@@ -10,7 +10,7 @@ import numpy as np
 from .. import _inputs
 from .._extras import require
 from .._kernels import for_schema
-from .._kernels.maps import sphere_of
+from .._kernels.maps import sphere_of, wraps_around
 from .._models.posterior import Posterior
 from .._models.process import Process
 from .._types import Array, ArrayLike
@@ -21,6 +21,8 @@ _POINTS_A_LENGTH_SCALE = 4
 _MICROSECONDS_A_DAY = 86_400e6
 #: Two columns whose ranges differ by more than this are taken to have different units.
 _MOST_ELONGATED = 10
+#: A map is cut elsewhere than the data are, if that leaves less than this share of its width.
+_WORTH_UNWRAPPING = 0.75
 
 
 class Scene:
@@ -41,8 +43,6 @@ class Scene:
         else:
             raise ValueError("Q is needed for a model without data: pass the points to plot at")
         self.d = d = self.schema.width
-        if most is not None and d > most:
-            raise ValueError(f"this plot takes points with at most {most} column(s), not {d}")
         self.kinds = self.schema.kinds or ("number",) * d
         self.kernel = for_schema(model._model.kernel, self.schema)
         self.sphere = sphere_of(self.kernel)
@@ -59,6 +59,48 @@ class Scene:
             self.y_var = y_var if y_var.ndim == 1 else self.own(y_var)
             self.y_name = observed.target_names[target] if observed.target_names else None
 
+        self._names = self.schema.names
+        #: Where the picture shows only some columns: a whole query, and those columns.
+        self._slice: tuple[Array, list[int]] | None = None
+        if most is not None:
+            self._keep_to_levels()
+            if self.d > most:
+                raise ValueError(
+                    f"this plot takes points with at most {most} column(s), not {self.d}"
+                )
+        # A trend or a mean function tells a longitude from the same one plus 360.
+        mean = model._model.mean
+        is_level = mean is None or isinstance(mean, float | tuple) or mean == "constant"
+        if self.sphere and self.d == 2 and len(self.X) and is_level and wraps_around(self.kernel):
+            self._unwrap(self.sphere.columns(2)[0])
+
+    def _keep_to_levels(self) -> None:
+        """Drop each category of which the queries have one level, with the data of its others."""
+        if (Q := self.Q) is None:
+            return
+        held = [j for j in range(self.d) if self.schema.levels_of(j) and not np.ptp(Q[:, j])]
+        if not 0 < len(held) < self.d:
+            return
+        free = [j for j in range(self.d) if j not in held]
+        rows = (self.X[:, held] == Q[0, held]).all(axis=1)
+        self.y, self.y_var = self.y[rows[: len(self.y)]], self.y_var[rows[: len(self.y)]]
+        self._slice, self.Q, self.X = (Q[0], free), Q[:, free], self.X[rows][:, free]
+        self.d, self.kinds, self.sphere = len(free), tuple(self.kinds[j] for j in free), None
+        self._names = self._names and tuple(self._names[j] for j in free)
+
+    def _unwrap(self, east: int) -> None:
+        """Turn the data's longitudes to the queries' side, or together across the date line."""
+        longitudes = self.X[:, east]
+        if self.Q is not None:
+            middle = (self.Q[:, east].min() + self.Q[:, east].max()) / 2
+        else:
+            around = np.sort(longitudes % 360)
+            gaps = np.diff(around, append=around[0] + 360)
+            if 360 - gaps.max() >= _WORTH_UNWRAPPING * np.ptp(longitudes):
+                return
+            middle = (around[gaps.argmax()] + gaps.max() / 2 + 180) % 360
+        longitudes -= 360 * np.round((longitudes - middle) / 360)
+
     @classmethod
     def of_data(cls, model: Process, Q: ArrayLike | None, target: int, picture: str) -> Scene:
         """For a picture that only a posterior has."""
@@ -74,6 +116,10 @@ class Scene:
 
     def query(self, points: Array) -> Any:
         """Points as the model's methods take them, though its columns be dates."""
+        if self._slice is not None:
+            whole = np.tile(self._slice[0], (len(points), 1))
+            whole[:, self._slice[1]] = points
+            points = whole
         return _inputs.CheckedPoints(np.ascontiguousarray(points), self.schema)
 
     # Where to ask
@@ -121,7 +167,7 @@ class Scene:
 
     def label(self, ax: Any) -> None:
         """Name the axes of the first two columns, and space their ticks."""
-        names = self.schema.names or (["x"] if self.d == 1 else ["column 0", "column 1"])
+        names = self._names or (["x"] if self.d == 1 else ["column 0", "column 1"])
         if self.sphere and not self.schema.names:
             names = [("longitude", "latitude")[j] for j in self.sphere.columns(2)]
         for axis, name, kind in zip((ax.xaxis, ax.yaxis), names, self.kinds, strict=False):

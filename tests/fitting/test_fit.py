@@ -399,3 +399,19 @@ def test_a_custom_function_is_not_asked_again_for_the_same_square(rng):
     sizes.clear()
     post.prior.condition(X, y), post.prior.condition(X, y)
     assert sizes == [300**2] * 2
+
+
+@pytest.mark.parametrize("dry", [0, 4])
+def test_zeros_among_replicates_are_no_copies(dry):
+    rng, x = np.random.default_rng(0), np.repeat(np.arange(6.0), 20)
+    y = (rng.random(120) < 0.2) * rng.exponential(5, 120) * (x >= dry)
+    post = gm.fit(x, y, average=False)
+    assert not post.fit_report.copies_count_once
+    assert post.predict_mean(x).mean() == pytest.approx(y.mean(), rel=0.1)
+
+
+def test_copies_with_gaps_count_once():
+    x = np.arange(12.0)
+    Y = np.c_[np.where(x < 4, np.nan, np.sin(x)), np.cos(x)]
+    post = gm.fit(np.r_[x, x[:3]], np.r_[Y, Y[:3]], kernel=gm.Outputs() * gm.RBF(), average=False)
+    assert post.fit_report.copies == 3

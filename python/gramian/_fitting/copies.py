@@ -32,16 +32,21 @@ class Copies(NamedTuple):
         return len(self.rows) - len(self.distinct.X)
 
     def are_coincidences(self) -> bool:
-        """Whether they are repeated measurements on a coarse scale, such as ratings or counts.
+        """Whether they are repeated measurements that happen to agree.
 
-        That is so if y has few values, and most copies lie at points that have other values too.
+        On a coarse scale, such as ratings, y has few values, and most copies lie at points that
+        have other values too. With a floor, such as zero rain or a detection limit, most copies
+        have one value, which recurs at several points, and at some of them beside others.
         """
-        X, Y = self.distinct.X, self.distinct.Y
-        if 2 * np.count_nonzero(_first_equal_rows(Y) == np.arange(len(Y))) > len(Y):
-            return False
-        points = _first_equal_rows(X)
+        copies, points = np.bincount(self.rows) - 1, _first_equal_rows(self.distinct.X)
+        values = _first_equal_rows(self.distinct.Y)
         has_others = np.bincount(points)[points] > 1
-        return bool(2 * (np.bincount(self.rows) - 1)[has_others].sum() > self.number)
+        is_coarse = 2 * np.count_nonzero(np.bincount(values)) <= len(values)
+        if is_coarse and 2 * copies[has_others].sum() > self.number:
+            return True
+        floor = values == np.bincount(values, copies).argmax()
+        is_common = np.count_nonzero(floor) > 1 and 2 * copies[floor].sum() >= self.number
+        return bool(is_common and copies[floor & has_others].any())
 
 
 def find_copies(data: Observations, likelihood: Likelihood | None = None) -> Copies | None:
@@ -49,7 +54,7 @@ def find_copies(data: Observations, likelihood: Likelihood | None = None) -> Cop
     if likelihood is not None and not likelihood.uses_noise:
         return None
     y = np.sort(data.Y[:, 0])
-    if not np.count_nonzero(y[1:] == y[:-1]):
+    if not np.count_nonzero(y[1:] == y[:-1]) and not np.isnan(y[-2:]).all():
         return None
     first = _first_equal_rows(np.column_stack([data.X, data.Y, data.y_var]))
     is_first = first == np.arange(len(first))
@@ -69,7 +74,8 @@ def _first_equal_rows(table: Array) -> Indices:
         starts = np.flatnonzero(np.r_[True, np.diff(hashes[left]) != 0])
         earliest = np.minimum.reduceat(left, starts).repeat(np.diff(np.r_[starts, len(left)]))
         left, earliest = left[left != earliest], earliest[left != earliest]
-        equal = (table[left] == table[earliest]).all(axis=1)
+        a, b = table[left], table[earliest]
+        equal = ((a == b) | (np.isnan(a) & np.isnan(b))).all(axis=1)
         first[left[equal]] = earliest[equal]
         left = left[~equal]
     return first

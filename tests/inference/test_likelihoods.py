@@ -117,6 +117,22 @@ def test_every_solver_agrees(likelihood, noise, y, solver):
         assert_allclose(call(found), call(wanted), rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.parametrize("case", ["student", "varying"])
+@pytest.mark.parametrize("repeats", [1, 16])
+def test_few_inducing_points_give_a_lower_bound_and_its_gradient(case, repeats):
+    likelihood, noise, y = CASES[case]
+    data = np.tile(x, repeats), np.tile(y, repeats) + np.sin(np.arange(16 * repeats)) / 20
+    gp = model(likelihood, noise, solver=gm.Inducing(x[::4]))
+    value, gradient = gp.log_likelihood_and_gradient(*data)
+    assert value < model(likelihood, noise).log_likelihood(*data)
+    steps = 1e-4 * np.eye(len(gp.theta))
+    up, down = (
+        np.array([gp.with_theta(gp.theta + step).log_likelihood(*data) for step in sign * steps])
+        for sign in (1, -1)
+    )
+    assert_allclose(gradient, (up - down) / 2e-4, rtol=1e-4, atol=1e-4)
+
+
 def test_no_count_under_a_vast_cavity_leaves_an_exponential_tail():
     mean, variance = np.array([1e30]), np.array([1e50])
     tilted_mean = core.tilted_poisson(np.zeros(1), mean, variance)[1]

@@ -59,6 +59,12 @@ class Marginals:
         share = self.site_variances / self.error_variances
         return share * self.errors, self.site_variances * np.maximum(1 - share, 0.0)
 
+    @cached_property
+    def variational(self) -> tuple[Array, Array]:
+        """`residuals`, with the variance that inducing points leave, as their bound counts it."""
+        residuals, variance = self.residuals
+        return residuals, variance + self.regression.factor.unexplained_variances()
+
     def cavity_log_density(self) -> float:
         """The sum of the log densities of the sites' values under their cavities."""
         variances = self.error_variances
@@ -66,7 +72,7 @@ class Marginals:
 
     def expected_log_density(self) -> float:
         """The same in expectation under the posterior, as a variational bound has it."""
-        residuals, variance = self.residuals
+        residuals, variance = self.variational
         squares = (residuals**2 + variance) / self.site_variances
         return -float((np.log(2 * np.pi * self.site_variances) + squares).sum()) / 2
 

@@ -130,6 +130,10 @@ class Factor(ABC):
         """`solved` and `inverse_diagonal`, for the matrix that a bound has in place of K."""
         return self.solved(), self.inverse_diagonal()
 
+    def unexplained_variances(self) -> Array:
+        """(n,): what the diagonal of that matrix lacks of K's."""
+        return np.zeros(len(self.X))
+
     def with_columns(self, B: Array) -> Factor:
         """The factor of the same K, for other columns."""
         found: Factor = self.plan.factor(self.kernel, self.noise, B, self.n_basis, self.jitter)

@@ -277,6 +277,9 @@ class MergedFactor(Factor):
         solved, diagonal = self.inner.cavity_terms()
         return self._merged.solved + self._to_rows(solved), self._diagonal_of_rows(diagonal)
 
+    def unexplained_variances(self) -> Array:
+        return self.inner.unexplained_variances()[self._sites.of_row]
+
     def _diagonal_of_rows(self, of_sites: Array) -> Array:
         merged = self._merged
         return merged.precision + merged.weights**2 * of_sites[self._sites.of_row]

@@ -92,7 +92,7 @@ class StudentT(ScaleMixture):
 
     def update(self, data: Observations, noise: float, marginals: list[Marginals]) -> Update:
         """Each error's precision has a gamma distribution, given its expected square."""
-        df, n, (residuals, variance) = self.df, len(data.X), marginals[0].residuals
+        df, n, (residuals, variance) = self.df, len(data.X), marginals[0].variational
         squares = (residuals**2 + variance) / noise
         weights = (df + 1) / (df + squares)
         constant = (
@@ -156,7 +156,7 @@ class Heteroscedastic(ScaleMixture):
 
     def update(self, data: Observations, noise: float, marginals: list[Marginals]) -> Update:
         """The sites of g take a natural-gradient step (Khan and Lin)."""
-        (residuals, variance), (g_residuals, g_variance) = (each.residuals for each in marginals)
+        (residuals, variance), (g_residuals, g_variance) = (each.variational for each in marginals)
         g, n = marginals[1].site_values - g_residuals, len(residuals)
         precisions = np.exp(np.maximum(g_variance / 2 - g, -_LARGEST_G)) / noise
         factor = marginals[0].regression.factor

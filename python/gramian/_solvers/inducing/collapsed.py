@@ -85,6 +85,11 @@ class CollapsedFactor(NystromFactor):
         residuals = self.B - passes.fitted(self.X, self._model, self._beta)
         return residuals / self.total_noise()[:, None], self._woodbury_diagonal()
 
+    def unexplained_variances(self) -> Array:
+        z = self.kernel.prepared(self._model.Z)
+        explained = core.inducing_explained_variances(z, self._model.L, self.X)
+        return np.maximum(self.evaluator.variance(self.X) - explained, 0.0)
+
     def weights(self, cross: Array) -> Array:
         return core.product(self._shrinkage, core.solve_lower(self._model.L, cross))
 

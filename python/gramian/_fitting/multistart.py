@@ -36,6 +36,7 @@ Evidence = GaussianEvidence | OutputsEvidence | SiteEvidence
 # Found by benchmarks/tuning/search.py. Differences of the objective are in nats.
 _FEW_POINTS = 160  # on which many starts cost little
 _FIRST_SHARE = 0.5  # searches from the grid, for each that a round of moves can afford
+_DRAWN = 4  # random starts for each search from one
 _SURVIVORS = 3  # the optima that are scored again on the next subset
 _SCREENED = 3  # moves for each search that can be afforded
 _ROUNDS = 6  # of moves on one subset, at most
@@ -98,7 +99,7 @@ class Multistart:
         users = search.best([self.starts.users()])[0]
         grid, values = search.best(self.starts.grid())
         count = math.ceil(_FIRST_SHARE * self._searches(first))
-        starts = [*users, *grid[_highest(values, count)], *random]
+        starts = [*users, *grid[_highest(values, count)], *self._scattered(search), *random]
         found = search.maximize([Start(x[None]) for x in starts], _ROUGH_TOLERANCE)
         own = len(starts) - restarts
         # Each restart goes on alone, so that it cannot displace an optimum that would have won.
@@ -108,6 +109,14 @@ class Multistart:
             optima = self._explore(size, optima) if later else optima
             others = [self._promote(size, [each], users[:0])[0] for each in others]
         return self._lower_floor(_best([optima[0], *others]))
+
+    def _scattered(self, search: Optimizer) -> list[Array]:
+        """The best of some pseudo-random starts, for a sum: no grid covers its parts' roles."""
+        if len(self.space.kernel.summands) == 1:
+            return []
+        rng, count = np.random.default_rng(0), int(self._searches(self.sizes[0]))
+        groups = [np.array([self.starts.random(rng) for _ in range(_DRAWN)]) for _ in range(count)]
+        return list(search.best(groups)[0]) if groups else []
 
     def _promote(self, size: int, optima: Sequence[Optimum], users: Array) -> list[Optimum]:
         """Search on more points from the leading optima, ending no lower than at `users`."""

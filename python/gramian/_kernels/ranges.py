@@ -13,7 +13,7 @@ DECADE = math.log(10)
 
 # Found by benchmarks/tuning/search.py.
 _RUNGS = 5
-_HARMONICS = [math.log(k) for k in range(2, 7)], [-math.log(2), -math.log(3)]
+_HARMONICS = [math.log(k) for k in range(2, 7)], [-math.log(k) for k in range(2, 7)]
 
 
 class Range(NamedTuple):

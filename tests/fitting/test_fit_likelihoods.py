@@ -151,3 +151,11 @@ def test_a_sensor_that_reads_zero_for_a_while():
 def test_measurements_are_no_classes():
     with pytest.raises(ValueError, match="different real numbers"):
         gm.fit(x, WILD, likelihood=gm.Multiclass())
+
+
+@pytest.mark.parametrize("seed", [3, 5])
+def test_unsettled_sites_do_not_lead_a_search_astray(seed):
+    rng = np.random.default_rng(seed)
+    X, y = np.exp(rng.uniform(0, 10, 40)), np.maximum(rng.normal(-1, 1, 40), 0)
+    post = gm.GP(gm.Matern(nu=0.5), None, None, gm.Inducing(8), gm.Heteroscedastic()).fit(X, y)
+    assert np.abs(post.predict_mean(X)).max() <= y.max()

@@ -166,7 +166,9 @@ def iterate(
         if size <= tolerance or (stalled > _STALLED and size <= _ROUNDING * tolerance):
             return point
         value = point.log_evidence() if is_bound or rival is not None else 0.0
-        if rival is not None and size**2 <= _SHARE_OF_GAP * abs(value - rival) < math.inf:
+        # Far from the fixed point, a vast gain may be only the rounding of vast terms.
+        gap = 0.0 if rival is None else max(rival - value, min(value - rival, n))
+        if size**2 <= _SHARE_OF_GAP * gap < math.inf:
             return point
         improves = value >= evidence - _SLACK * n if is_bound else size < _DIVERGING * last
         if not size < math.inf or not (improves or damping < _LEAST_DAMPING):

@@ -4,7 +4,7 @@
 
 The best known is the highest of: a search from the truth, many searches on all the data from random
 starts, and every fit that has been scored with this cache. A setting such as
-`_fitting.subsets._SEARCHES=3` shows what a constant is worth. They were chosen on seeds 0 to 159.
+`_fitting.subsets._SEARCHES=3` shows what a constant is worth. They were chosen on seeds 0 to 239.
 """
 
 import ast

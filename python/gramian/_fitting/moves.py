@@ -94,7 +94,9 @@ class Moves:
             for i in order:
                 ladder = ranges[i].ladder[: None if exhaustive else _UNRESOLVED_RUNGS]
                 if rungs := [rung for rung in ladder if sign * (rung - x[i]) > _APART]:
-                    yield self._move(x, i, rungs)
+                    # The longest rung would win its group, and then lead back to the optimum.
+                    apart = sign < 0 and len(rungs) == len(ranges[i].ladder) > 1 and exhaustive
+                    yield self._move(x, i, rungs[:-1] if apart else rungs)
 
     def _by_offsets(self, x: Array) -> Iterator[Array]:
         """One parameter goes by a group of its offsets, or from its peaks by the first group."""

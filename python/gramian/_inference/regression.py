@@ -65,7 +65,7 @@ class Design:
     def _columns(self, X: Array, Y: Array, H: Array | None) -> Array:
         """The rows of B for some points, at which any basis has the values H."""
         if H is not None:
-            return _side_by_side(Y - product(H, self.ordinary), H)
+            return _with_basis(Y - product(H, self.ordinary), H)
         mean = known_mean(self.mean, X, self.targets) if len(Y) else 0.0
         return np.subtract(Y, mean, out=_appendable.new(Y.shape))
 
@@ -159,7 +159,7 @@ class Regression:
                 break
         else:
             return self
-        B = _side_by_side(self.residual(design.B), design.B[:, t:])
+        B = _with_basis(self.residual(design.B), design.B[:, t:])
         return Regression(design._changed(ordinary=self.coefficients, B=B), factor.with_columns(B))
 
     def _constrained_estimate(self) -> tuple[Array, Array, Array, float]:
@@ -335,7 +335,7 @@ def zero_variance_points(kernel: Kernel, X: Array, noise: Noise) -> list[int]:
     return list(np.flatnonzero(kernel.compiled(X.shape[1]).diagonal(X) + noise.known == 0))
 
 
-def _side_by_side(Y: Array, H: Array) -> Array:
+def _with_basis(Y: Array, H: Array) -> Array:
     return np.concatenate((Y, H), axis=1, out=_appendable.new((len(Y), Y.shape[1] + H.shape[1])))
 
 

@@ -16,6 +16,7 @@ from gramian._solvers import Solver, hierarchical
 
 TOLERANCE = 1e-9
 SERIES = 1.3 * gm.Matern(0.6, nu=2.5) + 0.4 * gm.SHO(0.9, quality=3)
+LARGE_STATE = sum((gm.SHO(0.2 * k, quality=k) for k in range(2, 24)), gm.Matern())
 FIELD = 1.3 * gm.Matern([0.6, 0.9], nu=2.5) + 0.4 * gm.RBF(0.3)
 
 #: Each solver, where it is exact: with its kernel, and the shape of its points.
@@ -25,6 +26,7 @@ MODELS = [
     (gm.Dense(), gm.Matern(9.0), (40, 50)),
     *((gm.StateSpace(), SERIES, (n, 1)) for n in (5, 100, 1100)),
     (gm.StateSpace(), gm.Matern(2.0, nu=1.5) * gm.Cosine(0.9), (300, 1)),
+    (gm.StateSpace(), LARGE_STATE, (40, 1)),
     (gm.Hierarchical(), gm.RationalQuadratic(0.5), (300, 1)),
     (gm.LowRank(), gm.RBF(2.0), (300, 2)),
     *((gm.Vecchia(n), FIELD, (n, 2)) for n in (9, 37)),

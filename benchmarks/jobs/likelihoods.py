@@ -16,8 +16,8 @@ def latent(X):
     return np.sin(5 * X[:, 0]) * np.cos(3 * X[:, 1]) + X[:, 2]
 
 
-def observations(kind, n):
-    rng = np.random.default_rng(n)
+def observations(kind, n, seed):
+    rng = np.random.default_rng([n, seed])
     X = rng.random((n + HELD_OUT, COLUMNS))
     f = latent(X)
     y = rng.random(len(X)) < ndtr(2 * f - 1) if kind == "Bernoulli" else rng.poisson(np.exp(1 + f))
@@ -99,6 +99,12 @@ def fit_sklearn(kind, X, y, Q, truth):
     return run
 
 
+def on_each(contender, *samples):
+    """Fits each sample. The loss is their mean, since that of one small sample is mostly chance."""
+    runs = [contender(*sample) for sample in samples]
+    return lambda: [run() for run in runs]
+
+
 def excess(ours, theirs):
     """By how much our held-out loss is the worse."""
     return max(ours - theirs, 0.0)
@@ -110,15 +116,16 @@ def fit_job(kind, n):
         del peers["scikit-learn"]
     if n > 1000:  # the others are the slower at every smaller size
         del peers["GPy"]
+    count = 10 if n < 500 else 1
     return Job(
-        f"fit, {kind}, n = {n}",
-        partial(observations, kind, n),
-        {"gramian": fit_gramian, **peers},
+        f"fit, {kind}, n = {n}" + f", {count} samples" * (count > 1),
+        lambda: tuple(observations(kind, n, seed) for seed in range(count)),
+        {name: partial(on_each, fit) for name, fit in {"gramian": fit_gramian, **peers}.items()},
         5,
         tolerance=0.01,
-        digest=lambda loss: loss(),
+        digest=lambda losses: np.mean([loss() for loss in losses]),
         error=excess,
-        once=n > 200,
+        once=n > 1000,
     )
 
 

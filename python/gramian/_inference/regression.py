@@ -191,11 +191,10 @@ class Regression:
         That is infinite if the model rules the data out.
         """
         factor = self.factor
-        exact = zero_variance_points(factor.kernel, factor.X, factor.noise)
         if restricted and (precision := self.design.prior_precision):
-            return len(factor.X), factor.logdet + self._trend_logdet - factor.n_basis * math.log(
-                precision
-            )
+            of_trend = self._trend_logdet - factor.n_basis * math.log(precision)
+            return len(factor.X), factor.logdet + of_trend
+        exact = zero_variance_points(factor.kernel, factor.X, factor.noise)
         degrees = len(factor.X) - len(exact) - restricted * (factor.n_basis - self._n_constrained)
         if exact:
             allowed = (

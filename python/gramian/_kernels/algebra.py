@@ -119,6 +119,9 @@ class Combination(Kernel, abstract=True):
         """As for a leaf."""
         return ()
 
+    def can_vanish(self) -> bool:
+        return any(part.can_vanish() for part in self.parts)
+
     def leaves(self) -> Iterator[Leaf]:
         for part in self.parts:
             yield from part.leaves()

@@ -295,3 +295,10 @@ def test_an_iteration_that_does_not_settle_is_an_error(monkeypatch):
 def test_refusals(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_one_point_may_set_the_trend():
+    post = gm.GP(gm.RBF(), 0.1, "constant", likelihood=gm.StudentT(1e6)).condition([1.0], [2.0])
+    wanted = gm.GP(gm.RBF(), 0.1, "constant").condition([1.0], [2.0]).predict([1.0, 3.0])
+    assert_allclose(post.predict([1.0, 3.0]).mean, wanted.mean)
+    assert_allclose(post.predict([1.0, 3.0]).var, wanted.var, rtol=1e-4)

@@ -318,7 +318,9 @@ class Regression:
         if self.design.basis is not None:
             U = product(solved[:, self.design.targets :], self.root)
             least, precision = _UNDETERMINED * precision, precision - np.square(U).sum(axis=1)
-            if len(needed := (precision < least).nonzero()[0]):
+            if approximate:  # a site that alone sets the trend has a cavity that is almost flat
+                precision = np.maximum(precision, least)
+            elif len(needed := (precision < least).nonzero()[0]):
                 raise ValueError(f"without point {needed[0]} the others do not determine the trend")
         var = 1 / precision
         errors = self.residual(solved) * var[:, None]

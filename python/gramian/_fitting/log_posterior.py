@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ class LogPosterior:
     """
 
     def __init__(self, model: Model, data: Observations, restricted: bool) -> None:
-        self._given = replace(model), data, restricted
+        self._given = model, data, restricted
         model = model.for_data(data)
         self._model, self._plan = model.caching(), None
         try:  # This refuses what no theta would mend, such as a kernel for other columns.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -258,7 +257,7 @@ class GP(Process, Value):
         model, data = self._observe(X, required(y), y_var, exposure, kept=False)
         vector = (model if model.has_levels or self.kernel.has_outputs else self._model).vector
         if model.kernel.python_calls:
-            model = replace(model, kernel=model.kernel.caching())
+            model = model.caching()
         with model.chosen_solver.connect(client) as lent:
             latent = infer(model, data, None, lent)
             gradient = vector.pull_back(latent.gradient())

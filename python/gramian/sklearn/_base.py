@@ -184,6 +184,12 @@ class SearchingEstimator(KernelEstimator):
         return minimize(obj_func, initial_theta, bounds, 0.01 * self.y_train_.size**0.5)
 
 
+def constraints_of(original: Any) -> dict[str, Any]:
+    """Those of a scikit-learn estimator's parameters, with gramian's kernels allowed too."""
+    own = original._parameter_constraints
+    return {**own, "kernel": [*own["kernel"], Kernel]}
+
+
 def indefinite(kernel: Any, error: NotPositiveDefiniteError) -> NotPositiveDefiniteError:
     """The error with which a fit ends."""
     return NotPositiveDefiniteError(

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from .. import _inputs
 from .._kernels import Kernel
 from .._types import Array, ArrayLike
-from ._base import KernelEstimator
+from ._base import KernelEstimator, constraints_of
 from ._binary import BinaryLaplaceClassifier
 from ._search import free_parameters
 
@@ -46,10 +46,7 @@ class GaussianProcessClassifier(KernelEstimator, _Base):  # type: ignore[misc]
         As in scikit-learn.
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **_Base._parameter_constraints,
-        "kernel": [*_Base._parameter_constraints["kernel"], Kernel],
-    }
+    _parameter_constraints: ClassVar[dict[str, Any]] = constraints_of(_Base)
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> GaussianProcessClassifier:
         """Choose the kernel's hyperparameters, and approximate the posterior.

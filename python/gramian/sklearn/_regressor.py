@@ -15,13 +15,12 @@ from .. import _inputs, _memory
 from .._errors import JitterWarning, NotPositiveDefiniteError, warn
 from .._inference.diagnostics import NEGLIGIBLE, warn_if_too_rough
 from .._isa import core
-from .._kernels import Kernel
 from .._matrices import jitter_ceiling
 from .._solvers import Factor, Noise
 from .._solvers.dense import NO_ROWS, DenseFactor
 from .._types import EPS, Array, ArrayLike
 from ._backends import Backend, backend_for
-from ._base import SearchingEstimator, checked_copy, indefinite, refuse_mixed
+from ._base import SearchingEstimator, checked_copy, constraints_of, indefinite, refuse_mixed
 from ._inputs import plain_array, refuse_dates
 from ._structure import ADVICE, DENSE, cheapest_plan
 
@@ -52,10 +51,7 @@ class GaussianProcessRegressor(SearchingEstimator, _Base):  # type: ignore[misc]
         The share of each diagonal entry of K that had to be added to it, beyond `alpha`.
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **_Base._parameter_constraints,
-        "kernel": [*_Base._parameter_constraints["kernel"], Kernel],
-    }
+    _parameter_constraints: ClassVar[dict[str, Any]] = constraints_of(_Base)
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> GaussianProcessRegressor:
         """Choose the kernel's hyperparameters, and condition on the data.

@@ -268,12 +268,11 @@ def test_an_iteration_that_does_not_settle_is_an_error(monkeypatch):
         (
             lambda: model(gm.Poisson(), None).condition([0], [1], exposure=0),
             ValueError,
-            "exposure must be positive",
+            "zero where the exposure is zero",
         ),
         (lambda: model(None, 0.1).condition([0], [1], exposure=2), ValueError, "Poisson"),
         (lambda: model(gm.StudentT(), None).condition([0], [1]), ValueError, "positive noise"),
         (lambda: model(gm.StudentT(), 0).fit(x, f), ValueError, "positive noise"),
-        (lambda: model(gm.StudentT(), 1).condition([0], [[1, 2]]), ValueError, "one target"),
         (
             lambda: model(gm.Bernoulli(), None).predict([0], include_noise=True),
             ValueError,

@@ -66,7 +66,7 @@ class SiteProblem:
 def gradient_at(point: FixedPoint) -> Array:
     """Of the evidence. That is stationary in the sites, so this is the Gaussian one at them."""
     first, *others = (each.regression.gradient(None, True) for each in point.marginals)
-    first[-1] += point.update.by_noise
+    first[-1] += np.sum(point.update.by_noise)
     return np.concatenate([first, *(own[:-1] for own in others)])
 
 
@@ -75,7 +75,7 @@ def information_at(point: FixedPoint) -> Array | None:
     first, *others = (each.regression.information(np.ones(1)) for each in point.marginals)
     if first is None:
         return None
-    first[-1, -1] += point.update.noise_information
+    first[-1, -1] += np.sum(point.update.noise_information)
     for own in others:
         if own is None:
             return None
@@ -132,7 +132,7 @@ class Approximate(Gaussian):
             return group
         planned = self._own(self.pending, targets)
         predicted = group.predict(planned.X, None, False, None)
-        latent = self._moments(planned.X, *predicted, planned.offset)
+        latent = self._moments(planned.X, *predicted, planned.exposure)
         variances = likelihood.expected_site_variance(latent, model.noise_variance)[:, 0]
         imputed = planned._replace(Y=observed.mean(planned.X), y_var=planned.y_var + variances)
         sites = observed.design.data.joined(imputed)
@@ -161,16 +161,17 @@ class Approximate(Gaussian):
 
     # New observations
 
-    def moments(self, Q: Array, offset: Array | float = 0.0) -> Moments:
-        """Of all the latent processes, as the likelihood sees them: with the nugget and offset."""
-        return self._moments(Q, *super().predict(Q, None, True, None), offset)
+    def moments(self, Q: Array, exposure: Array | float = 1.0) -> Moments:
+        """Of all the latent processes, as the likelihood sees them: with the nugget."""
+        return self._moments(Q, *super().predict(Q, None, True, None), exposure)
 
-    def _moments(self, Q: Array, mean: Array, var: Array, offset: Array | float) -> Moments:
-        each = [(mean + np.reshape(offset, (-1, 1)), var)]
+    def _moments(self, Q: Array, mean: Array, var: Array, exposure: Array | float) -> Moments:
+        each = [(mean, var)]
         if (second := self._second) is not None:
             smoothed, own = second.factor.predict(Q, True, second.factor.kernel)
             each.append((smoothed, own[:, None]))
-        return Moments(*np.array(each).transpose(1, 0, 2, 3))
+        means, variances = np.array(each).transpose(1, 0, 2, 3)
+        return Moments(means, variances, np.reshape(exposure, (-1, 1)))
 
     def cavities(self) -> Moments:
         """`moments` at each observed point, without its own sites."""
@@ -178,8 +179,8 @@ class Approximate(Gaussian):
         found = np.empty(shape)
         for j, point in enumerate(self._points):
             found[..., j] = np.array([each.cavity for each in point.marginals]).transpose(1, 0, 2)
-        found[0, 0] += np.reshape(self.observed.offset, (-1, 1))
-        return Moments(*found)
+        exposure = np.broadcast_to(self.observed.exposure, len(self.observed.X))
+        return Moments(found[0], found[1], exposure[:, None])
 
     def site_precisions(self) -> Array:
         """(n, t)."""

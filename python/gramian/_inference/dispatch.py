@@ -55,16 +55,16 @@ def observe_for(
     if likelihood is not None and y is not None:
         likelihood, y = likelihood.read(y)
     data = observe(X, y, y_var, earlier, kept, texts, gaps)
-    data = data._replace(offset=log_exposure(model, exposure, len(data.X)))
+    data = data._replace(exposure=checked_exposure(model, exposure, len(data.X)))
     assert likelihood is not None
     likelihood.check(data)
     return replace(model, likelihood=likelihood), data
 
 
-def log_exposure(model: Model, exposure: ArrayLike | None, n: int) -> Array | float:
-    """The offset of the latent function at n points."""
+def checked_exposure(model: Model, exposure: ArrayLike | None, n: int) -> Array | float:
+    """The exposure of each of n points, or one if the user gave none."""
     if exposure is None:
-        return 0.0
+        return 1.0
     if model.likelihood is None or not model.likelihood.takes_exposure:
         raise ValueError("exposure belongs to counts: give the model likelihood=gm.Poisson()")
     array = _inputs.floats(exposure, "exposure")
@@ -72,6 +72,8 @@ def log_exposure(model: Model, exposure: ArrayLike | None, n: int) -> Array | fl
         raise ValueError(
             f"exposure must be one number, or one for each of {n} points, not shape {array.shape}"
         )
-    if (wrong := array <= 0).any():
-        raise ValueError(f"exposure must be positive, but is not{_inputs.at(_inputs.first(wrong))}")
-    return np.full(n, np.log(array).ravel())
+    if (wrong := array < 0).any():
+        raise ValueError(
+            f"exposure must be zero or positive, but is not{_inputs.at(_inputs.first(wrong))}"
+        )
+    return np.full(n, array.ravel())

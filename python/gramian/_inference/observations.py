@@ -23,7 +23,7 @@ class Observations(NamedTuple):
     flat: bool  # whether y was (n,), so that results have no axis for the targets
     schema: Schema  # of X
     target_names: tuple[str, ...] | None = None
-    offset: Array | float = 0.0  # (n,): the logarithm of the exposure, for counts
+    exposure: Array | float = 1.0  # (n,): what multiplies a count's mean, or the number of trials
 
     @classmethod
     def none(cls, schema: Schema, t: int) -> Observations:
@@ -41,9 +41,11 @@ class Observations(NamedTuple):
             t = max(variances, key=np.ndim).shape[1]
             variances = [v if v.ndim > 1 else v[:, None].repeat(t, axis=1) for v in variances]
         X, Y = _appendable.appended(self.X, later.X), _appendable.appended(self.Y, later.Y)
-        offset: Array | float = 0.0
-        if not (isinstance(self.offset, float) and isinstance(later.offset, float)):
-            offset = np.concatenate([np.broadcast_to(o.offset, len(o.X)) for o in (self, later)])
+        exposure: Array | float = 1.0
+        if not (isinstance(self.exposure, float) and isinstance(later.exposure, float)):
+            exposure = np.concatenate(
+                [np.broadcast_to(o.exposure, len(o.X)) for o in (self, later)]
+            )
         return Observations(
             X,
             Y,
@@ -51,7 +53,7 @@ class Observations(NamedTuple):
             self.flat,
             later.schema,
             later.target_names,
-            offset,
+            exposure,
         )
 
     def y(self) -> Array:
@@ -64,14 +66,14 @@ class Observations(NamedTuple):
 
     def rows(self, which: slice | Indices) -> Observations:
         """Some of the observations."""
-        offset = self.offset if isinstance(self.offset, float) else self.offset[which]
-        return Observations(self.X[which], self.Y[which], self.y_var[which], *self[3:6], offset)
+        exposure = self.exposure if isinstance(self.exposure, float) else self.exposure[which]
+        return Observations(self.X[which], self.Y[which], self.y_var[which], *self[3:6], exposure)
 
     def target(self, j: int) -> Observations:
         """Those of one target."""
         y_var = self.y_var[:, j].copy() if self.y_var.ndim > 1 else self.y_var
         return Observations(
-            self.X, self.Y[:, j : j + 1].copy(), y_var, True, self.schema, None, self.offset
+            self.X, self.Y[:, j : j + 1].copy(), y_var, True, self.schema, None, self.exposure
         )
 
     def without(self, X: Array) -> Observations:

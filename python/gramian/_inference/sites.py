@@ -108,9 +108,13 @@ class Update(NamedTuple):
     sites: Sites
     #: What the evidence has beyond that of the regressions on the sites.
     correction: float
-    #: Its derivative and information by the logarithm of the noise, where the likelihood has that.
-    by_noise: float = 0.0
-    noise_information: float = 0.0
+    #: (n,): the correction's derivative and information by the logarithm of each row's noise. They
+    #: are zero unless the likelihood uses the noise.
+    by_noise: Array | float = 0.0
+    noise_information: Array | float = 0.0
+    #: The correction's derivative and information by the logarithm of each likelihood scalar.
+    gradient: Array = np.empty(0)
+    information: Array = np.empty(0)
 
 
 class FixedPoint(NamedTuple):

@@ -209,7 +209,8 @@ class Posterior(Process, Generic[Prior]):
         """
         if isinstance(self._latent, Approximate):
             rows = slice(None) if self._rows is None else self._rows
-            return response(self._latent, Moments(*(m[:, rows] for m in self._latent.cavities())))
+            cavities = (np.asarray(array)[..., rows, :] for array in self._latent.cavities())
+            return response(self._latent, Moments(*cavities))
 
         def of(latent: Latent) -> tuple[Array, Array]:
             mean, var = latent.leave_one_out()

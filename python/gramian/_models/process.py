@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _inputs, _memory
 from .._inference.approximate import Approximate
-from .._inference.dispatch import infer, log_exposure
+from .._inference.dispatch import checked_exposure, infer
 from .._inference.latent import Latent
 from .._inference.means import is_trend, known_mean
 from .._inference.mixture import Mixture
@@ -141,9 +141,9 @@ class Process(Immutable, abstract=True):
             return self.predict(Q, include_noise=True)
         _inputs.check_aligned(Q=Q, exposure=exposure)
         points, latent = self._at(Q)
-        offset = log_exposure(self._model, exposure, len(points))
+        exposures = checked_exposure(self._model, exposure, len(points))
         assert isinstance(latent, Approximate)
-        return response(latent, latent.moments(points, offset))
+        return response(latent, latent.moments(points, exposures))
 
     def predict_mean(
         self, Q: ArrayLike, *, component: int | None = None, client: Any = None

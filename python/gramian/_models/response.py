@@ -1,5 +1,7 @@
 """The distribution of new observations under a likelihood that is not Gaussian."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 
 from .._inference.approximate import Approximate
@@ -17,11 +19,15 @@ class Response(Prediction):
     noise: float = field(repr=False)
     latent_mean: Array = field(repr=False)
     latent_var: Array = field(repr=False)
+    exposure: Array | float = field(default=1.0, repr=False)
 
     def _ends(self, z: float) -> tuple[Array, Array]:
         from statistics import NormalDist
 
-        latent, tail = Moments(self.latent_mean, self.latent_var), NormalDist().cdf(-z)
+        latent, tail = (
+            Moments(self.latent_mean, self.latent_var, self.exposure),
+            NormalDist().cdf(-z),
+        )
         lower, upper = (
             self.likelihood.response_quantile(latent, self.noise, probability).reshape(
                 self.mean.shape

@@ -38,7 +38,7 @@ def stored_latent(latent: Latent) -> dict[str, Any]:
         "solvers": solvers,
     }
     if latent.model.likelihood is not None:
-        stored["likelihood"], stored["log_exposure"] = latent.model.likelihood, points.offset
+        stored["likelihood"], stored["exposure"] = latent.model.likelihood, points.exposure
     if isinstance(latent, Mixture):
         models = [each.model for each in latent.members]
         stored["weights"] = latent.weights
@@ -125,10 +125,13 @@ def _data(stored: dict[str, Any], gaps: bool) -> tuple[Observations, Observation
         if len(levels) != d:
             raise ValueError("levels must hold a sequence for each column")
         levels = tuple(each and _inputs.checked_levels(each) for each in levels)
-    if np.ndim(offset := stored.get("log_exposure", 0.0)):
-        offset = _inputs.floats(offset, "log_exposure").reshape(len(X))
-        observed = observed._replace(offset=offset[:n])
-        pending = pending._replace(offset=offset[n:])
+    exposure = stored.get("exposure", 1.0)
+    if "log_exposure" in stored:  # as format version 2 has it
+        exposure = np.exp(_inputs.floats(stored["log_exposure"], "log_exposure"))
+    if np.ndim(exposure):
+        exposure = _inputs.variances(exposure, "exposure", len(X), 1).reshape(len(X))
+        observed = observed._replace(exposure=exposure[:n])
+        pending = pending._replace(exposure=exposure[n:])
     labels: dict[str, Any] = {"schema": Schema(d, columns, kinds, levels), "target_names": targets}
     return observed._replace(**labels), pending._replace(**labels) if len(pending.X) else None
 

@@ -35,7 +35,7 @@ def check(model: Posterior, *, level: float = 0.95, target: int = 0, ax: Any = N
     from scipy.special import betaincinv, ndtri
 
     scene, loo = Scene.of_data(model, None, target, "check"), model.loo()
-    counts = scene.y * np.exp(model._latent.observed.offset)
+    counts = scene.y * model._latent.observed.exposure
     columns = counts, *map(scene.own, (loo.mean, loo.std, *loo.interval(level)))
     usable = np.isfinite(scene.y) & (columns[2] > 0)
     y, mean, std, low, high = (each[usable] for each in columns)

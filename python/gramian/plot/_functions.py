@@ -142,7 +142,7 @@ def _curves(
     points, latent = model._at(query)
     assert isinstance(latent, Approximate)
     moments = latent.moments(points)
-    centre, variance = (scene.own(each[0]) for each in moments)
+    centre, variance = scene.own(moments.mean[0]), scene.own(moments.var[0])
     function = Prediction(centre.copy(), variance.copy())
 
     def response() -> Array:

@@ -53,8 +53,8 @@ class Scene:
         if isinstance(model, Posterior) and model._schema is not None:
             observed = model._latent.observed
             self.X, self.y = model.X, self.own(model._by_row(observed.Y))
-            if np.ndim(observed.offset):  # counts are shown as rates
-                self.y = self.y / np.exp(observed.offset)
+            with np.errstate(invalid="ignore"):  # counts are shown as rates, if they were exposed
+                self.y = self.y / observed.exposure
             y_var = model._by_row(observed.y_var)
             self.y_var = y_var if y_var.ndim == 1 else self.own(y_var)
             self.y_name = observed.target_names[target] if observed.target_names else None

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ... import _inputs
 from ..._kernels import Kernel
+from ..._kernels.ranges import Range
+from ..._parameters import Fixed, Hyperparameter, Param, positive
 from ..._types import Array, ArrayLike
 from ..._value import Value
 from ..observations import Observations
@@ -18,19 +20,45 @@ from ..sites import Marginals, Sites, Update
 
 _BISECTIONS = 64
 
+_Self = TypeVar("_Self", bound="Likelihood")
+
 
 class Moments(NamedTuple):
     """The latent processes at some points. Each array is (processes, m, t)."""
 
     mean: Array
     var: Array
+    #: What the mean of a count is multiplied by, or the number of trials. It broadcasts to (m, t).
+    exposure: Array | float = 1.0
+
+
+class Scalar(NamedTuple):
+    """A positive parameter of a likelihood. A user may give a number, which is held, or a `Param`.
+
+    If the user gives neither, it is held at its default until a fit frees it.
+    """
+
+    name: str
+    default: float
+    search_range: Range
+    #: The least and the greatest value that a user may give.
+    limits: tuple[float, float]
+
+    def checked(self, given: float | Param | None) -> float | Param | None:
+        """The user's argument, as it is kept."""
+        if given is None:
+            return None
+        value = positive(given, self.name, zero_allowed=self.limits[0] == 0).value
+        _inputs.number(value, self.name, *self.limits)
+        return given if isinstance(given, Param) else value
 
 
 class Likelihood(Value, ABC, abstract=True):
     """The distribution of an observation, given the latent function. Its methods serve the models.
 
-    Below, `noise` is the model's. A likelihood either `uses_noise` itself, or leaves it to be a
-    nugget of the latent function.
+    Below, `noise` is the model's: a float, or an array with an entry for each row in the methods
+    that take data, and for each target in those that take moments. A likelihood either `uses_noise`
+    itself, or leaves it to be a nugget of the latent function.
     """
 
     #: Whether y is a measurement in the units of the latent function, with an error of its own.
@@ -46,6 +74,57 @@ class Likelihood(Value, ABC, abstract=True):
     trend_deviation = math.inf
     #: That of a second latent process, of mean zero, if there is one.
     kernel: Kernel | None = None
+    #: Whether an observation is a whole number.
+    is_discrete = False
+    #: The likelihood's parameters besides those of its `kernel`.
+    scalars: tuple[Scalar, ...] = ()
+    #: The checked argument for each of the `scalars`.
+    _given: tuple[float | Param | None, ...] = ()
+
+    def hyperparameters(self) -> list[Hyperparameter]:
+        """The `scalars`, held ones too, followed by the hyperparameters of the `kernel`."""
+        values = zip(self._scalar_values(), self._given, strict=True)
+        scalars = [
+            Hyperparameter(value, given if isinstance(given, Param) else Fixed(value))
+            for value, given in values
+        ]
+        return scalars + (self.kernel.hyperparameters() if self.kernel else [])
+
+    def labels(self) -> list[str]:
+        """A readable name for each of the `hyperparameters`."""
+        names = [scalar.name for scalar in self.scalars]
+        return names + (self.kernel.labels() if self.kernel else [])
+
+    def with_values(self: _Self, values: Array) -> _Self:
+        """The same likelihood with new, unchecked numbers for all its `hyperparameters`."""
+        if len(values) == 0:
+            return self
+        count = len(self.scalars)
+        given = tuple(
+            argument.changed(value=value / argument.factor)
+            if isinstance(argument, Param)
+            else argument
+            for argument, value in zip(self._given, values[:count].tolist(), strict=True)
+        )
+        return self._changed(
+            _given=given, kernel=self.kernel and self.kernel.with_values(values[count:])
+        )
+
+    def with_kernel(self: _Self, kernel: Kernel) -> _Self:
+        """The same likelihood with another `kernel`."""
+        return self._changed(kernel=kernel)
+
+    def scalar_ranges(self) -> list[Range]:
+        """Where a fit searches for the logarithm of each of the `scalars`."""
+        return [scalar.search_range for scalar in self.scalars]
+
+    def for_fit(self, has_noise: bool) -> Likelihood:
+        """The likelihood that a fit searches, in which the scalars that were left out are free."""
+        given = tuple(
+            Param(math.exp(scalar.search_range.smooth)) if argument is None else argument
+            for scalar, argument in zip(self.scalars, self._given, strict=True)
+        )
+        return self._changed(_given=given) if None in self._given else self
 
     @property
     def targets(self) -> int | None:
@@ -71,36 +150,51 @@ class Likelihood(Value, ABC, abstract=True):
         """Itself for these columns, with whatever it derives from the first points."""
         return self
 
-    def with_kernel(self, kernel: Kernel) -> Likelihood:
-        """The same, with another `kernel`."""
-        raise NotImplementedError
-
     @abstractmethod
-    def initial_sites(self, data: Observations, noise: float) -> Sites:
+    def initial_sites(self, data: Observations, noise: Array | float) -> Sites:
         """Where the iteration starts, for one target."""
 
     @abstractmethod
-    def update(self, data: Observations, noise: float, marginals: list[Marginals]) -> Update:
+    def update(
+        self, data: Observations, noise: Array | float, marginals: list[Marginals]
+    ) -> Update:
         """The sites that these marginals call for."""
 
     @abstractmethod
-    def expected_site_variance(self, latent: Moments, noise: float) -> Array:
+    def expected_site_variance(self, latent: Moments, noise: Array | float) -> Array:
         """(m, t): about that of an observation which is still to be made."""
 
     @abstractmethod
-    def response_moments(self, latent: Moments, noise: float) -> tuple[Array, Array]:
+    def response_moments(self, latent: Moments, noise: Array | float) -> tuple[Array, Array]:
         """The mean and variance (m, t) of a new observation."""
 
     @abstractmethod
-    def response_quantile(self, latent: Moments, noise: float, probability: float) -> Array:
+    def response_cdf(self, latent: Moments, noise: Array | float, y: Array) -> Array:
+        """(m, t): the probability that a new observation is at most y, which is (m, t)."""
+
+    @abstractmethod
+    def response_quantile(self, latent: Moments, noise: Array | float, probability: float) -> Array:
         """(m, t): of a new observation."""
 
-    def draw_errors(self, latent: Array, noise: float, rng: np.random.Generator) -> Array:
+    def draw_errors(self, latent: Array, noise: Array | float, rng: np.random.Generator) -> Array:
         """Observations less the function, given draws (processes, ...), if it `uses_noise`."""
         raise NotImplementedError
 
     def _arguments(self) -> dict[str, Any]:
-        return {}
+        return {scalar.name: given for scalar, given in zip(self.scalars, self._given, strict=True)}
+
+    def _scalar_values(self) -> list[float]:
+        values = []
+        for scalar, given in zip(self.scalars, self._given, strict=True):
+            given = given.value * given.factor if isinstance(given, Param) else given
+            values.append(scalar.default if given is None else given)
+        return values
+
+    def _changed(self: _Self, **attributes: Any) -> _Self:
+        """An unchecked copy with these attributes."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), **attributes)
+        return copy
 
     def _refuse(self, data: Observations, wrong: Any, wanted: str) -> None:
         if wrong.any():

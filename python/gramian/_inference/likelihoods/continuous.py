@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ... import _inputs
 from ..._kernels import Categorical, Kernel, Matern, checked_kernel, for_schema
 from ..._kernels.data_scales import DataScales
-from ..._parameters import LARGEST, SMALLEST
+from ..._kernels.ranges import Range
+from ..._parameters import LARGEST, SMALLEST, Param
 from ..._types import Array
 from ..observations import Observations
 from ..sites import Marginals, Sites, Update
-from .base import Likelihood, Moments, bisect, normal_nodes
+from .base import Likelihood, Moments, Scalar, bisect, normal_nodes
 
 _MAD_TO_DEVIATION = 1.4826
 _GROSS = 5.0  # times the range of the bulk of y: a value beyond it sets no scale
@@ -32,18 +32,18 @@ class ScaleMixture(Likelihood, abstract=True):
 
     uses_noise = is_variational = True
 
-    def error_variances(self, latent: Moments, noise: float) -> tuple[Array, Array]:
+    def error_variances(self, latent: Moments, noise: Array | float) -> tuple[Array, Array]:
         """Nodes (..., k) and weights (k,) of a quadrature over that variance."""
         raise NotImplementedError
 
-    def check(self, data: Observations) -> None:
-        if data.Y.shape[1] > 1:
-            raise ValueError(
-                f"a {type(self).__name__} likelihood takes one target, but y has {data.Y.shape[1]}."
-                " Model each alone"
-            )
+    def response_cdf(self, latent: Moments, noise: Array | float, y: Array) -> Array:
+        from scipy.special import ndtr
 
-    def response_quantile(self, latent: Moments, noise: float, probability: float) -> Array:
+        variances, weights = self.error_variances(latent, noise)
+        deviations = np.sqrt(latent.var[0][..., None] + variances)
+        return np.asarray(ndtr((y - latent.mean[0])[..., None] / deviations) @ weights)
+
+    def response_quantile(self, latent: Moments, noise: Array | float, probability: float) -> Array:
         from scipy.special import ndtr, ndtri
 
         variances, weights = self.error_variances(latent, noise)
@@ -63,69 +63,83 @@ class StudentT(ScaleMixture):
 
     Parameters
     ----------
-    df : float
-        The degrees of freedom, which are never fitted. The fewer, the heavier the tails.
+    df : float or Param, optional
+        The degrees of freedom. The fewer, the heavier the tails. A number is held. By default `fit`
+        estimates it, from 1 up, and until then it is 4.
     """
 
-    df: float
+    scalars = (Scalar("df", 4.0, Range(0.0, math.log(100), math.log(4), math.log(4)), (0.5, 1e6)),)
 
-    def __init__(self, df: float = 4.0) -> None:
-        vars(self)["df"] = _inputs.number(df, "df", 0.5, 1e6)
+    def __init__(self, df: float | Param | None = None) -> None:
+        vars(self)["_given"] = (self.scalars[0].checked(df),)
+
+    @property
+    def df(self) -> float:
+        """The degrees of freedom."""
+        return self._scalar_values()[0]
 
     def robust_weights(self, data: Observations) -> Array | None:
         """The bulk is all but a share 1 / (df + 1), which is the breakdown point of the scale."""
         if len(data.Y) == 0:
             return None
-        deviations, bulk = np.abs(data.Y - np.median(data.Y)), max(self.df / (self.df + 1), 0.5)
-        limit = _GROSS * np.quantile(deviations, bulk, method="higher")
-        if not 0 < limit < deviations.max():
+        deviations = np.abs(data.Y - np.median(data.Y, axis=0))
+        bulk = max(self.df / (self.df + 1), 0.5)
+        limits = _GROSS * np.quantile(deviations, bulk, axis=0, method="higher")
+        is_gross = (limits > 0) & (deviations > limits)
+        if not is_gross.any():
             return None
+        weights = np.divide(limits, deviations, out=np.ones_like(deviations), where=is_gross)
         known = data.robust_weights()
-        return np.asarray(limit / np.maximum(deviations, limit) * (1 if known is None else known))
+        return np.asarray(weights.min(axis=1, keepdims=True) * (1 if known is None else known))
 
-    def initial_sites(self, data: Observations, noise: float) -> Sites:
+    def initial_sites(self, data: Observations, noise: Array | float) -> Sites:
         """As if the function were the median of y, so that it comes to follow only the majority."""
         y = data.Y.T
         deviations = np.abs(y - np.median(y))
         squares = deviations**2 + (_MAD_TO_DEVIATION * np.median(deviations)) ** 2
         return Sites(y, (self.df + 1) / (self.df * noise + squares))
 
-    def update(self, data: Observations, noise: float, marginals: list[Marginals]) -> Update:
+    def update(
+        self, data: Observations, noise: Array | float, marginals: list[Marginals]
+    ) -> Update:
         """Each error's precision has a gamma distribution, given its expected square."""
+        from scipy.special import digamma, zeta
+
         df, n, (residuals, variance) = self.df, len(data.X), marginals[0].variational
         squares = (residuals**2 + variance) / noise
-        weights = (df + 1) / (df + squares)
-        constant = (
-            math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - math.log(math.pi * df * noise) / 2
-        )
-        bound = n * constant - (df + 1) / 2 * float(np.log1p(squares / df).sum())
+        weights, logs = (df + 1) / (df + squares), np.log1p(squares / df)
+        constant = math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - math.log(math.pi * df) / 2
+        bound = n * constant - float(((df + 1) * logs + np.log(noise)).sum()) / 2
+        by_noise = (weights * squares - 1) / 2
+        by_df = df * (n * (digamma((df + 1) / 2) - digamma(df / 2)) - logs.sum()) / 2
+        trigammas = zeta(2, df / 2) - zeta(2, (df + 1) / 2)
+        df_information = df * (df * trigammas / 4 - (df + 5) / (2 * (df + 1) * (df + 3)))
         return Update(
-            Sites(data.Y.T, weights[None] / noise),
+            Sites(data.Y.T, (weights / noise)[None]),
             bound - marginals[0].expected_log_density(),
-            (float((weights * squares).sum()) - n) / 2,
-            n * df / (df + 3) / 2,
+            by_noise,
+            np.full(n, df / (df + 3) / 2),
+            np.array([by_df + by_noise.sum()]),
+            np.array([n * df_information]),
         )
 
-    def expected_site_variance(self, latent: Moments, noise: float) -> Array:
+    def expected_site_variance(self, latent: Moments, noise: Array | float) -> Array:
         return np.full(latent.mean[0].shape, noise)
 
-    def response_moments(self, latent: Moments, noise: float) -> tuple[Array, Array]:
+    def response_moments(self, latent: Moments, noise: Array | float) -> tuple[Array, Array]:
         of_errors = noise * self.df / (self.df - 2) if self.df > 2 else math.inf
         return latent.mean[0], latent.var[0] + of_errors
 
-    def error_variances(self, latent: Moments, noise: float) -> tuple[Array, Array]:
+    def error_variances(self, latent: Moments, noise: Array | float) -> tuple[Array, Array]:
         """The trapezoidal rule in the logarithm of the gamma-distributed precision."""
         shape = self.df / 2
         step = 1 / math.sqrt(9 + 2 * shape)
         logs = np.arange(-20 / shape - 7 / math.sqrt(shape), min(7 / math.sqrt(shape), 5), step)
         weights = np.exp(shape * (logs - np.expm1(logs)))
-        return noise * np.exp(-logs), weights / weights.sum()
+        return np.multiply.outer(noise, np.exp(-logs)), weights / weights.sum()
 
-    def draw_errors(self, latent: Array, noise: float, rng: np.random.Generator) -> Array:
-        return np.asarray(math.sqrt(noise) * rng.standard_t(self.df, latent.shape[1:]))
-
-    def _arguments(self) -> dict[str, Any]:
-        return {"df": self.df}
+    def draw_errors(self, latent: Array, noise: Array | float, rng: np.random.Generator) -> Array:
+        return np.asarray(np.sqrt(noise) * rng.standard_t(self.df, latent.shape[1:]))
 
 
 class Heteroscedastic(ScaleMixture):
@@ -146,15 +160,14 @@ class Heteroscedastic(ScaleMixture):
         kernel = for_schema(self.kernel or _default_kernel(data), data.schema)
         return self if kernel is self.kernel else Heteroscedastic(kernel)
 
-    def with_kernel(self, kernel: Kernel) -> Likelihood:
-        return Heteroscedastic(kernel)
-
-    def initial_sites(self, data: Observations, noise: float) -> Sites:
+    def initial_sites(self, data: Observations, noise: Array | float) -> Sites:
         """Those of g are at zero, with its Fisher information."""
         y, ones = data.Y[:, 0], np.ones(len(data.Y))
         return Sites(np.array([y, 0 * ones]), np.array([ones / noise, ones / 2]))
 
-    def update(self, data: Observations, noise: float, marginals: list[Marginals]) -> Update:
+    def update(
+        self, data: Observations, noise: Array | float, marginals: list[Marginals]
+    ) -> Update:
         """The sites of g take a natural-gradient step (Khan and Lin)."""
         (residuals, variance), (g_residuals, g_variance) = (each.variational for each in marginals)
         g, n = marginals[1].site_values - g_residuals, len(residuals)
@@ -162,30 +175,29 @@ class Heteroscedastic(ScaleMixture):
         factor = marginals[0].regression.factor
         least = _LEAST_SQUARE * factor.kernel.compiled(data.X.shape[1]).diagonal(data.X)
         halves = precisions * (residuals**2 + variance + least) / 2
-        total, level = float(halves.sum()), float(g.sum()) / n
-        bound = -n * (math.log(2 * math.pi * noise) + level) / 2 - total
+        bound = -float(((np.log(2 * math.pi * noise) + g) / 2 + halves).sum())
         g_precisions = np.maximum(halves, _LEAST_PRECISION)
         values = np.array([data.Y[:, 0], g + (halves - 0.5) / g_precisions])
         return Update(
             Sites(values, np.array([precisions, g_precisions])),
             bound - sum(each.expected_log_density() for each in marginals),
-            total - n / 2,
+            halves - 0.5,
             # The noise is the constant of g, and this is about what g leaves of its information.
-            n / (2 + float((g_variance + (g - level) ** 2).sum())),
+            np.full(n, 1 / (2 + float(g_variance.sum() + n * g.var()))),
         )
 
-    def expected_site_variance(self, latent: Moments, noise: float) -> Array:
+    def expected_site_variance(self, latent: Moments, noise: Array | float) -> Array:
         return np.asarray(noise * np.exp(latent.mean[1] - latent.var[1] / 2))
 
-    def response_moments(self, latent: Moments, noise: float) -> tuple[Array, Array]:
+    def response_moments(self, latent: Moments, noise: Array | float) -> tuple[Array, Array]:
         return latent.mean[0], latent.var[0] + noise * np.exp(latent.mean[1] + latent.var[1] / 2)
 
-    def error_variances(self, latent: Moments, noise: float) -> tuple[Array, Array]:
+    def error_variances(self, latent: Moments, noise: Array | float) -> tuple[Array, Array]:
         nodes, weights = normal_nodes()
         g = latent.mean[1][..., None] + np.sqrt(latent.var[1])[..., None] * nodes
-        return noise * np.exp(g), weights
+        return np.expand_dims(noise, -1) * np.exp(g), weights
 
-    def draw_errors(self, latent: Array, noise: float, rng: np.random.Generator) -> Array:
+    def draw_errors(self, latent: Array, noise: Array | float, rng: np.random.Generator) -> Array:
         deviations = np.sqrt(noise * np.exp(latent[1]))
         return np.asarray(deviations * rng.standard_normal(latent.shape[1:]))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,12 +26,15 @@ class Discrete(Likelihood, abstract=True):
     """One whose latent function is on the scale of a link."""
 
     trend_deviation = 10.0
+    is_discrete = True
 
     def tilted(self, data: Observations, mean: Array, variance: Array) -> Array:
         """(4, n), as in cpp/gramian/likelihoods/tilted.hpp."""
         raise NotImplementedError
 
-    def update(self, data: Observations, noise: float, marginals: list[Marginals]) -> Update:
+    def update(
+        self, data: Observations, noise: Array | float, marginals: list[Marginals]
+    ) -> Update:
         mean, variance = marginals[0].cavity
         log_normalisers, means, scores, precisions = self.tilted(data, mean, variance)
         precisions = np.maximum(precisions, 1 / _WEAKEST_SITE / np.maximum(variance, 1))
@@ -52,7 +56,7 @@ class Bernoulli(Discrete):
     def check(self, data: Observations) -> None:
         self._refuse(data, (data.Y != 0) & (data.Y != 1), "0 or 1 (Multiclass takes any labels)")
 
-    def initial_sites(self, data: Observations, noise: float) -> Sites:
+    def initial_sites(self, data: Observations, noise: Array | float) -> Sites:
         """One step of Fisher scoring from f = 0."""
         return Sites(
             (2 * data.Y.T - 1) * math.sqrt(math.pi / 2), np.full(data.Y.T.shape, 2 / math.pi)
@@ -61,7 +65,7 @@ class Bernoulli(Discrete):
     def tilted(self, data: Observations, mean: Array, variance: Array) -> Array:
         return core.tilted_probit(data.Y, mean, variance)
 
-    def expected_site_variance(self, latent: Moments, noise: float) -> Array:
+    def expected_site_variance(self, latent: Moments, noise: Array | float) -> Array:
         """One over the Fisher information, at the probability that is predicted."""
         from scipy.special import log_ndtr
 
@@ -69,13 +73,16 @@ class Bernoulli(Discrete):
         logs = log_ndtr(z) + log_ndtr(-z) + z**2 + math.log(2 * math.pi)
         return np.asarray(np.exp(np.minimum(logs, math.log(_WEAKEST_SITE))))
 
-    def response_moments(self, latent: Moments, noise: float) -> tuple[Array, Array]:
+    def response_moments(self, latent: Moments, noise: Array | float) -> tuple[Array, Array]:
         from scipy.special import ndtr
 
         z = latent.mean[0] / np.sqrt(1 + latent.var[0])
         return ndtr(z), ndtr(z) * ndtr(-z)
 
-    def response_quantile(self, latent: Moments, noise: float, probability: float) -> Array:
+    def response_cdf(self, latent: Moments, noise: Array | float, y: Array) -> Array:
+        return np.where(y < 1, (y >= 0) * (1 - self.response_moments(latent, noise)[0]), 1.0)
+
+    def response_quantile(self, latent: Moments, noise: Array | float, probability: float) -> Array:
         return (1 - self.response_moments(latent, noise)[0] < probability).astype(float)
 
 
@@ -135,7 +142,7 @@ class Multiclass(Bernoulli):
     def shown(self, y: Array) -> Any:
         return np.array(self.classes)[y.argmax(axis=1)]
 
-    def response_moments(self, latent: Moments, noise: float) -> tuple[Array, Array]:
+    def response_moments(self, latent: Moments, noise: Array | float) -> tuple[Array, Array]:
         from scipy.special import log_ndtr, softmax
 
         probabilities = softmax(log_ndtr(latent.mean[0] / np.sqrt(1 + latent.var[0])), axis=-1)
@@ -158,43 +165,57 @@ class Poisson(Discrete):
     def check(self, data: Observations) -> None:
         Y = data.Y
         self._refuse(data, (Y < 0) | (Y > _LARGEST_COUNT) | (np.floor(Y) != Y), "counts")
+        unexposed = np.reshape(data.exposure, (-1, 1)) == 0
+        self._refuse(data, (Y > 0) & unexposed, "zero where the exposure is zero")
 
-    def initial_sites(self, data: Observations, noise: float) -> Sites:
+    def initial_sites(self, data: Observations, noise: Array | float) -> Sites:
         """Each at its own likelihood's mode, with half a count added."""
-        return Sites(np.log(data.Y.T + 0.5) - data.offset, data.Y.T + 0.5)
+        counts, is_exposed = data.Y.T + 0.5, np.greater(data.exposure, 0)
+        return Sites(
+            np.where(is_exposed, np.log(counts) - _offset(data.exposure), 0.0),
+            np.where(is_exposed, counts, 1 / _WEAKEST_SITE),
+        )
 
     def tilted(self, data: Observations, mean: Array, variance: Array) -> Array:
-        found = core.tilted_poisson(data.Y, mean + data.offset, variance)
-        found[1] -= data.offset
+        offset = _offset(data.exposure)
+        found = core.tilted_poisson(data.Y, mean + offset, variance)
+        found[1] -= offset
         return found
 
-    def expected_site_variance(self, latent: Moments, noise: float) -> Array:
+    def expected_site_variance(self, latent: Moments, noise: Array | float) -> Array:
         """One over the Fisher information, at the median rate."""
-        return np.asarray(np.exp(np.minimum(-latent.mean[0], math.log(_WEAKEST_SITE))))
+        log_rate = latent.mean[0] + _offset(latent.exposure)
+        return np.asarray(np.exp(np.minimum(-log_rate, math.log(_WEAKEST_SITE))))
 
-    def response_moments(self, latent: Moments, noise: float) -> tuple[Array, Array]:
+    def response_moments(self, latent: Moments, noise: Array | float) -> tuple[Array, Array]:
         with np.errstate(over="ignore"):
-            rate = np.exp(latent.mean[0] + latent.var[0] / 2)
+            rate = latent.exposure * np.exp(latent.mean[0] + latent.var[0] / 2)
             return rate, rate + rate**2 * np.expm1(latent.var[0])
 
-    def response_quantile(self, latent: Moments, noise: float, probability: float) -> Array:
+    def response_cdf(self, latent: Moments, noise: Array | float, y: Array) -> Array:
         """P(y ≤ k) is P(f < log G) for a gamma variate G. The narrower of the two is integrated."""
         from scipy.special import ndtr, pdtr
 
-        mean, deviation = latent.mean[0][..., None], np.sqrt(latent.var[0])[..., None]
-        nodes, weights = normal_nodes()
+        mean = (latent.mean[0] + _offset(latent.exposure))[..., None]
+        deviation, (nodes, weights) = np.sqrt(latent.var[0])[..., None], normal_nodes()
         rates = np.exp(np.minimum(mean + deviation * nodes, 100))
+        shape, found = np.floor(np.maximum(y, 0))[..., None] + 1, np.empty(y.shape)
+        narrow = (deviation**2 * shape < 1)[..., 0]
+        found[narrow] = pdtr(shape[narrow] - 1, rates[narrow]) @ weights
+        shape, wide = shape[~narrow], ~narrow
+        logs = (1.5 * nodes - 3) / np.sqrt(shape)  # of G over its mean; the left tail is long
+        density = np.exp(shape * (logs - np.expm1(logs)))
+        below = ndtr((np.log(shape) + logs - mean[wide]) / deviation[wide])
+        found[wide] = (below * density).sum(axis=-1) / density.sum(axis=-1)
+        return np.where(y < 0, 0.0, found)
 
-        def cdf(count: Array) -> Array:
-            shape, found = count[..., None] + 1, np.empty(count.shape)
-            narrow = (deviation**2 * shape < 1)[..., 0]
-            found[narrow] = pdtr(shape[narrow] - 1, rates[narrow]) @ weights
-            shape, wide = shape[~narrow], ~narrow
-            logs = (1.5 * nodes - 3) / np.sqrt(shape)  # of G over its mean; the left tail is long
-            density = np.exp(shape * (logs - np.expm1(logs)))
-            below = ndtr((np.log(shape) + logs - mean[wide]) / deviation[wide])
-            found[wide] = (below * density).sum(axis=-1) / density.sum(axis=-1)
-            return found
-
-        high = np.minimum(np.ceil(2 * rates[..., -1]) + 50, _LARGEST_COUNT)
+    def response_quantile(self, latent: Moments, noise: Array | float, probability: float) -> Array:
+        log_rate = latent.mean[0] + _offset(latent.exposure) + 7 * np.sqrt(latent.var[0])
+        high = np.minimum(np.ceil(2 * np.exp(np.minimum(log_rate, 100))) + 50, _LARGEST_COUNT)
+        cdf = partial(self.response_cdf, latent, noise)
         return bisect(cdf, np.full(high.shape, -1.0), high, probability, whole=True)
+
+
+def _offset(exposure: Array | float) -> Array:
+    """The logarithm of the exposure, which is finite at zero too."""
+    return np.asarray(np.log(np.maximum(exposure, 1e-300)))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from . import _description
 from ._errors import ConvergenceError, JitterWarning, ModelWarning, NotPositiveDefiniteError
 from ._inference.likelihoods import Bernoulli, Heteroscedastic, Multiclass, Poisson, StudentT
+from ._inference.mean_function import Mean
 from ._inference.means import Trend
 from ._inference.polynomial import PolynomialTrend
 from ._kernels import (
@@ -69,6 +70,7 @@ __all__ = [
     "Linear",
     "LowRank",
     "Matern",
+    "Mean",
     "ModelWarning",
     "Multiclass",
     "NotPositiveDefiniteError",

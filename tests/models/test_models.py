@@ -144,8 +144,9 @@ def test_a_function_mean_is_subtracted_and_added_back(data):
         post.predict_mean(Q), gm.GP(KERNEL, 0.1).condition(X, y - f(X)).predict_mean(Q) + f(Q)
     )
     assert_array_equal(gm.GP(KERNEL, mean=f).predict(Q).mean, f(Q))
-    with pytest.raises(TypeError, match=r"mean\.gradient"):
-        post.predict_gradient(Q)
+    expected = gm.GP(KERNEL, 0.1).condition(X, y - f(X)).predict_gradient(Q).d_mean
+    expected[:, 0] += 2 * Q[:, 0]
+    assert_allclose(post.predict_gradient(Q).d_mean, expected)
 
 
 def test_each_target_is_a_model_of_its_own(data):

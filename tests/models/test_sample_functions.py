@@ -170,10 +170,9 @@ def test_a_mean_function_and_its_gradient():
 
     f = gm.GP(0 * gm.RBF(), mean=mean).sample_functions(2)
     assert_allclose(f([1, 3]), [[1, 9], [1, 9]])
-    with pytest.raises(TypeError, match=r"mean\.gradient"):
-        f.gradient([1, 3])
-    mean.gradient = lambda X: 2 * X
     assert_allclose(f.gradient([1, 3])[1], [[2], [6]])
+    mean.gradient = lambda X: 5 * X
+    assert_allclose(f.gradient([1, 3])[1], [[5], [15]])
 
 
 @pytest.mark.parametrize("conditioned", [False, True])

@@ -11,6 +11,7 @@ import numpy as np
 from .. import _inputs
 from .._isa import core
 from .._matrices import product
+from .._parameters import by_columns
 from .._types import Array, ArrayLike
 from .._value import Value
 from .polynomial import Monomials, PolynomialTrend
@@ -23,8 +24,9 @@ class Trend(Value):
     ----------
     basis : callable
         ``basis(X)`` takes points of shape (n, d) and returns (n, p). Columns that depend on
-        earlier ones are dropped, with a `ModelWarning`. For `predict_gradient`, it needs an
-        attribute ``gradient``: a function of X that returns (n, d, p).
+        earlier ones are dropped, with a `ModelWarning`. `predict_gradient` takes central
+        differences of it, unless it has an attribute ``gradient``, a function of X that returns
+        (n, d, p).
     """
 
     basis: Callable[[Array], ArrayLike]
@@ -103,23 +105,37 @@ def known_mean_gradients(mean: Callable[[Array], ArrayLike], X: Array) -> Array:
 
 
 def _columns_from(function: Callable[[Array], ArrayLike], X: Array, name: str) -> Array:
-    values = _inputs.floats(function(X.copy()), name)
+    return as_columns(function(X.copy()), len(X), name)
+
+
+def as_columns(result: ArrayLike, n: int, name: str) -> Array:
+    """(n, columns): the checked result of a user's function at n points."""
+    values = _inputs.floats(result, name)
     if values.ndim == 0:
-        return np.full((len(X), 1), values)
-    if values.ndim > 2 or len(values) != len(X):
-        raise ValueError(
-            f"{name} must have a row for each of {len(X)} points, not shape {values.shape}"
-        )
+        return np.full((n, 1), values)
+    if values.ndim > 2 or len(values) != n:
+        raise ValueError(f"{name} must have a row for each of {n} points, not shape {values.shape}")
     return values[:, None] if values.ndim == 1 else values
 
 
 def _gradient_of(function: Any, X: Array, name: str) -> Array:
-    if not hasattr(function, "gradient"):
-        raise TypeError(
-            f"derivatives by the query point need those of the {name} function: give it an"
-            f" attribute, {name}.gradient(X), whose result has shape (n, d) or (n, d, columns)"
-        )
-    values = _inputs.floats(function.gradient(X.copy()), f"{name}.gradient(X)")
+    supplied = function.gradient(X.copy()) if hasattr(function, "gradient") else None
+    return query_gradients(function, X, name, supplied)
+
+
+def query_gradients(
+    function: Callable[[Array], ArrayLike], X: Array, name: str, supplied: ArrayLike | None
+) -> Array:
+    """(n, d, columns): the derivatives by X that the user `supplied`, or central differences."""
+    if supplied is None:
+        shape = _columns_from(function, X, f"{name}(X)").shape
+
+        def columns(points: Array) -> Array:
+            result = np.asarray(function(points.copy()))
+            return result.reshape(shape) if result.ndim else np.full(shape, result)
+
+        supplied = by_columns(columns, X)
+    values = _inputs.floats(supplied, f"{name}.gradient(X)")
     if values.shape[:2] != X.shape or values.ndim > 3:
         raise ValueError(f"{name}.gradient(X) has shape {values.shape}, but X has {X.shape}")
     return values if values.ndim == 3 else values[..., None]

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from .. import _inputs
-from .._parameters import Hyperparameter
+from .._parameters import Hyperparameter, NamedParameters
 from .._types import Array, Term
 from . import ranges
 from .base import ColumnFactors, Kernel, Polynomial
@@ -38,7 +38,7 @@ class Leaf(Kernel, abstract=True):
 
     dims: tuple[int | str, ...] | None
     _positions: tuple[int, ...] | None  # of the dims, once any names have been looked up
-    _parameters: dict[str, Hyperparameter | list[Hyperparameter]]
+    _parameters: NamedParameters
 
     def __init__(self, dims: Dims, **parameters: Hyperparameter | list[Hyperparameter]) -> None:
         chosen = checked_dims(dims)
@@ -47,19 +47,14 @@ class Leaf(Kernel, abstract=True):
             dims=chosen,
             names_columns=named,
             _positions=None if named else chosen,
-            _parameters=parameters,
+            _parameters=NamedParameters(parameters),
         )
         if chosen is not None:
             self._check_width(len(chosen))
 
     def values(self) -> dict[str, Any]:
         """Each hyperparameter by name: a number, or an array with one for each column."""
-        return {
-            name: _inputs.frozen(np.array([each.value for each in own]))
-            if isinstance(own, list)
-            else own.value
-            for name, own in self._parameters.items()
-        }
+        return self._parameters.numbers()
 
     def columns(self, d: int) -> Sequence[int]:
         """Those it acts on, out of d."""
@@ -124,19 +119,12 @@ class Leaf(Kernel, abstract=True):
         return function(self)
 
     def hyperparameters(self) -> list[Hyperparameter]:
-        found: list[Hyperparameter] = []
-        for own in self._parameters.values():
-            found += own if isinstance(own, list) else (own,)
-        return found
+        return self._parameters.flat()
 
     def own_labels(self, number: str) -> list[str]:
         """Its share of the `labels`."""
         prefix = re.sub("(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower() + number
-        return [
-            f"{prefix}.{name}{index}"
-            for name, own in self._parameters.items()
-            for index in ([f"[{i}]" for i in range(len(own))] if isinstance(own, list) else [""])
-        ]
+        return [f"{prefix}.{label}" for label in self._parameters.labels()]
 
     def fewest_columns(self) -> int:
         if self.dims is not None:
@@ -144,13 +132,7 @@ class Leaf(Kernel, abstract=True):
         return max([1, *(len(own) for own in self._parameters.values() if isinstance(own, list))])
 
     def with_next_values(self, values: Iterator[float]) -> Any:
-        renewed = self._parameters.copy()
-        for name, own in renewed.items():
-            if isinstance(own, list):
-                renewed[name] = [each.with_value(next(values)) for each in own]
-            else:
-                renewed[name] = own.with_value(next(values))
-        return self._changed("_parameters", renewed)
+        return self._changed("_parameters", self._parameters.with_next_values(values))
 
     def for_columns(self, names: Sequence[str] | None) -> Kernel:
         if self.dims is None or not self.names_columns:
@@ -206,11 +188,11 @@ class Leaf(Kernel, abstract=True):
             return None
         factors: ColumnFactors = []
         for i, column in enumerate(columns):
-            own = {
-                name: each[i % len(each)] if isinstance(each, list) else each
-                for name, each in self._parameters.items()
-            }
-            factors.append((column, self._changed("_parameters", own).on_columns([column])))
+            parameters = NamedParameters(
+                (name, entry[i % len(entry)] if isinstance(entry, list) else entry)
+                for name, entry in self._parameters.items()
+            )
+            factors.append((column, self._changed("_parameters", parameters).on_columns([column])))
         return factors
 
     def expansion(self, d: int, stationary: dict[Any, int]) -> Polynomial:
@@ -223,13 +205,7 @@ class Leaf(Kernel, abstract=True):
         return spread
 
     def _arguments(self) -> dict[str, Any]:
-        return {**self._given(), "dims": self.dims}
-
-    def _given(self) -> dict[str, Any]:
-        return {
-            name: tuple([each.given for each in own]) if isinstance(own, list) else own.given
-            for name, own in self._parameters.items()
-        }
+        return {**self._parameters.given(), "dims": self.dims}
 
 
 def checked_dims(dims: Any) -> tuple[int | str, ...] | None:

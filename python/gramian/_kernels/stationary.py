@@ -128,7 +128,7 @@ class Matern(Radial):
         return matern.table(self.nu) if self.formula == "matern" else ()
 
     def _arguments(self) -> dict[str, Any]:
-        return {**self._given(), "nu": self.nu, "dims": self.dims}
+        return {**self._parameters.given(), "nu": self.nu, "dims": self.dims}
 
     def spectral_radii(self, dimension: int, tails: Iterator[Array]) -> Array:
         """The spectrum is Student's t."""

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from .. import _inputs
@@ -107,9 +109,13 @@ def positive(given: Any, name: str, zero_allowed: bool = False) -> Hyperparamete
 
 
 def per_column(
-    given: Any, name: str, zero_allowed: bool = False
+    given: Any,
+    name: str,
+    zero_allowed: bool = False,
+    checked: Callable[[Any, str], Hyperparameter] | None = None,
 ) -> Hyperparameter | list[Hyperparameter]:
-    """One checked positive hyperparameter, or one for each column."""
+    """One hyperparameter, or one for each column. Unless `checked` makes them, each is positive."""
+    checked = checked or partial(positive, zero_allowed=zero_allowed)
     if isinstance(given, Param) and isinstance(given.value, tuple):
         given = [
             given.changed(value=value, name=given.name and f"{given.name}[{i}]")
@@ -118,7 +124,7 @@ def per_column(
     elif not isinstance(given, (float, Param, list, tuple)):
         given = _inputs.floats(given, name).tolist()
     if not isinstance(given, (list, tuple)):
-        return positive(given, name, zero_allowed)
+        return checked(given, name)
     if not given:
         raise ValueError(f"{name} is empty")
-    return [positive(item, f"{name}[{i}]", zero_allowed) for i, item in enumerate(given)]
+    return [checked(item, f"{name}[{i}]") for i, item in enumerate(given)]

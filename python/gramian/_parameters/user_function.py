@@ -1,0 +1,124 @@
+"""A user's function with named parameters, which is what `Custom` and `Mean` both hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _inputs
+from .._types import Array, ArrayLike
+from .._value import as_code
+from .differences import central_difference
+from .hyperparameter import Hyperparameter, per_column, positive, real
+from .named import NamedParameters
+from .param import Param
+
+
+class UserFunction(NamedTuple):
+    """Calls ``function(*points, **values)``, and differentiates it by its parameters."""
+
+    function: Callable[..., ArrayLike]
+    parameters: NamedParameters
+
+    @classmethod
+    def checked(cls, function: Any, points: str, given: Mapping[str, Any]) -> UserFunction:
+        """From a user's arguments. `points` names the function's first ones, for errors."""
+        if not callable(function):
+            raise TypeError(
+                f"function must be callable as function({points}), not {function!r:.60}"
+            )
+        entries = {
+            name: per_column(value, name, checked=_parameter) for name, value in given.items()
+        }
+        return cls(function, NamedParameters(entries))
+
+    def with_values(self, values: Array) -> UserFunction:
+        """The same function, with unchecked values for all its hyperparameters."""
+        return UserFunction(self.function, self.parameters.with_next_values(iter(values.tolist())))
+
+    def __call__(self, *points: Array) -> ArrayLike:
+        """The unchecked result. The function gets copies, which it may overwrite."""
+        return self.function(*map(np.copy, points), **self.parameters.numbers())
+
+    def supplied(self, derivative: str, *points: Array) -> Any:
+        """The result of the function's attribute of this name, or None if it has none."""
+        attribute = getattr(self.function, derivative, None)
+        return None if attribute is None else self._replace(function=attribute)(*points)
+
+    def derivatives(self, result: ArrayLike, *points: Array) -> Iterator[Array]:
+        """The derivative by each transformed hyperparameter, in the shape of the `result`.
+
+        The derivative by a held one is given as zero.
+        """
+        value = np.asarray(result)
+        supplied = self._supplied_jacobian(value.shape, *points)
+        hyperparameters = self.parameters.flat()
+        values = np.array([item.value for item in hyperparameters])
+        for i, label in enumerate(self.parameters.labels()):
+            hyperparameter = hyperparameters[i]
+            if not hyperparameter.is_free:
+                yield np.zeros(value.shape)
+                continue
+            unit = 1.0 if hyperparameter.is_real else hyperparameter.value
+            if label in supplied:
+                yield unit * supplied[label]
+                continue
+
+            def moved(scaled: Array, i: int = i, unit: float = unit) -> Array:
+                trial = values.copy()
+                trial[i] = scaled * unit
+                return np.asarray(self.with_values(trial)(*points), float).reshape(value.shape)
+
+            low, high = sorted(end * hyperparameter.factor / unit for end in hyperparameter.limits)
+            at = values[i] / unit
+            derivative = central_difference(moved, at, value, (min(low, at), max(high, at)))
+            yield _inputs.floats(derivative, f"the function's derivative by {label}")
+
+    def _supplied_jacobian(self, shape: tuple[int, ...], *points: Array) -> dict[str, Array]:
+        """The derivatives that the function's `jacobian` gives, by the hyperparameters' labels."""
+        by_name = self.supplied("jacobian", *points)
+        if by_name is None:
+            return {}
+        if not isinstance(by_name, Mapping) or not set(by_name) <= set(self.parameters):
+            raise TypeError(
+                f"function.jacobian must return a dict with keys among {list(self.parameters)},"
+                f" not {list(by_name) if isinstance(by_name, Mapping) else type(by_name).__name__}"
+            )
+        by_label = {}
+        for name, given in by_name.items():
+            source, entry = f"function.jacobian(...)[{name!r}]", self.parameters[name]
+            labels = NamedParameters({name: entry}).labels()
+            derivative = _inputs.floats(given, source)
+            columns = derivative if isinstance(entry, list) else derivative[..., None]
+            if columns.shape not in ((*shape, len(labels)), (len(labels),)):
+                expected = (*shape, len(labels)) if isinstance(entry, list) else shape
+                raise ValueError(f"{source} has shape {derivative.shape}, not {expected}")
+            for k, label in enumerate(labels):
+                by_label[label] = np.broadcast_to(columns[..., k], shape)
+        return by_label
+
+    def arguments(self, **others: Any) -> dict[str, Any]:
+        """Its owner's description. Pairs keep the users' names apart from a description's own."""
+        pairs = tuple(self.parameters.given().items())
+        return {"function": self.function, **others, **({"parameters": pairs} if pairs else {})}
+
+    def as_call(self, owner: str, **others: Any) -> str:
+        """Python source for its owner."""
+        arguments = {"function": self.function, **others, **self.parameters.given()}
+        shown = (f"{name}={as_code(item)}" for name, item in arguments.items() if item is not None)
+        return f"{owner}({', '.join(shown)})"
+
+
+def _parameter(given: Any, name: str) -> Hyperparameter:
+    """Positive if its lower bound is zero or more, and otherwise real."""
+    low = given.bounds[0] if isinstance(given, Param) and given.bounds else None
+    if low is None or low < 0:
+        return real(given, name)
+    if given.value == 0:
+        raise ValueError(
+            f"{name} has a lower bound of zero, so it is searched as a logarithm and must start"
+            " above zero. Fixed(0) holds it there"
+        )
+    return positive(given, name)

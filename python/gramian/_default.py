@@ -100,6 +100,7 @@ def fit(
 def _with_categories(data: Observations, declared: list[int]) -> Observations:
     """The same, with levels for these columns as well as for text. An identifier is refused."""
     schema, n = data.schema, len(data.X)
+    _inputs.refuse_disguised(data.X, schema, declared)
     for j in declared if n else ():
         schema = schema.with_levels(
             j, schema.levels_of(j) or tuple(np.unique(data.X[:, j]).tolist())
@@ -109,7 +110,7 @@ def _with_categories(data: Observations, declared: list[int]) -> Observations:
             raise ValueError(
                 f"{schema.column(j)} of X has {len(levels)} different values in {n} rows, such as"
                 f" {levels[0]!r:.40}, so it is an identifier, from which nothing can be learnt."
-                " Drop it, or convert it if it holds numbers or dates"
+                " Drop it"
             )
     return data if schema is data.schema else data._replace(schema=schema)
 

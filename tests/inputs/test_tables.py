@@ -26,10 +26,12 @@ TABLES = {
     "pandas": pd.DataFrame,
     "pandas on Arrow": lambda columns: pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype),
     "polars": pl.DataFrame,
-    "lazy polars": pl.LazyFrame,
     "polars struct": lambda columns: pl.DataFrame(columns).to_struct(),
     "Arrow table": pa.table,
     "record batch": pa.record_batch,
+    "Arrow dictionaries": lambda columns: pa.table(
+        {name: pa.array(values).dictionary_encode() for name, values in columns.items()}
+    ),
     "xarray": lambda columns: xr.DataArray(pd.DataFrame(columns)),
 }
 COLUMNS = {
@@ -44,7 +46,11 @@ COLUMNS = {
     "Arrow": pa.array,
     "chunks": lambda values: pa.chunked_array([values[:1], values[1:]], pa.array(values).type),
     "dictionary": lambda values: pa.array(values).dictionary_encode(),
-    "xarray": lambda values: xr.DataArray(pd.Series(values)),
+    "chunked dictionary": lambda values: pa.chunked_array([pa.array(values).dictionary_encode()]),
+    "pandas on a dictionary": lambda values: pd.Series(
+        pd.arrays.ArrowExtensionArray(pa.array(values).dictionary_encode())
+    ),
+    "xarray": lambda values: xr.DataArray(pd.Series(values).to_numpy()),
 }
 CONTENTS = {
     "floats": ([0.1, 2.5], [0.1, 2.5], "number"),
@@ -66,7 +72,7 @@ def test_a_table_gives_its_float64_copy(table):
         array, schema = read_points(table({"a": [7, 8], "t": values}), "X")
         assert_array_equal(array, np.c_[[7.0, 8.0], expected], strict=True)
         assert array.flags.c_contiguous
-        assert schema == Schema(2, ("a", "t"), None if kind == "number" else ("number", kind))
+        assert schema[:4] == (2, ("a", "t"), None if kind == "number" else ("number", kind), None)
 
 
 @each_column
@@ -74,7 +80,7 @@ def test_a_column_gives_its_float64_copy(column):
     for values, expected, kind in CONTENTS.values():
         array, schema = read_points(column(values), "X")
         assert_array_equal(array, np.array(expected, float)[:, None], strict=True)
-        assert schema == Schema(1, None, None if kind == "number" else (kind,))
+        assert schema[:4] == (1, None, None if kind == "number" else (kind,), None)
         assert read_points(column(values), "Q", schema._replace(names=("s",)))[1].names == ("s",)
 
 
@@ -106,6 +112,20 @@ def test_only_points_may_be_dates(table):
             for read in read_targets, lambda y: floats(y, "y"):
                 with pytest.raises(TypeError, match=r"y holds dates or durations.*column 't'"):
                     read(table({"a": [7, 8], "t": values}))
+
+
+@pytest.mark.parametrize("held", [*TABLES.values(), *COLUMNS.values()], ids=[*TABLES, *COLUMNS])
+def test_data_and_queries_both_have_a_time_zone_or_neither_has(held):
+    def points(values):
+        return held({"t": values} if held in TABLES.values() else values)
+
+    zoned = CONTENTS["zoned"][0]
+    with_zone, without = (read_points(points(values), "X")[1] for values in (zoned, DATES))
+    read_points(points([date.astimezone(dt.timezone.utc) for date in zoned]), "Q", with_zone)
+    with pytest.raises(TypeError, match=r"without a time zone.*has the zone.*tz_localize"):
+        read_points(points(DATES), "Q", with_zone)
+    with pytest.raises(TypeError, match=r"with the time zone.*has none"):
+        read_points(points(zoned), "Q", without)
 
 
 def test_pandas_own_types():
@@ -165,6 +185,12 @@ def test_distant_dates_and_mixed_units(held, days):
         ([DATES[0], 1.0], "a number among dates at index 1"),
         ([np.array([0], "M8[ns]"), np.ones(1)], r"a number among dates at index \(1, 0\)"),
         ([DATES[0], "2020-01-01"], "must hold dates, but holds text at index 1"),
+        ([DATES[0].replace(tzinfo=TOKYO), DATES[1]], "without a time zone at index 1"),
+        (["2020-01-01"], "to_datetime"),
+        (pl.LazyFrame({"a": [1]}), r"lazy frame.*collect\(\)"),
+        ({"a": [1]}, r"a dict\..*DataFrame\(X\)"),
+        ([{"a": 1}], r"a list of dicts.*DataFrame\(X\)"),
+        (np.zeros(2, [("a", float)]), r"structured array.*DataFrame\(X\)"),
         ([DATES[0], pd.NaT], "missing value at index 1"),
         ([DATES[0], np.datetime64("NaT", "s")], "missing value at index 1"),
         (np.ma.array(np.arange(2).astype("M8[D]"), mask=[0, 1]), "masked entry at index 1"),

@@ -19,7 +19,6 @@ GP = gm.GP(gm.RBF([4, 1]), 0.01, "linear")
 
 HOLDERS = {
     "pandas": FRAME,
-    "another zone": FRAME.assign(day=FRAME.day.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
     "polars dates": pl.from_pandas(FRAME).with_columns(pl.col("day").cast(pl.Date)),
     "arrow": pa.table(FRAME),
 }
@@ -46,6 +45,14 @@ def answers(post, Q):
 def test_dates_count_in_days(data, queries):
     assert_array_equal(
         answers(GP.condition(data, y), queries), answers(GP.condition(PLAIN, y), PLAIN)
+    )
+
+
+def test_the_same_instants_in_another_time_zone_give_the_same_answers():
+    in_utc = FRAME.assign(day=FRAME.day.dt.tz_localize("UTC"))
+    in_tokyo = FRAME.assign(day=in_utc.day.dt.tz_convert("Asia/Tokyo"))
+    assert_array_equal(
+        answers(GP.condition(in_utc, y), in_tokyo), answers(GP.condition(PLAIN, y), PLAIN)
     )
 
 

@@ -10,18 +10,13 @@ from .arrays import (
     representable,
     variances,
 )
+from .class_labels import distinct_labels, labels
 from .conversion import at, first, refuse_masked
+from .disguised import refuse_disguised
 from .holders import categorical_columns
 from .levels import Levels, checked_levels, require_known
-from .tables import (
-    CheckedPoints,
-    Schema,
-    check_aligned,
-    labels,
-    positions,
-    read_points,
-    read_targets,
-)
+from .schema import Schema
+from .tables import CheckedPoints, check_aligned, positions, read_points, read_targets
 
 __all__ = [
     "CheckedPoints",
@@ -32,6 +27,7 @@ __all__ = [
     "check_aligned",
     "checked_levels",
     "column_names",
+    "distinct_labels",
     "first",
     "floats",
     "frozen",
@@ -42,6 +38,7 @@ __all__ = [
     "positions",
     "read_points",
     "read_targets",
+    "refuse_disguised",
     "refuse_masked",
     "representable",
     "require_known",

@@ -16,7 +16,7 @@ def floats(value: ArrayLike, name: str) -> Array:
     """A finite, C-contiguous float64 array, which may share memory with `value`."""
     if core.is_clean(value):
         return value  # type: ignore[no-any-return]
-    return finite(value, name)[0]
+    return finite(value, name).array
 
 
 def as_rows(array: Array, name: str, d: int | None, other: str) -> Array:
@@ -82,7 +82,8 @@ def matrices(value: ArrayLike, stacked: bool = True) -> tuple[Array, float]:
     ):
         array, eps = value, EPS
     else:
-        array, _, _, held = convert(value, "K")
+        converted = convert(value, "K")
+        array, held = converted.array, converted.held_as
         eps = float(np.finfo(held).eps) if held.itemsize < 8 and held.kind == "f" else EPS
     if not stacked and array.ndim > 2:
         raise ValueError(f"K must be one matrix, with shape (n, n), not {array.shape}")

@@ -1,95 +1,131 @@
 """Values of every kind become float64 here, or are refused with their place."""
 
+from __future__ import annotations
+
 import datetime
 import numbers
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from .._isa import core
 from .._types import Array, ArrayLike
 from .dates import array_in_days, scalar_in_days
-from .holders import Names, Values, unpack
+from .disguised import conversion_advice, reading_of
+from .holders import Names, Values, unpack, zones_in
 from .levels import Levels, coded
 
 #: "number", "date", "duration" or "text" for each column, or None if all are numbers.
 Kinds: TypeAlias = tuple[str, ...] | None
 
+#: Words for a message, from the index of an entry.
+_Place: TypeAlias = Callable[[tuple[int, ...]], str]
+
 _UNMASKED = {list, tuple, float, int, np.ndarray, np.float64}
 
 
-def convert(
-    value: ArrayLike, name: str, dates: bool = False
-) -> tuple[Array, Names, Kinds, np.dtype[Any]]:
-    """A C-contiguous array, its columns' names and kinds, and the dtype that it was held in.
+class Converted(NamedTuple):
+    """A C-contiguous float64 array, and what its holder said of its columns."""
 
-    Dates and durations count in days if `dates` is set, and are refused otherwise.
-    """
+    array: Array
+    names: Names = None
+    kinds: Kinds = None
+    zones: tuple[str, ...] | None = None  # as in `Schema`
+    held_as: np.dtype[Any] = np.dtype(np.float64)
+
+
+class _Column(NamedTuple):
+    """Values of one kind, as numbers."""
+
+    array: Array
+    kind: str
+    zone: str = ""
+
+
+def convert(value: ArrayLike, name: str, dates: bool = False) -> Converted:
+    """Dates and durations count in days if `dates` is set, and are refused otherwise."""
     refuse_masked(value, name)
     held, names = unpack(value, name)
     if isinstance(held, list):
-        array, kinds = _by_column(held, name, names, dates)
+        columns = _by_column(held, name, names, dates)
     elif held.dtype.kind in "fiub":
-        return _float64(held, name), names, None, held.dtype
+        return Converted(_float64(held, name), names, None, None, held.dtype)
     elif held.dtype.kind == "O" and held.ndim == 2 and held.size:
-        array, kinds = _by_column(list(held.T), name, names, dates)
+        columns = _by_column(list(held.T), name, names, dates)
     else:
-        array, kind = _to_numbers(held, name, partial(at, names=names), dates)
-        kinds = (kind,) * (held.shape[1] if held.ndim == 2 else 1)
-    return array, names, None if set(kinds) <= {"number"} else kinds, array.dtype
+        whole = _to_numbers(held, name, partial(at, names=names), dates)
+        return _described(whole.array, names, [whole] * (held.shape[1] if held.ndim == 2 else 1))
+    return _described(np.column_stack([column.array for column in columns]), names, columns)
 
 
-def finite(value: ArrayLike, name: str, dates: bool = False) -> tuple[Array, Names, Kinds]:
+def finite(value: ArrayLike, name: str, dates: bool = False) -> Converted:
     """As `convert`, and NaN and infinity are refused."""
-    array, names, kinds, _ = convert(value, name, dates)
-    return require_finite(array, name, names), names, kinds
+    converted = convert(value, name, dates)
+    require_finite(converted.array, name, converted.names)
+    return converted
 
 
-def require_finite(array: Array, name: str, names: Names) -> Array:
+def require_finite(array: Array, name: str, names: Names, remedy_for_nan: str = "") -> Array:
     """The same array, unless it holds NaN or infinity."""
     if not core.is_clean(array):
         index = first(~np.isfinite(array))
-        what = "NaN" if np.isnan(array[index]) else "infinity"
-        raise ValueError(f"{name} holds {what}{at(index, names)}")
+        if np.isnan(array[index]):
+            raise ValueError(f"{name} holds NaN{at(index, names)}{remedy_for_nan}")
+        raise ValueError(f"{name} holds infinity{at(index, names)}")
     return array
 
 
-def with_texts(value: ArrayLike, name: str) -> tuple[Array, Names, Kinds, dict[int, Levels]]:
+def with_texts(value: ArrayLike, name: str) -> tuple[Converted, dict[int, Levels]]:
     """As `finite` with dates, and a column of text becomes positions among its levels."""
     refuse_masked(value, name)
     held, names = unpack(value, name)
     is_flat = False
     if not isinstance(held, list):
-        if held.dtype.kind not in "OUT" or held.ndim > 2 or not held.size:
-            return *finite(value, name, dates=True), {}
-        if isinstance(value, list | tuple) and held.dtype.kind == "U":
-            held = np.array(value, object)  # NumPy has made text of any numbers beside it
+        if held.dtype.kind not in "OU" or held.ndim > 2 or not held.size:
+            return finite(value, name, dates=True), {}
         is_flat = held.ndim < 2
         held = [held.ravel()] if is_flat else list(held.T)
     levels = {}
     for j, column in enumerate(held):
-        if any(type(item).__name__ == "Interval" for item in column[:1]):  # from pandas.cut
-            column = np.array([str(item) if item == item else None for item in column], object)
-        if column.dtype.kind in "OUT" and _begins_with_text(column):
-            if not all(issubclass(kind, str) for kind in set(map(type, column))):
-                i, item = next(pair for pair in enumerate(column) if not isinstance(pair[1], str))
-                if _kind_of(type(item)) == "missing" or item != item:
-                    raise ValueError(f"{name} holds a missing value{at((i, j), names)}")
-                raise TypeError(f"{name} holds {item!r:.60} among texts{at((i, j), names)}")
-            held[j], levels[j] = coded(column)
-    array, others = _by_column(held, name, names, True)
-    kinds = tuple("text" if j in levels else kind for j, kind in enumerate(others))
-    array = require_finite(array[:, 0] if is_flat else array, name, names)
-    return array, names, None if set(kinds) == {"number"} else kinds, levels
+        if (texts := as_texts(column, name, partial(_at_row, j, names))) is not None:
+            held[j], levels[j] = coded(texts)
+    columns = _by_column(held, name, names, True)
+    for j in levels:
+        columns[j] = columns[j]._replace(kind="text")
+    array = columns[0].array if is_flat else np.column_stack([column.array for column in columns])
+    return _described(require_finite(array, name, names), names, columns), levels
 
 
-def _begins_with_text(column: Values) -> bool:
-    """Whether its first entry that is not missing is a text."""
-    present = (item for item in column if _kind_of(type(item)) != "missing")
-    numbers = (float, np.floating)
-    return isinstance(next((v for v in present if not isinstance(v, numbers) or v == v), 0), str)
+def as_texts(column: Values, name: str, place: _Place) -> Values | None:
+    """A column of texts, or None if its first entry that is present is of another kind.
+
+    The intervals of `pandas.cut` become the texts that they print as.
+    """
+    if column.dtype.kind != "O":
+        return column if column.dtype.kind == "U" else None
+    leading = next((item for item in column if not _is_missing(item)), None)
+    if is_interval(leading):
+        column = np.array([str(item) if is_interval(item) else item for item in column], object)
+    elif not isinstance(leading, str):
+        return None
+    if not all(issubclass(kind, str) for kind in set(map(type, column))):
+        i, item = next(pair for pair in enumerate(column) if not isinstance(pair[1], str))
+        if _is_missing(item):
+            raise ValueError(f"{name} holds a missing value{place((i,))}")
+        raise TypeError(f"{name} holds {item!r:.60} among texts{place((i,))}")
+    return column
+
+
+def is_interval(item: object) -> bool:
+    """Whether an entry is one of pandas' intervals."""
+    return type(item).__name__ == "Interval"
+
+
+def _is_missing(item: object) -> bool:
+    kind = _kind_of(type(item))
+    return kind == "missing" or (kind == "number" and item != item)
 
 
 def refuse_masked(value: ArrayLike, name: str) -> None:
@@ -114,40 +150,47 @@ def at(index: tuple[int, ...], names: Names = None) -> str:
     return f"{place}, in column {names[index[1]]!r}" if names and len(index) > 1 else place
 
 
-def _by_column(
-    columns: list[Values], name: str, names: Names, dates: bool
-) -> tuple[Array, tuple[str, ...]]:
-    def place(column: int, row: tuple[int, ...]) -> str:
-        return at((*row, column), names)
-
-    arrays, kinds = zip(
-        *(_to_numbers(values, name, partial(place, j), dates) for j, values in enumerate(columns)),
-        strict=True,
-    )
-    return np.column_stack(arrays), kinds
+def _at_row(column: int, names: Names, row: tuple[int, ...]) -> str:
+    return at((*row, column), names)
 
 
-def _to_numbers(
-    values: Values, name: str, place: Callable[[tuple[int, ...]], str], dates: bool
-) -> tuple[Array, str]:
-    """Values that are all of one kind as numbers, and that kind."""
+def _described(array: Array, names: Names, columns: list[_Column]) -> Converted:
+    kinds = tuple(column.kind for column in columns)
+    zones = tuple(column.zone for column in columns) if "date" in kinds else None
+    return Converted(array, names, None if set(kinds) <= {"number"} else kinds, zones)
+
+
+def _by_column(columns: list[Values], name: str, names: Names, dates: bool) -> list[_Column]:
+    return [
+        _to_numbers(values, name, partial(_at_row, j, names), dates)
+        for j, values in enumerate(columns)
+    ]
+
+
+def _to_numbers(values: Values, name: str, place: _Place, dates: bool) -> _Column:
+    """Values that are not all of one kind are refused."""
     if values.size == 0:
         kind = _kind_of(values.dtype.type) if values.dtype.kind in "Mm" else "number"
-        return np.empty(values.shape), kind
+        return _Column(np.empty(values.shape), kind, min(zones_in(values), default=""))
     if values.dtype.kind == "c":
         raise TypeError(f"{name} holds complex numbers{place(first(values.imag != 0))}")
     objects = values.dtype.kind == "O"
-    found = set(map(_kind_of, set(map(type, values.flat)) if objects else {values.dtype.type}))
-    if found == {"number"}:
-        return _float64(values, name), "number"
-    kind = found.pop()
-    if found or not dates or kind not in ("date", "duration"):
+    kinds = set(map(_kind_of, set(map(type, values.flat)) if objects else {values.dtype.type}))
+    if kinds == {"number"}:
+        return _Column(_float64(values, name), "number")
+    kind = kinds.pop()
+    if kinds or not dates or kind not in ("date", "duration"):
         raise _refusal(values, name, place, dates)
     if (missing := values != values).any():  # NaT
         raise ValueError(f"{name} holds a missing value{place(first(missing))}")
+    if len(zones := zones_in(values)) > 1 and "" in zones:
+        index = first(np.vectorize(lambda date: not getattr(date, "tzinfo", None))(values))
+        raise TypeError(
+            f"{name} holds a date without a time zone{place(index)}, among dates with one"
+        )
     flat = values.ravel()
     days = [scalar_in_days(item, name) for item in flat] if objects else array_in_days(flat, name)
-    return np.reshape(days, values.shape), kind
+    return _Column(np.reshape(days, values.shape), kind, min(zones))
 
 
 def _kind_of(scalar: type) -> str:
@@ -162,9 +205,7 @@ def _kind_of(scalar: type) -> str:
     return "text" if issubclass(scalar, str | bytes) else "other"
 
 
-def _refusal(
-    values: Values, name: str, place: Callable[[tuple[int, ...]], str], dates: bool
-) -> Exception:
+def _refusal(values: Values, name: str, place: _Place, dates: bool) -> Exception:
     """The error for the first entry that cannot be read, or is not of the first entry's kind."""
     expected = _kind_of(type(values.flat[0]))
     if not dates or expected not in ("date", "duration"):
@@ -173,12 +214,16 @@ def _refusal(
         (index, item) for index, item in np.ndenumerate(values) if _kind_of(type(item)) != expected
     )
     kind, where = _kind_of(type(item)), place(index)
-    if kind == "missing" or (kind == "number" and item != item):
+    if _is_missing(item):
         return ValueError(f"{name} holds a missing value{where}")
     if kind in ("text", "other"):
         what = "text" if kind == "text" else f"a {type(item).__name__}"
         wanted = "real number" if expected == "number" else expected
-        hint = ". Only a Categorical kernel takes text" * (dates and kind == "text")
+        hint = ""
+        if dates and isinstance(item, str):
+            reading = reading_of(item)
+            hint = f". {conversion_advice(reading)}" if reading != "text" else ""
+            hint += ". Only a Categorical kernel takes text"
         return TypeError(f"{name} must hold {wanted}s, but holds {what}{where}: {item!r:.60}{hint}")
     if dates:
         return TypeError(f"{name} holds a {kind} among {expected}s{where}")

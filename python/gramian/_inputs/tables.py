@@ -1,6 +1,6 @@
 """Points and targets, whose columns must agree with a model's and whose rows with each other."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -10,52 +10,16 @@ import numpy as np
 from .._isa import core
 from .._types import Array, ArrayLike
 from .arrays import as_rows, check_names
-from .conversion import Kinds, convert, finite, refuse_masked, require_finite, with_texts
-from .holders import UNLABELLED, Names, row_labels, unpack
+from .conversion import Converted, convert, finite, require_finite, with_texts
+from .disguised import conversion_advice
+from .holders import UNLABELLED, Names, row_labels
 from .levels import Levels, require_known
+from .schema import Schema
 
-
-class Schema(NamedTuple):
-    """What a model remembers of its columns."""
-
-    width: int
-    names: tuple[str, ...] | None
-    kinds: tuple[str, ...] | None  # "number", "date", "duration" or "text"; None if all are numbers
-    #: For each column, the only values that it may hold, or none. Points hold a text's position.
-    levels: tuple[Levels, ...] | None = None
-
-    def column(self, j: int) -> str:
-        """A column, for a message."""
-        return f"column {self.names[j] if self.names else j!r}"
-
-    def is_text(self, j: int) -> bool:
-        """Whether a column held text."""
-        return self.kinds is not None and self.kinds[j] == "text"
-
-    def levels_of(self, j: int) -> Levels:
-        """Those of one column; empty if it is not categorical."""
-        return self.levels[j] if self.levels else ()
-
-    def with_levels(self, j: int, levels: Levels) -> "Schema":
-        """The same, in which one column has these."""
-        each = (levels if i == j else self.levels_of(i) for i in range(self.width))
-        return self._replace(levels=tuple(each))
-
-    def codes(self, j: int, levels: Levels) -> tuple[float, ...]:
-        """The numbers that stand for some of a column's levels in the points."""
-        require_known(levels, self.levels_of(j), "X", self.column(j))
-        if not self.is_text(j):
-            return levels
-        positions = {level: float(i) for i, level in enumerate(self.levels_of(j))}
-        return tuple(map(positions.__getitem__, levels))
-
-    def refuse_text(self, columns: Iterable[int], user: str) -> None:
-        """For something that would take the positions of texts for numbers."""
-        for j in filter(self.is_text, columns):
-            raise TypeError(
-                f"{user} would act on {self.column(j)}, which holds text. Choose the other columns"
-                " with dims=, and leave that one to Categorical"
-            )
+_REMEDY_FOR_GAPS = (
+    ". Drop those rows; or, where only some of several outputs are missing, multiply the kernel by"
+    " gm.Outputs(t), under which NaN is a gap"
+)
 
 
 class CheckedPoints(NamedTuple):
@@ -91,24 +55,25 @@ def read_points(
                 return rows, _unlabelled(width)
             if like.width == width and like.kinds is None and like.levels is None:
                 return rows, like
-        array, names, kinds = value, None, None
+        converted = Converted(value)
     elif type(value) is CheckedPoints:
         return value
     elif like.levels if like else texts:
-        array, names, kinds, levels = with_texts(value, name)
+        converted, levels = with_texts(value, name)
     else:
-        array, names, kinds = finite(value, name, dates=True)
+        converted = finite(value, name, dates=True)
+    array, names = converted.array, converted.names
     if like is None:
         array = as_rows(array, name, None, other)
-        each = tuple(levels.get(j, ()) for j in range(array.shape[1])) if levels else None
-        return array, Schema(array.shape[1], names, kinds, each)
+        by_column = tuple(levels.get(j, ()) for j in range(array.shape[1])) if levels else None
+        return array, Schema(array.shape[1], names, converted.kinds, by_column, converted.zones)
     if names is not None:
         check_names(names, name, like.names)
     array = as_rows(array, name, like.width, other)
     if names is not None and like.names is None:
         like = like._replace(names=names)
-    if kinds != like.kinds and len(array):
-        raise _kind_error(kinds, name, like, other)
+    if len(array):
+        _check_kinds(converted, name, like, other)
     for j, known in enumerate(like.levels or ()):
         if known:
             require_known(
@@ -122,15 +87,15 @@ def read_points(
 def positions(
     chosen: Sequence[int | str], names: Sequence[str] | None, owner: str
 ) -> tuple[int, ...]:
-    """Those of some columns, which the `owner` gives by position or by name."""
+    """The positions of some columns, which the `owner` gives by position or by name."""
     for name in chosen:
         if isinstance(name, str) and (names is None or names.count(name) != 1):
             have = "no column names" if names is None else f"the columns {list(names)}"
             raise ValueError(f"{owner}, but the points have {have}")
-    found = tuple((names or ()).index(each) if isinstance(each, str) else each for each in chosen)
-    if len(set(found)) < len(found):
+    columns = tuple((names or ()).index(key) if isinstance(key, str) else key for key in chosen)
+    if len(set(columns)) < len(columns):
         raise ValueError(f"{owner}, which holds one column twice")
-    return found
+    return columns
 
 
 def read_targets(
@@ -142,29 +107,10 @@ def read_targets(
     """
     if core.is_clean(y):
         return y, like
-    array, names, _, _ = convert(y, name)
-    require_finite(np.where(np.isnan(array), 0.0, array) if gaps else array, name, names)
+    array, names = convert(y, name)[:2]
+    present = np.where(np.isnan(array), 0.0, array) if gaps else array
+    require_finite(present, name, names, _REMEDY_FOR_GAPS)
     return array, check_names(names, name, like)
-
-
-def labels(value: ArrayLike, name: str) -> Any:
-    """A flat array of class labels: all text, all booleans, or all numbers."""
-    refuse_masked(value, name)
-    held = unpack(value, name)[0]
-    array = held[0] if isinstance(held, list) and len(held) == 1 else np.asarray(held)
-    if array.shape[1:] not in ((), (1,)):
-        raise ValueError(f"{name} must hold one label for each point, not shape {np.shape(value)}")
-    array = array.reshape(-1)
-    if array.dtype.kind in "Uiub":
-        return array
-    if array.dtype.kind == "O" and len(array):
-        is_text = [isinstance(item, str) for item in array]
-        if any(is_text) and not all(is_text):
-            i = is_text.index(False)
-            raise ValueError(f"{name} holds {array[i]!r:.60} among text labels, at index {i}")
-        if all(is_text) or all(isinstance(item, bool | int) for item in array):
-            return np.array(array.tolist())
-    return finite(array, name)[0]
 
 
 def check_aligned(**arguments: ArrayLike) -> None:
@@ -192,9 +138,27 @@ def _is_reordering(one: Any, another: Any) -> bool:
     return not np.array_equal(*codes) and np.array_equal(*np.sort(codes))
 
 
-def _kind_error(kinds: Kinds, name: str, like: Schema, other: str) -> TypeError:
-    found, expected = (each or ("number",) * like.width for each in (kinds, like.kinds))
-    j = next(j for j in range(like.width) if found[j] != expected[j])
-    return TypeError(
-        f"{name} holds {found[j]}s in {like.column(j)}, where {other} has {expected[j]}s"
-    )
+def _check_kinds(points: Converted, name: str, like: Schema, other: str) -> None:
+    """Each column must be of the kind that it is in `other`, and have a time zone if that has."""
+    if points.kinds != like.kinds:
+        given, expected = (
+            kinds or ("number",) * like.width for kinds in (points.kinds, like.kinds)
+        )
+        j = next(j for j in range(like.width) if given[j] != expected[j])
+        is_spelt = given[j] == "text" and expected[j] in ("number", "date")
+        raise TypeError(
+            f"{name} holds {given[j]}s in {like.column(j)}, where {other} has {expected[j]}s"
+            + (f". {conversion_advice(expected[j])}" if is_spelt else "")
+        )
+    for j, (zone, known) in enumerate(zip(points.zones or (), like.zones or (), strict=False)):
+        if known and not zone:
+            raise TypeError(
+                f"{name} holds dates without a time zone in {like.column(j)}, where {other} has the"
+                f" zone {known!r:.60}. Say which zone they are in, as with .tz_localize(...)"
+            )
+        if zone and not known:
+            raise TypeError(
+                f"{name} holds dates with the time zone {zone!r:.60} in {like.column(j)}, where"
+                f" {other} has none. Convert them to the same clock and drop the zone, as with"
+                " .tz_convert(...).tz_localize(None)"
+            )

@@ -33,6 +33,7 @@ def stored_latent(latent: Latent) -> dict[str, Any]:
         "columns": points.schema.names,
         "kinds": points.schema.kinds,
         "levels": points.schema.levels,
+        "zones": points.schema.zones,
         "targets": latent.observed.target_names,
         "jitters": jitters,
         "solvers": solvers,
@@ -109,14 +110,14 @@ def _members(model: Model, stored: dict[str, Any]) -> list[Model]:
 def _data(stored: dict[str, Any], gaps: bool) -> tuple[Observations, Observations | None]:
     """The observations, and the rows of X beyond y."""
     X, y, y_var, columns = (stored[key] for key in ("X", "y", "y_var", "columns"))
-    kinds, targets = stored.get("kinds"), stored.get("targets")
+    kinds, zones, targets = map(stored.get, ("kinds", "zones", "targets"))
     if np.ndim(X) != 2 or np.shape(y_var)[:1] != (len(X),):
         raise ValueError("X must have shape (n, d), and y_var shape (n,) or (n, t)")
     n, d = len(y), np.shape(X)[1]
     observed = observe(X[:n], y, y_var[:n], gaps=gaps)
-    counts = ("columns", columns, d), ("kinds", kinds, d), ("targets", targets, observed.Y.shape[1])
-    for key, names, count in counts:
-        if names is not None and (
+    counts = {"columns": d, "kinds": d, "zones": d, "targets": observed.Y.shape[1]}
+    for key, count in counts.items():
+        if (names := stored.get(key)) is not None and (
             type(names) is not tuple or list(map(type, names)) != [str] * count
         ):
             raise ValueError(f"{key} must hold one name for each column")
@@ -132,7 +133,8 @@ def _data(stored: dict[str, Any], gaps: bool) -> tuple[Observations, Observation
         exposure = _inputs.variances(exposure, "exposure", len(X), 1).reshape(len(X))
         observed = observed._replace(exposure=exposure[:n])
         pending = pending._replace(exposure=exposure[n:])
-    labels: dict[str, Any] = {"schema": Schema(d, columns, kinds, levels), "target_names": targets}
+    schema = Schema(d, columns, kinds, levels, zones)
+    labels: dict[str, Any] = {"schema": schema, "target_names": targets}
     return observed._replace(**labels), pending._replace(**labels) if len(pending.X) else None
 
 

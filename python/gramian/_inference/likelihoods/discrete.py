@@ -117,16 +117,15 @@ class Multiclass(Bernoulli):
         return len(self.classes)
 
     def read(self, y: ArrayLike) -> tuple[Likelihood, ArrayLike]:
-        labels = _inputs.labels(y, "y")
-        seen, codes = np.unique(labels, return_inverse=True)
+        seen, codes = _inputs.distinct_labels(y, "y")
         if (
             not self.classes
             and seen.dtype.kind == "f"
             and (seen % 1).any()
-            and len(seen) > max(2, len(labels) / 2)
+            and len(seen) > max(2, len(codes) / 2)
         ):
             raise ValueError(
-                f"y holds {len(seen)} different real numbers in {len(labels)} rows, which are no"
+                f"y holds {len(seen)} different real numbers in {len(codes)} rows, which are no"
                 " classes. Leave out likelihood=, or name them with Multiclass(classes=)"
             )
         own = self if self.classes else Multiclass(seen.tolist())
@@ -134,7 +133,7 @@ class Multiclass(Bernoulli):
         columns = np.array([places.get(label, -1) for label in seen.tolist()], np.intp)[codes]
         if len(new := np.flatnonzero(columns < 0)):
             raise ValueError(
-                f"y holds {labels.tolist()[new[0]]!r} at index {new[0]}, which is not among the"
+                f"y holds {seen[codes[new[0]]].item()!r} at index {new[0]}, which is not among the"
                 f" classes {list(places)}. Name them all at first, with Multiclass(classes=)"
             )
         return own, (columns[:, None] == np.arange(len(places))).astype(float)

@@ -16,7 +16,7 @@ import psutil
 from distributed import Client, LocalCluster
 
 import gramian as gm
-from gramian._solvers import Noise
+from gramian._solvers import Noise, ResidualMap
 from gramian._solvers.distributed import MOST_BLOCKS, Blocks, Connection
 
 WORKERS, ROWS, REPEATS, EMPTY_BLOCKS = 2, 131_072, 3, 512
@@ -47,7 +47,9 @@ def measure(work, repeats=1):
 
 def step(plan, kernel, noise, B):
     factor = plan.factor(kernel, noise, B)
-    return np.append(factor.gradient(lambda M: M, 1), [factor.logdet, *factor.quad_diag])
+    return np.hstack(
+        [*factor.gradient(ResidualMap.identity(B.shape[1]), 1), factor.logdet, factor.quad_diag]
+    )
 
 
 def messages(work):

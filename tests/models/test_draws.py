@@ -47,7 +47,7 @@ class Axes:
 def test_low_rank_draws_have_the_covariance_to_rounding(noise, rng, monkeypatch):
     monkeypatch.setattr(np.random, "default_rng", lambda seed: Axes())
     post = gm.GP(gm.RBF(0.2), noise, solver=gm.Dense()).condition(X, X)
-    draws = post.prior.solver.draw(regression_of(post).factor, Q[:, None], 100, rng)
+    draws = regression_of(post).factor.draw(Q[:, None], 100, rng)
     assert_allclose(draws.T @ draws, post.covariance(Q), atol=1e-11)
 
 

@@ -254,8 +254,6 @@ def test_refusals(data):
         gm.GP(KERNELS["custom"]).sample_functions(1)
     with pytest.raises(NotImplementedError, match="Power"):
         gm.GP(gm.RBF() ** 2**30).sample_functions(1)(Q)
-    with pytest.raises(NotImplementedError, match="Vecchia"):
-        gm.GP(gm.RBF(), 0.1, solver=gm.Vecchia(3)).condition(X, y).sample_functions(1)
     with pytest.raises(ValueError, match="trend is unknown"):
         gm.GP(gm.RBF(), mean="constant").sample_functions(1)
     with pytest.raises(ValueError, match="size"):

@@ -124,7 +124,7 @@ def test_posterior_draws_have_the_covariance(solver, monkeypatch, rng):
     factor = regression_of(post).factor
     monkeypatch.setattr(sampler, "_SETUP", -1e8)  # so small a grid is not otherwise worth it
     monkeypatch.setattr(np.random, "Generator", lambda _: Basis())
-    draws = (solver or gm.Dense()).draw(factor, PLANE, 1000, rng)
+    draws = factor.draw(PLANE, 1000, rng)
     assert_allclose(draws.T @ draws, post.covariance(PLANE), atol=1e-11)
 
 

@@ -151,7 +151,7 @@ def test_ranks_stay_low_as_the_series_grows(rng):
     t = rng.uniform(0, 800, 8000)
     post = gm.GP(gm.Matern(1.5, nu=1.0), 0.1).condition(t, np.sin(t))
     assert chosen_solver(post) == gm.Hierarchical()
-    sizes, ranks = zip(*regression_of(post).factor._own.tree.shape(), strict=True)
+    sizes, ranks = zip(*regression_of(post).factor._near.tree.shape(), strict=True)
     assert max(ranks) < 50
     assert max(sizes) < 150
 

@@ -273,12 +273,7 @@ def test_draws_at_very_many_queries_have_the_covariance(m):
     post = gm.GP(gm.RBF(0.2), 0.1, "constant", gm.Inducing(m)).condition(X, y)
     assert np.isfinite(post.sample(np.linspace(-0.5, 1.5, 100_000), rng=0)).all()
     Q, count = np.linspace(-0.5, 1.5, 400), 3000
-    assert (
-        post.prior.solver.draw(
-            regression_of(post).factor, Q[:, None], count, np.random.default_rng(0)
-        )
-        is not None
-    )
+    assert regression_of(post).factor.draw(Q[:, None], count, np.random.default_rng(0)) is not None
     draws = (post.sample(Q, count, rng=0) - post.predict_mean(Q))[:, ::57]
     white = gm.cholesky(post.covariance(Q[::57])).solve_lower(draws.T)
     assert np.abs(white @ white.T / count - np.eye(len(white))).max() < 5 / np.sqrt(count)

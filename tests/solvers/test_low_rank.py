@@ -76,7 +76,7 @@ def test_likelihood_and_its_derivatives(pair):
     for restricted in False, True:
         found, wanted = (own.gradient(restricted=restricted) for own in (ours, dense))
         assert_allclose(found, wanted, rtol=0, atol=1e-7)
-    found, wanted = (own.factor.noise_gradient(own.residual, 1) for own in (ours, dense))
+    found, wanted = (own.factor.gradient(own.residual, 1, True)[1] for own in (ours, dense))
     assert_allclose(found, wanted, rtol=0, atol=1e-7)
 
 

@@ -77,7 +77,7 @@ def test_gradients_with_jitter_and_known_noise(rng, solver, jitter):
     )
     assert_allclose(found.log_likelihood(), wanted.log_likelihood(), rtol=1e-7)
     assert_allclose(found.gradient(None, True), wanted.gradient(None, True), atol=1e-7)
-    by_noise = (each.factor.noise_gradient(each.residual, 1) for each in (found, wanted))
+    by_noise = (each.factor.gradient(each.residual, 1, True)[1] for each in (found, wanted))
     assert_allclose(*by_noise, rtol=1e-4, atol=1e-5)
 
 

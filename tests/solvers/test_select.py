@@ -59,10 +59,10 @@ def test_a_solver_that_cannot_serve_leaves_it_to_the_next(monkeypatch):
         def cost(self, kernel, X, columns):
             return 0.0
 
-        def plan(self, kernel, X, client=None):
+        def plan(self, kernel, X, client=None, head=None):
             raise NotApplicableError
 
-    monkeypatch.setattr(select, "_CANDIDATES", (Unable(),))
+    monkeypatch.setattr(select, "_CANDIDATES", (Unable(), gm.LowRank()))
     for length, expected in (1.0, gm.LowRank()), (0.05, gm.Dense()):
         assert chosen_solver(gm.GP(gm.RBF(length), 0.01).condition(*surface(900))) == expected
 

@@ -2,7 +2,6 @@
 
 import functools
 import pickle
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +22,8 @@ class Case(NamedTuple):
     solver: object
     columns: int  # of the points
     tolerance: float = 1e-9
-    refuses: tuple[str, ...] = ()  # names from CALLS
+    #: Whether it simulates the data of sampled functions as the dense solver does.
+    simulates_data: bool = True
 
 
 #: A new solver adds a line, with settings under which it is exact for 2 N points.
@@ -31,9 +31,7 @@ SOLVERS = {
     "mirror": Case(gm.reference.Textbook(), 2),
     "merged": Case(Merged(gm.Dense()), 2),
     "vecchia": Case(gm.Vecchia(2 * N), 2),
-    "inducing": Case(
-        gm.Inducing(2 * N), 2, refuses=("alpha", "loo", "explain", "sample_functions")
-    ),
+    "inducing": Case(gm.Inducing(2 * N), 2, simulates_data=False),
     "state space": Case(gm.StateSpace(), 1),
     "hierarchical": Case(gm.Hierarchical(), 1),
     "low rank": Case(gm.LowRank(), 2),
@@ -126,13 +124,11 @@ def pair(request):
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_call_agrees_with_dense_or_names_a_solver_that_serves_it(pair, name):
+def test_call_agrees_with_dense(pair, name):
     case, ours, dense = pair
     expected = CALLS[name](dense)
-    if name in case.refuses:
-        with pytest.raises(NotImplementedError, match=re.escape("gm.Dense()")):
-            CALLS[name](ours)
-        return
+    if name == "sample_functions" and not case.simulates_data:
+        pytest.skip("the same seed gives other functions")
     for found, wanted in zip(CALLS[name](ours), expected, strict=True):
         assert np.shape(found) == np.shape(wanted)
         assert_allclose(found, wanted, rtol=case.tolerance, atol=case.tolerance)
@@ -149,6 +145,29 @@ def test_draws_have_the_dense_mean_and_covariance(case, mean):
     assert np.abs(np.cov(white) - np.eye(M)).max() < 5 / np.sqrt(count)
 
 
+@pytest.mark.parametrize("solver", [gm.Inducing(8), gm.Vecchia(3)], ids=repr)
+@pytest.mark.parametrize("sites", [0, 25])
+def test_sampled_functions_have_an_approximate_models_own_moments(solver, sites):
+    s, count = Setting(solver, 2, "linear", sites=sites), 2000
+    functions, predicted = s.post.sample_functions(count, rng=0, waves=64), s.post.predict(s.Q)
+    z = (functions(s.Q) - predicted.mean) / predicted.std
+    assert np.abs(z.mean(axis=0)).max() < 4 / np.sqrt(count)
+    assert np.abs(z.var(axis=0) - 1).max() < 0.2
+    functions = s.call(gm.GP(gm.RBF(), 0.1, "linear", solver).condition).sample_functions(2, rng=0)
+    step = np.array([1e-6, 0])
+    slopes = (functions(s.Q + step) - functions(s.Q - step)) / 2e-6
+    assert_allclose(functions.gradient(s.Q)[..., 0], slopes, atol=1e-6)
+
+
+@pytest.mark.parametrize("sites", [0, 25])
+def test_loo_and_explain_answer_for_the_inducing_points_model(sites):
+    s = Setting(gm.Inducing(3 * np.random.default_rng(0).random((8, 2))), 2, sites=sites)
+    assert_allclose(s.post.explain(s.Q).weights @ s.y, s.post.predict_mean(s.Q), atol=1e-10)
+    for i in 0, 17:
+        left_out = s.call(s.gp.condition, np.arange(N) != i).predict(s.X[[i]], include_noise=True)
+        assert_allclose(np.array(moments(s.post.loo()))[:, i], np.ravel(moments(left_out)))
+
+
 @each_solver
 def test_restricted_gradient_agrees_with_dense(case):
     settings = (Setting(s, case.columns, "linear") for s in (case.solver, gm.Dense()))
@@ -159,7 +178,7 @@ def test_restricted_gradient_agrees_with_dense(case):
 @each_solver
 def test_the_gradient_by_each_points_noise(case):
     s = Setting(case.solver, case.columns, y_var=True)
-    found = regression_of(s.post).factor.noise_gradient(lambda M: M, 1)
+    found = regression_of(s.post).factor.gradient(regression_of(s.post).residual, 1, True)[1]
     for i, step in zip([0, 17, N - 1], 1e-6 * np.eye(N)[[0, 17, -1]], strict=True):
         up, down = (s.gp.log_likelihood(s.X, s.y, y_var=s.y_var + h) for h in (step, -step))
         assert_allclose(found[i], (up - down) / 2e-6, rtol=1e-5)

@@ -15,7 +15,7 @@ import gramian as gm
 from gramian import _appendable
 from gramian._inference.mixture import Mixture
 from gramian._isa import core
-from gramian._solvers import state_space
+from gramian._solvers import state_form
 from internals import chosen_solver, regress
 
 EPS = np.finfo(float).eps
@@ -314,8 +314,8 @@ def test_noise_that_jitter_swamps_is_reported():
 @pytest.mark.parametrize("name", ["matern 5/2", "creeping", "cosine", "nested"])
 @pytest.mark.parametrize("n", [0, 10, 150])
 def test_draws_along_the_line_have_the_right_covariance(name, n, rng, monkeypatch):
-    monkeypatch.setattr(state_space, "simulation_is_cheaper", lambda *sizes: True)
-    monkeypatch.setattr(state_space, "_NUMBERS_AT_ONCE", 2**20)
+    monkeypatch.setattr(state_form, "simulation_is_cheaper", lambda *sizes: True)
+    monkeypatch.setattr(state_form, "_NUMBERS_AT_ONCE", 2**20)
     t, Q, count = rng.uniform(0, 5, n), np.array([6, 2.0, 2.001, -1, 2.0, 2.3, 1e6]), 1500
     ours, dense = (gp.condition(t, np.sin(t)) for gp in both(KERNELS[name], 0.1))
     draws = ours.sample(Q, count, rng) - dense.predict_mean(Q)

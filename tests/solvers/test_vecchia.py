@@ -287,7 +287,7 @@ def test_the_gradient_by_each_noise_is_that_of_its_own_likelihood(rng):
         gp.log_likelihood(X, y, y_var=y_var + step) - gp.log_likelihood(X, y, y_var=y_var - step)
         for step in 1e-6 * np.eye(80)
     ]
-    found = regression.factor.noise_gradient(regression.residual, 1)
+    found = regression.factor.gradient(regression.residual, 1, True)[1]
     assert_allclose(found, np.array(slopes) / 2e-6, rtol=1e-5, atol=1e-6)
 
 
@@ -345,8 +345,6 @@ def test_calls_that_it_cannot_serve_name_the_dense_solver(rng):
     X, y = field(rng, 50)
     with pytest.raises(NotImplementedError, match=r"Custom.*gm\.Dense\(\)"):
         gm.GP(gm.Custom(squared_exponential), solver=gm.Vecchia()).condition(X, y)
-    with pytest.raises(NotImplementedError, match=r"gm\.Dense\(\)"):
-        gm.GP(gm.RBF(), 0.1, solver=gm.Vecchia(5)).condition(X, y).sample_functions(1)
 
 
 @pytest.mark.parametrize("neighbors", [1, 5, 40])

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gramian as gm
 from catalogue import KERNELS, has_custom
-from gramian._solvers.vecchia import draws, solver
+from gramian._solvers.vecchia import draws
 
 BUILT_IN = {name: kernel for name, kernel in KERNELS.items() if not has_custom(kernel)}
 
@@ -30,13 +30,13 @@ DESIGNS = {
 @pytest.fixture(autouse=True)
 def without_exact_draws_on_grids(monkeypatch):
     """Grids are the hardest case for the approximate methods, which these tests are about."""
-    monkeypatch.setattr(solver, "grid_sampler", lambda *_: None)
+    monkeypatch.setattr(draws, "grid_sampler", lambda *_: None)
 
 
 @pytest.fixture
 def approximate(monkeypatch):
     """Small problems then take the routes of large ones."""
-    monkeypatch.setattr(solver, "_FEW_POINTS", 0)
+    monkeypatch.setattr(draws, "_FEW_POINTS", 0)
     monkeypatch.setattr(draws, "_LOW_RANK", 2)
 
 

@@ -127,7 +127,7 @@ class Approximate(Gaussian):
             observed = Design(mean, data).regress(plans[0], model.kernel, noise)
             second = [Design(None, data).regress(plans[1], kernel, noise)] if kernel else []
         self._second = second[0] if second else None
-        group = Group(model.chosen_solver, targets, None, observed, observed)
+        group = Group(targets, None, observed, observed)
         if self.pending is None:
             return group
         planned = self._own(self.pending, targets)
@@ -138,7 +138,7 @@ class Approximate(Gaussian):
         sites = observed.design.data.joined(imputed)
         design = Design(mean, sites, None, likelihood.trend_deviation)
         whole = design.regress(self._plan(sites.X), model.kernel, Noise(common, sites.y_var))
-        return Group(model.chosen_solver, targets, None, observed, whole)
+        return Group(targets, None, observed, whole)
 
     def _plan(self, X: Array) -> Plan:
         stage = None if self._stored is None else next(self._stored)
@@ -227,7 +227,7 @@ class Approximate(Gaussian):
         if not include_noise:
             return latent[0]
         if (second := self._second) is not None:
-            group = Group(self.model.chosen_solver, slice(None), None, second, second)
+            group = Group(slice(None), None, second, second)
             latent.append(group.draw(Q, count, rng, method, False, None))
         errors = self.likelihood.draw_errors(np.array(latent), self.model.noise_variance, rng)
         return latent[0] + errors

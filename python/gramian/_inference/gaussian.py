@@ -75,7 +75,7 @@ class Gaussian(Latent):
                 head = before.with_pending
             imputed = planned._replace(Y=observed.mean(planned.X), flat=data.flat)
             whole = self._regress(data.joined(imputed), targets, head, client)
-        return Group(model.chosen_solver, targets, scales, observed, whole)
+        return Group(targets, scales, observed, whole)
 
     def _own(self, data: Observations, targets: slice) -> Observations:
         return data.target(targets.start) if self._separate else data
@@ -97,12 +97,12 @@ class Gaussian(Latent):
         model, mean, min_jitter, design = self.model, self.model.mean, 0.0, None
         if self._stored is not None and (stage := next(self._stored, None)):
             plan, min_jitter = stage.solver.plan(model.kernel, data.X), stage.jitter
-        elif head is None:
-            plan = model.chosen_solver.plan(model.kernel, data.X, client)
-        elif continuation := head.factor.continuation(data.X):
-            plan, design = continuation, head.design.extended(data)
         else:
-            plan = model.chosen_solver.extend(head.factor, data.X, client)
+            plan = model.chosen_solver.plan(
+                model.kernel, data.X, client, head.factor if head else None
+            )
+            if head and plan.continues:
+                design = head.design.extended(data)
         if design is None:
             if self._separate:
                 mean = mean_of_target(mean, targets.start, self.observed.Y.shape[1])

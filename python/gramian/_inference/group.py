@@ -7,7 +7,7 @@ import numpy as np
 from .. import _inputs, _memory
 from .._isa import core
 from .._kernels import Kernel
-from .._solvers import Connection, Solver
+from .._solvers import Connection
 from .._types import EPS, Array
 from .diagnostics import require_nonnegative_variance
 from .regression import Regression
@@ -22,14 +22,11 @@ class Group:
 
     def __init__(
         self,
-        solver: Solver,
         targets: slice,
         scales: Array | None,
         observed: Regression,
         with_pending: Regression,
     ) -> None:
-        #: The model's, which may have left the factors to another.
-        self.solver = solver
         self.targets, self.scales = targets, scales
         #: Over the points that have a y. It gives the mean.
         self.observed = observed
@@ -42,7 +39,7 @@ class Group:
         whole = self.with_pending
         factor = whole.factor
         part = factor.kernel if component is None else self._summand(component)
-        smoothed, var = self._predict(whole, Q, True, part, client)
+        smoothed, var = factor.predict_on(client, Q, True, part)
         if part.python_calls:
             require_nonnegative_variance(factor, part, Q, var)
         mean = whole.moments(Q, smoothed, var, component is None)
@@ -54,7 +51,7 @@ class Group:
 
     def mean(self, Q: Array, component: int | None, client: Connection | None) -> Array:
         part = self.observed.factor.kernel if component is None else self._summand(component)
-        smoothed = self._predict(self.observed, Q, False, part, client)[0]
+        smoothed = self.observed.factor.predict_on(client, Q, False, part)[0]
         return self.observed.moments(Q, smoothed, None, component is None)
 
     def covariance(self, Q: Array, Q2: Array | None, include_noise: bool) -> Array:
@@ -131,20 +128,6 @@ class Group:
         misfit = np.square(core.solve_lower(L, Y - self.observed.mean(X))).sum(axis=0)
         return core.log_density(misfit, self.scales, len(X), 2 * float(np.log(L.diagonal()).sum()))
 
-    def _predict(
-        self,
-        regression: Regression,
-        Q: Array,
-        variance: bool,
-        part: Kernel,
-        client: Connection | None,
-    ) -> tuple[Array, Array]:
-        """`Factor.predict`, here or on a cluster. A prior's is not worth sending."""
-        factor = regression.factor
-        if client is None or len(factor.X) == 0:
-            return factor.predict(Q, variance, part)
-        return self.solver.predict_on(client, factor, Q, variance, part)
-
     def _centred_draws(
         self,
         Q: Array,
@@ -156,7 +139,7 @@ class Group:
     ) -> Array:
         """(count, m), of the unscaled process."""
         whole, factor = self.with_pending, self.with_pending.factor
-        if method == "auto" and (draws := self.solver.draw(factor, Q, count, rng)) is not None:
+        if method == "auto" and (draws := factor.draw(Q, count, rng)) is not None:
             if whole.design.basis is not None:
                 U = whole.trend_root(Q)
                 draws += core.product(rng.standard_normal((count, U.shape[1])), U.T)
@@ -173,7 +156,7 @@ class Group:
         if known is not None:
             np.einsum("ii->i", C)[...] += known
         z = rng.standard_normal((count, len(Q)))
-        return self.solver.correlate(z, C, np.maximum(scale, C.diagonal()), method == "sqrt")
+        return factor.correlate(z, C, np.maximum(scale, C.diagonal()), method == "sqrt")
 
     def _own_covariance(self, Q: Array, include_noise: bool) -> tuple[Array, Array]:
         """The covariance of Q with itself, and the variances that its rounding scales with."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from .. import _appendable, _inputs, _memory
 from .._isa import core
 from .._kernels import Kernel
 from .._matrices import product
-from .._solvers import Factor, Noise, Plan
+from .._solvers import Factor, Noise, Plan, ResidualMap
 from .._types import Array
 from .means import Basis, Mean, is_trend, known_mean, known_mean_gradients
 from .observations import Observations
@@ -180,10 +180,11 @@ class Regression:
         """(p, t), of the design's basis."""
         return self.design.ordinary + self.correction
 
-    def residual(self, M: Array) -> Array:
+    @property
+    def residual(self) -> ResidualMap:
         """Maps the columns of B to the t residuals y - mean, and any A B to A (y - mean)."""
-        t = self.design.targets
-        return M[:, :t] - product(M[:, t:], self.correction) if M.shape[1] > t else M
+        targets = slice(0, self.design.targets)
+        return ResidualMap(targets, -self.correction) if self.design.basis else ResidualMap(targets)
 
     def degrees_and_logdet(self, restricted: bool) -> tuple[int, float]:
         """How many observations the likelihood counts for each target, and their log determinant.
@@ -211,23 +212,21 @@ class Regression:
         degrees, logdet = self.degrees_and_logdet(restricted)
         return core.log_density(self.misfit, scales, degrees, logdet)
 
-    def weighted(self, scales: Array | None, restricted: bool) -> Callable[[Array], Array]:
-        """The `to_residuals` with which a factor's gradient is that of `log_likelihood`."""
-        t = self.design.targets
-
-        def to_residuals(M: Array) -> Array:
-            R = self.residual(M) if scales is None else self.residual(M) / np.sqrt(scales)
-            if restricted and M.shape[1] > t:
-                return np.hstack([R, product(M[:, t:], math.sqrt(t) * self.root)])
-            return R
-
-        return to_residuals
+    def weighted(self, scales: Array | None, restricted: bool) -> ResidualMap:
+        """The residuals with which a factor's gradient is that of `log_likelihood`."""
+        targets, by_basis, _ = self.residual
+        by_target = None if scales is None else 1 / np.sqrt(scales)
+        if by_target is not None and len(by_basis):
+            by_basis = by_basis * by_target
+        if restricted and len(by_basis):
+            by_basis = np.hstack([by_basis, math.sqrt(self.design.targets) * self.root])
+        return ResidualMap(targets, by_basis, by_target)
 
     def gradient(self, scales: Array | None = None, restricted: bool = False) -> Array:
         """Of `log_likelihood`, by the kernel's transformed hyperparameters and the log noise."""
-        gradient = self.factor.gradient(self.weighted(scales, restricted), self.design.targets)
-        gradient[-1] *= self.factor.noise.common
-        return gradient
+        residuals = self.weighted(scales, restricted)
+        by_kernel, by_noise = self.factor.gradient(residuals, self.design.targets)
+        return np.concatenate([by_kernel, by_noise * self.factor.noise.common])
 
     def information(self, scales: Array) -> Array | None:
         """The average information, ordered as `gradient`, if the solver gives it."""
@@ -235,10 +234,11 @@ class Regression:
         chosen = range(0, t, -(-t // _INFORMATION_TARGETS))
         total: Array | float = 0.0
         for j in chosen:
-            own = factor.information(lambda M, j=j: self.residual(M)[:, [j]], self.root)  # type: ignore[misc]
-            if own is None:
+            target = slice(j, j + 1)
+            residual = ResidualMap(target, self.residual.by_basis[:, target])
+            if (information := factor.information(residual, self.root)) is None:
                 return None
-            total = total + own / scales[j]
+            total = total + information / scales[j]
         by_logs = np.append(np.ones(len(factor.kernel.hyperparameters())), factor.noise.common)
         return np.asarray(total * by_logs * by_logs[:, None] * (t / len(chosen)))
 
@@ -301,7 +301,8 @@ class Regression:
     def leave_one_out(self, approximate: bool = False) -> tuple[Array, Array]:
         """The error (n, t) and variance (n,) of each observation's prediction from the others.
 
-        If `approximate`, a variational factor answers for the matrix that it has in place of K.
+        If `approximate`, they are the cavities of sites: the variance leaves out what inducing
+        points do not explain, and is finite even where the others do not determine the trend.
         """
         if len(self.exact_constraints):
             raise ValueError(
@@ -309,9 +310,7 @@ class Regression:
                 " exactly: loo cannot leave it out. Give the model a positive noise"
             )
         factor = self.factor
-        solved, precision = (
-            factor.cavity_terms() if approximate else (factor.solved(), factor.inverse_diagonal())
-        )
+        solved, precision = factor.solved(), factor.inverse_diagonal()
         # Points of no variance, at which the mean is the known mean.
         if len(exact := (precision == 0).nonzero()[0]):
             precision = np.where(precision == 0, np.inf, precision)
@@ -326,7 +325,7 @@ class Regression:
         errors = self.residual(solved) * var[:, None]
         if len(exact):
             errors[exact] = self.residual(self.design.B[exact])
-        return errors, var
+        return errors, var if approximate else var + factor.unexplained_variances()
 
 
 def zero_variance_points(kernel: Kernel, X: Array, noise: Noise) -> list[int]:

@@ -36,7 +36,7 @@ class _Draws(NamedTuple):
     """The random part of a group's functions, with a row for each target and then each function."""
 
     paths: Paths
-    weights: Array  # (rows, n), of k*
+    weights: Array  # (rows, points), for `Factor.smooth`, which reads their transpose
     trend: Array  # (rows, p), of the trend's basis
     schema: Schema
 
@@ -125,7 +125,7 @@ class SampledFunctions(Described):
             )
             width, t = mean.shape[1:]
             scales = 1.0 if group.scales is None else np.sqrt(group.scales)
-            for block in _blocks(len(Q), max(width * draws.paths.breadth, draws.weights.shape[1])):
+            for block in _blocks(len(Q), width * draws.paths.breadth):
                 points = Q[block]
                 rows = draws.paths(points, slopes)
                 _add_corrections(rows, group.with_pending, draws, points, slopes)
@@ -153,7 +153,7 @@ class SampledFunctions(Described):
         functions._drawn = {}
         if stored is not None:
             functions._drawn[None] = [
-                _Draws(Paths.restore(*paths), weights, trend, Schema(*schema))
+                _Draws(Paths.restore(*paths), np.asfortranarray(weights), trend, Schema(*schema))
                 for paths, weights, trend, schema in stored
             ]
         return functions
@@ -178,15 +178,16 @@ def _draws(
         paths = Paths(factor.kernel, np.zeros(schema.width), count, waves, _LEAST_TAIL, rng)
         return _Draws(paths, np.empty((count, 0)), trend, schema)
 
-    factor.solve(np.zeros((len(X), 1)))  # a solver that cannot, refuses before the long work
-    seen = rng.standard_normal((count, len(X))) * np.sqrt(factor.total_noise())
+    points = factor.evaluator.points
+    normals = rng.standard_normal((count, factor.errors_per_point * len(points)))
     origin = X.min(axis=0) / 2 + X.max(axis=0) / 2
     paths = Paths(factor.kernel, origin, count, waves, _least_tail(factor, schema), rng)
-    for block in _blocks(len(X), paths.breadth):
-        seen[:, block] += paths(X[block], False)[:, 0]
+    values = np.empty((len(points), count))
+    for block in _blocks(len(points), paths.breadth):
+        values[block] = paths(points[block], False)[:, 0].T
     # The trend's uncertainty is a draw of its coefficients that the data correct likewise.
-    seen += core.product(trend, factor.B[:, t:].T)
-    return _Draws(paths, np.negative(factor.solve(seen.T).T, order="C"), trend, schema)
+    weights = factor.observe(values, normals.T) + product(factor.mean_weights()[:, t:], trend.T)
+    return _Draws(paths, np.negative(weights, order="C").T, trend, schema)
 
 
 def _add_corrections(
@@ -194,11 +195,8 @@ def _add_corrections(
 ) -> None:
     """Add the weighted k* and basis to the values (rows, 1, m) or derivatives (rows, d, m)."""
     factor, basis = regression.factor, regression.design.basis
-    X = factor.X
-    if len(X) and slopes:
-        rows += factor.evaluator.cross_gradients(Q, draws.weights.T, None)[0].T
-    elif len(X):
-        rows[:, 0] += product(draws.weights, factor.evaluator.cross(Q))
+    if len(factor.X):
+        rows += factor.smooth(Q, draws.weights.T, slopes).T.reshape(rows.shape)
     if basis is not None:
         features = basis.input_gradients(Q).T if slopes else basis.rows(Q).T[:, None]
         flat = features.reshape(len(features), math.prod(features.shape[1:]))

@@ -4,11 +4,12 @@ from .base import ExactSolver, NotApplicableError, Plan, Solver
 from .dense import Dense
 from .distributed import Connection
 from .evaluator import Evaluator
-from .factor import Factor, Noise, System, ToResiduals
+from .factor import Factor, Noise, System
 from .hierarchical import Hierarchical
 from .inducing import Inducing
 from .low_rank import LowRank
 from .replicates import Merging
+from .residuals import ResidualMap
 from .select import Automatic
 from .state_space import StateSpace
 
@@ -26,10 +27,10 @@ __all__ = [
     "Noise",
     "NotApplicableError",
     "Plan",
+    "ResidualMap",
     "Solver",
     "StateSpace",
     "System",
-    "ToResiduals",
 ]
 
 #: What `solver=None` stands for.

@@ -2,35 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
 from typing import Any
 
-import numpy as np
-
-from .._isa import core
 from .._kernels import Kernel
-from .._matrices import eigh
-from .._types import EPS, Array, Indices
+from .._types import Array, Indices
 from .._value import Value
 from .distributed import Connection
-from .draws import PriorSampler, low_rank_sampler, matheron
 from .evaluator import Evaluator
 from .factor import EmptyFactor, Factor, Noise, System
 
 _LOCAL = nullcontext()
-_CLIPPING = 1e-6  # the most negative eigenvalue of a covariance that is drawn from, relatively
-
-
-@cache
-def _grid_sampler() -> Callable[..., PriorSampler | None]:
-    """Imported on first use."""
-    from .grids import grid_sampler
-
-    return grid_sampler
 
 
 class NotApplicableError(ValueError):
@@ -42,58 +25,29 @@ class Solver(Value, ABC, abstract=True):
 
     #: Whether the choices in a plan depend on the kernel's values, so that a fit should renew it.
     adapts = False
-    #: Whether its plans use a client, and it has `predict_on`.
+    #: Whether its plans and predictions use a client.
     distributes = False
     #: Whether it may be given only the distinct points, with the means of their rows.
     merges_replicates = True
-    #: Whether it conditions on a few near rows, which repeats would crowd out. Its `extend` then
-    #: keeps only the geometry, so the leading points' noise may change.
+    #: Whether it conditions on a few near rows, which repeats would crowd out. Of a `head` it
+    #: then keeps only the geometry, so the leading points' noise may change.
     is_local = False
-    #: How many standard normal numbers `observe` takes for each point.
-    errors_per_point = 1
-    #: That of a banded factor whose solves cost about as much as its own.
-    bandwidth = math.inf
     #: What evaluates kernels for its factors.
     evaluator: type[Evaluator] = Evaluator
 
     @abstractmethod
-    def plan(self, kernel: Kernel, X: Array, client: Connection | None = None) -> Plan:
-        """Make the choices that kernels near this one can share: an order, neighbours, points."""
+    def plan(
+        self, kernel: Kernel, X: Array, client: Connection | None = None, head: Factor | None = None
+    ) -> Plan:
+        """Make the choices that kernels near this one can share: an order, neighbours, points.
 
-    def extend(self, factor: Factor, X: Array, client: Connection | None) -> Plan:
-        """A plan for X, whose leading points are the factor's and keep its kernel and noise."""
-        return self.plan(factor.kernel, X, client)
+        A `head` is a factor of the leading points of X, under the same kernel and noise. The plan's
+        first factor may start from its work.
+        """
 
     def for_rows(self, rows: Indices) -> Solver:
         """The same solver for only these rising rows of the data, if its settings name rows."""
         return self
-
-    # Draws
-
-    def draw(self, factor: Factor, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
-        """Draws (count, m) of mean zero and `factor.covariance(Q)`, if that need not be formed."""
-        if (sampler := self.prior_sampler(factor, Q, count, rng)) is None:
-            return None
-        return matheron(factor, sampler, Q, count, self.observe, self.errors_per_point)
-
-    def prior_sampler(
-        self, factor: Factor, Q: Array, count: int, rng: np.random.Generator
-    ) -> PriorSampler | None:
-        """The prior draws for Matheron's rule, if they are the cheaper way."""
-        request = factor.kernel, factor.evaluator.points, Q, count, rng
-        return _grid_sampler()(*request) or low_rank_sampler(*request, self.bandwidth)
-
-    def observe(self, factor: Factor, f: Array, normals: Array) -> Array:
-        """What `factor.smooth` would be given, had the data come from functions f (n, k)."""
-        return f + np.sqrt(factor.total_noise())[:, None] * normals
-
-    def correlate(self, z: Array, C: Array, scale: Array, symmetric: bool) -> Array:
-        """z M or z Lᵀ, for a covariance C whose rounding is judged by the variances `scale`."""
-        if symmetric:
-            return core.product(z, core.sqrt_psd(C, EPS, _CLIPPING, scale.max(initial=0), eigh))
-        return core.colour(z, C, scale)
-
-    # Clusters
 
     def connect(self, client: Any) -> AbstractContextManager[Connection | None]:
         """Borrow the user's `client=`, if there is one, for the length of a ``with`` block."""
@@ -106,18 +60,15 @@ class Solver(Value, ABC, abstract=True):
             )
         return Connection(client)
 
-    def predict_on(
-        self, client: Connection, factor: Any, Q: Array, variance: bool, part: Kernel
-    ) -> tuple[Array, Array]:
-        """`Factor.predict` for a factor of its own, with the queries shared among workers."""
-        raise NotImplementedError
-
     def _arguments(self) -> dict[str, Any]:
         return {}
 
 
 class ExactSolver(Solver, abstract=True):
     """One that gives the dense answer to rounding, so that the default may choose it."""
+
+    #: Whether its `cost` is only the least, and the rest shows in `Plan.factor_within`.
+    searches = False
 
     @abstractmethod
     def cost(self, kernel: Kernel, X: Array, columns: int) -> float:
@@ -127,10 +78,19 @@ class ExactSolver(Solver, abstract=True):
         the attempt can show, `plan` or the plan's factor reports by `NotApplicableError`.
         """
 
+    def may_speed_up_a_fit(self, kernel: Kernel, n: int) -> bool:
+        """Whether a lower cost may repay a fit for leaving the dense evidence in the core."""
+        return True
+
 
 class Plan(ABC):
     """A solver's geometry for some points. It serves any noise, any columns, and nearby kernels."""
 
+    #: Whether its first factor does no work on the head's points, provided that B begins with the
+    #: head's columns.
+    continues = False
+    #: The factor of no points.
+    prior: type[Factor] = EmptyFactor
     _arranged: tuple[Array, Array, Any] | None = None
 
     def __init__(self, solver: Solver, X: Array) -> None:
@@ -143,11 +103,15 @@ class Plan(ABC):
     ) -> Factor:
         """Factor K on the lowest rung of the jitter ladder that holds, from `min_jitter`."""
         system = System(kernel, self.X, noise, B, n_basis, min_jitter)
-        return self.factor_system(system) if len(B) else EmptyFactor(self, system)
+        return self.factor_system(system) if len(B) else self.prior(self, system)
 
     @abstractmethod
     def factor_system(self, system: System) -> Factor:
         """`factor`, for one point or more."""
+
+    def factor_within(self, system: System, budget: float) -> Factor | None:
+        """For a solver that `searches`: the factor, if it takes at most so many nanoseconds."""
+        return None
 
     def renewed(self, kernel: Kernel) -> Plan:
         """The plan for a kernel that has moved: this one, if its choices would be the same."""

@@ -11,7 +11,8 @@ from .._matrices import jitter_ceiling
 from .._types import EPS, Array
 from .base import ExactSolver, Plan
 from .distributed import Connection
-from .factor import Factor, System, ToResiduals
+from .factor import Factor, System
+from .residuals import ResidualMap
 
 LARGE_ADVICE = (
     "Pass solver=gm.Vecchia() for maps and rough kernels, or gm.Inducing() for smooth ones"
@@ -37,18 +38,17 @@ _DEFAULT_RULE = JitterRule()
 class Dense(ExactSolver):
     """The exact solver for any kernel: O(n³) time and one n by n array."""
 
-    def plan(self, kernel: Kernel, X: Array, client: Connection | None = None) -> Plan:
-        n, arrays = len(X), 2 + 2 * kernel.python_calls if kernel.python_calls else 1
+    def plan(
+        self, kernel: Kernel, X: Array, client: Connection | None = None, head: Factor | None = None
+    ) -> Plan:
+        n, purpose = len(X), f"a dense model of {len(X)} points"
+        if isinstance(head, DenseFactor) and 2 * len(head.X) >= n:
+            _memory.require((n - len(head.X)) * n, purpose, LARGE_ADVICE)
+            return DensePlan(self, X, head.cholesky)
         if n > 1000:
-            _memory.require(arrays * n * (n + 500), f"a dense model of {n} points", LARGE_ADVICE)
+            arrays = 2 + 2 * kernel.python_calls if kernel.python_calls else 1
+            _memory.require(arrays * n * (n + 500), purpose, LARGE_ADVICE)
         return DensePlan(self, X)
-
-    def extend(self, factor: Factor, X: Array, client: Connection | None) -> Plan:
-        n, added = len(X), len(X) - len(factor.X)
-        if 2 * added > n or not isinstance(factor, DenseFactor):
-            return self.plan(factor.kernel, X)
-        _memory.require(added * n, f"a dense model of {n} points", LARGE_ADVICE)
-        return DensePlan(self, X, factor.cholesky)
 
     def cost(self, kernel: Kernel, X: Array, columns: int) -> float:
         n = len(X)
@@ -88,9 +88,9 @@ class DenseFactor(Factor):
     ) -> None:
         super().__init__(plan, system)
         self._prepare()
-        found = self._factorize(head, rule)
+        parts = self._factorize(head, rule)
         self.cholesky, self.jitter, self.logdet, self._whitened, self.quad_diag, self.quad_basis = (
-            found
+            parts
         )
 
     @classmethod
@@ -119,17 +119,16 @@ class DenseFactor(Factor):
     def solve(self, R: Array) -> Array:
         return self.cholesky.solve(R)
 
-    def gradient(self, to_residuals: ToResiduals, weight: float) -> Array:
-        return self.gradient_and_noise_gradient(to_residuals, weight)[0]
-
-    def gradient_and_noise_gradient(
-        self, to_residuals: ToResiduals, weight: float
+    def gradient(
+        self, residuals: ResidualMap, weight: float, each_noise: bool = False
     ) -> tuple[Array, Array]:
-        return core.dense_gradient(self.cholesky, self._points, to_residuals(self.solved()), weight)
+        alpha = residuals(self.solved())
+        gradient, by_noise = core.dense_gradient(self.cholesky, self._points, alpha, weight)
+        return gradient[:-1], by_noise if each_noise else gradient[-1:]
 
-    def gradient_weights(self, to_residuals: ToResiduals, weight: float) -> Array:
+    def gradient_weights(self, residuals: ResidualMap, weight: float) -> Array:
         """The W (n, n) for which `gradient` is that of Σ W ∘ K / 2, with W held fixed."""
-        return core.dense_gradient_weights(self.cholesky, to_residuals(self.solved()), weight)
+        return core.dense_gradient_weights(self.cholesky, residuals(self.solved()), weight)
 
     def derivative_products(self, v: Array) -> Array:
         return core.dense_derivative_products(self.cholesky, self._points, v)
@@ -143,9 +142,6 @@ class DenseFactor(Factor):
 
     def with_columns(self, B: Array) -> Factor:
         return DenseFactor(self.plan, self.system._replace(B=B), self.cholesky)
-
-    def smooth(self, Q: Array, R: Array) -> Array:
-        return core.dense_predict(self.cholesky, self._points, Q, self.solve(R), False)[0]
 
     def explain(self, Q: Array) -> tuple[Array, Array, Array]:
         return core.dense_explain(self.cholesky, self._points, Q, self.solved())

@@ -1,4 +1,4 @@
-"""Posterior draws from prior ones, by Matheron's rule, and prior draws from a low-rank factor."""
+"""Joint draws from a prior, and how a low-rank factor of its covariance gives them."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from .._isa import core
 from .._kernels import Kernel
 from .._matrices import PIVOT_TOLERANCE, affordable_rank
 from .._types import Array
-from .factor import Factor
 from .pivots import is_rough, subsample
 
 #: With fewer queries than this, nothing beats a factor of their covariance.
@@ -36,32 +35,6 @@ class PriorSampler(NamedTuple):
     rng: np.random.Generator
     #: The most to draw at once.
     batch: int
-
-
-def matheron(
-    factor: Factor,
-    sampler: PriorSampler,
-    Q: Array,
-    count: int,
-    observe: Callable[[Factor, Array, Array], Array],
-    errors: int,
-) -> Array:
-    """(count, m): f(Q) - k*ᵀK⁻¹(f(X) + e), which has the posterior's covariance.
-
-    `observe` gives f(X) + e from f(X) and this many standard normal `errors` for each point.
-    """
-    n, batches = len(factor.evaluator.points), []
-    for first in range(0, count, sampler.batch):
-        size = min(sampler.batch, count - first)
-        # How many numbers the prior takes may differ between machines, so it is drawn last.
-        normals = sampler.rng.standard_normal((errors * n, size))
-        prior = sampler.draw(size)
-        if n > 0:
-            prior[n:] -= factor.smooth(Q, observe(factor, prior[:n], normals))
-        batches.append(prior[n:].T)
-    if len(batches) == 1:
-        return np.ascontiguousarray(batches[0])
-    return np.concatenate([np.empty((0, len(Q))), *batches])
 
 
 def low_rank_sampler(

@@ -23,6 +23,10 @@ class Evaluator:
         """k* (n, m)."""
         return self.gram(self.points, Q)
 
+    def cross_product(self, Q: Array, weights: Array) -> Array:
+        """k*ᵀ weights (m, k), for weights (n, k)."""
+        return core.inducing_cross_product(self._prepared, Q, weights)
+
     def variance(self, Q: Array) -> Array:
         """k** (m,), the prior variance."""
         return self.kernel.compiled(Q.shape[1]).diagonal(Q)

@@ -14,10 +14,9 @@ from .._kernels import Kernel
 from .._types import Array
 from .base import ExactSolver, NotApplicableError, Plan
 from .distributed import Connection
-from .draws import PriorSampler
-from .factor import Factor, System, ToResiduals, contracted
+from .factor import Factor, System, contracted
 from .line import Line
-from .state_space import sequential_sampler
+from .residuals import ResidualMap
 
 # These were measured by benchmarks/tuning/hierarchical.py.
 LEAF_SIZE = 64
@@ -53,9 +52,9 @@ class Hierarchical(ExactSolver):
     so name it only to insist on it. It adds no jitter, and refuses a matrix that might need some.
     """
 
-    bandwidth = 1000
-
-    def plan(self, kernel: Kernel, X: Array, client: Connection | None = None) -> Plan:
+    def plan(
+        self, kernel: Kernel, X: Array, client: Connection | None = None, head: Factor | None = None
+    ) -> Plan:
         if (column := _column_of(kernel, X.shape[1])) is None:
             raise NotApplicableError(
                 f"gm.Hierarchical() cannot serve {kernel!r:.200} on these points. It needs kernels"
@@ -72,12 +71,6 @@ class Hierarchical(ExactSolver):
         per_point = _PER_POINT + _PER_POINT_AND_LEAF * kernel.leaf_count
         per_point += _PER_POINT_AND_SHARPNESS * min(sharpness, _SATURATING_SHARPNESS) ** 2
         return _PER_CALL + len(X) * (per_point + _PER_POINT_AND_COLUMN * columns)
-
-    def prior_sampler(
-        self, factor: Factor, Q: Array, count: int, rng: np.random.Generator
-    ) -> PriorSampler | None:
-        sampler = sequential_sampler(factor.kernel, factor.X, Q, count, rng)
-        return sampler or super().prior_sampler(factor, Q, count, rng)
 
 
 def _column_of(kernel: Kernel, d: int) -> int | None:
@@ -163,6 +156,8 @@ class Compressed:
 class HierarchicalFactor(Factor):
     """K is compressed again, once, for a component or for queries far beyond the data."""
 
+    bandwidth = 1000
+
     def __init__(
         self, plan: HierarchicalPlan, system: System, like: Compressed | None = None
     ) -> None:
@@ -170,55 +165,62 @@ class HierarchicalFactor(Factor):
         self._line, self._column = plan.line, plan.column
         if like is None:
             span = plan.line.times.item(-1) - plan.line.times.item(0)
-            self._own = plan.compress(system, (), _MARGIN * span)
+            self._near = plan.compress(system, (), _MARGIN * span)
         else:
-            self._own = Compressed(like.tree, plan.arranged(system)[1], like.parts, like.margin)
-        self._wider = self._own
-        self.jitter, self.logdet = system.min_jitter, self._own.tree.logdet()
-        white = self._own.whitened
+            self._near = Compressed(like.tree, plan.arranged(system)[1], like.parts, like.margin)
+        self._wider = self._near
+        self.jitter, self.logdet = system.min_jitter, self._near.tree.logdet()
+        white = self._near.whitened
         self.quad_diag, self.quad_basis = core.inner_products(white, white, self.n_basis)
 
     def with_columns(self, B: Array) -> Factor:
-        return HierarchicalFactor(self.plan, self.system._replace(B=B), self._own)
+        return HierarchicalFactor(self.plan, self.system._replace(B=B), self._near)
 
     def solved(self) -> Array:
-        return self._line.unsorted(self._own.solved[: len(self.X)])
+        return self._line.unsorted(self._near.solved[: len(self.X)])
 
     def solve(self, R: Array) -> Array:
-        return self._line.unsorted(self._own.solve(self._line.sorted(R))[: len(self.X)])
+        return self._line.unsorted(self._near.solve(self._line.sorted(R))[: len(self.X)])
 
-    def gradient(self, to_residuals: ToResiduals, weight: float) -> Array:
-        return self._own.tree.gradient(to_residuals(self._own.solved), weight)
+    def gradient(
+        self, residuals: ResidualMap, weight: float, each_noise: bool = False
+    ) -> tuple[Array, Array]:
+        gradient = self._near.tree.gradient(residuals(self._near.solved), weight)
+        return self._split(gradient, residuals, weight, each_noise)
 
     def derivative_products(self, v: Array) -> Array:
-        return self._line.unsorted(self._own.tree.derivative_products(self._line.sorted(v)))
+        return self._line.unsorted(self._near.tree.derivative_products(self._line.sorted(v)))
 
     def inverse_diagonal(self) -> Array:
-        return self._line.unsorted(self._own.tree.inverse_diagonal())
+        return self._line.unsorted(self._near.tree.inverse_diagonal())
 
     def predict(self, Q: Array, variance: bool, part: Kernel) -> tuple[Array, Array]:
         queries = Line(Q[:, self._column])
-        own = self._serving(queries, component=part is not self.kernel)
-        mean, var = own.tree.predict(part.compiled(Q.shape[1]), queries.times, own.solved, variance)
+        compressed = self._serving(queries, component=part is not self.kernel)
+        mean, var = compressed.tree.predict(
+            part.compiled(Q.shape[1]), queries.times, compressed.solved, variance
+        )
         return queries.unsorted(mean), queries.unsorted(var) if variance else var
 
-    def smooth(self, Q: Array, R: Array) -> Array:
+    def _simulated_mean(self, Q: Array, f: Array, normals: Array) -> Array:
         queries = Line(Q[:, self._column])
-        own, compiled = self._serving(queries), self.kernel.compiled(Q.shape[1])
-        solved = own.solve(self._line.sorted(R))
-        return queries.unsorted(own.tree.predict(compiled, queries.times, solved, False)[0])
+        compressed, compiled = self._serving(queries), self.kernel.compiled(Q.shape[1])
+        solved = compressed.solve(self._line.sorted(self._with_noise(f, normals)))
+        return queries.unsorted(compressed.tree.predict(compiled, queries.times, solved, False)[0])
 
     def input_gradients(
-        self, Q: Array, to_residuals: ToResiduals, basis_weights: Array | None
+        self, Q: Array, residuals: ResidualMap, basis_weights: Array | None
     ) -> tuple[Array, Array]:
         queries, variance = Line(Q[:, self._column]), basis_weights is not None
-        own = self._serving(queries)
-        of_means, of_variances = own.tree.input_gradients(queries.times, own.solved, variance)
+        compressed = self._serving(queries)
+        of_means, of_variances = compressed.tree.input_gradients(
+            queries.times, compressed.solved, variance
+        )
         d_columns, d_var = np.zeros((*Q.shape, self.B.shape[1])), np.zeros(Q.shape)
         d_columns[:, self._column] = queries.unsorted(of_means)
         if variance:
             d_var[:, self._column] = queries.unsorted(of_variances)
-        return contracted(d_columns, d_var, to_residuals, basis_weights)
+        return contracted(d_columns, d_var, residuals, basis_weights)
 
     def covariance(self, Q: Array, Q2: Array | None) -> Array:
         rows = Line(Q[:, self._column])
@@ -233,13 +235,13 @@ class HierarchicalFactor(Factor):
         """Which one depends on this call alone, so that earlier calls cannot change its bits."""
         first, last = self._line.times.item(0), self._line.times.item(-1)
         ends = [each.times.item(i) for each in queries if len(each.times) for i in (0, -1)]
-        needed, margin = max((max(first - t, t - last) for t in ends), default=0), self._own.margin
+        needed, margin = max((max(first - t, t - last) for t in ends), default=0), self._near.margin
         if needed > margin:
             margin = _MARGIN_STEP ** math.ceil(math.log(min(needed, _FARTHEST), _MARGIN_STEP))
         parts = self.kernel.summands if component else ()
-        for known in self._own, self._wider:
+        for known in self._near, self._wider:
             if (known.margin, known.parts) == (margin, parts):
                 return known
-        found: Compressed = self.plan.compress(self.system, parts, margin)
-        self._wider = found
-        return found
+        wider: Compressed = self.plan.compress(self.system, parts, margin)
+        self._wider = wider
+        return wider

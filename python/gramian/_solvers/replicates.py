@@ -9,6 +9,7 @@ does not depend on the kernel (Binois, Gramacy and Ludkovski, 2018).
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +19,11 @@ from .._kernels import Kernel
 from .._types import Array, Indices
 from .base import Plan, Solver
 from .distributed import Connection
-from .factor import Factor, Noise, System, ToResiduals
+from .evaluator import Evaluator
+from .factor import Factor, Noise, System
+from .residuals import ResidualMap
 from .select import Automatic
-from .state_space import StateSpace
+from .state_space import StateSpace, StateSpaceFactor
 
 # Where merging changes only the time, it must repay its cost. See benchmarks/tuning/replicates.py.
 _FEWEST_ROWS = 256
@@ -67,27 +70,27 @@ class Merging(Solver, abstract=True):
     def __init__(self, solver: Solver) -> None:
         vars(self).update(solver=solver, adapts=solver.adapts, distributes=solver.distributes)
 
-    def plan(self, kernel: Kernel, X: Array, client: Connection | None = None) -> Plan:
-        if (sites := self._worth_merging(kernel, X)) is None:
-            return self.solver.plan(kernel, X, client)
-        solver = self.solver.for_rows(sites.first_row)
-        return MergedPlan(X, sites, solver.plan(kernel, X[sites.first_row], client))
-
-    def extend(self, factor: Factor, X: Array, client: Connection | None) -> Plan:
-        solver, n, head = self.solver, len(factor.X), _of_sites(factor)
-        if n == 0:
-            return self.plan(factor.kernel, X, client)
-        sites = self._worth_merging(factor.kernel, X) if head is factor else DistinctPoints.of(X)
-        # A local model that was stored with its repeats unmerged keeps its neighbours.
-        if sites is None or (solver.is_local and sites.of_row[:n].max() + 1 < len(head.X)):
-            return solver.extend(factor, X, client)
-        points, old = X[sites.first_row], len(head.X)
-        same_noise = head is not factor and not factor.jitter and (sites.of_row[n:] >= old).all()
-        if solver.is_local:
-            return MergedPlan(X, sites, solver.extend(head, points, client))
-        if same_noise:
-            return MergedPlan(X, sites, solver.extend(head, points, client), afresh=solver)
-        return MergedPlan(X, sites, solver.plan(factor.kernel, points, client))
+    def plan(
+        self, kernel: Kernel, X: Array, client: Connection | None = None, head: Factor | None = None
+    ) -> Plan:
+        if isinstance(head, StateSpaceFactor) and (plan := head.continuation(X)):
+            return plan
+        solver, n, was_merged = self.solver, len(head.X) if head else 0, False
+        if isinstance(head, MergedFactor):
+            was_merged, had_jitter, head = True, head.jitter > 0, head.inner
+        sites = DistinctPoints.of(X) if was_merged else self._worth_merging(kernel, X)
+        if sites is None:
+            return solver.plan(kernel, X, client, head if n else None)
+        points = X[sites.first_row]
+        if head is not None and n and solver.is_local:
+            # A model that was stored with its repeats unmerged keeps its neighbours.
+            if sites.of_row[:n].max() + 1 < len(head.X):
+                return solver.plan(kernel, X, client, head)
+            return MergedPlan(X, sites, solver.plan(kernel, points, client, head))
+        # The head serves only if its points keep their noise, so none of them may gain a row.
+        if head and was_merged and not had_jitter and (sites.of_row[n:] >= len(head.X)).all():
+            return MergedPlan(X, sites, solver.plan(kernel, points, client, head), afresh=solver)
+        return MergedPlan(X, sites, solver.for_rows(sites.first_row).plan(kernel, points, client))
 
     def _worth_merging(self, kernel: Kernel, X: Array) -> DistinctPoints | None:
         solver, n = self.solver, len(X)
@@ -104,19 +107,6 @@ class Merging(Solver, abstract=True):
         sites = DistinctPoints.of(X)
         return sites if n - len(sites.first_row) >= least * n else None
 
-    # The function has the same distribution given the sites' means as given all the rows.
-
-    def draw(self, factor: Factor, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
-        return self.solver.draw(_of_sites(factor), Q, count, rng)
-
-    def correlate(self, z: Array, C: Array, scale: Array, symmetric: bool) -> Array:
-        return self.solver.correlate(z, C, scale, symmetric)
-
-    def predict_on(
-        self, client: Connection, factor: Factor, Q: Array, variance: bool, part: Kernel
-    ) -> tuple[Array, Array]:
-        return self.solver.predict_on(client, _of_sites(factor), Q, variance, part)
-
     def _arguments(self) -> dict[str, Any]:
         return {"solver": self.solver}
 
@@ -131,7 +121,9 @@ class Merged(Solver):
             raise TypeError(f"solver must be a solver such as gm.Dense(), not {solver!r:.60}")
         vars(self)["solver"] = solver
 
-    def plan(self, kernel: Kernel, X: Array, client: Connection | None = None) -> Plan:
+    def plan(
+        self, kernel: Kernel, X: Array, client: Connection | None = None, head: Factor | None = None
+    ) -> Plan:
         sites = DistinctPoints.of(X)
         return MergedPlan(X, sites, self.solver.plan(kernel, X[sites.first_row], client))
 
@@ -154,7 +146,7 @@ class MergedPlan(Plan):
     def factor_system(self, system: System) -> Factor:
         """Jitter is a share of each row's own diagonal entry, so it is added here, not within."""
         kernel, sites = system.kernel, self.sites
-        found: list[tuple[Factor, Array, ReplicateStatistics]] = []
+        last_attempt: list[tuple[Factor, Array, ReplicateStatistics]] = []
         variances = kernel.compiled(self.X.shape[1]).diagonal(self._inner.X)
 
         def attempt(jitter: float) -> int | None:
@@ -165,13 +157,13 @@ class MergedPlan(Plan):
                     self._inner, self._afresh = self._afresh.plan(kernel, self._inner.X), None
             merged = ReplicateStatistics.of(sites, noise, system.B)
             inner = self._inner.factor(kernel, Noise(0, merged.noise), merged.means, system.n_basis)
-            found[:] = [(inner, noise, merged)]
+            last_attempt[:] = [(inner, noise, merged)]
             return len(noise) if inner.jitter else _unresolved_row(sites, noise, variances)
 
         jitter = core.least_jitter(system.min_jitter, attempt)
-        inner = found[0][0]
+        inner = last_attempt[0][0]
         plan = self if inner.plan is self._inner else MergedPlan(self.X, sites, inner.plan)
-        return MergedFactor(plan, system, jitter, *found[0])
+        return MergedFactor(plan, system, jitter, *last_attempt[0])
 
     def require_affordable(self, system: System) -> None:
         kernel, _, noise, B, n_basis, min_jitter = system
@@ -214,47 +206,32 @@ class MergedFactor(Factor):
         quad_diag, quad_basis = core.inner_products(merged.deviations, merged.solved, self.n_basis)
         self.quad_diag, self.quad_basis = inner.quad_diag + quad_diag, inner.quad_basis + quad_basis
         self.is_bound, self.inducing_points = inner.is_bound, inner.inducing_points
-        self.unexplained = inner.unexplained
+        self.unexplained, self.is_exact = inner.unexplained, inner.is_exact
+        self.errors_per_point = inner.errors_per_point
 
     # Derivatives
 
-    def gradient(self, to_residuals: ToResiduals, weight: float) -> Array:
-        gradient, by_site = self.inner.gradient_and_noise_gradient(to_residuals, weight)
-        by_row = self._by_row(to_residuals, weight, by_site)
-        # Equal noises leave the weights, and so the means, as they are.
-        if self.noise.known.any():
-            by_row += self._through_means(to_residuals)
-        gradient[-1] = (1 + self.jitter) * by_row.sum()
+    def gradient(
+        self, residuals: ResidualMap, weight: float, each_noise: bool = False
+    ) -> tuple[Array, Array]:
+        by_kernel, by_site = self.inner.gradient(residuals, weight, True)
+        merged, R = self._merged, residuals(self._merged.solved)
+        # A row's noise acts through the deviations, its site's noise, and its site's mean. The last
+        # cancels over a site's rows if their noises are equal.
+        by_row = (np.einsum("ij,ij->i", R, R) - weight * merged.precision) / 2
+        by_row += merged.weights**2 * by_site[self._sites.of_row]
+        if each_noise or self.noise.known.any():
+            by_row += np.einsum("ij,ij->i", R, self._to_rows(residuals(self.inner.solved())))
         if self.jitter:
             points = self.kernel.prepared(self.inner.X)
-            gradient[:-1] += points.pull_back_diagonal(self.jitter * self._sites.totals(by_row))
-        return gradient
+            by_kernel += points.pull_back_diagonal(self.jitter * self._sites.totals(by_row))
+        return by_kernel, (1 + self.jitter) * (by_row if each_noise else by_row.sum(keepdims=True))
 
-    def noise_gradient(self, to_residuals: ToResiduals, weight: float) -> Array:
-        by_row = self._by_row(to_residuals, weight, self.inner.noise_gradient(to_residuals, weight))
-        return (1 + self.jitter) * (by_row + self._through_means(to_residuals))
-
-    def _by_row(self, to_residuals: ToResiduals, weight: float, by_site: Array) -> Array:
-        """The gradient by each row's noise, through the deviations and through its site's noise."""
-        merged, R = self._merged, to_residuals(self._merged.solved)
-        within = (np.einsum("ij,ij->i", R, R) - weight * merged.precision) / 2
-        return np.asarray(within + merged.weights**2 * by_site[self._sites.of_row])
-
-    def _through_means(self, to_residuals: ToResiduals) -> Array:
-        inner, merged = self.inner, self._merged
-        if inner.is_bound:  # which has no solve, but K̄⁻¹B is its misfit over the noise
-            misfit = inner.B - inner.predict(inner.X, False, self.kernel)[0]
-            solved = misfit / merged.noise[:, None]
-        else:
-            solved = inner.solved()
-        pair = to_residuals(merged.solved), self._to_rows(to_residuals(solved))
-        return np.asarray(np.einsum("ij,ij->i", *pair))
-
-    def information(self, to_residual: ToResiduals, trend_root: Array) -> Array | None:
+    def information(self, residual: ResidualMap, trend_root: Array) -> Array | None:
         """It takes every site's noise to move at the mean rate, as is so for equal replication."""
-        if (information := self.inner.information(to_residual, trend_root)) is None:
+        if (information := self.inner.information(residual, trend_root)) is None:
             return None
-        merged, r = self._merged, to_residual(self._merged.solved)[:, 0]
+        merged, r = self._merged, residual(self._merged.solved)[:, 0]
         rate = np.square(merged.weights).sum() / len(merged.noise)
         information[-1] *= rate
         information[:, -1] *= rate
@@ -271,32 +248,50 @@ class MergedFactor(Factor):
         return merged.solved + self._to_rows(self.inner.solve(merged.means))
 
     def inverse_diagonal(self) -> Array:
-        return self._diagonal_of_rows(self.inner.inverse_diagonal())
-
-    def cavity_terms(self) -> tuple[Array, Array]:
-        solved, diagonal = self.inner.cavity_terms()
-        return self._merged.solved + self._to_rows(solved), self._diagonal_of_rows(diagonal)
+        merged, of_sites = self._merged, self.inner.inverse_diagonal()
+        return merged.precision + merged.weights**2 * of_sites[self._sites.of_row]
 
     def unexplained_variances(self) -> Array:
         return self.inner.unexplained_variances()[self._sites.of_row]
-
-    def _diagonal_of_rows(self, of_sites: Array) -> Array:
-        merged = self._merged
-        return merged.precision + merged.weights**2 * of_sites[self._sites.of_row]
-
-    def weights(self, cross: Array) -> Array:
-        if self.inducing_points is not None:
-            return self.inner.weights(cross)
-        return self.solve(cross)
 
     def _to_rows(self, M: Array) -> Array:
         """W M."""
         return self._merged.weights[:, None] * M[self._sites.of_row]
 
-    # Predictions, which rest on the sites alone
+    # Weights are over all the rows if they are solves with K, and otherwise the inner factor's.
+
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        return super().evaluator if self.is_exact else self.inner.evaluator
+
+    def weights(self, cross: Array) -> Array:
+        return super().weights(cross) if self.is_exact else self.inner.weights(cross)
+
+    def observe(self, f: Array, normals: Array) -> Array:
+        return super().observe(f, normals) if self.is_exact else self.inner.observe(f, normals)
+
+    def mean_weights(self) -> Array:
+        return super().mean_weights() if self.is_exact else self.inner.mean_weights()
+
+    def smooth(self, Q: Array, weights: Array, slopes: bool = False) -> Array:
+        return (
+            super().smooth(Q, weights, slopes)
+            if self.is_exact
+            else self.inner.smooth(Q, weights, slopes)
+        )
+
+    # Predictions and draws, which rest on the sites alone
 
     def predict(self, Q: Array, variance: bool, part: Kernel) -> tuple[Array, Array]:
         return self.inner.predict(Q, variance, part)
+
+    def predict_on(
+        self, client: Connection | None, Q: Array, variance: bool, part: Kernel
+    ) -> tuple[Array, Array]:
+        return self.inner.predict_on(client, Q, variance, part)
+
+    def draw(self, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
+        return self.inner.draw(Q, count, rng)
 
     def covariance(self, Q: Array, Q2: Array | None) -> Array:
         return self.inner.covariance(Q, Q2)
@@ -306,10 +301,6 @@ class MergedFactor(Factor):
         return means, variances, self._to_rows(weights)
 
     def input_gradients(
-        self, Q: Array, to_residuals: ToResiduals, basis_weights: Array | None
+        self, Q: Array, residuals: ResidualMap, basis_weights: Array | None
     ) -> tuple[Array, Array]:
-        return self.inner.input_gradients(Q, to_residuals, basis_weights)
-
-
-def _of_sites(factor: Factor) -> Factor:
-    return factor.inner if isinstance(factor, MergedFactor) else factor
+        return self.inner.input_gradients(Q, residuals, basis_weights)

@@ -1,4 +1,4 @@
-"""The map from columns to residuals as plain data, which can be sent to a cluster's workers."""
+"""The linear map from a factor's columns to residuals, as plain data that a cluster can take."""
 
 from __future__ import annotations
 
@@ -6,44 +6,39 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._isa import core
+from .._matrices import product
 from .._types import Array
-from .factor import Factor, ToResiduals
 
 
 class ResidualMap(NamedTuple):
-    """The `ToResiduals` of a gradient, in time and memory linear in the number of targets.
+    """A map M -> M C of any matrix with the columns of B = [Y, H], which takes B to residuals.
 
-    Residual j is a multiple of target j plus a combination of the basis. Any further columns are
-    combinations of the basis alone.
+    Residual j is a multiple of the j-th of the `targets` plus a combination of the basis H. Any
+    further residuals are combinations of the basis alone.
     """
 
-    by_target: Array  # (t,)
-    by_basis: Array  # (n_basis, t or more)
+    targets: slice
+    #: (p, residuals); without rows if there is no basis.
+    by_basis: Array = np.empty((0, 0))
+    #: (targets,), or None for ones.
+    by_target: Array | None = None
 
     @classmethod
-    def of(cls, to_residuals: ToResiduals, factor: Factor, scale: float = 1.0) -> ResidualMap:
-        """Read off from its values at a few rows, and multiplied by `scale`."""
-        c, p = factor.B.shape[1], factor.n_basis
-        probes = np.eye(1 + p, c, c - p - 1)
-        probes[0, : c - p] = 1
-        found = scale * to_residuals(probes)
-        return cls(found[0, : c - p], found[1:])
+    def identity(cls, targets: int) -> ResidualMap:
+        """The map for targets without a trend, which are their own residuals."""
+        return cls(slice(0, targets))
 
     def __call__(self, M: Array) -> Array:
-        t = len(self.by_target)
+        """M C, which may be a view of M."""
+        Y = M[:, self.targets] if self.by_target is None else M[:, self.targets] * self.by_target
         if not len(self.by_basis):
-            return M * self.by_target
-        R = core.product(M[:, t:], self.by_basis)
-        R[:, :t] += M[:, :t] * self.by_target
+            return Y
+        R = product(M[:, -len(self.by_basis) :], self.by_basis)
+        R[:, : Y.shape[1]] += Y
         return R
 
-
-def residual_weights(to_residual: ToResiduals, factor: Factor) -> Array:
-    """(c, 1): the weight of each column of B in the one residual of `Factor.information`."""
-    c, p = factor.B.shape[1], factor.n_basis
-    probes = np.eye(2 + p, c, c - p - 2)
-    probes[0, : c - p], probes[1, : c - p] = 1, np.arange(c - p)
-    found, weights = to_residual(probes), np.zeros((c, 1))
-    weights[round(found[1, 0] / found[0, 0])], weights[c - p :] = found[0], found[2:]
-    return weights
+    def times(self, scale: float) -> ResidualMap:
+        """The map whose residuals are this one's, multiplied by `scale`."""
+        count = self.targets.stop - self.targets.start
+        by_target = np.full(count, scale) if self.by_target is None else scale * self.by_target
+        return ResidualMap(self.targets, scale * self.by_basis, by_target)

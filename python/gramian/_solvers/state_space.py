@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,41 +13,18 @@ from .._types import Array
 from .base import ExactSolver, Plan, Solver
 from .distributed import Connection
 from .draws import PriorSampler
-from .factor import Factor, System, ToResiduals, contracted
+from .factor import Factor, System, contracted
 from .line import Line
+from .residuals import ResidualMap
+from .state_form import StateForm, sequential_sampler, state_form
 
-_NUMBERS_AT_ONCE = 2**24  # in the tables of one batch of draws
 _WHOLE_KERNEL = -1  # in place of the number of a summand
 
 # Rough nanoseconds for each unit of work; benchmarks/tuning/state_space_costs.py measures them.
 _SCAN_NS, _FILTER_NS, _COLUMN_NS = 190, 0.5, 3
-_SIMULATION_STEP_NS, _SIMULATION_ROOT_NS = 20, 2
-_CHOLESKY_NS, _PRODUCT_NS, _ENTRY_NS, _ENTRY_STATE_NS, _NORMAL_NS = 0.01, 0.05, 3, 0.5, 10
-_SIMULATION_CALL_NS = 2e4  # an allowance for its further Python calls
 # The sequential filter beats the scan for a state of at least this size, and of so many times its
 # largest tile. For a small one it is about so many times slower. The same script shows these.
 _LARGE_STATE, _LEAST_TILES, _SCAN_SPEEDUP = 44, 10, 8
-
-
-class StateForm(NamedTuple):
-    """The sizes of a kernel's state-space form."""
-
-    column: int  # of the points
-    size: int  # of the state
-    entries: int  # that need not be zero, in the transition matrix
-    largest_tile: int  # on its diagonal
-    variance: float
-
-
-def state_form(kernel: Kernel, d: int) -> StateForm | None:
-    """For points with d columns; None if the kernel has no state-space form."""
-    return _form_of(kernel.compiled(d)) if kernel.is_stationary else None
-
-
-@lru_cache(maxsize=1)  # since a cost and then a plan ask for it
-def _form_of(compiled: core.Kernel) -> StateForm | None:
-    found = core.state_space_form(compiled)
-    return None if found is None else StateForm(*found)
 
 
 class StateSpace(ExactSolver):
@@ -60,7 +35,9 @@ class StateSpace(ExactSolver):
     where it is the faster, so name it only to insist on it.
     """
 
-    def plan(self, kernel: Kernel, X: Array, client: Connection | None = None) -> Plan:
+    def plan(
+        self, kernel: Kernel, X: Array, client: Connection | None = None, head: Factor | None = None
+    ) -> Plan:
         form = state_form(kernel, X.shape[1])
         if form is None:
             raise ValueError(
@@ -77,11 +54,6 @@ class StateSpace(ExactSolver):
         size, entries = form.size, form.entries
         return size * (size * _SCAN_NS + len(X) * (_FILTER_NS * entries + _COLUMN_NS * columns))
 
-    def prior_sampler(
-        self, factor: Factor, Q: Array, count: int, rng: np.random.Generator
-    ) -> PriorSampler | None:
-        return sequential_sampler(factor.kernel, factor.X, Q, count, rng)
-
 
 class StateSpacePlan(Plan):
     """The points in the order of their line. Its first factor continues the filter of `head`."""
@@ -92,7 +64,7 @@ class StateSpacePlan(Plan):
         self, solver: Solver, X: Array, form: StateForm, head: StateSpaceFactor | None = None
     ) -> None:
         super().__init__(solver, X)
-        self.form, self._head = form, head
+        self.form, self._head, self.continues = form, head, head is not None
 
     @property
     def line(self) -> Line:
@@ -157,15 +129,19 @@ class StateSpaceFactor(Factor):
         return self._scan
 
     def continuation(self, X: Array) -> Plan | None:
+        """A plan that goes on filtering, if X adds a few points after this factor's last."""
         n, form = len(self.X), self._series.form
         later = X[n:, form.column]
         if not 0 < _SCAN_SPEEDUP * len(later) <= n or later.min() < self.end.time:
             return None
         return StateSpacePlan(self.plan.solver, X, form, self)
 
-    def gradient(self, to_residuals: ToResiduals, weight: float) -> Array:
-        boundaries = to_residuals(self._filter.boundaries())
-        return self._filter.gradient(to_residuals(self._sorted_B), boundaries, weight)
+    def gradient(
+        self, residuals: ResidualMap, weight: float, each_noise: bool = False
+    ) -> tuple[Array, Array]:
+        boundaries = residuals(self._filter.boundaries())
+        gradient = self._filter.gradient(residuals(self._sorted_B), boundaries, weight)
+        return self._split(gradient, residuals, weight, each_noise)
 
     def solved(self) -> Array:
         if self._solved is None:
@@ -184,18 +160,20 @@ class StateSpaceFactor(Factor):
         forecast = self.end.forecast(Q, summand, prior, variance)
         return forecast or self._table(variance).predict(Q, summand, prior, variance)
 
-    def smooth(self, Q: Array, R: Array) -> Array:
-        return self._smoothed(self._series.line.sorted(R), False).predict(
-            Q, _WHOLE_KERNEL, 0.0, False
-        )[0]
+    def prior_sampler(self, Q: Array, count: int, rng: np.random.Generator) -> PriorSampler | None:
+        return sequential_sampler(self.kernel, self.X, Q, count, rng)
+
+    def _simulated_mean(self, Q: Array, f: Array, normals: Array) -> Array:
+        table = self._smoothed(self._series.line.sorted(self._with_noise(f, normals)), False)
+        return table.predict(Q, _WHOLE_KERNEL, 0.0, False)[0]
 
     def input_gradients(
-        self, Q: Array, to_residuals: ToResiduals, basis_weights: Array | None
+        self, Q: Array, residuals: ResidualMap, basis_weights: Array | None
     ) -> tuple[Array, Array]:
         column = self._series.form.column
         smoothed, var = np.zeros((*Q.shape, self.B.shape[1])), np.zeros(Q.shape)
         smoothed[:, column], var[:, column] = self._table(True).input_gradients(Q)
-        return contracted(smoothed, var, to_residuals, basis_weights)
+        return contracted(smoothed, var, residuals, basis_weights)
 
     def covariance(self, Q: Array, Q2: Array | None) -> Array:
         queries = len(Q) + (0 if Q2 is None else len(Q2))
@@ -216,32 +194,3 @@ class StateSpaceFactor(Factor):
         numbers = n * core.Smoother.record_size(self._series.form.size, c, variances)
         _memory.require(numbers, f"predicting from {n} points", "Use a kernel with fewer terms")
         return self._filter.smooth(columns, variances)
-
-
-def sequential_sampler(
-    kernel: Kernel, X: Array, Q: Array, count: int, rng: np.random.Generator
-) -> PriorSampler | None:
-    """Simulates the state from each point to the next, if there is one and that is the cheaper."""
-    form, n, m = state_form(kernel, Q.shape[1]), len(X), len(Q)
-    if form is None or not simulation_is_cheaper(form.size, n, m, count):
-        return None
-    column, size = form[:2]
-    line = Line(np.concatenate([X[:, column], Q[:, column]]))
-
-    def draw(batch: int) -> Array:
-        _memory.require(size * batch * (n + m), f"a draw at {n + m} points")
-        normals = rng.standard_normal(((n + m) * size, batch))
-        prior = core.state_space_draw(kernel.compiled(Q.shape[1]), line.times, normals)
-        return line.unsorted(prior)
-
-    return PriorSampler(draw, rng, 1 + _NUMBERS_AT_ONCE // (3 * size * (n + m)))
-
-
-def simulation_is_cheaper(size: int, n: int, m: int, count: int) -> bool:
-    """Whether draws at m queries are quicker along the line than from their covariance.
-
-    Both sides are rough nanoseconds. `size` is that of the state, and n counts the data.
-    """
-    step = size * (_SIMULATION_STEP_NS * count + _SIMULATION_ROOT_NS * size)
-    entry = _CHOLESKY_NS * m + _PRODUCT_NS * count + _ENTRY_NS + _ENTRY_STATE_NS * size
-    return _SIMULATION_CALL_NS + (n + m) * step < m * (m * entry + _NORMAL_NS * count)

@@ -11,7 +11,7 @@ from .._inference.means import Mean
 from .._kernels import Kernel
 from .._models import gp
 from .._parameters import Param
-from .._solvers import Connection, Evaluator, Factor, Plan, Solver, System, ToResiduals
+from .._solvers import Connection, Evaluator, Factor, Plan, ResidualMap, Solver, System
 from .._types import Array
 from . import kernels
 from .matrices import Cholesky, clipped_root, jittered_cholesky
@@ -36,6 +36,9 @@ class TextbookEvaluator(Evaluator):
     def gram(self, Q: Array, Q2: Array | None) -> Array:
         return np.asarray(kernels.evaluate(self.kernel, Q, Q if Q2 is None else Q2))
 
+    def cross_product(self, Q: Array, weights: Array) -> Array:
+        return self.cross(Q).T @ weights
+
     def variance(self, Q: Array) -> Array:
         return kernels.diagonal(self.kernel, Q)
 
@@ -56,23 +59,10 @@ class Textbook(Solver):
     evaluator = TextbookEvaluator
     merges_replicates = False
 
-    def plan(self, kernel: Kernel, X: Array, client: Connection | None = None) -> Plan:
+    def plan(
+        self, kernel: Kernel, X: Array, client: Connection | None = None, head: Factor | None = None
+    ) -> Plan:
         return TextbookPlan(self, X)
-
-    def draw(self, factor: Factor, Q: Array, count: int, rng: np.random.Generator) -> None:
-        return None
-
-    def correlate(self, z: Array, C: Array, scale: Array, symmetric: bool) -> Array:
-        if symmetric:
-            return z @ clipped_root(C, 1e-6, scale.max(initial=0))
-        return z @ jittered_cholesky(C, scale, 0.0)[0].T
-
-
-class TextbookPlan(Plan):
-    """There is nothing to choose."""
-
-    def factor_system(self, system: System) -> Factor:
-        return TextbookFactor(self, system)
 
 
 class TextbookFactor(Factor):
@@ -88,6 +78,14 @@ class TextbookFactor(Factor):
         whitened = self._cholesky.solve_lower(B)
         inner = whitened.T @ whitened
         self.quad_diag, self.quad_basis = inner.diagonal(), inner[:, len(inner) - n_basis :]
+
+    def draw(self, Q: Array, count: int, rng: np.random.Generator) -> None:
+        return None
+
+    def correlate(self, z: Array, C: Array, scale: Array, symmetric: bool) -> Array:
+        if symmetric:
+            return z @ clipped_root(C, 1e-6, scale.max(initial=0))
+        return z @ jittered_cholesky(C, scale, 0.0)[0].T
 
     def solve(self, R: Array) -> Array:
         return self._cholesky.solve(R)
@@ -110,11 +108,15 @@ class TextbookFactor(Factor):
         C = self.evaluator.gram(Q, other) - V.T @ V2
         return (C + C.T) / 2 if Q2 is None else C
 
-    def gradient(self, to_residuals: ToResiduals, weight: float) -> Array:
+    def gradient(
+        self, residuals: ResidualMap, weight: float, each_noise: bool = False
+    ) -> tuple[Array, Array]:
         """½ Σ (ααᵀ - weight K⁻¹) ∘ dK."""
-        alpha = to_residuals(self.solved())
+        alpha = residuals(self.solved())
         W = alpha @ alpha.T - weight * self.solve(np.eye(len(alpha)))
-        return np.array([(W * dK).sum() / 2 for dK in self._derivatives()])
+        by_kernel = np.array([(W * dK).sum() / 2 for dK in self._derivatives()[:-1]])
+        by_noise = (1 + self.jitter) * W.diagonal() / 2
+        return by_kernel, by_noise if each_noise else by_noise.sum(keepdims=True)
 
     def derivative_products(self, v: Array) -> Array:
         return np.stack([dK @ v for dK in self._derivatives()], axis=1)
@@ -127,3 +129,12 @@ class TextbookFactor(Factor):
             np.eye(len(X)),
         ]
         return [dK + self.jitter * np.diag(dK.diagonal()) for dK in plain]
+
+
+class TextbookPlan(Plan):
+    """There is nothing to choose."""
+
+    prior = TextbookFactor
+
+    def factor_system(self, system: System) -> Factor:
+        return TextbookFactor(self, system)

@@ -13,7 +13,7 @@ from .. import _inputs
 from .._errors import NotPositiveDefiniteError
 from .._kernels import Kernel
 from .._matrices import jitter_ceiling
-from .._solvers import Factor, Noise, Plan, System
+from .._solvers import Factor, Noise, Plan, ResidualMap, System
 from .._solvers.dense import JitterRule
 from .._types import Array
 from ._called import CalledFactor, CalledPlan
@@ -71,10 +71,12 @@ class CoreCovariance(Covariance):
             raise NotPositiveDefiniteError(str(error)) from None
 
     def gradient(self, factor: Factor) -> Array:
-        return self._pull_back(factor.gradient(_unchanged, factor.B.shape[1]))
+        t = factor.B.shape[1]
+        return self._pull_back(np.concatenate(factor.gradient(ResidualMap.identity(t), t)))
 
     def total_gradient(self, factor: Factor, adjoint: Adjoint) -> Array:
-        gradient, by_noise = factor.gradient_and_noise_gradient(_unchanged, 1)
+        by_kernel, by_noise = factor.gradient(ResidualMap.identity(1), 1, each_noise=True)
+        gradient = np.append(by_kernel, by_noise.sum())
         products = factor.derivative_products(factor.solved()[:, 0])
         return self._pull_back(gradient + np.einsum("i,ij->j", adjoint(by_noise), products))
 
@@ -95,14 +97,10 @@ class CalledCovariance(Covariance):
         return largest if largest < math.inf else 0.0  # its factor says what is wrong
 
     def gradient(self, factor: CalledFactor) -> Array:
-        return self._pull_back(factor.gradient_weights(_unchanged, factor.B.shape[1])) / 2
+        t = factor.B.shape[1]
+        return self._pull_back(factor.gradient_weights(ResidualMap.identity(t), t)) / 2
 
     def total_gradient(self, factor: CalledFactor, adjoint: Adjoint) -> Array:
-        weights = factor.gradient_weights(_unchanged, 1)
+        weights = factor.gradient_weights(ResidualMap.identity(1), 1)
         weights += factor.solved() * (2 * adjoint(weights.diagonal() / 2))
         return self._pull_back(weights) / 2
-
-
-def _unchanged(columns: Array) -> Array:
-    """The estimators have no trend, so their targets are their own residuals."""
-    return columns

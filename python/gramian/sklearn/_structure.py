@@ -23,7 +23,9 @@ _ALWAYS_TRIED = 1000
 class EstimatorDense(Dense, abstract=True):
     """It leaves room for `L_`."""
 
-    def plan(self, kernel: Kernel, X: Array, client: Connection | None = None) -> DensePlan:
+    def plan(
+        self, kernel: Kernel, X: Array, client: Connection | None = None, head: Factor | None = None
+    ) -> DensePlan:
         _memory.require(2 * len(X) * (len(X) + 500), "a dense estimator of so many points", ADVICE)
         return DensePlan(self, X, NO_ROWS, RULE)
 

@@ -79,16 +79,16 @@ class Rotation:
         parts, T, t = self._parts, self.T, len(each)
         A = np.hstack([own.residual(own.factor.solved()) for own in each])
         KA = np.hstack([_smoothed(own) for own in each]) / self._amplitudes
-        slopes = np.array(
-            [own.factor.gradient(own.weighted(np.array([scale]), restricted), 1) for own in each]
-        )
+        scales = np.array([scale])
+        gradients = [own.factor.gradient(own.weighted(scales, restricted), 1) for own in each]
+        by_kernel, by_noise = map(np.array, zip(*gradients, strict=True))
         by_B, by_N = product(A.T, KA) / (2 * scale), product(A.T, A) / (2 * scale)
-        np.fill_diagonal(by_B, slopes[:, 0] / self._amplitudes)
-        np.fill_diagonal(by_N, slopes[:, -1])
+        np.fill_diagonal(by_B, by_kernel[:, 0] / self._amplitudes)
+        np.fill_diagonal(by_N, by_noise[:, 0])
         U = product(T.T, self._W)
         gradient = np.empty(len(parts.own) + len(parts.others) + t)
         gradient[parts.own] = product(T, product(by_B + by_B.T, U))[self._rows, self._columns]
-        gradient[parts.others] = slopes[:, 1:-1].sum(axis=0)
+        gradient[parts.others] = by_kernel[:, 1:].sum(axis=0)
         gradient[-t:] = (product(T, by_N) * T).sum(axis=1) * self._noise
         if not with_information or not all(own.factor.has_derivatives for own in each):
             return gradient, None

@@ -82,9 +82,11 @@ class OutputBasis:
 
 def gradient(regression: Regression, noise: Array, scale: float, restricted: bool) -> Array:
     """`Regression.gradient`, with the logarithm of each output's noise in place of the common."""
-    factor, to_residuals = regression.factor, regression.weighted(np.array([scale]), restricted)
-    own, by_row = factor.gradient_and_noise_gradient(to_residuals, 1)
-    return np.concatenate([own[:-1], np.bincount(outputs_of(factor.X), by_row, len(noise)) * noise])
+    factor, residuals = regression.factor, regression.weighted(np.array([scale]), restricted)
+    by_kernel, by_row = factor.gradient(residuals, 1, each_noise=True)
+    return np.concatenate(
+        [by_kernel, np.bincount(outputs_of(factor.X), by_row, len(noise)) * noise]
+    )
 
 
 def information(regression: Regression, noise: Array, scale: float) -> Array | None:

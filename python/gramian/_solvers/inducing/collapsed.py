@@ -16,6 +16,7 @@ from ..base import Plan
 from ..distributed import Blocks, Connection, spans
 from ..factor import System
 from ..pivots import RESIDUAL_TOLERANCE
+from ..residuals import ResidualMap
 from . import passes
 from .nystrom import SQUARE_ARRAYS, NystromFactor
 from .passes import BLOCK_ROWS, PassParameters, Statistics
@@ -35,11 +36,10 @@ _WORTH_CHECKING = range(128, 4096)
 class CollapsedFactor(NystromFactor):
     """The bound for those `candidates` that the others do not explain to rounding.
 
-    K's own inverse would answer for a model that the predictions do not come from, so all that
-    needs it is refused.
+    Its solves are with VᵀV + N, the matrix that its predictions come from.
     """
 
-    is_bound = True
+    is_exact, is_bound, errors_per_point = False, True, 2
     inducing_points: Array
     unexplained: float
 
@@ -72,18 +72,21 @@ class CollapsedFactor(NystromFactor):
         return None
 
     def predict_on(
-        self, client: Connection, Q: Array, variance: bool, part: Kernel
+        self, client: Connection | None, Q: Array, variance: bool, part: Kernel
     ) -> tuple[Array, Array]:
-        """`predict`, with the queries shared among the workers of a cluster."""
+        if client is None:
+            return self.predict(Q, variance, part)
         queries = Blocks([Q[span] for span in spans(len(Q), BLOCK_ROWS)], client)
         model = self._model._replace(kernel=part)
         parts = queries.map(passes.predict, model, self._inner, self._beta, variance)
         means, variances = map(np.concatenate, zip(*parts, strict=True))
         return means, variances
 
-    def cavity_terms(self) -> tuple[Array, Array]:
-        residuals = self.B - passes.fitted(self.X, self._model, self._beta)
-        return residuals / self.total_noise()[:, None], self._woodbury_diagonal()
+    def information(self, residual: ResidualMap, trend_root: Array) -> None:
+        return None
+
+    def solved(self) -> Array:
+        return (self.B - self.smooth(self.X, self._beta)) / self._noise
 
     def unexplained_variances(self) -> Array:
         z = self.kernel.prepared(self._model.Z)
@@ -93,20 +96,25 @@ class CollapsedFactor(NystromFactor):
     def weights(self, cross: Array) -> Array:
         return core.product(self._shrinkage, core.solve_lower(self._model.L, cross))
 
-    def smooth(self, Q: Array, R: Array) -> Array:
-        """R stands for the statistics P of other columns, as `simulated_statistics` gives them."""
-        beta = core.solve_upper(self._model.L, core.solve(self._inner, R))
-        return passes.fitted(Q, self._model, beta)
+    def explain(self, Q: Array) -> tuple[Array, Array, Array]:
+        whitened = core.solve_lower(self._model.L, self.evaluator.cross(Q))
+        weights = self.smooth(self.X, self._weights_of(whitened)) / self._noise
+        return *self.predict(Q, True, self.kernel), weights
 
-    def simulated_statistics(self, f: Array, normals: Array) -> Array:
-        """P for data from functions f at Z: S L⁻¹ f(Z), plus errors of variance S."""
+    def observe(self, f: Array, normals: Array) -> Array:
+        """Data from functions f at Z have the statistics P = S L⁻¹f, plus errors of variance S."""
         model, S, m = self._model, self._S, len(self._S)
         errors = core.product(core.cholesky(S, EPS, _MOST_JITTER, None)[0], normals[:m])
         ridge = np.sqrt(self._ridge * self.evaluator.variance(model.Z))[:, None]
-        return core.product(S, core.solve_lower(model.L, ridge * normals[m:] + f)) + errors
+        whitened = core.solve_lower(model.L, ridge * normals[m:] + f)
+        return self._weights_of(core.product(S, whitened) + errors)
 
-    def _mean_weights(self) -> Array:
+    def mean_weights(self) -> Array:
         return self._beta
+
+    def _weights_of(self, P: Array) -> Array:
+        """L⁻ᵀA⁻¹P: the weights at Z of columns with these statistics."""
+        return core.solve_upper(self._model.L, core.solve(self._inner, P))
 
 
 def _independent(kernel: Kernel, candidates: Array) -> Array:

@@ -90,9 +90,17 @@ def misfit(rows: Rows, model: PassParameters, beta: Array, n_basis: int) -> tupl
 
 
 def pull_back(
-    rows: Rows, model: PassParameters, residuals: ResidualMap, weight: float, *adjoint: Any
-) -> tuple[Array, Array]:
-    """The gradient through k(Z, X) and k(x, x), and by each noise. See the core for `adjoint`."""
+    rows: Rows,
+    each_noise: bool,
+    model: PassParameters,
+    residuals: ResidualMap,
+    weight: float,
+    *adjoint: Any,
+) -> tuple[Array, Any]:
+    """The gradient through k(Z, X) and k(x, x), and by the noise. See the core for `adjoint`.
+
+    That by `each_noise` is in a list, so that a sum over blocks joins them.
+    """
     prior, noise = model.variances(rows)
     z, R = model.kernel.prepared(model.Z), residuals(rows.B)
     by_cross, residual_squares, explained = core.inducing_pull_back_rows(
@@ -101,21 +109,16 @@ def pull_back(
     by_noise = (residual_squares + (weight * (prior / noise - 1) - explained) / noise) / 2
     by_prior = model.jitter * by_noise - weight / 2 / noise
     by_kernel = by_cross + model.kernel.prepared(rows.X).pull_back_diagonal(by_prior)
-    return by_kernel, (1 + model.jitter) * by_noise
-
-
-def gradient(rows: Rows, *arguments: Any) -> Array:
-    """`pull_back`, by the common noise in place of each."""
-    by_kernel, by_noise = pull_back(rows, *arguments)
-    return np.append(by_kernel, by_noise.sum())
+    by_noise *= 1 + model.jitter
+    return by_kernel, [by_noise] if each_noise else by_noise.sum(keepdims=True)
 
 
 def noise_information(
-    rows: Rows, model: PassParameters, residual_map: Array, beta: Array
+    rows: Rows, model: PassParameters, residual: ResidualMap, beta: Array
 ) -> tuple[float, Array, Array]:
-    """αᵀN⁻¹α, k(Z, X) N⁻¹α and BᵀN⁻¹α, for the column α = N⁻¹ (B residual_map - k(X, Z) beta)."""
+    """αᵀN⁻¹α, k(Z, X) N⁻¹α and BᵀN⁻¹α, for the column α = N⁻¹ (residual(B) - k(X, Z) beta)."""
     noise = model.variances(rows)[1][:, None]
-    alpha = (core.product(rows.B, residual_map) - fitted(rows.X, model, beta)) / noise
+    alpha = (residual(rows.B) - fitted(rows.X, model, beta)) / noise
     weighted = alpha / noise
     projected = core.inducing_cross_product(model.kernel.prepared(rows.X), model.Z, weighted)
     return float((alpha * weighted).sum()), projected, np.einsum("ic,ik->ck", rows.B, weighted)

@@ -44,7 +44,6 @@ class Inducing(Solver):
 
     points: int | Array
     distributes = True
-    errors_per_point = 2
 
     def __init__(self, points: int | ArrayLike = 512) -> None:
         if isinstance(points, numbers.Number | np.bool_) or points is None:
@@ -70,7 +69,9 @@ class Inducing(Solver):
             return super().__repr__()
         return f"Inducing(points=<array of shape {self.points.shape}>)"
 
-    def plan(self, kernel: Kernel, X: Array, client: Connection | None = None) -> Plan:
+    def plan(
+        self, kernel: Kernel, X: Array, client: Connection | None = None, head: Factor | None = None
+    ) -> Plan:
         if len(X) == 0:
             return InducingPlan(self, X, X, None, None)
         if isinstance(self.points, int):
@@ -82,15 +83,6 @@ class Inducing(Solver):
             )
         _require_memory(kernel, self.points, len(self.points), len(self.points))
         return InducingPlan(self, X, self.points, client, None)
-
-    def observe(self, factor: Factor, f: Array, normals: Array) -> Array:
-        assert isinstance(factor, CollapsedFactor)
-        return factor.simulated_statistics(f, normals)
-
-    def predict_on(
-        self, client: Connection, factor: CollapsedFactor, Q: Array, variance: bool, part: Kernel
-    ) -> tuple[Array, Array]:
-        return factor.predict_on(client, Q, variance, part)
 
 
 class InducingPlan(Plan):

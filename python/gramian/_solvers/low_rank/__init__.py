@@ -1,6 +1,5 @@
 """The exact solver for kernels of a low numerical rank."""
 
-from .cost import LEAST_BUDGET
-from .solver import LowRank, LowRankPlan
+from .solver import LowRank
 
-__all__ = ["LEAST_BUDGET", "LowRank", "LowRankPlan"]
+__all__ = ["LowRank"]

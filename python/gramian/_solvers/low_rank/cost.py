@@ -8,15 +8,13 @@ from __future__ import annotations
 import math
 
 from ..._kernels import Kernel
+from ..inducing.nystrom import KEPT_ENTRIES
 from ..pivots import SAMPLE_ROWS
 
 #: The most pivots ever taken, for which a factor and its gradient hold about 2 GB.
 MOST_RANK = 4096
 #: Pivots are chosen among all rows up to this many, and among a sample beyond.
 SEARCHED_ROWS = 2 * SAMPLE_ROWS
-
-#: The largest n by r array that a factor keeps for its solves. Beyond it, each makes it afresh.
-KEPT_ENTRIES = 2**25
 
 #: The default searches only if it could save this long, of which a trial takes a twentieth.
 LEAST_BUDGET = 400_000

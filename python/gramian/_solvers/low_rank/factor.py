@@ -6,25 +6,22 @@ is only the square root of rounding, so such queries get further pivots or the d
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
 
 import numpy as np
 
-from ... import _memory
 from ..._isa import core
 from ..._kernels import Kernel
 from ..._matrices import product
 from ..._types import EPS, Array, Indices
 from ..base import NotApplicableError, Plan
-from ..distributed import add, spans
-from ..factor import System, ToResiduals
+from ..distributed import add
+from ..draws import FEWEST_QUERIES
+from ..evaluator import Evaluator
+from ..factor import System
 from ..inducing import passes
 from ..inducing.nystrom import NystromFactor
 from ..inducing.passes import Rows, Statistics, in_blocks
-from ..residuals import residual_weights
 from . import cost
 from .certificate import (
     MOST_RESIDUAL,
@@ -38,9 +35,7 @@ from .certificate import (
 #: With a larger trace of N⁻¹E than this, rounding is no longer small beside the noise.
 MOST_TRACE = 0.1
 
-#: It bounds the steps of iterative refinement.
-_SLOWEST_CONTRACTION = 0.01
-#: The size of a block of V or of k*, and the fewest queries in one.
+#: The size of a block of k*, and the fewest queries in one.
 _ENTRIES_AT_ONCE, _FEWEST_QUERIES_AT_ONCE = 2**21, 64
 #: Further pivots are tried if that could pay even at this multiple of the rank.
 _LEAST_GROWTH = 1.5
@@ -56,8 +51,6 @@ class LowRankFactor(NystromFactor):
     def __init__(self, plan: Plan, system: System, compression: Compression) -> None:
         super().__init__(plan, system)
         self._model, self._sums = compression
-        self._solved: Array | None = None
-        self._kept: list[tuple[slice, Array]] | None = None
         self.jitter = core.least_jitter(self._model.jitter, self._attempt)
 
     @property
@@ -93,87 +86,6 @@ class LowRankFactor(NystromFactor):
         sums = Statistics(*add(kept, added))
         return Compression(model, sums) if is_certified(sums, shares) else None
 
-    def information(self, to_residual: ToResiduals, trend_root: Array) -> Array | None:
-        """Each ∂k(X, X) α is interpolated from Z, as Vᵀ L⁻¹ ∂k(Z, Z) β. Only the noise needs X."""
-        model, L, (m, c) = self._model, self._model.L, self._whitened_mean.shape
-        z, beta = self.kernel.prepared(model.Z), to_residual(self._beta)
-        products = core.dense_derivative_products(core.Cholesky(L), z, beta[:, 0])[:, :-1]
-        G = core.solve_lower(L, products)
-        residual_map = residual_weights(to_residual, self)
-        squares, projected, with_B = self._blocks.sum(
-            passes.noise_information, model, residual_map, beta
-        )
-        a = core.solve_lower(L, projected)
-
-        # The columns VᵀG and α, multiplied by each other and by B through K⁻¹.
-        solved = core.solve(self._inner, np.hstack([product(self._S, G), a]))
-        by_noise = np.append(G.T.dot(solved[:, -1]), squares - a[:, 0].dot(solved[:, -1]))
-        twice = np.column_stack(
-            [np.vstack([product(G.T, solved[:, :-1]), by_noise[:-1]]), by_noise]
-        )
-        cross = product(np.hstack([G, -a]).T, self._whitened_mean)
-        cross[-1] += with_B[:, 0]
-        along = product(cross[:, c - self.n_basis :], trend_root)
-        twice -= along @ along.T
-
-        # The jitter is a noise that moves with the kernel's variance.
-        jacobian = np.eye(len(twice))
-        jacobian[-1] += self.jitter * np.append(z.pull_back_diagonal(np.ones(m) / m), 1.0)
-        return np.asarray(jacobian.T @ (twice + twice.T) @ jacobian / 4)
-
-    # Solves
-
-    def solved(self) -> Array:
-        if self._solved is None:
-            self._solved = self._woodbury(self.B, self._whitened_mean)
-        return self._solved
-
-    def solve(self, R: Array) -> Array:
-        _memory.require(R.size, f"a solve for {R.shape[1]} columns")
-        P = sum(product(V, R[rows] / self._noise[rows]) for rows, V in self._whitened_blocks())
-        return self._woodbury(R, core.solve(self._inner, np.asarray(P)))
-
-    def _woodbury(self, R: Array, values: Array) -> Array:
-        """α = N⁻¹ (R - Vᵀu), from the values u = A⁻¹V N⁻¹R, and then refined until V α = u.
-
-        The difference cancels, so without iterative refinement this is not backward stable. Each
-        step multiplies the error by about eps times the condition number.
-        """
-        contraction = min(EPS * (1 + float(self._S.trace())), _SLOWEST_CONTRACTION)
-        alpha, step = R / self._noise, values
-        for left in range(max(1, int(math.log(EPS) / math.log(contraction))), -1, -1):
-            mismatch = -values
-            for rows, V in self._whitened_blocks():
-                alpha[rows] -= product(V.T, step) / self._noise[rows]
-                if left:
-                    mismatch += product(V, alpha[rows])
-            step = core.solve(self._inner, mismatch)
-            values = values + step
-        return alpha
-
-    def inverse_diagonal(self) -> Array:
-        return self._woodbury_diagonal()
-
-    def _whitened_blocks(self) -> Iterable[tuple[slice, Array]]:
-        """V by blocks of the data's rows, which are kept for the next solve if they are small."""
-        if self._kept is not None:
-            return self._kept
-        (_, _, _, Z, L), n = self._model, len(self.X)
-        each = spans(n, _ENTRIES_AT_ONCE // (1 + self.rank))
-        blocks = ((s, core.solve_lower(L, self.evaluator.gram(Z, self.X[s]))) for s in each)
-        if n * self.rank > cost.KEPT_ENTRIES:
-            return blocks
-        self._kept = list(blocks)
-        return self._kept
-
-    @cached_property
-    def _noise(self) -> Array:
-        return self.total_noise()[:, None]
-
-    @cached_property
-    def _points(self) -> core.Points:
-        return self.kernel.prepared(self.X)
-
     # Predictions
 
     def predict(self, Q: Array, variance: bool, part: Kernel) -> tuple[Array, Array]:
@@ -184,11 +96,11 @@ class LowRankFactor(NystromFactor):
         means, variances = super().predict(Q, variance, part)
         if len(rows := self._unexplained(Q)):
             if (wider := self._widened(Q[rows], variance)) is None:
-                means[rows], own = self._predict_directly(Q[rows], variance, part)
+                means[rows], left = self._predict_directly(Q[rows], variance, part)
             else:
-                means[rows], own = NystromFactor.predict(wider, Q[rows], variance, part)
+                means[rows], left = NystromFactor.predict(wider, Q[rows], variance, part)
             if variance:
-                variances[rows] = own
+                variances[rows] = left
         return means, variances
 
     def covariance(self, Q: Array, Q2: Array | None) -> Array:
@@ -196,23 +108,27 @@ class LowRankFactor(NystromFactor):
             return NystromFactor.covariance(factor, Q, Q2)
         C, other = self.evaluator.gram(Q, Q2), Q if Q2 is None else Q2
         for block in self._query_blocks(len(other)):
-            C[:, block] -= self.smooth(Q, self.evaluator.cross(other[block]))
+            C[:, block] -= self.smooth(Q, self.solve(self.evaluator.cross(other[block])))
         return C if Q2 is not None else C / 2 + C.T / 2
 
-    def smooth(self, Q: Array, R: Array) -> Array:
-        return core.inducing_cross_product(self._points, Q, self.solve(R))
-
     def draw(self, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
-        """`Solver.draw`, from the posterior of the values at pivots that explain the queries."""
-        if (factor := self._explaining(Q)) is None:
+        """From the posterior of the values at pivots that explain the queries, if there are any."""
+        if len(Q) < FEWEST_QUERIES:
             return None
-        model, normals = factor._model, rng.standard_normal((factor.rank, count))
+        # The rank may differ on another machine, so these draws have a stream of their own.
+        seed = rng.bit_generator.random_raw(2)
+        if (factor := self._explaining(Q)) is None:
+            return super().draw(Q, count, rng)
+        model, normals = (
+            factor._model,
+            np.random.default_rng(seed).standard_normal((factor.rank, count)),
+        )
         beta = core.solve_upper(model.L, core.solve_upper(factor._inner, normals))
         return np.ascontiguousarray(passes.fitted(Q, model, beta).T)
 
     def _predict_directly(self, Q: Array, variance: bool, part: Kernel) -> tuple[Array, Array]:
-        points = self._points if part is self.kernel else part.prepared(self.X)
-        means = core.inducing_cross_product(points, Q, self.solved())
+        evaluator = self.evaluator if part is self.kernel else Evaluator(part, self.X)
+        means = evaluator.cross_product(Q, self.solved())
         if not variance:
             return means, np.empty(0)
         compiled = part.compiled(Q.shape[1])

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from ..._kernels import Kernel
 from ..._types import Array
 from ..base import ExactSolver, NotApplicableError, Plan
 from ..distributed import Blocks, Connection
-from ..draws import FEWEST_QUERIES
 from ..factor import Factor, System
 from ..inducing.passes import Rows, in_blocks
 from ..pivots import is_rough, may_have_rank
@@ -31,6 +28,8 @@ _OVERRUN = 1.5
 _LEAST_NOISE = 1e-7
 #: A fit's search predicts nothing. On more points than this, this much jitter is enough for it.
 _LARGE_SEARCH, _SEARCH_JITTER = 5000, 1e-10
+#: A fit looks for a low rank from this many points and this smoothness on.
+_FEWEST_FITTED, _LEAST_FITTED = 800, 5
 
 
 class LowRank(ExactSolver):
@@ -42,11 +41,12 @@ class LowRank(ExactSolver):
     no noise, or if the rank is above 4096, or above both 512 and half the number of points.
     """
 
-    def plan(self, kernel: Kernel, X: Array, client: Connection | None = None) -> LowRankPlan:
-        return LowRankPlan(self, X, None)
+    searches = True
 
-    def extend(self, factor: Factor, X: Array, client: Connection | None) -> LowRankPlan:
-        return LowRankPlan(self, X, factor if isinstance(factor, LowRankFactor) else None)
+    def plan(
+        self, kernel: Kernel, X: Array, client: Connection | None = None, head: Factor | None = None
+    ) -> Plan:
+        return LowRankPlan(self, X, head if isinstance(head, LowRankFactor) else None)
 
     def cost(self, kernel: Kernel, X: Array, columns: int) -> float:
         """At the least rank worth a search. `LowRankPlan.factor_within` finds out the rest."""
@@ -54,13 +54,8 @@ class LowRank(ExactSolver):
             return math.inf
         return cost.of_factor(kernel, len(X), columns, _LEAST_RANK)
 
-    def draw(self, factor: Factor, Q: Array, count: int, rng: np.random.Generator) -> Array | None:
-        if isinstance(factor, LowRankFactor) and len(Q) >= FEWEST_QUERIES:
-            # The rank may differ on another machine, so the draws have a stream of their own.
-            own = np.random.default_rng(rng.bit_generator.random_raw(2))
-            if (draws := factor.draw(Q, count, own)) is not None:
-                return draws
-        return super().draw(factor, Q, count, rng)
+    def may_speed_up_a_fit(self, kernel: Kernel, n: int) -> bool:
+        return n >= _FEWEST_FITTED and kernel.smoothness >= _LEAST_FITTED
 
 
 class LowRankPlan(Plan):
@@ -76,6 +71,8 @@ class LowRankPlan(Plan):
     def factor_within(self, system: System, budget: float) -> Factor | None:
         """For the default: None if it would take more nanoseconds, or the noise is too small."""
         kernel, X = system.kernel, self.X
+        if budget < cost.LEAST_BUDGET:
+            return None
         if self._head and _has_enough_noise(system) and (factor := self._extension(system)):
             return factor
         most = cost.rank_within(budget, kernel, *system.B.shape)

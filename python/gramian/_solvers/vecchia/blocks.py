@@ -119,32 +119,22 @@ def gradient(
     jitter: float,
     residuals: ResidualMap,
     weight: float,
-) -> Array:
-    """The block's share of `Factor.gradient`."""
-    R = residuals(block.B)
-    return core.vecchia_gradient(*block.inputs(kernel, noise), R, weight, jitter, False)[0]
-
-
-def gradients(
-    block: SetBlock,
-    kernel: Kernel,
-    noise: float,
-    jitter: float,
-    residuals: ResidualMap,
-    weight: float,
+    each_noise: bool,
 ) -> tuple[Array, Array]:
-    """The same, and its share of `Factor.noise_gradient` (r,) for its members."""
-    R, present = residuals(block.B), block.sets >= 0
-    total, shares = core.vecchia_gradient(*block.inputs(kernel, noise), R, weight, jitter, True)
-    return total, np.asarray(np.bincount(block.sets[present], shares[present], len(block.X)), float)
+    """The block's share of `Factor.gradient`. That by `each_noise` is for its members."""
+    inputs, R = block.inputs(kernel, noise), residuals(block.B)
+    total, shares = core.vecchia_gradient(*inputs, R, weight, jitter, each_noise)
+    if not each_noise:
+        return total[:-1], total[-1:]
+    present = block.sets >= 0
+    return total[:-1], np.asarray(np.bincount(block.sets[present], shares[present], len(R)), float)
 
 
 def information(
-    block: SetBlock, kernel: Kernel, noise: float, jitter: float, weights: Array
+    block: SetBlock, kernel: Kernel, noise: float, jitter: float, residual: ResidualMap
 ) -> Array:
-    """The block's share of `Factor.information`, for the residual B weights."""
-    residual = core.product(block.B, weights)
-    return core.vecchia_information(*block.inputs(kernel, noise), residual, jitter)
+    """The block's share of `Factor.information`."""
+    return core.vecchia_information(*block.inputs(kernel, noise), residual(block.B), jitter)
 
 
 def krige(

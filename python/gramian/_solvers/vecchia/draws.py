@@ -22,7 +22,9 @@ from ..._kernels.leaf import Leaf
 from ..._kernels.spectral import MonomialVariances, expanded, random_waves
 from ..._types import Array, Indices
 from ..draws import PriorSampler, draw_from_root, low_rank_root, own_seed
-from ..state_space import sequential_sampler
+from ..factor import Factor
+from ..grids import grid_sampler
+from ..state_form import sequential_sampler
 from .blocks import NeighborSets, SetBlock, block_spans, krige
 from .neighbors import ABSENT, SearchCoordinates, column_weights
 
@@ -30,6 +32,11 @@ from .neighbors import ABSENT, SearchCoordinates, column_weights
 Draw: TypeAlias = Callable[[int], Array]
 
 _NUMBERS_AT_ONCE = 2**24  # in one batch of draws
+#: Draws that involve at most this many queries and data come quickly from their covariance.
+_FEW_POINTS = 1024
+#: Rough nanoseconds of sequential simulation, for each neighbour of a point. A draw adds one more.
+_DRAW_PER_NEIGHBOR = 200
+
 
 # benchmarks/tuning/vecchia_draws.py measures the errors behind these.
 #: A pivoted Cholesky factor of this rank costs about as much as the conditionals do.
@@ -88,8 +95,22 @@ class Simulation(NamedTuple):
 
 
 def prior_sampler(
-    kernel: Kernel, X: Array, needed: Indices, simulation: Simulation
-) -> PriorSampler:
+    factor: Factor, near: Indices, Q: Array, count: int, rng: np.random.Generator
+) -> PriorSampler | None:
+    """`Factor.prior_sampler`, at the queries and at only the rows `near` them."""
+    n, m, neighbors = len(factor.X), len(Q), factor.plan.solver.neighbors
+    if len(near) + m <= _FEW_POINTS:
+        return None
+    budget = (len(near) + m) * neighbors * (_DRAW_PER_NEIGHBOR + count)
+    if exact := grid_sampler(factor.kernel, factor.X, Q, count, rng, budget):
+        return exact
+    X, needed = np.vstack([factor.X, Q]) if n else Q, np.append(near, n + np.arange(m))
+    _memory.require(2 * count * m, "these draws", "Draw fewer at a time")
+    noise = float(factor.total_noise(near).min()) if n else np.inf
+    return simulated(factor.kernel, X, needed, Simulation(neighbors, count, noise, rng))
+
+
+def simulated(kernel: Kernel, X: Array, needed: Indices, simulation: Simulation) -> PriorSampler:
     """At the `needed` rows of X; the others are left zero."""
     own, points = np.random.default_rng(own_seed(simulation.rng)), X[needed]
     kernel, maps = unfolded(kernel, X.shape[1])

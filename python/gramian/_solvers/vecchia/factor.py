@@ -12,11 +12,13 @@ from ..._kernels import Kernel
 from ..._types import EPS, Array, Indices
 from ..base import Plan
 from ..distributed import Blocks, Connection
-from ..factor import Factor, System, ToResiduals, contracted
-from ..residuals import ResidualMap, residual_weights
+from ..draws import FEWEST_QUERIES, PriorSampler
+from ..factor import EmptyFactor, Factor, System, contracted
+from ..residuals import ResidualMap
 from . import blocks as per_block
 from .blocks import LazyBlocks, LikelihoodTerms, NeighborSets, SetBlock, block_spans
 from .conditioning import Conditioning
+from .draws import prior_sampler
 from .neighbors import ABSENT, by_region
 
 _ENTRIES_PER_BAND = 2**23  # of covariances between some errors and all the members
@@ -37,6 +39,13 @@ class PredictionErrors(NamedTuple):
     term_variances: Array  # (k,): the sum of the variances of each combination's terms
 
 
+class VecchiaPrior(EmptyFactor):
+    """The prior, whose draws at many points are simulated."""
+
+    def prior_sampler(self, Q: Array, count: int, rng: np.random.Generator) -> PriorSampler | None:
+        return prior_sampler(self, np.arange(0), Q, count, rng)
+
+
 class VecchiaFactor(Factor):
     """K⁻¹ = UᵀU, with a row of U for each set. Only sums over the rows are kept."""
 
@@ -45,6 +54,7 @@ class VecchiaFactor(Factor):
         self.conditioning, min_jitter = conditioning, system.min_jitter
         self._blocks: Blocks[SetBlock] = plan.arranged(system)
         self._solved: Array | None = None
+        self.is_exact = conditioning.neighbors >= len(self.X) - 1
         while True:
             arguments = self.kernel, self.noise.common, min_jitter, self.n_basis
             terms = self._blocks.sum(
@@ -55,26 +65,20 @@ class VecchiaFactor(Factor):
                 break
         self.jitter = min_jitter
 
-    def gradient(self, to_residuals: ToResiduals, weight: float) -> Array:
-        residuals = ResidualMap.of(to_residuals, self)
-        return self._blocks.sum(per_block.gradient, *self._parameters, residuals, weight)
-
-    def noise_gradient(self, to_residuals: ToResiduals, weight: float) -> Array:
-        return self.gradient_and_noise_gradient(to_residuals, weight)[1]
-
-    def gradient_and_noise_gradient(
-        self, to_residuals: ToResiduals, weight: float
+    def gradient(
+        self, residuals: ResidualMap, weight: float, each_noise: bool = False
     ) -> tuple[Array, Array]:
-        residuals, by_noise = ResidualMap.of(to_residuals, self), np.zeros(len(self.X))
-        shares = self._blocks.map(per_block.gradients, *self._parameters, residuals, weight)
+        arguments = *self._parameters, residuals, weight, each_noise
+        if not each_noise:
+            return self._blocks.sum(per_block.gradient, *arguments)
+        shares, by_noise = self._blocks.map(per_block.gradient, *arguments), np.zeros(len(self.X))
         for sets, (_, share) in zip(self.conditioning.sets, shares, strict=True):
             by_noise[sets.members] += share
-        return np.sum([gradient for gradient, _ in shares], axis=0), by_noise
+        return np.sum([by_kernel for by_kernel, _ in shares], axis=0), by_noise
 
-    def information(self, to_residual: ToResiduals, trend_root: Array) -> Array | None:
+    def information(self, residual: ResidualMap, trend_root: Array) -> Array | None:
         """That of the conditionals, which leaves out the trend's small share."""
-        weights = residual_weights(to_residual, self)
-        return self._blocks.sum(per_block.information, *self._parameters, weights)
+        return self._blocks.sum(per_block.information, *self._parameters, residual)
 
     @property
     def _parameters(self) -> tuple[Kernel, float, float]:
@@ -106,8 +110,8 @@ class VecchiaFactor(Factor):
         rows = by_region(Z)
         groups = [rows[span] for span in block_spans(len(Q), count)]
 
-        def gather(own: Indices) -> SetBlock:
-            return SetBlock.of(self._query_sets(Z, count, own), (self.X, self.noise.known, B), Q)
+        def gather(group: Indices) -> SetBlock:
+            return SetBlock.of(self._query_sets(Z, count, group), (self.X, self.noise.known, B), Q)
 
         return groups, LazyBlocks(gather, groups)
 
@@ -119,8 +123,23 @@ class VecchiaFactor(Factor):
     ) -> tuple[Array, Array]:
         return self._krige(client, Q, self.B, None if part is self.kernel else part)
 
-    def smooth(self, Q: Array, R: Array) -> Array:
-        return self._krige(None, Q, R, None)[0]
+    # The weights of a local prediction differ from query to query, so the data stand in for them.
+
+    def observe(self, f: Array, normals: Array) -> Array:
+        return super().observe(f, normals) if self.is_exact else self._with_noise(f, normals)
+
+    def mean_weights(self) -> Array:
+        return self.solved() if self.is_exact else self.B
+
+    def smooth(self, Q: Array, weights: Array, slopes: bool = False) -> Array:
+        if self.is_exact:
+            return super().smooth(Q, weights, slopes)
+        return self._slopes(Q, weights)[0] if slopes else self._krige(None, Q, weights, None)[0]
+
+    def prior_sampler(self, Q: Array, count: int, rng: np.random.Generator) -> PriorSampler | None:
+        if len(Q) < FEWEST_QUERIES:
+            return None
+        return prior_sampler(self, self.data_near(Q), Q, count, rng)
 
     def _krige(
         self, client: Connection | None, Q: Array, B: Array, summand: Kernel | None
@@ -128,19 +147,21 @@ class VecchiaFactor(Factor):
         groups, items = self._query_groups(Q, B)
         results = Blocks(items, client).map(per_block.krige, *self._parameters, summand, False)
         means, variances = np.empty((len(Q), B.shape[1])), np.empty(len(Q))
-        for own, result in zip(groups, results, strict=True):
-            means[own], variances[own], _ = result
+        for group, result in zip(groups, results, strict=True):
+            means[group], variances[group], _ = result
         return means, variances
 
     def input_gradients(
-        self, Q: Array, to_residuals: ToResiduals, basis_weights: Array | None
+        self, Q: Array, residuals: ResidualMap, basis_weights: Array | None
     ) -> tuple[Array, Array]:
-        """Each query keeps its neighbours as it moves."""
-        found = np.empty((len(Q), self.B.shape[1] + 1, Q.shape[1]))
-        for own, block in zip(*self._query_groups(Q, self.B), strict=True):
-            found[own] = per_block.input_gradients(block, *self._parameters)
-        d_columns, d_var = found[:, :-1].transpose(0, 2, 1), found[:, -1]
-        return contracted(d_columns, d_var, to_residuals, basis_weights)
+        return contracted(*self._slopes(Q, self.B), residuals, basis_weights)
+
+    def _slopes(self, Q: Array, B: Array) -> tuple[Array, Array]:
+        """Of k*ᵀK⁻¹B (m, d, c) and -k*ᵀK⁻¹k* (m, d). A query keeps its neighbours as it moves."""
+        slopes = np.empty((len(Q), B.shape[1] + 1, Q.shape[1]))
+        for rows, block in zip(*self._query_groups(Q, B), strict=True):
+            slopes[rows] = per_block.input_gradients(block, *self._parameters)
+        return slopes[:, :-1].transpose(0, 2, 1), slopes[:, -1]
 
     def explain(self, Q: Array) -> tuple[Array, Array, Array]:
         weights = np.zeros((len(self.X), len(Q)))
@@ -167,11 +188,11 @@ class VecchiaFactor(Factor):
         noise[data] = self.total_noise(b.members[data])
         C, size = np.empty((len(Q), len(b.variances))), 1 + _ENTRIES_PER_BAND // (1 + len(noise))
         rows = by_region(self.conditioning.coordinates(Q))
-        for own in (rows[i : i + size] for i in range(0, len(Q), size)):
-            a, same_point = self._errors(Q[own]), np.full(len(noise), ABSENT)
+        for group in (rows[i : i + size] for i in range(0, len(Q), size)):
+            a, same_point = self._errors(Q[group]), np.full(len(noise), ABSENT)
             _, j, k = np.intersect1d(a.members, b.members[data], True, True)
             same_point[data[k]] = j
-            C[own] = core.vecchia_covariance(a.combinations, b.combinations, same_point, noise)
+            C[group] = core.vecchia_covariance(a.combinations, b.combinations, same_point, noise)
         if Q2 is None:
             C /= 2
             C += C.T
@@ -190,7 +211,7 @@ class VecchiaFactor(Factor):
             scales = 1 / np.where(deviations, deviations, np.inf)
             yield sets.members, _factor_rows(sets, weights, scales)
 
-    def _inverse_times(self, R: Array) -> Array:
+    def solve(self, R: Array) -> Array:
         product = np.zeros(R.shape)
         for members, U in self._inverse_root():
             product[members] += U.T @ (U @ R[members])
@@ -198,14 +219,8 @@ class VecchiaFactor(Factor):
 
     def solved(self) -> Array:
         if self._solved is None:
-            self._solved = self._inverse_times(self.B)
+            self._solved = self.solve(self.B)
         return self._solved
-
-    def solve(self, R: Array) -> Array:
-        # Callers multiply this by the exact k*, which would not give this model's predictions.
-        if self.conditioning.neighbors < len(self.X) - 1:
-            self.refuse("one set of weights for all queries")
-        return self._inverse_times(R)
 
     def inverse_diagonal(self) -> Array:
         diagonal = np.zeros(len(self.X))

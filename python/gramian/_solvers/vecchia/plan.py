@@ -11,12 +11,14 @@ from ..distributed import Blocks, Connection
 from ..factor import Factor, System
 from .blocks import LazyBlocks, SetBlock
 from .conditioning import Conditioning
-from .factor import VecchiaFactor
+from .factor import VecchiaFactor, VecchiaPrior
 from .neighbors import metric
 
 
 class VecchiaPlan(Plan):
     """The conditioning sets, which a `chooser` finds again if a kernel weighs columns otherwise."""
+
+    prior = VecchiaPrior
 
     def __init__(
         self,

@@ -7,24 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from ... import _inputs, _memory
+from ... import _inputs
 from ..._kernels import Kernel, Map
 from ..._types import Array, ArrayLike, Indices
 from ..base import Plan, Solver
 from ..distributed import Connection
-from ..draws import FEWEST_QUERIES, PriorSampler
 from ..factor import Factor
-from ..grids import grid_sampler
 from .conditioning import Conditioning
-from .draws import Simulation, prior_sampler
 from .factor import VecchiaFactor
 from .neighbors import SearchCoordinates, metric, require_lengths
 from .plan import VecchiaPlan
-
-#: Draws that involve at most this many queries and data come quickly from their covariance.
-_FEW_POINTS = 1024
-#: Rough nanoseconds of sequential simulation, for each neighbour of a point. A draw adds one more.
-_DRAW_PER_NEIGHBOR = 200
 
 
 class Vecchia(Solver):
@@ -79,7 +71,15 @@ class Vecchia(Solver):
     def _arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("neighbors", "weights", "breaks", "maps")}
 
-    def plan(self, kernel: Kernel, X: Array, client: Connection | None = None) -> Plan:
+    def plan(
+        self, kernel: Kernel, X: Array, client: Connection | None = None, head: Factor | None = None
+    ) -> Plan:
+        """Points after a head's are ordered last, so the likelihoods differ by their density."""
+        if isinstance(head, VecchiaFactor):
+            conditioning = head.conditioning
+            if len(X) > len(head.X):
+                conditioning = conditioning.extended(X, [len(X)])
+            return VecchiaPlan(_stored_solver(conditioning), X, conditioning, client, None)
         require_lengths(kernel, X.shape[1])
         if len(X) == 0:
             return VecchiaPlan(self, X, None, None, None)
@@ -91,42 +91,9 @@ class Vecchia(Solver):
         chooser = self if self.adapts else None
         return VecchiaPlan(_stored_solver(conditioning), X, conditioning, client, chooser)
 
-    def extend(self, factor: Factor, X: Array, client: Connection | None) -> Plan:
-        """The new points come after the old, so the likelihoods differ by a conditional density."""
-        if not isinstance(factor, VecchiaFactor):
-            return self.plan(factor.kernel, X, client)
-        conditioning = factor.conditioning
-        if len(X) > len(factor.X):
-            conditioning = conditioning.extended(X, [len(X)])
-        return VecchiaPlan(_stored_solver(conditioning), X, conditioning, client, None)
-
     def for_rows(self, rows: Indices) -> Solver:
         breaks = np.searchsorted(rows, self.breaks or ()).tolist()
         return Vecchia(**{**self._arguments(), "breaks": breaks})
-
-    def predict_on(
-        self, client: Connection, factor: VecchiaFactor, Q: Array, variance: bool, part: Kernel
-    ) -> tuple[Array, Array]:
-        return factor.predict_on(client, Q, variance, part)
-
-    def prior_sampler(
-        self, factor: Factor, Q: Array, count: int, rng: np.random.Generator
-    ) -> PriorSampler | None:
-        """At the queries, and at those data on which their predictions rest."""
-        n, m = len(factor.X), len(Q)
-        if m < FEWEST_QUERIES:
-            return None
-        near = factor.data_near(Q) if isinstance(factor, VecchiaFactor) else np.arange(0)
-        if len(near) + m <= _FEW_POINTS:
-            return None
-        budget = (len(near) + m) * self.neighbors * (_DRAW_PER_NEIGHBOR + count)
-        if exact := grid_sampler(factor.kernel, factor.X, Q, count, rng, budget):
-            return exact
-        X, needed = np.vstack([factor.X, Q]) if n else Q, np.append(near, n + np.arange(m))
-        _memory.require(2 * count * m, "these draws", "Draw fewer at a time")
-        noise = float(factor.total_noise(near).min()) if n else np.inf
-        simulation = Simulation(self.neighbors, count, noise, rng)
-        return prior_sampler(factor.kernel, X, needed, simulation)
 
 
 def _stored_solver(conditioning: Conditioning) -> Vecchia:

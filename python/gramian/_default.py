@@ -54,7 +54,7 @@ def fit(
 
     It is a Matérn 5/2 kernel with a length scale for each column, a constant trend and noise,
     averaged over the posterior of these hyperparameters. Their priors let columns share a length,
-    let a column have no effect, and let the data be exact. Rows that copy another count once.
+    let a column have no effect, and let the data be exact. Rows that were pasted twice count once.
     Each column of text, categories or booleans multiplies it by a `Categorical`.
 
     Parameters
@@ -75,8 +75,8 @@ def fit(
     given = GP(Matern() if kernel is None else kernel, noise, mean, solver, likelihood)._model
     model, data = observe_for(given, X, required(y), y_var, exposure, texts=kernel is None)
     rows = None
-    if (copies := find_copies(data, likelihood)) and not copies.are_coincidences():
-        data, rows = copies
+    if copies := find_copies(data, likelihood):
+        data, rows = copies.counted, copies.rows
     with np.errstate(all="ignore"):
         scales = DataScales(data.X) if len(data.X) else None
         if kernel is None:

@@ -1,7 +1,9 @@
 """Rows that copy another in X, y and `y_var`, as pasting a table twice leaves them.
 
 A model takes such rows for independent measurements that agree exactly, and so for proof that
-there is no noise.
+there is no noise. But real measurements agree too, when they are rounded or counted. To tell the
+two apart, call a point *unanimous* if it has several rows and all are equal, and *mixed* if its
+rows differ.
 """
 
 from __future__ import annotations
@@ -12,70 +14,80 @@ import numpy as np
 
 from .._inference.likelihoods import Likelihood
 from .._inference.observations import Observations
+from .._solvers.replicates import DistinctPoints
 from .._types import Array, Indices
 
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # of Fibonacci hashing
-_HALF_WORD = np.uint64(32)
+#: Fewer distinct rows than this may have counts with a common divisor by chance.
+_FEWEST_ROWS_FOR_A_DIVISOR = 16
 
 
 class Copies(NamedTuple):
-    """The copies among some observations."""
+    """What to do about rows that equal an earlier one."""
 
-    #: The observations without them, in their order.
-    distinct: Observations
-    #: For each of the given rows, its place among those.
-    rows: Indices
-
-    @property
-    def number(self) -> int:
-        """How many rows copy an earlier one."""
-        return len(self.rows) - len(self.distinct.X)
-
-    def are_coincidences(self) -> bool:
-        """Whether they are repeated measurements that happen to agree.
-
-        On a coarse scale, such as ratings, y has few values, and most copies lie at points that
-        have other values too. With a floor, such as zero rain or a detection limit, most copies
-        have one value, which recurs at several points, and at some of them beside others.
-        """
-        copies, points = np.bincount(self.rows) - 1, _first_equal_rows(self.distinct.X)
-        values = _first_equal_rows(self.distinct.Y)
-        has_others = np.bincount(points)[points] > 1
-        is_coarse = 2 * np.count_nonzero(np.bincount(values)) <= len(values)
-        if is_coarse and 2 * copies[has_others].sum() > self.number:
-            return True
-        floor = values == np.bincount(values, copies).argmax()
-        is_common = np.count_nonzero(floor) > 1 and 2 * copies[floor].sum() >= self.number
-        return bool(is_common and copies[floor & has_others].any())
+    #: How many rows are left out; or if none are, how many equal an earlier one.
+    number: int
+    #: The observations that count, in their order.
+    counted: Observations
+    #: For each of the given rows, its place in `counted`. None if every row counts.
+    rows: Indices | None
 
 
 def find_copies(data: Observations, likelihood: Likelihood | None = None) -> Copies | None:
-    """None if there are none. Classes and counts are expected to repeat."""
+    """None if there are none. Classes and counts are expected to repeat.
+
+    The rows that are left out never change the mean of y at any point.
+    """
     if likelihood is not None and not likelihood.uses_noise:
         return None
     y = np.sort(data.Y[:, 0])
     if not np.count_nonzero(y[1:] == y[:-1]) and not np.isnan(y[-2:]).all():
         return None
-    first = _first_equal_rows(np.column_stack([data.X, data.Y, data.y_var]))
-    is_first = first == np.arange(len(first))
-    if is_first.all():
+    groups, first_rows = _equal_rows(np.column_stack([data.X, data.Y, data.y_var]))
+    if len(first_rows) == len(y):
         return None
-    return Copies(data.rows(np.flatnonzero(is_first)), (np.cumsum(is_first) - 1)[first])
+    counts = np.bincount(groups)
+    points, values = (_equal_rows(table[first_rows]).of_row for table in (data.X, data.Y))
+    kept_counts = _real_counts(counts, points, values)
+    if kept_counts.sum() == len(y):
+        return Copies(len(y) - len(first_rows), data, None)
+    # The later rows of a group stand for its kept rows in turn.
+    by_group = np.argsort(groups, kind="stable")
+    group_starts = (np.cumsum(counts) - counts).repeat(counts)
+    turns = (np.arange(len(y)) - group_starts) % kept_counts.repeat(counts)
+    originals = np.empty_like(by_group)
+    originals[by_group] = by_group[group_starts + turns]
+    kept, rows = np.unique(originals, return_inverse=True)
+    return Copies(len(y) - len(kept), data.rows(kept), rows)
 
 
-def _first_equal_rows(table: Array) -> Indices:
-    """For each row, the first that equals it. Only rows whose hashes agree are compared."""
-    hashes = np.zeros(len(table), np.uint64)
-    for column in table.T:
-        hashes ^= (column + 0.0).view(np.uint64)  # the sum makes a negative zero positive
-        hashes = (hashes ^ (hashes >> _HALF_WORD)) * _MULTIPLIER
-    first, left = np.arange(len(table)), np.argsort(hashes)
-    while len(left):  # a second pass is for rows that differ although their hashes agree
-        starts = np.flatnonzero(np.r_[True, np.diff(hashes[left]) != 0])
-        earliest = np.minimum.reduceat(left, starts).repeat(np.diff(np.r_[starts, len(left)]))
-        left, earliest = left[left != earliest], earliest[left != earliest]
-        a, b = table[left], table[earliest]
-        equal = ((a == b) | (np.isnan(a) & np.isnan(b))).all(axis=1)
-        first[left[equal]] = earliest[equal]
-        left = left[~equal]
-    return first
+def _real_counts(counts: Indices, points: Indices, values: Indices) -> Indices:
+    """How many separate measurements each distinct row stands for.
+
+    For each distinct row, the arguments give how often it occurs, and the numbers of its point and
+    of its value.
+    """
+    if len(counts) >= _FEWEST_ROWS_FOR_A_DIVISOR:
+        counts = counts // np.gcd.reduce(counts)  # the times that the whole table was pasted
+    sizes = np.bincount(points, counts)
+    is_mixed = np.bincount(points) > 1
+    is_unanimous = ~is_mixed & (sizes > 1)
+    if not is_unanimous.any():
+        return counts
+    # Pasting gives a mixed point the copies of several rows, and a unanimous one those of a single
+    # row. Repeated measurement gives the two as many rows.
+    mixed_sizes = sizes[is_mixed & (sizes > np.bincount(points))]
+    if len(mixed_sizes) and np.median(mixed_sizes) <= np.median(sizes[is_unanimous]):
+        return counts
+    # Cohen's kappa, from the share of repeated points that are unanimous and the chance that rows
+    # at different points agree. Up to a half, even pasted rows would leave half of the noise.
+    agreement = is_unanimous.sum() / (is_unanimous | is_mixed).sum()
+    agreeing_pairs = np.square(np.bincount(values, counts)).sum() - np.square(counts).sum()
+    chance = agreeing_pairs / max(counts.sum() ** 2 - np.square(sizes).sum(), 1)
+    if agreement - chance <= (1 - chance) / 2:
+        return counts
+    return np.where(is_unanimous[points], 1, counts)
+
+
+def _equal_rows(table: Array) -> DistinctPoints:
+    """The groups of equal rows, where one gap equals another."""
+    return DistinctPoints.of(np.where(np.isnan(table), np.inf, table))

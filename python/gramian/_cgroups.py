@@ -13,6 +13,12 @@ MOUNT = "/sys/fs/cgroup"
 
 _UNREADABLE = (OSError, ValueError)  # "max", which stands for no limit, is a ValueError too
 
+#: The entries of memory.stat that can be freed on demand, in each version of the interface.
+_RECLAIMABLE = {
+    1: ("total_active_file", "total_inactive_file"),
+    2: ("active_file", "inactive_file", "slab_reclaimable"),
+}
+
 
 def cpu_quota() -> float:
     """How many CPUs' worth of time the process may use."""
@@ -27,18 +33,14 @@ def cpu_quota() -> float:
 
 
 def memory_headroom() -> float:
-    """Bytes that are left, counting the page cache as free."""
+    """Bytes that are left, counting as free the caches that the kernel can reclaim."""
     least = math.inf
     for group, version in _groups("memory"):
         files = ("max", "current") if version == 2 else ("limit_in_bytes", "usage_in_bytes")
-        prefix = "" if version == 2 else "total_"
         with suppress(*_UNREADABLE):
             limit, usage = (int(_read(group, f"memory.{file}")) for file in files)
-            cached = sum(
-                int(line.split()[-1])
-                for line in _read(group, "memory.stat").splitlines()
-                if line.startswith((f"{prefix}active_file ", f"{prefix}inactive_file "))
-            )
+            statistics = dict(map(str.split, _read(group, "memory.stat").splitlines()))
+            cached = sum(int(statistics.get(name, 0)) for name in _RECLAIMABLE[version])
             least = min(least, limit - usage + cached)
     return least
 

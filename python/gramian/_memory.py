@@ -7,17 +7,29 @@ from contextlib import suppress
 
 from . import _cgroups
 
-#: Fewer float64 numbers are taken to fit, since reading the limits takes most of a millisecond.
+#: The limits are read once for this many float64 numbers, since that takes most of a millisecond.
 CHECKED_FROM = 2**25
+
+#: The numbers asked for since the limits were last read, and the room that was left then.
+_unchecked, _last_room = 0.0, math.inf
 
 
 def require(numbers: float, purpose: str, advice: str = "") -> None:
-    """Raise MemoryError unless there is room for this many more float64 numbers."""
-    if numbers > CHECKED_FROM and 8 * numbers > (free := available()):
+    """Raise MemoryError unless there is room for this many more float64 numbers.
+
+    Small requests are added up, so that a series of them cannot fill the memory unchecked.
+    """
+    global _unchecked, _last_room
+    _unchecked += numbers
+    if _unchecked <= min(CHECKED_FROM, _last_room):
+        return
+    free = available()
+    if 8 * numbers > free:
         raise MemoryError(
             f"{purpose} needs {8 * numbers / 1e9:.3g} GB, and {free / 1e9:.3g} GB is available."
             f" {advice}".rstrip()
         )
+    _unchecked, _last_room = 0.0, free / 8 - numbers
 
 
 def available() -> float:
@@ -25,24 +37,31 @@ def available() -> float:
 
     A limit that cannot be read is unknown, and refuses nothing.
     """
-    import psutil  # not at the top, where it would make importing gramian half as slow again
-
     least = _cgroups.memory_headroom()
     for headroom in _machine_headroom, _rlimit_headroom:
-        with suppress(OSError, LookupError, ValueError, RuntimeError, psutil.Error):
+        with _ignoring_unreadable():
             least = min(least, headroom())
     return max(0, least)
+
+
+def _ignoring_unreadable() -> suppress:
+    import psutil  # not at the top, where it would make importing gramian half as slow again
+
+    return suppress(OSError, LookupError, ValueError, RuntimeError, psutil.Error)
 
 
 def _machine_headroom() -> float:
     import psutil
 
+    swap = 0
     with warnings.catch_warnings():  # psutil warns of missing statistics that are not used here
         warnings.filterwarnings("ignore", ".* memory stats couldn't be determined")
-        ram, swap = psutil.virtual_memory(), psutil.swap_memory()
+        ram = psutil.virtual_memory()
+        with _ignoring_unreadable():  # as on Windows without its performance counters
+            swap = psutil.swap_memory().free
     if sys.platform == "darwin":  # which compresses or swaps out all that is not wired, on demand
-        return ram.total - ram.wired + swap.free
-    return ram.available + swap.free if ram.available else math.inf  # psutil's 0 is "unknown"
+        return ram.total - ram.wired + swap
+    return ram.available + swap if ram.available else math.inf  # psutil's 0 is "unknown"
 
 
 def _rlimit_headroom() -> float:

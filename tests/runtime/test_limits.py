@@ -147,6 +147,7 @@ def test_the_default_count_respects_a_cpu_quota(groups, monkeypatch, files, quot
     ("membership", "folder", "limit", "usage", "cache"),
     [
         ("0::/задача/task", "задача", "max", "current", "inactive_file"),
+        ("0::/a", "a", "max", "current", "slab_reclaimable"),
         ("4:cpu:/\n3:memory:/a", "memory", "limit_in_bytes", "usage_in_bytes", "total_active_file"),
     ],
 )
@@ -184,6 +185,31 @@ def test_a_process_name_that_is_not_text():
         print(gm._memory.available() / 2**20)
     """)
     assert 90 < float(printed) <= 100
+
+
+def test_the_guard_holds_where_swap_cannot_be_read(groups, monkeypatch):
+    def unreadable():
+        raise RuntimeError("performance counters are disabled")
+
+    monkeypatch.setattr(psutil, "swap_memory", unreadable)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=3e9))
+    monkeypatch.setattr(sys, "platform", "win32")
+    assert _memory.available() == 3e9
+
+
+@linux
+def test_many_mid_sized_models_are_refused_before_they_fill_the_memory():
+    printed = script(f"""{CAP}
+        X, gp = rng.random((1500, 2)), gm.GP(gm.Matern(), 0.1, solver=gm.Dense())
+        gm.set_num_threads(1)
+        gp.log_likelihood(X[:9], X[:9, 0])
+        cap(350)
+        try:
+            models = [gp.condition(X, X[:, 0]) for _ in range(100)]
+        except MemoryError as error:
+            print(error)
+    """)
+    assert "1500 points needs 0.024 GB" in printed
 
 
 def test_macos_may_use_all_memory_that_is_not_wired(groups, monkeypatch):

@@ -15,9 +15,9 @@ from .._inference.mixture import Mixture
 from .._kernels import Kernel
 from .._solvers import Solver
 from .._solvers.replicates import Merged
+from .._value import Value, abridged
 
 _MOST_ROWS = 40  # of parameters, and of coefficients
-_LONGEST_KERNEL = 300  # characters, where the table has its numbers
 _HEADER = "parameter", "value", "std. error"
 
 _Row = tuple[str, str, str]
@@ -32,7 +32,7 @@ class Summary:
         if isinstance(latent, Mixture):
             self.title += f", averaged over {len(latent.members)} models. The most probable:"
         self.facts = [
-            (name, _printable(str(fact)))
+            (name, _printable(str(fact) if isinstance(fact, Value) else abridged(str(fact))))
             for name, fact in _facts(latent, report).items()
             if fact is not None
         ]
@@ -71,8 +71,7 @@ def _facts(latent: Latent, report: FitReport | None) -> dict[str, object]:
     facts: dict[str, object] = {"kernel": model.kernel, "noise": ", ".join(map(str, noises))}
     if report is not None:
         values = [float(_digits(each.value)) for each in model.kernel.hyperparameters()]
-        kernel = repr(model.kernel.with_values(np.array(values)))
-        facts["kernel"] = kernel[:_LONGEST_KERNEL] + "..." * (len(kernel) > _LONGEST_KERNEL)
+        facts["kernel"] = model.kernel.with_values(np.array(values))
         facts["noise"] = ", ".join(map(_digits, noises))
     facts |= {
         "mean": model.mean,
@@ -155,4 +154,4 @@ def _digits(value: float) -> str:
 
 def _printable(text: str) -> str:
     """A user's name may hold line breaks, or a terminal's control codes."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

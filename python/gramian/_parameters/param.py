@@ -144,6 +144,12 @@ def _checked_bounds(bounds: Any) -> tuple[float | None, float | None] | None:
 def _checked_prior(prior: Any) -> Any:
     if prior is None:
         return None
+    if hasattr(prior, "icdf"):
+        raise TypeError(
+            f"prior is {prior!s:.60}, one of SciPy's newer distribution objects, which cannot be"
+            " stored. Give the frozen form of the same distribution, such as"
+            " scipy.stats.norm(mu, sigma) for Normal, or scipy.stats.uniform(a, b - a) for Uniform"
+        )
     if not (hasattr(prior, "logpdf") and hasattr(prior, "dist")):
         raise TypeError(
             f"prior must be a frozen continuous scipy.stats distribution, not {prior!r}"

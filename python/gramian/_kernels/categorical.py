@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import _inputs
 from .._inputs import Levels, Schema
-from .._parameters import Fixed, Hyperparameter
+from .._parameters import Fixed, Hyperparameter, NamedParameters
 from .._types import EPS, Array, ArrayLike
 from .algebra import Constant
 from .base import Kernel
@@ -69,7 +69,9 @@ class Categorical(Table):
             odds = c / max(1 - c, EPS / 4)
             vars(self).update(
                 formula="exchangeable",
-                _parameters={"odds": Hyperparameter(odds, Fixed(odds) if is_held else None)},
+                _parameters=NamedParameters(
+                    odds=Hyperparameter(odds, Fixed(odds) if is_held else None)
+                ),
                 _given_matrix=np.array(c),
             )
         elif own is not None:

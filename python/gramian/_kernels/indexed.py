@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import _inputs
 from .._isa import core
-from .._parameters import Fixed, Hyperparameter, Param
+from .._parameters import Fixed, Hyperparameter, NamedParameters, Param
 from .._types import EPS, Array, ArrayLike
 from .._value import as_code
 from .data_scales import DataScales
@@ -74,7 +74,7 @@ class Table(Leaf, abstract=True):
     def _fill(self, W: Array, is_held: bool) -> None:
         entries = W[_trapezoid(*W.shape)].tolist()
         own = [Hyperparameter(each, Fixed(each) if is_held else None, True) for each in entries]
-        vars(self).update(size=len(W), _parameters={"factor": own})
+        vars(self).update(size=len(W), _parameters=NamedParameters(factor=own))
 
     def sized(self, size: int) -> Any:
         """The same, with so many rows if it had none."""

@@ -2,6 +2,7 @@
 #include "gramian/kernels/gram/gram.hpp"
 #include "gramian/kernels/gram/input_gradients.hpp"
 #include "gramian/kernels/maps/sphere.hpp"
+#include "gramian/runtime/errors.hpp"
 
 namespace gramian::bindings {
 namespace kernels_calls {
@@ -12,12 +13,23 @@ using TermTuple = std::tuple<std::string, Index, Index, std::vector<Index>, std:
 // Kernels share the function, so a copy needs no GIL. The last of them is destroyed by Python.
 CustomFunction custom(const py::function& given) {
   const auto function = std::make_shared<py::function>(given);
-  return [function](ConstMatrix x, ConstMatrix y, Matrix out) {
+  return [function](const CustomRequest& request, FunctionRef<void(ConstMatrix)> take) {
     const WithGil gil;
-    const Array rows = to_array(x);
-    const Array table((*function)(rows, x.data == y.data ? rows : to_array(y)));
-    require(view(table).rows == out.rows && view(table).cols == out.cols);
-    copy(view(table), out);
+    const Array x = to_array(request.x);
+    const Array y = request.x.data == request.y.data ? x : to_array(request.y);
+    try {
+      for (const py::handle answer :
+           (*function)(x, request.diagonal ? py::none() : py::object(y),
+                       to_array(request.parameters)[py::int_(0)], request.by_parameters,
+                       request.by_y, request.by_x)) {
+        take(view(Array(py::reinterpret_borrow<py::object>(answer))));
+      }
+    } catch (const py::error_already_set& error) {
+      // A search turns back from values at which a function has no finite result.
+      if (!error.matches(py::module_::import("gramian._errors").attr("NotPositiveDefiniteError")))
+        throw;
+      throw NotPositiveDefinite(py::str(error.value()));
+    }
   };
 }
 

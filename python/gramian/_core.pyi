@@ -1,6 +1,6 @@
 """What each `_core_<instruction set>` module holds. Shapes are noted in cpp/bindings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias, overload
 
 import numpy as np
@@ -57,7 +57,7 @@ class Kernel:
         structure: Sequence[Term],
         parameters: Sequence[float],
         dimension: int,
-        functions: Sequence[Callable[[Array, Array], Array]],
+        functions: Sequence[Callable[..., Iterable[Array]]],
         /,
     ) -> None: ...
     def with_parameters(self, parameters: Array, /) -> Kernel: ...

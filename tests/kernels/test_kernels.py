@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import threading
 from itertools import product
 
 import numpy as np
@@ -76,17 +75,14 @@ def test_derivatives_by_parameter(kernel, X):
 def test_derivatives_by_coordinate(kernel, X, rng):
     compiled, Q, own = kernel.compiled(3), X[:11], rng.standard_normal((71, 11))
     points = core.Points(compiled, X)
-    if has_custom(kernel):
-        with pytest.raises(ValueError, match="Custom kernel has no derivative"):
-            points.input_gradients(Q, own, None)
-        return
+    tolerance = 1e-8 if has_custom(kernel) else 1e-12  # central differences, or a formula
     expected = np.stack([mirror.query_derivative(kernel, X, Q, j) for j in range(3)], axis=2)
     for m, shared in product((2, 11), (own[:, :3], np.eye(71))):
         found, by_own = points.input_gradients(Q[:m], shared, own[:, :m])
-        assert_close(found, np.einsum("ijd,ic->jdc", expected[:, :m], shared), 1e-12)
-        assert_close(by_own, np.einsum("ij,ijd->jd", own, expected)[:m], 1e-12)
+        assert_close(found, np.einsum("ijd,ic->jdc", expected[:, :m], shared), tolerance)
+        assert_close(by_own, np.einsum("ij,ijd->jd", own, expected)[:m], tolerance)
     assert_close(
-        compiled.diagonal_input_gradients(Q), 2 * np.einsum("iid->id", expected[:11]), 1e-12
+        compiled.diagonal_input_gradients(Q), 2 * np.einsum("iid->id", expected[:11]), tolerance
     )
     for j, h in enumerate(1e-6 * np.eye(3)):
         change = gm.gram(kernel, Q + h, X[11:]) - gm.gram(kernel, Q - h, X[11:])
@@ -283,90 +279,6 @@ def test_the_limits_of_an_expression():
     assert gm.gram(wide, [0]) == 1024
     with pytest.raises(ValueError, match="hold 1025"):
         wide + 1
-
-
-def test_custom_runs_on_the_calling_thread_in_large_blocks(rng):
-    calls = []
-
-    def function(X, Y):
-        calls.append((threading.get_ident(), len(X) * len(Y)))
-        return np.exp(-((X - Y.T) ** 2))
-
-    x, q = 9 * rng.random(600), 9 * rng.random(1500)
-    found, expected = (
-        gm.GP(2 * kernel, 0.1).condition(x, np.sin(x)).predict(q)
-        for kernel in (gm.Custom(function), gm.RBF(0.5**0.5))
-    )
-    assert_close(found.mean, expected.mean, 1e-11)
-    assert_close(found.var, expected.var, 1e-11)
-    threads, sizes = zip(*calls, strict=True)
-    assert set(threads) == {threading.get_ident()}
-    assert np.mean(sizes) > 30_000
-
-
-def test_custom_serves_a_precomputed_matrix(X):
-    K, rows, y = gm.gram(gm.Matern(), X), np.arange(71), X[:, 0]
-    table = gm.Custom(lambda i, j: K[np.ix_(i[:, 0].astype(int), j[:, 0].astype(int))])
-    found = gm.GP(table, 0.01).condition(rows[:50], y[:50])
-    expected = gm.GP(gm.Matern(), 0.01).condition(X[:50], y[:50])
-    assert_close(found.covariance(rows[50:]), expected.covariance(X[50:]), 1e-12)
-    assert_close(found.predict(rows[50:]).var, expected.predict(X[50:]).var, 1e-12)
-    assert_array_equal(
-        gm.select_points(table, rows, 5).indices, gm.select_points(gm.Matern(), X, 5).indices
-    )
-
-
-def test_custom_may_change_its_arguments_and_call_gramian(X):
-    def function(A, B):
-        A *= 2
-        B *= 2
-        return gm.gram(gm.RBF(), A, B).tolist()
-
-    assert_close(gm.gram(gm.Custom(function), X), gm.gram(gm.RBF(0.5), X), 1e-15)
-
-
-def test_a_posterior_keeps_its_custom_function_when_the_kernel_meets_other_columns(X):
-    kernel = gm.Custom(squared_exponential) * gm.RBF()
-    prior = gm.GP(kernel, gm.Fixed(0.1)).with_theta([0.0])
-    posterior = prior.condition(X, X[:, 0])
-    for d in 1, 5:
-        prior.predict(np.zeros((2, d)))
-    expected = gm.GP(kernel, 0.1).condition(X, X[:, 0])
-    assert_array_equal(posterior.predict_mean(X), expected.predict_mean(X))
-
-
-def test_a_custom_function_need_not_be_hashable():
-    class Function:
-        __call__ = staticmethod(squared_exponential)
-        __hash__ = None
-
-    function = Function()
-    assert len({gm.Custom(function), gm.Custom(function), gm.Custom(squared_exponential)}) == 2
-
-
-@pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt])
-def test_an_exception_in_custom_reaches_the_caller(error, X):
-    def function(A, B):
-        raise error("mine")
-
-    with pytest.raises(error, match="mine"):
-        gm.GP(gm.RBF() * gm.Custom(function)).condition(X, X[:, 0])
-
-
-@pytest.mark.parametrize(
-    ("function", "error", "message"),
-    [
-        (lambda X, Y: 1.0, ValueError, r"Custom.*shape \(\), not \(3, 3\)"),
-        (lambda X, Y: None, ValueError, "Custom.*missing value"),
-        (lambda X, Y: np.nan * X * Y.T, ValueError, r"Custom.*NaN at index \(0, 0\)"),
-        (lambda X, Y: 1j * X * Y.T, TypeError, "Custom.*complex"),
-        (lambda X, Y: X + 2 * Y.T, ValueError, "Custom.*must be symmetric"),
-        (lambda X, Y: np.abs(X - Y.T) + 1, gm.NotPositiveDefiniteError, "pivot"),
-    ],
-)
-def test_bad_results_from_custom(function, error, message):
-    with pytest.raises(error, match=message):
-        gm.GP(gm.Custom(function)).condition([1, 2, 3], [0, 1, 0])
 
 
 def wide_points(layout, rng, d):

@@ -268,7 +268,6 @@ def test_a_fit_on_the_globe_finds_lengths_in_kilometres(rng):
         ("Sphere(RBF([1, 2]))", ValueError, "3 unnamed coordinates.*2 values of length_scale"),
         ("Rotated(RBF(dims=['x', 'y']))", ValueError, "dims= of Rotated itself"),
         ("Rotated(Sphere(RBF()))", ValueError, "Put it outside"),
-        ("Rotated(Custom(print))", ValueError, r"angle=Fixed\(0\)"),
         ("Rotated(RBF(), float('nan'))", ValueError, "angle holds NaN"),
         ("Rotated(RBF)", TypeError, "call it"),
         ("Sphere(RBF(), radius=0)", ValueError, "radius must be"),

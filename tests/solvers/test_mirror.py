@@ -119,9 +119,9 @@ def test_every_kernel_in_a_model(kernel, rng):
     close(ours.explain(Q).weights, theirs.explain(Q).weights, 1e-10)
     for method in "sqrt", "cholesky":
         close(*(post.sample(Q, 2, 5, method, include_noise=True) for post in (ours, theirs)), 1e-9)
-    if not has_custom(kernel):
-        close(ours.predict_gradient(Q).d_mean, theirs.predict_gradient(Q).d_mean, 1e-9)
-        close(ours.predict_gradient(Q).d_var, theirs.predict_gradient(Q).d_var, 1e-9)
+    tolerance = 1e-7 if has_custom(kernel) else 1e-9  # central differences, or a formula
+    close(ours.predict_gradient(Q).d_mean, theirs.predict_gradient(Q).d_mean, tolerance)
+    close(ours.predict_gradient(Q).d_var, theirs.predict_gradient(Q).d_var, tolerance)
 
 
 @pytest.mark.parametrize("n", [5, 63, 511, 513])

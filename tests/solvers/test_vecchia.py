@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 import gramian as gm
-from catalogue import KERNELS, has_custom, squared_exponential
+from catalogue import KERNELS
 from gramian._isa import core
 from gramian._solvers import Noise
 from gramian._solvers.vecchia import blocks, factor
@@ -20,7 +20,6 @@ from gramian._solvers.vecchia.neighbors import column_weights
 from internals import regression_of
 
 ROUGH = 1.5 * gm.Matern(0.3, nu=0.5)
-BUILT_IN = {name: kernel for name, kernel in KERNELS.items() if not has_custom(kernel)}
 
 
 def field(rng, n, d=2):
@@ -116,7 +115,7 @@ def test_likelihood_alpha_and_loo_follow_the_textbook(rng, neighbors):
 
 
 @pytest.mark.usefixtures("small_blocks")
-@pytest.mark.parametrize("kernel", BUILT_IN.values(), ids=BUILT_IN)
+@pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
 def test_gradient_is_that_of_the_likelihood(rng, kernel):
     X, y = field(rng, 90, 3)
     Y = np.column_stack([y, y[::-1]])
@@ -339,12 +338,6 @@ def test_bits_do_not_depend_on_the_threads(rng):
     finally:
         gm.set_num_threads(threads)
     assert_array_equal(*answers)
-
-
-def test_calls_that_it_cannot_serve_name_the_dense_solver(rng):
-    X, y = field(rng, 50)
-    with pytest.raises(NotImplementedError, match=r"Custom.*gm\.Dense\(\)"):
-        gm.GP(gm.Custom(squared_exponential), solver=gm.Vecchia()).condition(X, y)
 
 
 @pytest.mark.parametrize("neighbors", [1, 5, 40])

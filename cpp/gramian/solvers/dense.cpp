@@ -148,7 +148,7 @@ void covariance(const Cholesky& factor, const Points& x, const Points& q, const 
 void gradient(const Cholesky& factor, const Points& x, ConstMatrix alpha, double weight,
               double* out, double* by_noise) {
   const Index n = x.size(), count = x.kernel().parameter_count(), width = factor.inverse_width();
-  const GramView view(x, x);
+  const GramView view(x, x, Wanted::kByParameters);
   std::vector<double> partial(ceil_div(n, width) * (count + 1));
   factor.for_inverse_blocks(Solve::kBoth, [&](Index j, Panels w) {
     double* own = &partial[j / width * (count + 1)];
@@ -182,7 +182,7 @@ void gradient_weights(const Cholesky& factor, ConstMatrix alpha, double weight, 
 
 void derivative_products(const Cholesky& factor, const Points& x, const double* v, Matrix out) {
   const Index n = x.size(), count = x.kernel().parameter_count();
-  const GramView view(x, x);
+  const GramView view(x, x, Wanted::kByParameters);
   parallel_ranges(n, kLanes, 2 * x.kernel().cost() * n * n, [&](Index j, Index width) {
     const Scratch weights(n * kLanes), sums(count * kLanes);
     for (Index i = 0; i < n; ++i) std::fill_n(&weights[i * kLanes], kLanes, v[i]);

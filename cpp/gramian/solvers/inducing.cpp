@@ -51,8 +51,8 @@ struct RowPartition {
 
 // Some rows of x, and their covariances with z.
 struct RowChunk {
-  RowChunk(const Points& z, ConstMatrix root, ConstMatrix x)
-      : l(root), m(z.size()), points(z.shared_kernel(), x), view(z, points) {}
+  RowChunk(const Points& z, ConstMatrix root, ConstMatrix x, Wanted wanted = Wanted::kValues)
+      : l(root), m(z.size()), points(z.shared_kernel(), x), view(z, points, wanted) {}
 
   Index size() const { return points.size(); }
   Index strip_width() const { return solve_width(m, size()); }
@@ -219,7 +219,7 @@ void pull_back_rows(const Points& z, ConstMatrix l, Rows rows, BoundAdjoint adjo
   const RowPartition partition(z, rows.x.rows);
   std::vector<double> totals(partition.count * count);
   partition.for_chunks([&](Index part, Index first, Index length) {
-    const RowChunk chunk(z, l, rows.x.middle_rows(first, length));
+    const RowChunk chunk(z, l, rows.x.middle_rows(first, length), Wanted::kByParameters);
     std::vector<double> partial(ceil_div(chunk.size(), chunk.strip_width()) * count);
     chunk.for_strips([&](Index j, Panels k) {
       const Index at = first + j, size = Panels::size(m, k.cols);

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._errors import JitterWarning, ModelWarning, NotPositiveDefiniteError, warn
 from .._kernels import Kernel
-from .._kernels.nonstationary import CUSTOM_ROUNDING
+from .._kernels.custom import CUSTOM_ROUNDING
 from .._solvers import Factor
 from .._types import Array
 from .observations import Observations

@@ -3,9 +3,10 @@
 from .algebra import ADDED_AMPLITUDE, Constant, Power, Product, Sum, checked_kernel, with_amplitudes
 from .base import Kernel
 from .categorical import Categorical, for_schema, with_levels
+from .custom import Custom
 from .leaf import Leaf
 from .maps import Map, Rotated, Sphere
-from .nonstationary import Custom, Linear
+from .nonstationary import Linear
 from .outputs import Outputs
 from .periodic import SHO, Cosine, Periodic
 from .stationary import RBF, Matern, RationalQuadratic, Spherical

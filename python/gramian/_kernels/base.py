@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+
+import numpy as np
 
 from .._description import class_named
 from .._isa import core
@@ -49,6 +51,7 @@ class Kernel(Value, abstract=True):
     #: Whether it is stationary, and also unchanged by the sign of each column's difference.
     is_even = False
 
+    _caches = False
     _cache: tuple[int, core.Kernel] | None = None
     #: A kernel of the same structure, whose compiled form serves with these values.
     _origin: tuple[Kernel, Array] | None = None
@@ -129,8 +132,9 @@ class Kernel(Value, abstract=True):
         return self.map_leaves(lambda leaf: leaf.for_columns(names))
 
     def caching(self) -> Kernel:
-        """An equal kernel, whose Python functions keep their last square matrix."""
-        return self.map_leaves(lambda leaf: leaf.caching()) if self.python_calls else self
+        """An equal kernel, whose Python functions keep their answers for the last square."""
+        kernel: Kernel = self._changed("_caches", True) if self.python_calls else self
+        return kernel
 
     # Evaluation
 
@@ -141,16 +145,20 @@ class Kernel(Value, abstract=True):
         if self._origin:
             compiled = self._origin[0].compiled(d).with_parameters(self._origin[1])
         else:
-            functions = self.python_functions(d) if self.python_calls else []
+            functions = [leaf.tables for leaf in self._python_leaves()]
+            functions = list(map(_cached, functions)) if self._caches else functions
             values = [each.value for each in self.hyperparameters()]
             compiled = core.Kernel(list(self.terms(d)), values, d, functions)
         vars(self)["_cache"] = d, compiled
         return compiled
 
-    def python_functions(self, d: int) -> list[Callable[[Array, Array], Array]]:
-        """Those of its `python_calls`, for points with d columns."""
-        calling = (leaf for leaf in self.leaves() if leaf.python_calls)
-        return [function for leaf in calling for function in leaf.python_functions(d)]
+    def _python_leaves(self) -> list[Any]:
+        leaves = self.nested_leaves() if self.python_calls else ()
+        return [leaf for leaf in leaves if hasattr(leaf, "tables")]
+
+    def python_tables(self) -> int:
+        """How many matrices its Python functions give for a likelihood's gradient."""
+        return sum(1 + len(leaf.hyperparameters()) for leaf in self._python_leaves())
 
     def prepared(self, X: Array) -> core.Points:
         """Points with the features that the core derives for this kernel."""
@@ -236,6 +244,25 @@ class Kernel(Value, abstract=True):
         state[name], state["_cache"], state["_origin"] = value, None, None
         object.__setattr__(twin, "__dict__", state)
         return twin
+
+
+def _cached(tables: Callable[..., Iterable[Array]]) -> Callable[..., Iterable[Array]]:
+    """`Custom.tables`, remembered: a likelihood and its gradient ask for the same square."""
+    last: list[Any] = []  # the points, the values, the derivatives asked for, and the answer
+
+    def cached(X: Array, Y: Array | None, values: Array, *wanted: bool) -> Iterable[Array]:
+        if X is not Y or (last and len(X) < len(last[0])):
+            return tables(X, Y, values, *wanted)
+        is_same = last and np.array_equal(X, last[0]) and np.array_equal(values, last[1])
+        if is_same and not any(wanted):
+            return last[3][:1]  # type: ignore[no-any-return]
+        if not (is_same and wanted == last[2]):
+            known = last[3][0] if is_same else None
+            last.clear()
+            last.extend([X, values, wanted, list(tables(X, X, values, *wanted, known))])
+        return last[3]  # type: ignore[no-any-return]
+
+    return cached
 
 
 def _combined(kind: str, left: object, right: object) -> Kernel:

@@ -147,9 +147,6 @@ class Leaf(Kernel, abstract=True):
         vars(leaf).update(_positions=tuple(columns), names_columns=False)
         return leaf
 
-    def caching(self) -> Kernel:
-        return self
-
     def terms(self, d: int) -> Iterator[Term]:
         yield self.formula, 0, len(self.hyperparameters()), self.columns(d), self.constants()
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -108,21 +108,6 @@ class Map(Leaf, abstract=True):
         twin = super().with_next_values(values)
         vars(twin)["kernel"] = self.kernel.map_leaves(lambda leaf: leaf.with_next_values(values))
         return twin
-
-    def caching(self) -> Kernel:
-        twin: Kernel = self._changed("kernel", self.kernel.caching())
-        return twin
-
-    def python_functions(self, d: int) -> list[Callable[[Array, Array], Array]]:
-        def composed(function: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
-            def call(X: Array, Y: Array) -> Array:
-                rows = phi.coordinates(X)
-                return function(rows, rows if Y is X else phi.coordinates(Y))
-
-            return call
-
-        phi = self.bare(self.columns(d))
-        return list(map(composed, self.kernel.python_functions(self.width)))
 
     def terms(self, d: int) -> Iterator[Term]:
         yield self.formula, 1, len(self._parameters), self.columns(d), self.constants()
@@ -228,11 +213,6 @@ class Rotated(Map):
 
     def __init__(self, kernel: Kernel, angle: float | Param = 0.0, dims: Dims = None) -> None:
         super().__init__(kernel, dims, angle=real(angle, "angle"))
-        if self.python_calls and self.hyperparameters()[0].is_free:
-            raise ValueError(
-                "a Custom kernel has no derivative by the angle of Rotated. Hold it, with"
-                f" angle=Fixed({self.angle:g})"
-            )
         # A rough kernel of one coordinate has a kink all along the other.
         has_ridge = any(
             leaf.smoothness < math.inf and len(leaf.columns(2)) < 2 for leaf in self.kernel.leaves()

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._types import EPS, Array
 
-_FIRST_STEP = EPS ** (1 / 3)
+_FIRST_STEP, _LONGEST_STEP = EPS ** (1 / 3), 0.1  # as shares of the argument, or of one
 _TOLERANCE = 1e-8  # the estimated relative error at which a step is accepted
 _MOST_STEPS = 5
 #: The least and the greatest ratio of one trial step to the last.
@@ -31,10 +31,8 @@ def central_difference(
     `at` is a number, or an array of independent ones that broadcasts to `value`. The function is
     called only between the `limits`.
     """
-    magnitude = float(np.abs(at).max(initial=0))
-    eps = float(np.finfo(value.dtype).eps) if value.dtype.kind == "f" else EPS
-    value = value.astype(float, copy=False)
-    rounding = eps * float(np.abs(value).max(initial=0))
+    magnitude = _largest(at)
+    size = _largest(value)
     step, least_error = _FIRST_STEP * max(magnitude, 1), math.inf
     derivative = np.full(value.shape, math.nan)
     for _ in range(_MOST_STEPS):
@@ -42,10 +40,10 @@ def central_difference(
         with np.errstate(all="ignore"):
             before, after = function(low), function(high)
             rise = np.subtract(after, before, dtype=float)
-            chord = before + rise * ((at - low) / (high - low))
-            change = float(np.abs(rise).max(initial=0))
-            bend = 2 * float(np.abs(value - chord).max(initial=0))
-            quotient: Array = rise / (high - low)
+            change = _largest(rise)
+            quotient: Array = np.divide(rise, high - low, out=rise)
+            bend = 2 * _largest(quotient * (at - low) + before - value)
+        rounding = size * (float(np.finfo(after.dtype).eps) if after.dtype.kind == "f" else EPS)
         if change == bend == 0:
             return quotient if least_error == math.inf else derivative
         if math.isfinite(change + bend):
@@ -62,8 +60,14 @@ def central_difference(
             ratio = _SHRINK
         if 0.5 < ratio < 2:
             break
-        step = max(step * min(max(ratio, _SHRINK), _GROW), 4 * EPS * magnitude)
+        step *= min(max(ratio, _SHRINK), _GROW)
+        step = min(max(step, 4 * EPS * magnitude), _LONGEST_STEP * max(magnitude, 1))
     return derivative
+
+
+def _largest(array: Array) -> float:
+    """The largest magnitude."""
+    return max(float(array.max(initial=0)), -float(array.min(initial=0)))
 
 
 def by_columns(function: Callable[[Array], Array], X: Array) -> Array:

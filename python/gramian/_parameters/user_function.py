@@ -69,7 +69,7 @@ class UserFunction(NamedTuple):
             def moved(scaled: Array, i: int = i, unit: float = unit) -> Array:
                 trial = values.copy()
                 trial[i] = scaled * unit
-                return np.asarray(self.with_values(trial)(*points), float).reshape(value.shape)
+                return np.asarray(self.with_values(trial)(*points)).reshape(value.shape)
 
             low, high = sorted(end * hyperparameter.factor / unit for end in hyperparameter.limits)
             at = values[i] / unit

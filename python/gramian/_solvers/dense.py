@@ -46,7 +46,7 @@ class Dense(ExactSolver):
             _memory.require((n - len(head.X)) * n, purpose, LARGE_ADVICE)
             return DensePlan(self, X, head.cholesky)
         if n > 1000:
-            arrays = 2 + 2 * kernel.python_calls if kernel.python_calls else 1
+            arrays = 2 + 2 * kernel.python_tables() if kernel.python_calls else 1
             _memory.require(arrays * n * (n + 500), purpose, LARGE_ADVICE)
         return DensePlan(self, X)
 

@@ -13,7 +13,7 @@ from .._kernels.indexed import Table
 from .._matrices import checked_pair
 from .._types import Array, ArrayLike
 
-_STEP = 1e-40
+_STEP, _REAL_STEP = 1e-40, 1e-4
 
 
 def gram(kernel: k.Kernel, X: ArrayLike, Y: ArrayLike | None = None) -> Array:
@@ -41,11 +41,8 @@ def evaluate(kernel: k.Kernel, X: Any, Y: Any, nudge: list[complex] | None = Non
     assert isinstance(kernel, k.Leaf)
     if isinstance(kernel, k.Map):
         return _mapped(kernel, X, Y, nudge)
-    if kernel.python_calls:
-        [function] = kernel.python_functions(X.shape[1])
-        if np.iscomplexobj(X) or np.iscomplexobj(Y):
-            raise ValueError("a Custom kernel has no derivative by the query point")
-        return function(X, Y) if len(X) and len(Y) else np.empty((len(X), len(Y)))
+    if isinstance(kernel, k.Custom):
+        return _custom(kernel, X, Y, nudge)
     if isinstance(kernel, Table):
         return _between_levels(kernel, X.real, Y.real, nudge)
     p = kernel.values()
@@ -56,6 +53,28 @@ def evaluate(kernel: k.Kernel, X: Any, Y: Any, nudge: list[complex] | None = Non
         }
     columns = list(kernel.columns(X.shape[1]))
     return _formula(kernel, p, X[:, None, columns], Y[None, :, columns])
+
+
+def _custom(kernel: k.Custom, X: Any, Y: Any, nudge: list[complex] | None) -> Any:
+    """A user's function may not take a complex step, so that is made of five real ones."""
+    if not (len(X) and len(Y)):
+        return np.empty((len(X), len(Y)))
+    given = kernel.hyperparameters()
+    steps = [(nudge.pop(0) if nudge else 0) * (1 if p.is_real else p.value) for p in given]
+    values = np.add([p.value for p in given], steps)
+    columns = list(kernel.columns(X.shape[1]))
+    arguments = X[:, columns], Y[:, columns], values
+    size = max(np.abs(array.imag).max(initial=0) for array in arguments)
+
+    def along(distance: float) -> Array:
+        x, y, moved = (array.real + array.imag / (size or 1) * distance for array in arguments)
+        return next(kernel.tables(x, x if X is Y else y, moved, False, False, False))
+
+    if not size:
+        return along(0)
+    h = _REAL_STEP
+    slope = (8 * (along(h) - along(-h)) - (along(2 * h) - along(-2 * h))) / (12 * h)
+    return along(0) + 1j * size * slope
 
 
 def _between_levels(kernel: Table, X: Array, Y: Array, nudge: list[complex] | None) -> Any:
@@ -80,7 +99,7 @@ def _mapped(kernel: k.Map, X: Any, Y: Any, nudge: list[complex] | None) -> Any:
             kernel.kernel, kernel.radius * _on_sphere(X), kernel.radius * _on_sphere(Y), nudge
         )
     assert isinstance(kernel, k.Rotated)
-    turn = (nudge.pop(0) if nudge else 0) or 0  # real where possible, for a Custom function
+    turn = nudge.pop(0) if nudge else 0
     angle = (math.fmod(kernel.angle, 360) + turn) * np.pi / 180
     R = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     if not kernel.is_stationary:

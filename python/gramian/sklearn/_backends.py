@@ -12,7 +12,7 @@ from .. import _inputs, _memory
 from .._inference.diagnostics import require_nonnegative_variance
 from .._isa import core
 from .._kernels import Kernel
-from .._kernels.nonstationary import CUSTOM_ROUNDING
+from .._kernels.custom import CUSTOM_ROUNDING
 from .._solvers import Factor, Plan
 from .._solvers.dense import DenseFactor, DensePlan
 from .._types import EPS, Array

@@ -20,6 +20,7 @@ struct Builder {
   const std::vector<double>& parameters;
   KernelLayout& layout;
   double& cost;
+  std::vector<CustomLeaf>& custom_leaves;
   std::size_t term = 0;
   Index parameter = 0;
 
@@ -44,7 +45,9 @@ struct Builder {
                          std::move(child), layout);
     }
     cost += kLeafCost + kColumnCost * static_cast<double>(columns.size());
-    return make_leaf({own, columns, parameters.data() + first, first, layout});
+    const LeafSpec spec{own, columns, parameters.data() + first, first, layout};
+    if (own.kind == "custom") return make_custom(custom_leaves.emplace_back(spec), layout);
+    return make_leaf(spec);
   }
 
   NodePointer combine(const Term& own, const std::vector<Direction>& frame) {
@@ -78,7 +81,7 @@ Kernel::Kernel(std::vector<Term> structure, std::vector<double> parameters, Inde
       functions_(std::move(functions)),
       dimension_(dimension),
       layout_{dimension} {
-  root_ = Builder{structure_, parameters_, layout_, cost_}.build({});
+  root_ = Builder{structure_, parameters_, layout_, cost_, custom_leaves_}.build({});
 }
 
 std::shared_ptr<Kernel> Kernel::with_parameters(const double* values) const {
@@ -104,12 +107,6 @@ Points::Points(KernelPointer kernel, ConstMatrix coordinates)
       if (derived > 0) kernel_->derive_features(panel.data);
     }
   });
-}
-
-void Points::copy_coordinates(Index first, Matrix to) const {
-  for (Index i = 0; i < to.rows; ++i) {
-    for (Index j = 0; j < to.cols; ++j) to(i, j) = point(first + i)[j * kLanes];
-  }
 }
 
 }  // namespace gramian

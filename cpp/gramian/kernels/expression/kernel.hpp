@@ -1,16 +1,12 @@
 // A kernel compiled from its structure and parameters, and points prepared for it.
 #pragma once
 
-#include <functional>
-
+#include "gramian/kernels/expression/custom.hpp"
 #include "gramian/kernels/expression/node.hpp"
 #include "gramian/linalg/views.hpp"
 #include "gramian/runtime/memory.hpp"
 
 namespace gramian {
-
-// Fills out (x.rows, y.rows) from the points x and y; they are the same view for a diagonal block.
-using CustomFunction = std::function<void(ConstMatrix x, ConstMatrix y, Matrix out)>;
 
 class Kernel {
  public:
@@ -25,6 +21,8 @@ class Kernel {
   const std::vector<double>& parameters() const { return parameters_; }
   Index parameter_count() const { return static_cast<Index>(parameters_.size()); }
   const std::vector<CustomFunction>& functions() const { return functions_; }
+  const std::vector<CustomLeaf>& custom_leaves() const { return custom_leaves_; }
+  Index table_count() const { return layout_.tables; }
   Index dimension() const { return dimension_; }
   Index features() const { return layout_.features; }
   // Doubles of working space that the calls below need.
@@ -55,6 +53,7 @@ class Kernel {
   std::vector<Term> structure_;
   std::vector<double> parameters_;
   std::vector<CustomFunction> functions_;
+  std::vector<CustomLeaf> custom_leaves_;
   Index dimension_;
   KernelLayout layout_;
   double cost_ = 0;
@@ -73,7 +72,6 @@ class Points {
   Index size() const { return size_; }
   // Feature f of point i is point(i)[f * kLanes]. For a multiple of kLanes, this is its panel.
   const double* point(Index i) const { return storage_.data() + offset(i); }
-  void copy_coordinates(Index first, Matrix to) const;
 
  private:
   Index offset(Index i) const {

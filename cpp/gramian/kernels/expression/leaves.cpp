@@ -59,27 +59,6 @@ class Linear final : public Node {
   std::vector<Column> columns_;
 };
 
-// Looks up what the user's function gave for a large block of pairs.
-class Custom final : public Node {
- public:
-  explicit Custom(KernelLayout& layout) : Node(layout), table_(layout.tables++) {}
-
-  void forward(const Pairs& pairs, double*, bool, double* values) const override {
-    if (pairs.tables == nullptr)
-      throw std::invalid_argument("only gm.Dense() serves a Custom kernel");
-    const double* table = pairs.tables[table_] + pairs.table_offset;
-    for_vectors(pairs.rows, [&](Index k) {
-      (Vec::load(table + k / kLanes * pairs.table_step + k % kLanes) * amplitude_)
-          .store(values + k);
-    });
-  }
-
-  void reverse(const Pairs&, double*, const double*, Sensitivity) const override {}
-
- private:
-  Index table_;
-};
-
 Metric::Scales scales(const LeafSpec& spec, Index first, Index count) {
   return {spec.values + first, count, spec.first + first};
 }
@@ -121,7 +100,6 @@ NodePointer make_leaf(const LeafSpec& spec) {
   if (kind == "linear") return std::make_unique<Linear>(spec);
   if (kind == "table") return make_table(spec);
   if (kind == "exchangeable") return make_exchangeable(spec);
-  if (kind == "custom") return std::make_unique<Custom>(spec.layout);
   throw std::invalid_argument("unknown kernel " + kind);
 }
 

@@ -25,7 +25,7 @@ struct Pairs {
   bool shared_panel = false;  // whether every b[r] is the same
   const double* a[kBatch];
   const double* b[kBatch];
-  // The values of Custom leaf c for row r start at tables[c] + table_offset + r * table_step.
+  // Row r of a Custom leaf's table t starts at tables[t] + table_offset + r * table_step.
   const double* const* tables = nullptr;
   Index table_offset = 0, table_step = 0;
 

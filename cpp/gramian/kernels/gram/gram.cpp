@@ -10,14 +10,7 @@ namespace {
 constexpr Index kTaskEdge = 256;  // the edge of a task
 constexpr Index kBlockEdge = 64;  // and of what is written at once, in runs of several cache lines
 constexpr Index kRowRange = 2048;
-constexpr Index kDiagonalBlock = 256;  // a Custom function gives its whole square for the diagonal
-
-Buffer coordinates(const Points& points, Index first, Index count) {
-  const Index d = points.kernel().dimension();
-  Buffer result(count * d);
-  points.copy_coordinates(first, {result.data(), count, d});
-  return result;
-}
+constexpr Index kDiagonalBlock = 256;
 
 enum class Part { kWhole, kLower, kMirrored };
 
@@ -68,27 +61,18 @@ void fill_rows(const Points& x, const Points& y, Index first, Matrix out) {
 }
 
 // Calls use(first, count, pairs, tape), perhaps threaded, for each block of the diagonal.
-void for_diagonal(const Points& x, FunctionRef<void(Index, Index, const Pairs&, double*)> use) {
+void for_diagonal(const Points& x, Wanted wanted,
+                  FunctionRef<void(Index, Index, const Pairs&, double*)> use) {
   const Kernel& kernel = x.kernel();
-  const auto tables = static_cast<Index>(kernel.functions().size());
-  const double flops = tables > 0 ? 0 : kernel.cost() * x.size();
-  parallel_ranges(x.size(), kDiagonalBlock, flops, [&](Index first, Index count) {
-    Pairs pairs = diagonal_pairs(x, first, count);
-    std::vector<double> diagonals(tables * kDiagonalBlock);
-    std::vector<const double*> starts;
-    for (const CustomFunction& function : kernel.functions()) {
-      const Buffer storage = coordinates(x, first, count), square(count * count);
-      const ConstMatrix points(storage.data(), count, kernel.dimension());
-      function(points, points, {square.data(), count, count});
-      double* diagonal = diagonals.data() + starts.size() * kDiagonalBlock;
-      for (Index i = 0; i < count; ++i) diagonal[i] = square.data()[i * (count + 1)];
-      starts.push_back(diagonal);
-    }
-    pairs.tables = starts.data();
-    pairs.table_step = kLanes;
-    const Scratch tape(kernel.tape_size());
-    use(first, count, pairs, tape.data());
-  });
+  CustomTables tables(kernel, wanted, round_up(x.size(), kLanes));
+  tables.fill_diagonal(x);
+  parallel_ranges(x.size(), kDiagonalBlock, kernel.cost() * x.size(),
+                  [&](Index first, Index count) {
+                    Pairs pairs = diagonal_pairs(x, first, count);
+                    tables.attach(pairs, first, kLanes);
+                    const Scratch tape(kernel.tape_size());
+                    use(first, count, pairs, tape.data());
+                  });
 }
 
 }  // namespace
@@ -101,20 +85,18 @@ Pairs diagonal_pairs(const Points& x, Index first, Index count) {
   return pairs;
 }
 
-GramView::GramView(const Points& x, const Points& y, Index first, Index count)
-    : x_(x), y_(y), first_(first), table_step_(round_up(y.size(), kLanes)) {
-  if (kernel().functions().empty() || count == 0 || y.size() == 0) return;
-  const Index d = kernel().dimension();
+GramView::GramView(const Points& x, const Points& y, Index first, Index count, Wanted wanted)
+    : x_(x),
+      y_(y),
+      first_(first),
+      table_step_(round_up(y.size(), kLanes)),
+      tables_(x.kernel(), wanted, count * table_step_) {
+  const Chosen columns{y, 0, y.size()};
   const bool square = &x == &y && count == y.size();
-  const Buffer columns = coordinates(y, 0, y.size());
-  const Buffer rows = square ? Buffer() : coordinates(x, first, count);
-  for (const CustomFunction& function : kernel().functions()) {
-    const Matrix table(storage_.emplace_back(count * table_step_).data(), count, table_step_);
-    fill(table.middle_cols(y.size(), table_step_ - y.size()), 0);
-    function({(square ? columns : rows).data(), count, d}, {columns.data(), y.size(), d},
-             table.middle_cols(0, y.size()));
-    tables_.push_back(table.data);
-  }
+  tables_.fill({x, first, count}, square ? nullptr : &columns,
+               [&](ConstMatrix answer, double* table) {
+                 copy(answer, {table, count, y.size(), table_step_});
+               });
 }
 
 Pairs GramView::panel_pairs(Index i, Index rows, Index j) const {
@@ -126,9 +108,7 @@ Pairs GramView::panel_pairs(Index i, Index rows, Index j) const {
     pairs.a[r] = x_.point(i + r);
     pairs.b[r] = panel;
   }
-  pairs.tables = tables_.data();
-  pairs.table_offset = (i - first_) * table_step_ + j;
-  pairs.table_step = table_step_;
+  tables_.attach(pairs, (i - first_) * table_step_ + j, table_step_);
   return pairs;
 }
 
@@ -196,7 +176,7 @@ void gram_lower(const Points& x, Index first, Matrix out) {
 }
 
 void gram_diagonal(const Points& x, double* out) {
-  for_diagonal(x, [&](Index first, Index count, const Pairs& pairs, double* tape) {
+  for_diagonal(x, Wanted::kValues, [&](Index first, Index count, const Pairs& pairs, double* tape) {
     alignas(64) double values[kDiagonalBlock];
     x.kernel().evaluate(pairs, tape, values);
     std::copy_n(values, count, out + first);
@@ -207,7 +187,7 @@ void gram_diagonal(const Points& x, double* out) {
 }
 
 void gram_pull_back(const Points& x, ConstMatrix weights, double* gradient) {
-  const GramView view(x, x);
+  const GramView view(x, x, Wanted::kByParameters);
   const Scratch packed(x.size() * kLanes);
   for (Index j = 0; j < x.size(); j += kLanes) {
     const ConstMatrix columns = weights.middle_cols(j, std::min(kLanes, x.size() - j));
@@ -219,12 +199,13 @@ void gram_pull_back(const Points& x, ConstMatrix weights, double* gradient) {
 void diagonal_pull_back(const Points& x, const double* weights, double* gradient) {
   const Index size = x.kernel().parameter_count() * kLanes;
   std::vector<double> sums(ceil_div(x.size(), kDiagonalBlock) * size);
-  for_diagonal(x, [&](Index first, Index count, const Pairs& pairs, double* tape) {
-    alignas(64) double padded[kDiagonalBlock] = {};
-    std::copy_n(weights + first, count, padded);
-    x.kernel().pull_back(pairs, tape, padded,
-                         {sums.data() + first / kDiagonalBlock * size, nullptr});
-  });
+  for_diagonal(x, Wanted::kByParameters,
+               [&](Index first, Index count, const Pairs& pairs, double* tape) {
+                 alignas(64) double padded[kDiagonalBlock] = {};
+                 std::copy_n(weights + first, count, padded);
+                 x.kernel().pull_back(pairs, tape, padded,
+                                      {sums.data() + first / kDiagonalBlock * size, nullptr});
+               });
   for (std::size_t k = 0; k < sums.size(); ++k) gradient[k % size / kLanes] += sums[k];
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gramian/kernels/expression/kernel.hpp"
+#include "gramian/kernels/gram/custom_tables.hpp"
 #include "gramian/linalg/pivoted.hpp"
 
 namespace gramian {
@@ -11,11 +12,13 @@ Pairs diagonal_pairs(const Points& x, Index first, Index count);
 
 // The matrix k(x, y), or its rows [first, first + count), whose parts any thread may ask for.
 // Make it on the calling thread: that is where the functions of Custom leaves run, once, for all
-// of it. Columns j are multiples of kLanes.
+// of it and for the derivatives that are `wanted`. Columns j are multiples of kLanes.
 class GramView {
  public:
-  GramView(const Points& x, const Points& y) : GramView(x, y, 0, x.size()) {}
-  GramView(const Points& x, const Points& y, Index first, Index count);
+  GramView(const Points& x, const Points& y, Wanted wanted = Wanted::kValues)
+      : GramView(x, y, 0, x.size(), wanted) {}
+  GramView(const Points& x, const Points& y, Index first, Index count,
+           Wanted wanted = Wanted::kValues);
 
   const Kernel& kernel() const { return x_.kernel(); }
 
@@ -35,8 +38,7 @@ class GramView {
   const Points& x_;
   const Points& y_;
   Index first_, table_step_;
-  std::vector<Buffer> storage_;
-  std::vector<const double*> tables_;
+  CustomTables tables_;
 };
 
 // out (x, y) = k(x, y).

@@ -1,7 +1,6 @@
 #include "gramian/kernels/gram/input_gradients.hpp"
 
 #include <numeric>
-#include <stdexcept>
 
 #include "gramian/kernels/gram/gram.hpp"
 #include "gramian/linalg/product.hpp"
@@ -12,12 +11,8 @@ namespace {
 
 // With more columns of weights than this, it pays to form the derivatives and multiply them.
 constexpr Index kFewColumns = 24;
-constexpr Index kFormedAtOnce = 4096;  // rows of a panel
-
-void refuse_custom(const Kernel& kernel) {
-  if (kernel.functions().empty()) return;
-  throw std::invalid_argument("a Custom kernel has no derivative by the query point");
-}
+constexpr Index kFormedAtOnce = 4096;             // rows of a panel
+constexpr Index kCustomEntries = Index{1} << 22;  // that a Custom function is asked for at once
 
 // Sums by coordinate, (d, kLanes), for each of several columns of weights.
 class GradientSums {
@@ -120,40 +115,47 @@ void one_panel(const Points& x, const GramView& view, Index j, Index count, Cons
 
 void weighted_input_gradients(const Points& x, ConstMatrix q, ConstMatrix shared,
                               ConstMatrix per_query, Matrix by_shared, Matrix by_per_query) {
-  refuse_custom(x.kernel());
   const Index m = q.rows, d = q.cols;
+  const bool is_custom = !x.kernel().functions().empty();
   const double flops = (x.kernel().cost() + (3.0 * d + 10) * (shared.cols + 1)) * x.size() * m;
   const auto from = [&](Index j) {
     return by_per_query.middle_rows(per_query.cols > 0 ? j : 0, 0);
   };
-  if (m <= kFewQueries) {
+  if (m <= kFewQueries && !is_custom) {
     return parallel_for(m, flops, [&](Index j) {
       one_query(x, Points(x.shared_kernel(), q.middle_rows(j, 1)), shared,
                 per_query.cols > 0 ? per_query.middle_cols(j, 1) : per_query,
                 by_shared.middle_rows(j * d, d), from(j));
     });
   }
-  const Points queries(x.shared_kernel(), q);
-  const GramView view(x, queries);
-  parallel_ranges(m, kLanes, flops, [&](Index j, Index count) {
-    one_panel(x, view, j, count, shared, per_query, by_shared.middle_rows(j * d, count * d),
-              from(j));
-  });
+  const Index step = is_custom ? std::max(kLanes, kCustomEntries / (x.size() * d + 1)) : m;
+  for (Index first = 0; first < m; first += step) {
+    const Index size = std::min(step, m - first);
+    const Points queries(x.shared_kernel(), q.middle_rows(first, size));
+    const GramView view(x, queries, Wanted::kByCoordinates);
+    const ConstMatrix weights = per_query.cols > 0 ? per_query.middle_cols(first, size) : per_query;
+    parallel_ranges(size, kLanes, flops, [&](Index j, Index count) {
+      one_panel(x, view, j, count, shared, weights,
+                by_shared.middle_rows((first + j) * d, count * d), from(first + j));
+    });
+  }
 }
 
 // By symmetry, twice the derivative by one of the two arguments.
 void diagonal_input_gradients(const Points& q, Matrix out) {
-  refuse_custom(q.kernel());
-  parallel_ranges(q.size(), 32 * kLanes, 10 * q.kernel().cost() * q.size(),
-                  [&](Index first, Index size) {
-                    for (Index j = first; j < first + size; j += kLanes) {
-                      const Index count = std::min(kLanes, q.size() - j);
-                      GradientSums sums(q.kernel(), 1);
-                      sums.add(diagonal_pairs(q, j, count), 0, 1,
-                               [](Index, double* twos) { std::fill_n(twos, kLanes, 2.0); });
-                      copy(sums.lanes(0, count), out.middle_rows(j, count));
-                    }
-                  });
+  CustomTables tables(q.kernel(), Wanted::kByCoordinates, round_up(q.size(), kLanes));
+  tables.fill_diagonal(q);
+  parallel_ranges(
+      q.size(), 32 * kLanes, 10 * q.kernel().cost() * q.size(), [&](Index first, Index size) {
+        for (Index j = first; j < first + size; j += kLanes) {
+          const Index count = std::min(kLanes, q.size() - j);
+          GradientSums sums(q.kernel(), 1);
+          Pairs pairs = diagonal_pairs(q, j, count);
+          tables.attach(pairs, j, kLanes);
+          sums.add(pairs, 0, 1, [](Index, double* twos) { std::fill_n(twos, kLanes, 2.0); });
+          copy(sums.lanes(0, count), out.middle_rows(j, count));
+        }
+      });
 }
 
 }  // namespace gramian

@@ -1,4 +1,4 @@
-// Derivatives of a kernel by the query point. Each refuses a Custom kernel.
+// Derivatives of a kernel by the query point.
 #pragma once
 
 #include "gramian/kernels/expression/kernel.hpp"

@@ -25,9 +25,13 @@ GRAMIAN_INLINE void for_lane_vectors(const Body& body) {
 
 }  // namespace
 
-Conditionals::SetPairs::SetPairs(const Points& source, Index size, Index first_row, bool record)
+Conditionals::SetPairs::SetPairs(const Points& source, Index size, Index from_row, Wanted asked)
     : points(source),
-      tape_step(record && batch_count(size) * source.kernel().tape_size() <= kLongestTape
+      first_row(from_row),
+      wanted(asked),
+      tables(source.kernel(), wanted, size * (size + 1) / 2 * kLanes),
+      tape_step(wanted == Wanted::kByParameters &&
+                        batch_count(size) * source.kernel().tape_size() <= kLongestTape
                     ? source.kernel().tape_size()
                     : 0),
       panels(size * source.kernel().features() * kLanes),
@@ -43,12 +47,26 @@ Conditionals::SetPairs::SetPairs(const Points& source, Index size, Index first_r
   }
 }
 
-void Conditionals::SetPairs::gather(const std::vector<Index>& members) const {
+void Conditionals::SetPairs::gather(const std::vector<Index>& members) {
   const Index step = points.kernel().features() * kLanes;
   for (std::size_t k = 0; k < members.size(); ++k) {
     const double* from = points.point(members[k]);
     double* to = panels.data() + k / kLanes * step + k % kLanes;
     for (Index f = 0; f < step; f += kLanes) to[f] = from[f];
+  }
+  if (points.kernel().functions().empty()) return;
+  const Index size = static_cast<Index>(members.size()) / kLanes;
+  for (Index lane = 0; lane < kLanes; ++lane) {
+    tables.fill({points, 0, size, &members[lane]}, nullptr, [&](ConstMatrix answer, double* table) {
+      // input_gradients has the target on the right of its pairs, where the triangle has it left.
+      if (wanted == Wanted::kByCoordinates) answer = answer.transposed();
+      for (Index i = first_row, at = lane; i < size; ++i) {
+        for (Index j = 0; j <= i; ++j, at += kLanes) table[at] = answer(i, j);
+      }
+    });
+  }
+  for (std::size_t b = 0; b < batches.size(); ++b) {
+    tables.attach(batches[b], static_cast<Index>(b) * kBatch * kLanes, kLanes);
   }
 }
 
@@ -64,7 +82,7 @@ void Conditionals::SetPairs::evaluate(double* out) const {
   }
 }
 
-Conditionals::Conditionals(const SetBlock& block, bool for_pull_back)
+Conditionals::Conditionals(const SetBlock& block, Wanted wanted)
     : block_(block),
       size_(block.sets.cols),
       members_(size_ * kLanes),
@@ -74,8 +92,8 @@ Conditionals::Conditionals(const SetBlock& block, bool for_pull_back)
       diagonal_(size_ * kLanes),
       reciprocals_(size_ * kLanes),
       weights_(size_ * kLanes),
-      whole_(block.points, size_, 0, for_pull_back) {
-  if (block.part != nullptr) part_.emplace(*block.part, size_, size_ - 1, false);
+      whole_(block.points, size_, 0, wanted) {
+  if (block.part != nullptr) part_.emplace(*block.part, size_, size_ - 1, Wanted::kValues);
 }
 
 void Conditionals::gather(Index first) {
@@ -277,6 +295,7 @@ void Conditionals::input_gradients(const double* v, double* out) const {
       pairs.a[r] = &whole_.panels[(first + r) * step];
       pairs.b[r] = &whole_.panels[last * step];
     }
+    whole_.tables.attach(pairs, (last * (last + 1) / 2 + first) * kLanes, kLanes);
     kernel.pull_back(pairs, whole_.tape.data(), v + first * kLanes, {nullptr, out});
   }
 }

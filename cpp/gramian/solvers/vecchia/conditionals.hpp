@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "gramian/kernels/expression/kernel.hpp"
+#include "gramian/kernels/gram/custom_tables.hpp"
 #include "gramian/linalg/llt.hpp"
 
 namespace gramian::vecchia {
@@ -28,8 +29,8 @@ class Conditionals {
  public:
   using Lanes = std::array<double, kLanes>;
 
-  // `for_pull_back` keeps the kernel's derivatives as it is evaluated, if they fit in the cache.
-  explicit Conditionals(const SetBlock& block, bool for_pull_back = false);
+  // Derivatives by parameters are kept as the kernel is evaluated, if they fit in the cache.
+  explicit Conditionals(const SetBlock& block, Wanted wanted = Wanted::kValues);
 
   // Takes up the sets from `first`. The block's last set also fills any spare lanes.
   void gather(Index first);
@@ -61,11 +62,14 @@ class Conditionals {
  private:
   // The members' features under one kernel, and their pairs in the triangle from a given row.
   struct SetPairs {
-    SetPairs(const Points& source, Index size, Index first_row, bool record);
-    void gather(const std::vector<Index>& members) const;
+    SetPairs(const Points& source, Index size, Index first_row, Wanted wanted);
+    void gather(const std::vector<Index>& members);
     void evaluate(double* out) const;
 
     const Points& points;
+    Index first_row;
+    Wanted wanted;
+    CustomTables tables;
     Index tape_step;  // from one batch's tape to the next; zero if they share one
     Scratch panels, tape;
     std::vector<Pairs> batches;

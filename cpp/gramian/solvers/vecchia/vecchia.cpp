@@ -26,13 +26,16 @@ Index task_count(const SetBlock& block) { return ceil_div(block.sets.rows, grain
 // Calls body(conditionals, task, first, lanes) with each kLanes sets gathered, while it returns
 // true.
 template <class Body>
-void for_batches(const SetBlock& block, const Body& body, bool for_pull_back = false) {
+void for_batches(const SetBlock& block, const Body& body, Wanted wanted = Wanted::kValues) {
   const auto size = static_cast<double>(block.sets.cols);
-  const double flops = size * size * (size + block.points.kernel().cost()) * block.sets.rows;
+  const Kernel& kernel = block.points.kernel();
+  // A Custom function must run on this thread.
+  const double flops =
+      kernel.functions().empty() ? size * size * (size + kernel.cost()) * block.sets.rows : 0;
   std::atomic<bool> running{true};
   parallel_ranges(block.sets.rows, grain(block), flops, [&](Index begin, Index count) {
     if (!running) return;
-    Conditionals sets(block, for_pull_back);
+    Conditionals sets(block, wanted);
     for (Index first = begin; running && first < begin + count; first += kLanes) {
       sets.gather(first);
       if (!body(sets, begin / grain(block), first, std::min(kLanes, begin + count - first))) {
@@ -168,7 +171,7 @@ void gradient(const SetBlock& block, ConstMatrix values, double weight, double j
         sets.pull_back(u.data(), v.data(), jitter, &sums[task * step]);
         return true;
       },
-      true);
+      Wanted::kByParameters);
   std::fill_n(out, count, 0.0);
   for (Index task = 0; task < task_count(block); ++task) {
     for (Index k = 0; k < count * kLanes; ++k) out[k / kLanes] += sums[task * step + k];
@@ -212,7 +215,7 @@ void information(const SetBlock& block, ConstMatrix values, double jitter, Matri
         add_outer_products();
         return true;
       },
-      true);
+      Wanted::kByParameters);
   fill(out, 0);
   for (Index task = 0; task < task_count(block); ++task) {
     for (Index k = 0; k < count * count; ++k) out(k / count, k % count) += sums[task * step + k];
@@ -238,21 +241,24 @@ void krige(const SetBlock& block, ConstMatrix values, double jitter_floor, Matri
 
 void input_gradients(const SetBlock& block, ConstMatrix values, double jitter_floor, Matrix out) {
   const Index last = block.sets.cols - 1, d = block.points.kernel().dimension(), c = values.cols;
-  for_batches(block, [&](Conditionals& sets, Index, Index first, Index lanes) {
-    factor_neighbors(sets, lanes, jitter_floor);
-    const Scratch v(last * kLanes), sums(d * kLanes);
-    for (Index column = 0; column <= c; ++column) {
-      for (Index at = 0; at < last * kLanes; ++at) {
-        v[at] = column < c ? values(sets.member(at % kLanes, at / kLanes), column)
-                           : -2 * sets.weights()[at];
-      }
-      if (column < c) sets.solve(v.data(), last);
-      sets.input_gradients(v.data(), sums.data());
-      copy(ConstMatrix(sums.data(), d, lanes, kLanes),
-           out.block(first, column * d, lanes, d).transposed());
-    }
-    return true;
-  });
+  for_batches(
+      block,
+      [&](Conditionals& sets, Index, Index first, Index lanes) {
+        factor_neighbors(sets, lanes, jitter_floor);
+        const Scratch v(last * kLanes), sums(d * kLanes);
+        for (Index column = 0; column <= c; ++column) {
+          for (Index at = 0; at < last * kLanes; ++at) {
+            v[at] = column < c ? values(sets.member(at % kLanes, at / kLanes), column)
+                               : -2 * sets.weights()[at];
+          }
+          if (column < c) sets.solve(v.data(), last);
+          sets.input_gradients(v.data(), sums.data());
+          copy(ConstMatrix(sums.data(), d, lanes, kLanes),
+               out.block(first, column * d, lanes, d).transposed());
+        }
+        return true;
+      },
+      Wanted::kByCoordinates);
 }
 
 void covariance(const Combinations& a, const Combinations& b, const Index* same_point,

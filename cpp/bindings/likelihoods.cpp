@@ -1,20 +1,141 @@
 #include "bindings/support.hpp"
-#include "gramian/likelihoods/anderson.hpp"
+#include "gramian/fitting/site_likelihood.hpp"
 #include "gramian/likelihoods/logistic.hpp"
 #include "gramian/likelihoods/tilted.hpp"
 
 namespace gramian::bindings {
 namespace likelihoods_calls {
 
-// Returns (4, n): the log normalisers, means, scores and site precisions.
-template <likelihoods::Tilted (*Likelihood)(double, double, double)>
-Array tilted(const Array& y /* (n,) */, const Array& means /* (n,) */,
-             const Array& variances /* (n,) */) {
-  require(means.size() == y.size() && variances.size() == y.size());
-  const Result out(4, y.size());
-  const double *values = y.data(), *mean = means.data(), *variance = variances.data();
-  compute([&] { likelihoods::tilt_each(Likelihood, values, mean, variance, out.matrix); });
-  return out.array;
+using likelihoods::Family;
+using likelihoods::Sites;
+using likelihoods::Values;
+// The values and the precisions, each (processes, n).
+using SiteArrays = std::pair<Array, Array>;
+// Whether the evidence is a bound, the tolerance, the most sweeps, the memory, and any rival.
+using SettlingTuple = std::tuple<bool, double, Index, Index, std::optional<double>>;
+
+Values to_values(const Array& array) {
+  return Eigen::Map<const Values>(array.data(), array.size());
+}
+
+// From one number, or from n.
+Values to_values(const Array& array, Index n) {
+  require(array.size() == 1 || array.size() == n);
+  return array.size() == n ? to_values(array) : Values::Constant(n, *array.data());
+}
+
+Array rows_of(const Values& values, Index n) {
+  return to_array({values.data(), values.size() / n, n});
+}
+
+Sites to_sites(const SiteArrays& arrays, Index size) {
+  require(arrays.first.size() == size && arrays.second.size() == size);
+  return {to_values(arrays.first), to_values(arrays.second)};
+}
+
+// The first four rows of the array (4 or more, processes, n) hold the members of Marginals.
+likelihoods::Marginals to_marginals(const Array& array, Index size) {
+  require(array.ndim() == 3 && array.shape(0) >= 4 && array.shape(1) * array.shape(2) == size);
+  const auto row = [&](Index k) { return Values(Eigen::Map<const Values>(array.data(k), size)); };
+  return {row(0), row(1), row(2), row(3)};
+}
+
+likelihoods::Settling to_settling(const SettlingTuple& given) {
+  const auto [is_bound, tolerance, most_sweeps, memory, rival] = given;
+  return {is_bound, tolerance, most_sweeps, memory, rival};
+}
+
+Index process_count(Family family) { return family == Family::kVaryingNoise ? 2 : 1; }
+
+// Returns the members of Tilted, for one observation.
+std::array<double, 5> tilted(Family family, double scalar, double y, double exposure, double mean,
+                             double variance) {
+  const auto [log_normaliser, tilted_mean, score, precision, by_dispersion] =
+      family == Family::kCounts ? likelihoods::Count(y, exposure, scalar).tilted(mean, variance)
+                                : likelihoods::Successes(y, exposure).tilted(mean, variance);
+  return {log_normaliser, tilted_mean, score, precision, by_dispersion};
+}
+
+// Returns the members of SiteUpdate. A fifth row of the marginals holds the unexplained variances.
+py::tuple update_sites(Family family, double scalar, const Array& y /* (n,) */,
+                       const Array& exposure, const Array& noise, const Array& prior_variances,
+                       const Array& marginals) {
+  const Index n = y.size(), size = n * process_count(family);
+  const likelihoods::Marginals given = to_marginals(marginals, size);
+  likelihoods::Observed observed{family,
+                                 scalar,
+                                 to_values(y),
+                                 to_values(exposure, n),
+                                 to_values(noise, n),
+                                 to_values(prior_variances, n),
+                                 Values()};
+  if (marginals.shape(0) > 4) {
+    observed.unexplained = Eigen::Map<const Values>(marginals.data(4), size);
+  }
+  const likelihoods::SiteUpdate update =
+      compute([&] { return likelihoods::site_rule(std::move(observed))->update(given); });
+  return py::make_tuple(rows_of(update.sites.values, n), rows_of(update.sites.precisions, n),
+                        update.correction, rows_of(update.by_noise, n),
+                        rows_of(update.noise_information, n), update.by_scalar,
+                        update.scalar_information);
+}
+
+// sweep(values, precisions) returns the marginals, the next sites and the evidence. It runs Python
+// throughout, so the GIL stays held. Returns the members of Outcome.
+std::pair<bool, double> settle_sites(const py::function& sweep, const SiteArrays& start,
+                                     const SettlingTuple& settling) {
+  const Index n = view(start.first).cols, size = start.first.size();
+  require(n > 0);
+  likelihoods::Sweep latest;
+  const auto call = [&](const Sites& sites) -> const likelihoods::Sweep& {
+    const auto [marginals, next, log_evidence] =
+        sweep(rows_of(sites.values, n), rows_of(sites.precisions, n))
+            .cast<std::tuple<Array, SiteArrays, double>>();
+    return latest = {to_marginals(marginals, size), to_sites(next, size), log_evidence};
+  };
+  const auto outcome = likelihoods::settle(call, to_sites(start, size), n, to_settling(settling));
+  return {outcome.has_settled, outcome.least_change};
+}
+
+fitting::Columns to_matrix(const Array& array) {
+  fitting::Columns matrix(view(array).rows, view(array).cols);
+  copy(view(array), fitting::view_of(matrix));
+  return matrix;
+}
+
+// Each target is its y (n,), its mean (n,) and its first sites.
+fitting::LikelihoodFunction dense_site_function(
+    Family family, const std::vector<SharedKernel>& kernels, const Array& x /* (n, d) */,
+    const Array& y_var, const Array& exposure, const Array& basis /* (n, p) */,
+    double prior_precision, const std::vector<std::tuple<Array, Array, SiteArrays>>& targets,
+    const SettlingTuple& settling, bool is_precise) {
+  const Index n = view(x).rows, processes = process_count(family);
+  require(n > 0 && view(basis).rows == n && static_cast<Index>(kernels.size()) == processes);
+  fitting::SiteProblem problem{family,
+                               {kernels.begin(), kernels.end()},
+                               to_matrix(x),
+                               to_values(y_var, n),
+                               to_values(exposure, n),
+                               to_matrix(basis),
+                               prior_precision,
+                               {},
+                               to_settling(settling),
+                               is_precise};
+  Index count = has_scalar(family) ? 2 : 1;
+  for (const SharedKernel& kernel : kernels) {
+    points_view(*kernel, x);
+    count += kernel->parameter_count();
+  }
+  for (const auto& [y, mean, start] : targets) {
+    problem.targets.push_back(
+        {to_values(y, n), to_values(mean, n), to_sites(start, n * processes)});
+  }
+  const auto evidence = std::make_shared<fitting::SiteEvidence>(
+      std::make_shared<const fitting::SiteProblem>(std::move(problem)));
+  return {[evidence, count](const fitting::Vector& values) {
+    require(values.size() == count);
+    return evidence->at(values);
+  }};
 }
 
 // Returns the objective, the new point (2, n) and its sites (2, n).
@@ -35,29 +156,19 @@ py::tuple maximize_logistic(const Cholesky& factor, const Array& precisions /* (
   return py::make_tuple(value, point.array, sites.array);
 }
 
-// Each array is (2, processes, n), or as many numbers.
-Array extrapolate_sites(const std::vector<Array>& steps, const std::vector<Array>& changes) {
-  require(!steps.empty() && changes.size() == steps.size() && steps[0].ndim() == 3);
-  const Index size = steps[0].size();
-  require(size > 0 && steps[0].shape(0) == 2);
-  std::vector<likelihoods::Sweep> sweeps;
-  for (std::size_t k = 0; k < steps.size(); ++k) {
-    require(steps[k].size() == size && changes[k].size() == size);
-    sweeps.push_back({steps[k].data(), changes[k].data()});
-  }
-  Array out({steps[0].shape(0), steps[0].shape(1), steps[0].shape(2)});
-  double* to = out.mutable_data();
-  compute([&] { likelihoods::extrapolate(sweeps, size / 2, to); });
-  return out;
-}
-
 }  // namespace likelihoods_calls
 
 void bind_likelihoods(py::module_& module) {
   using namespace likelihoods_calls;
-  module.def("extrapolate_sites", extrapolate_sites);
-  module.def("tilted_probit", tilted<likelihoods::probit>);
-  module.def("tilted_poisson", tilted<likelihoods::poisson>);
+  py::enum_<Family>(module, "Family", py::module_local())
+      .value("successes", Family::kSuccesses)
+      .value("counts", Family::kCounts)
+      .value("student", Family::kStudent)
+      .value("varying_noise", Family::kVaryingNoise);
+  module.def("tilted", tilted);
+  module.def("update_sites", update_sites);
+  module.def("settle_sites", settle_sites);
+  module.def("dense_site_function", dense_site_function);
   module.def("maximize_logistic", maximize_logistic);
 }
 

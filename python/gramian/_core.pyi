@@ -242,8 +242,44 @@ def dense_inverse_diagonal(factor: Cholesky, /) -> Array: ...
 
 # Likelihoods
 
-def extrapolate_sites(steps: list[Array], changes: list[Array], /) -> Array: ...
-def tilted_probit(y: Array, means: Array, variances: Array, /) -> Array: ...
+class Family:
+    successes: Family
+    counts: Family
+    student: Family
+    varying_noise: Family
+
+def tilted(
+    family: Family, scalar: float, y: float, exposure: float, mean: float, variance: float, /
+) -> list[float]: ...
+def update_sites(
+    family: Family,
+    scalar: float,
+    y: Array,
+    exposure: Array | float,
+    noise: Array | float,
+    prior_variances: Array | float,
+    marginals: Array,
+    /,
+) -> tuple[Array, Array, float, Array, Array, float, float]: ...
+def settle_sites(
+    sweep: Callable[[Array, Array], tuple[Array, tuple[Array, Array], float]],
+    start: tuple[Array, Array],
+    settling: tuple[bool, float, int, int, float | None],
+    /,
+) -> tuple[bool, float]: ...
+def dense_site_function(
+    family: Family,
+    kernels: list[Kernel],
+    X: Array,
+    y_var: Array,
+    exposure: Array | float,
+    basis: Array,
+    prior_precision: float,
+    targets: list[tuple[Array, Array, tuple[Array, Array]]],
+    settling: tuple[bool, float, int, int, float | None],
+    is_precise: bool,
+    /,
+) -> LikelihoodFunction: ...
 def maximize_logistic(
     factor: Cholesky,
     precisions: Array,
@@ -254,7 +290,6 @@ def maximize_logistic(
     most_steps: int,
     /,
 ) -> tuple[float, Array, Array]: ...
-def tilted_poisson(y: Array, means: Array, variances: Array, /) -> Array: ...
 
 # Trends
 

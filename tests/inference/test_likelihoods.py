@@ -10,9 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from scipy.special import log_expit, log_ndtr, logsumexp, ndtr, softmax
 
 import gramian as gm
 from gramian._inference import sites
+from gramian._inference.likelihoods import Binomial
 from gramian._isa import core
 
 rng = np.random.default_rng(0)
@@ -23,6 +25,7 @@ CASES = {
     "bernoulli": (gm.Bernoulli(), None, (f + rng.normal(0, 0.5, 16) > 0) * 1.0),
     "poisson": (gm.Poisson(), None, rng.poisson(np.exp(2 * f)) * 1.0),
     "poisson with a nugget": (gm.Poisson(), 0.2, rng.poisson(np.exp(2 * f)) * 1.0),
+    "negative binomial": (gm.Poisson(0.7), None, np.arange(16.0) ** 2 % 7 * (f > 0)),
     "student": (gm.StudentT(), 0.02, f + rng.normal(0, 0.1, 16) + 3 * (np.arange(16) == 5)),
     "varying": (gm.Heteroscedastic(NOISE_KERNEL), 0.05, f + rng.normal(0, 0.03 + x / 10)),
 }
@@ -36,7 +39,7 @@ def model(likelihood, noise, mean=None, solver=None):
 @pytest.mark.parametrize("y", [0, 1, 7, 1000, 10**6])
 @pytest.mark.parametrize(("mean", "variance"), [(0, 1), (-8, 100), (6, 1e-4), (14, 9), (2, 1e-12)])
 def test_tilted_poisson_moments(y, mean, variance):
-    found = core.tilted_poisson(*np.array([[y], [mean], [variance]], float))[:, 0]
+    found = core.tilted(core.Family.counts, 0, y, 1, mean, variance)[:4]
     with mpmath.workdps(40):
 
         def height(f):
@@ -53,9 +56,38 @@ def test_tilted_poisson_moments(y, mean, variance):
     assert_allclose(found, np.array(wanted, float), rtol=1e-8, atol=1e-9)
 
 
+@pytest.mark.parametrize("y", [0, 1, 40, 10**6])
+@pytest.mark.parametrize(("mean", "variance"), [(0, 1), (-8, 100), (2, 1e-4), (14, 9)])
+@pytest.mark.parametrize("dispersion", [1e-7, 0.05, 30, None])
+def test_tilted_moments_of_dispersed_counts_and_of_successes(y, mean, variance, dispersion):
+    family, exposure = (core.Family.counts, 3) if dispersion else (core.Family.successes, 2 * y + 5)
+    found = core.tilted(family, dispersion or 0, y, exposure, mean, variance)
+    width = 1 / np.sqrt(found[3] + 1 / variance)
+    f = found[1] + width * np.linspace(-30, 30, 4001)
+
+    def log_likelihoods(dispersion):
+        if not dispersion:
+            choices = float(mpmath.log(mpmath.binomial(exposure, y)))
+            return choices + y * log_ndtr(f) + (exposure - y) * log_ndtr(-f)
+        with mpmath.workdps(40):
+            choices = float(mpmath.log(mpmath.binomial(y + 1 / mpmath.mpf(dispersion) - 1, y)))
+        logits = f + np.log(exposure * dispersion)
+        return choices + y * log_expit(logits) + log_expit(-logits) / dispersion
+
+    logs = log_likelihoods(dispersion) + stats.norm.logpdf(f, mean, np.sqrt(variance))
+    weights = softmax(logs)
+    first = weights @ f
+    wanted = logsumexp(logs) + np.log(width * 0.015), first, (first - mean) / variance
+    assert_allclose(found[:3], wanted, rtol=1e-6, atol=1e-7)
+    assert_allclose(width**2, weights @ (f - first) ** 2, rtol=1e-6)
+    if dispersion:
+        up, down = (log_likelihoods(dispersion * np.exp(step)) for step in (1e-3, -1e-3))
+        assert_allclose(found[4], weights @ (up - down) / 2e-3, rtol=1e-5, atol=1e-5)
+
+
 @pytest.mark.parametrize("z", [-1e4, -40, -8.1, -7.9, -1, 0, 3, 9])
 def test_tilted_probit_moments(z):
-    found = core.tilted_probit(*np.array([[0], [-2 * z], [3]], float))[:, 0]
+    found = core.tilted(core.Family.successes, 0, 0, 1, -2 * z, 3)[:4]
     with mpmath.workdps(60):
         value, slope, bend = mpmath.diffs(lambda m: mpmath.log(mpmath.ncdf(-m / 2)), -2 * z, 2)
         wanted = value, -2 * z + 3 * slope, slope, -bend / (1 + 3 * bend)
@@ -134,8 +166,8 @@ def test_few_inducing_points_give_a_lower_bound_and_its_gradient(case, repeats):
 
 
 def test_no_count_under_a_vast_cavity_leaves_an_exponential_tail():
-    mean, variance = np.array([1e30]), np.array([1e50])
-    tilted_mean = core.tilted_poisson(np.zeros(1), mean, variance)[1]
+    mean, variance = 1e30, 1e50
+    tilted_mean = core.tilted(core.Family.counts, 0, 0, 1, mean, variance)[1]
     assert_allclose(tilted_mean, -variance / mean, rtol=1e-3)
 
 
@@ -177,13 +209,50 @@ def test_the_response_is_that_of_simulated_observations(likelihood, noise, y):
     )
     if likelihood == gm.Bernoulli():
         draws = draws + own.standard_normal(draws.shape) > 0
-    elif likelihood == gm.Poisson():
-        draws = own.poisson(np.exp(draws))
+    elif isinstance(likelihood, gm.Poisson):
+        shape = 1 / (likelihood.dispersion or 1e-12)
+        draws = own.poisson(np.exp(draws) * own.gamma(shape, 1 / shape, draws.shape))
     assert (np.abs(draws.mean(0) - p.mean) < 0.02 * p.std).all()
     assert_allclose(draws.std(0), p.std, rtol=0.1)
     for end, probability in zip(p.interval(0.8), [0.1, 0.9], strict=True):
         assert ((draws < end).mean(0) < probability + 0.01).all()
         assert ((draws <= end).mean(0) > probability - 0.01).all()
+
+
+@pytest.mark.parametrize("variance", [1e-12, 0.01, 1, 9])
+@pytest.mark.parametrize("exposure", [0, 1, 12, 3000])
+@pytest.mark.parametrize("likelihood", [*map(gm.Poisson, [0, 1e-4, 0.3, 8]), Binomial()], ids=repr)
+def test_the_intervals_of_counts_are_their_quantiles(likelihood, exposure, variance):
+    gp = gm.GP(gm.Constant(variance), mean=0.4, likelihood=likelihood)
+    response, z = gp.predict_response([0.0], exposure=exposure), np.linspace(-7, 7, 4001)
+    f, weights = 0.4 + np.sqrt(variance) * z, softmax(-(z**2) / 2)
+    if isinstance(likelihood, Binomial):
+        given_f = stats.binom(exposure, ndtr(f))
+    elif dispersion := likelihood.dispersion:
+        given_f = stats.nbinom(1 / dispersion, 1 / (1 + dispersion * exposure * np.exp(f)))
+    else:
+        given_f = stats.poisson(exposure * np.exp(f))
+    for end, probability in zip(response.interval(0.9), [0.05, 0.95], strict=True):
+        assert (
+            weights @ given_f.cdf(end - 1) - 1e-4 < probability < weights @ given_f.cdf(end) + 1e-4
+        )
+    if exposure and variance <= 1:
+        assert_allclose(response.mean, mean := weights @ given_f.mean(), rtol=1e-6)
+        variances = given_f.var() + (given_f.mean() - mean) ** 2
+        assert_allclose(response.var, weights @ variances, rtol=1e-5)
+
+
+@pytest.mark.parametrize("likelihood", [Binomial(), gm.Poisson(0.4)], ids=repr)
+def test_exposures_against_the_mirror(likelihood):
+    y, exposure = np.array([0, 2, 9, 1, 30.0]), np.array([10, 12, 20, 1, 30.0])
+    post = model(likelihood, None).condition(x[:15:3], y, exposure=exposure)
+    wanted = gm.reference.approximate(likelihood, gm.gram(KERNEL, x[:15:3]), y, exposure=exposure)
+    assert_allclose(post.log_evidence, wanted.log_evidence, atol=1e-8)
+    assert_allclose(post.predict_mean(x[:15:3]), wanted.mean, atol=1e-5)
+    unexposed = post.condition([2.5, 9], [0, 0], exposure=0)
+    assert_allclose(unexposed.log_evidence, post.log_evidence, atol=1e-6)
+    assert_allclose(unexposed.predict(q).var, post.predict(q).var, atol=1e-5)
+    assert_array_equal(unexposed.loo().mean[5:], 0)
 
 
 def test_loo_is_close_to_leaving_each_out():
@@ -270,6 +339,13 @@ def test_an_iteration_that_does_not_settle_is_an_error(monkeypatch):
             ValueError,
             "zero where the exposure is zero",
         ),
+        (lambda: model(Binomial(), None).condition([0], [2]), ValueError, "trials in exposure="),
+        (
+            lambda: model(Binomial(), None).predict_response([0], exposure=2.5),
+            ValueError,
+            "whole numbers of trials",
+        ),
+        (lambda: gm.Poisson(-1), ValueError, "dispersion must be zero or positive"),
         (lambda: model(None, 0.1).condition([0], [1], exposure=2), ValueError, "Poisson"),
         (lambda: model(gm.StudentT(), None).condition([0], [1]), ValueError, "positive noise"),
         (lambda: model(gm.StudentT(), 0).fit(x, f), ValueError, "positive noise"),

@@ -5,6 +5,7 @@
 
 #include "gramian/fitting/optimizer.hpp"
 #include "gramian/kernels/expression/kernel.hpp"
+#include "gramian/linalg/cholesky.hpp"
 
 namespace gramian::fitting {
 
@@ -26,6 +27,45 @@ struct LikelihoodFunction {
   // Takes the values of all hyperparameters. Gives null where K is not positive definite.
   std::function<LikelihoodPointer(const Vector& values)> at;
   double flops = 0;  // of one evaluation, if several may run at once; otherwise zero
+};
+
+// The curvature is estimated from at most this many targets.
+constexpr Index kInformationTargets = 3;
+
+struct Trend {
+  Index n_basis;
+  bool restricted;         // whether it is integrated out
+  double prior_precision;  // of each coefficient, if it is integrated out; zero is flat
+};
+
+// Generalised least squares, given the factor of the points' kernel plus noise. Its hyperparameters
+// are the kernel's, followed by the part of the noise that is common to all points.
+class DenseRegression final : public Likelihood {
+ public:
+  // b (n, t + n_basis) holds the targets, and then the trend's basis.
+  DenseRegression(std::shared_ptr<const Points> points, double noise, Cholesky factor, Columns b,
+                  Trend trend);
+
+  Derivatives derivatives(const Vector& scales) const override { return derivatives(scales, true); }
+  // Without it, the curvature is zero.
+  Derivatives derivatives(const Vector& scales, bool with_curvature) const;
+  // With every scale at one.
+  double log_likelihood() const;
+  // The error (n,) of each prediction of the first target from the other points, and its variance
+  // (n,). The trend must be integrated out.
+  void leave_one_out(double* errors, double* variances) const;
+
+ private:
+  ConstMatrix basis() const;
+  void remove_trend();
+  void add_information(const double* alpha, Columns& total) const;
+
+  std::shared_ptr<const Points> points_;
+  double noise_;
+  Cholesky factor_;
+  Columns whitened_;  // the residuals, and then the basis times the root of its covariance
+  Trend trend_;
+  Index targets_;
 };
 
 // Generalised least squares on data whose every point has some variance.

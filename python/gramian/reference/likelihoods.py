@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special, stats
 
-from .._inference.likelihoods import Bernoulli, Heteroscedastic, Likelihood, Poisson, StudentT
+from .._inference.likelihoods import Heteroscedastic, Likelihood, Poisson, StudentT
 from .._types import Array
 
-_NODES = np.linspace(-12, 12, 20_001)
+_NODES = np.linspace(-12, 12, 4001)
 _SWEEPS = 5000
 
 
@@ -24,14 +24,20 @@ class Approximation(NamedTuple):
 
 
 def approximate(
-    likelihood: Likelihood, K: Array, y: Array, noise: float = 0.0, noise_K: Array | None = None
+    likelihood: Likelihood,
+    K: Array,
+    y: Array,
+    noise: float = 0.0,
+    noise_K: Array | None = None,
+    exposure: Array | float = 1.0,
 ) -> Approximation:
     """What a model of mean zero and Gram matrix K makes of y.
 
     `noise_K` is the Gram matrix of the logarithm of a `Heteroscedastic` noise.
     """
-    if isinstance(likelihood, Bernoulli | Poisson):
-        return _expectation_propagation(likelihood, K + noise * np.eye(len(y)), y)
+    if likelihood.is_discrete:
+        exposures = np.broadcast_to(exposure, len(y))
+        return _expectation_propagation(likelihood, K + noise * np.eye(len(y)), y, exposures)
     if isinstance(likelihood, StudentT):
         return _scale_mixture(likelihood.df, K, y, noise)
     assert isinstance(likelihood, Heteroscedastic)
@@ -56,7 +62,22 @@ def _divergence(K: Array, values: Array, variances: Array) -> float:
     return float(expected.sum()) - density
 
 
-def _expectation_propagation(likelihood: Likelihood, K: Array, y: Array) -> Approximation:
+def _probability(likelihood: Likelihood, y: float, exposure: float, f: Array) -> Array:
+    """Of a class or a count, given the latent function."""
+    if not isinstance(likelihood, Poisson):
+        choices = special.comb(exposure, y)
+        return np.asarray(choices * special.ndtr(f) ** y * special.ndtr(-f) ** (exposure - y))
+    mean, dispersion = exposure * np.exp(f), likelihood.dispersion
+    if dispersion == 0:
+        return np.asarray(stats.poisson.pmf(y, mean))
+    shape, odds = 1 / dispersion, dispersion * mean
+    choices = special.binom(y + shape - 1, y)
+    return np.asarray(choices * (odds / (1 + odds)) ** y * (1 + odds) ** -shape)
+
+
+def _expectation_propagation(
+    likelihood: Likelihood, K: Array, y: Array, exposures: Array
+) -> Approximation:
     values, variances, terms = np.zeros(len(y)), np.full(len(y), 1e6), np.zeros(len(y))
     for _ in range(_SWEEPS):
         before = _posterior(K, values, variances)[0]
@@ -65,10 +86,7 @@ def _expectation_propagation(likelihood: Likelihood, K: Array, y: Array) -> Appr
             cavity_var = 1 / (1 / C[i, i] - 1 / variances[i])
             cavity_mean = cavity_var * (mean[i] / C[i, i] - values[i] / variances[i])
             f = cavity_mean + math.sqrt(cavity_var) * _NODES
-            if isinstance(likelihood, Poisson):
-                chance = np.exp(y[i] * f - np.exp(f) - special.gammaln(y[i] + 1))
-            else:
-                chance = special.ndtr((2 * y[i] - 1) * f)
+            chance = _probability(likelihood, y[i], exposures[i], f)
             tilted = chance * stats.norm.pdf(_NODES) * (_NODES[1] - _NODES[0])
             first = np.average(f, weights=tilted)
             second = np.average((f - first) ** 2, weights=tilted)

@@ -1,7 +1,16 @@
-"""Likelihoods other than Gaussian noise. Each supplies only the update of its own sites."""
+"""Likelihoods other than Gaussian noise. Each supplies its own sites and its response."""
 
 from .base import Likelihood
+from .classes import Bernoulli, Binomial, Multiclass
 from .continuous import Heteroscedastic, StudentT
-from .discrete import Bernoulli, Multiclass, Poisson
+from .counts import Poisson
 
-__all__ = ["Bernoulli", "Heteroscedastic", "Likelihood", "Multiclass", "Poisson", "StudentT"]
+__all__ = [
+    "Bernoulli",
+    "Binomial",
+    "Heteroscedastic",
+    "Likelihood",
+    "Multiclass",
+    "Poisson",
+    "StudentT",
+]

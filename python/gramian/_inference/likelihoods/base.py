@@ -10,15 +10,18 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ... import _inputs
+from ..._isa import core
 from ..._kernels import Kernel
 from ..._kernels.ranges import Range
-from ..._parameters import Fixed, Hyperparameter, Param, positive
+from ..._parameters import LARGEST, SMALLEST, Fixed, Hyperparameter, Param, positive
 from ..._types import Array, ArrayLike
 from ..._value import Value
 from ..observations import Observations
 from ..sites import Marginals, Sites, Update
 
 _BISECTIONS = 64
+#: A ceiling on a log-normal quantity is never nearer than this to the mean of its logarithm.
+_LEAST_HEADROOM = 3.0
 
 _Self = TypeVar("_Self", bound="Likelihood")
 
@@ -61,6 +64,8 @@ class Likelihood(Value, ABC, abstract=True):
     itself, or leaves it to be a nugget of the latent function.
     """
 
+    #: The core's rule for the update of its sites.
+    family: core.Family
     #: Whether y is a measurement in the units of the latent function, with an error of its own.
     uses_noise = False
     #: Whether `fit` estimates a noise that the user left out.
@@ -150,15 +155,45 @@ class Likelihood(Value, ABC, abstract=True):
         """Itself for these columns, with whatever it derives from the first points."""
         return self
 
+    def for_offset(self, ratio: float) -> Likelihood:
+        """The likelihood whose trend can cancel an offset of so many times the kernel's spread."""
+        return self
+
+    def calibrated(self, data: Observations, cavities: Moments) -> Likelihood:
+        """The likelihood with what its responses learn from a fit. Its sites are unaffected."""
+        return self
+
     @abstractmethod
     def initial_sites(self, data: Observations, noise: Array | float) -> Sites:
         """Where the iteration starts, for one target."""
 
-    @abstractmethod
     def update(
         self, data: Observations, noise: Array | float, marginals: list[Marginals]
     ) -> Update:
         """The sites that these marginals call for."""
+        factors = [process.regression.factor for process in marginals]
+        arrays = [process.arrays() for process in marginals]
+        for rows, factor in zip(arrays, factors, strict=True) if self.is_variational else ():
+            rows.append(factor.unexplained_variances() + np.zeros(len(data.Y)))
+        prior_variances: Array | float = 0.0
+        if self.kernel is not None:
+            X = factors[0].X
+            prior_variances = factors[0].kernel.compiled(X.shape[1]).diagonal(X)
+        count = len(self.scalars)
+        values, precisions, correction, by_noise, noise_information, *by_scalar = core.update_sites(
+            self.family,
+            self._scalar_values()[0] if count else 0.0,
+            data.Y,
+            data.exposure,
+            noise,
+            prior_variances,
+            np.array(arrays).swapaxes(0, 1),
+        )
+        gradient, information = np.repeat(np.array(by_scalar)[:, None], count, axis=1)
+        update = Update(Sites(values, precisions), correction, 0.0, 0.0, gradient, information)
+        if not self.uses_noise:
+            return update
+        return update._replace(by_noise=by_noise[0], noise_information=noise_information[0])
 
     @abstractmethod
     def expected_site_variance(self, latent: Moments, noise: Array | float) -> Array:
@@ -223,3 +258,25 @@ def normal_nodes() -> tuple[Array, Array]:
     nodes = np.linspace(-7, 7, 71)
     weights = np.exp(-(nodes**2) / 2)
     return nodes, weights / weights.sum()
+
+
+def log_normal_moment(mean: Array, var: Array, order: int, ceiling: float | None) -> Array:
+    """log E[exp(order · f)] for a normal f, given that exp(f) stays below the ceiling.
+
+    Where data bound f only from above, its variance is large, and the normal approximation has an
+    upper tail that the data rule out. That tail would dominate the moment. The ceiling rises with
+    the median, so that it never cuts off a rise that the model does predict.
+    """
+    from scipy.special import log_ndtr
+
+    whole = order * mean + order**2 * var / 2
+    if ceiling is None:
+        return whole
+    deviation = np.sqrt(np.maximum(var, 1e-100))
+    z = np.maximum(math.log(ceiling) - mean, _LEAST_HEADROOM) / deviation
+    return np.asarray(whole + log_ndtr(z - order * deviation) - log_ndtr(z))
+
+
+def optional_positive(value: float | None, name: str) -> float | None:
+    """A checked argument that is a positive number, or None."""
+    return None if value is None else _inputs.number(value, name, SMALLEST, LARGEST)

@@ -9,22 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from ..._isa import core
 from ..._kernels import Categorical, Kernel, Matern, checked_kernel, for_schema
 from ..._kernels.data_scales import DataScales
 from ..._kernels.ranges import Range
 from ..._parameters import LARGEST, SMALLEST, Param
 from ..._types import Array
 from ..observations import Observations
-from ..sites import Marginals, Sites, Update
+from ..sites import Sites
 from .base import Likelihood, Moments, Scalar, bisect, normal_nodes
 
 _MAD_TO_DEVIATION = 1.4826
 _GROSS = 5.0  # times the range of the bulk of y: a value beyond it sets no scale
-#: Jitter: each squared error gets this share of the prior variance, or exact data would take g to
-#: minus infinity.
-_LEAST_SQUARE = 1e-10
-_LARGEST_G = 100.0  # a sweep that goes further is taken back, and must not overflow before that
-_LEAST_PRECISION = 1e-8  # of a site of the log noise
 
 
 class ScaleMixture(Likelihood, abstract=True):
@@ -68,6 +64,7 @@ class StudentT(ScaleMixture):
         estimates it, from 1 up, and until then it is 4.
     """
 
+    family = core.Family.student
     scalars = (Scalar("df", 4.0, Range(0.0, math.log(100), math.log(4), math.log(4)), (0.5, 1e6)),)
 
     def __init__(self, df: float | Param | None = None) -> None:
@@ -99,30 +96,6 @@ class StudentT(ScaleMixture):
         squares = deviations**2 + (_MAD_TO_DEVIATION * np.median(deviations)) ** 2
         return Sites(y, (self.df + 1) / (self.df * noise + squares))
 
-    def update(
-        self, data: Observations, noise: Array | float, marginals: list[Marginals]
-    ) -> Update:
-        """Each error's precision has a gamma distribution, given its expected square."""
-        from scipy.special import digamma, zeta
-
-        df, n, (residuals, variance) = self.df, len(data.X), marginals[0].variational
-        squares = (residuals**2 + variance) / noise
-        weights, logs = (df + 1) / (df + squares), np.log1p(squares / df)
-        constant = math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - math.log(math.pi * df) / 2
-        bound = n * constant - float(((df + 1) * logs + np.log(noise)).sum()) / 2
-        by_noise = (weights * squares - 1) / 2
-        by_df = df * (n * (digamma((df + 1) / 2) - digamma(df / 2)) - logs.sum()) / 2
-        trigammas = zeta(2, df / 2) - zeta(2, (df + 1) / 2)
-        df_information = df * (df * trigammas / 4 - (df + 5) / (2 * (df + 1) * (df + 3)))
-        return Update(
-            Sites(data.Y.T, (weights / noise)[None]),
-            bound - marginals[0].expected_log_density(),
-            by_noise,
-            np.full(n, df / (df + 3) / 2),
-            np.array([by_df + by_noise.sum()]),
-            np.array([n * df_information]),
-        )
-
     def expected_site_variance(self, latent: Moments, noise: Array | float) -> Array:
         return np.full(latent.mean[0].shape, noise)
 
@@ -153,6 +126,8 @@ class Heteroscedastic(ScaleMixture):
         column of categories.
     """
 
+    family = core.Family.varying_noise
+
     def __init__(self, kernel: Kernel | None = None) -> None:
         vars(self)["kernel"] = None if kernel is None else checked_kernel(kernel)
 
@@ -164,27 +139,6 @@ class Heteroscedastic(ScaleMixture):
         """Those of g are at zero, with its Fisher information."""
         y, ones = data.Y[:, 0], np.ones(len(data.Y))
         return Sites(np.array([y, 0 * ones]), np.array([ones / noise, ones / 2]))
-
-    def update(
-        self, data: Observations, noise: Array | float, marginals: list[Marginals]
-    ) -> Update:
-        """The sites of g take a natural-gradient step (Khan and Lin)."""
-        (residuals, variance), (g_residuals, g_variance) = (each.variational for each in marginals)
-        g, n = marginals[1].site_values - g_residuals, len(residuals)
-        precisions = np.exp(np.maximum(g_variance / 2 - g, -_LARGEST_G)) / noise
-        factor = marginals[0].regression.factor
-        least = _LEAST_SQUARE * factor.kernel.compiled(data.X.shape[1]).diagonal(data.X)
-        halves = precisions * (residuals**2 + variance + least) / 2
-        bound = -float(((np.log(2 * math.pi * noise) + g) / 2 + halves).sum())
-        g_precisions = np.maximum(halves, _LEAST_PRECISION)
-        values = np.array([data.Y[:, 0], g + (halves - 0.5) / g_precisions])
-        return Update(
-            Sites(values, np.array([precisions, g_precisions])),
-            bound - sum(each.expected_log_density() for each in marginals),
-            halves - 0.5,
-            # The noise is the constant of g, and this is about what g leaves of its information.
-            np.full(n, 1 / (2 + float(g_variance.sum() + n * g.var()))),
-        )
 
     def expected_site_variance(self, latent: Moments, noise: Array | float) -> Array:
         return np.asarray(noise * np.exp(latent.mean[1] - latent.var[1] / 2))

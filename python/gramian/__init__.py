@@ -43,6 +43,7 @@ from ._version import __version__ as __version__
 if TYPE_CHECKING:
     from ._default import fit
     from ._fitting.report import FitReport
+    from ._kernels.warped import Warped
     from ._solvers.vecchia import Vecchia
     from ._storage import load, save
     from ._variogram import Variogram, variogram
@@ -98,6 +99,7 @@ __all__ = [
     "TrendEstimate",
     "Variogram",
     "Vecchia",
+    "Warped",
     "cholesky",
     "fit",
     "get_num_threads",
@@ -117,6 +119,7 @@ _IMPORTED_ON_USE = {
     "FitReport": "_fitting.report",
     "Variogram": "_variogram",
     "Vecchia": "_solvers.vecchia",
+    "Warped": "_kernels.warped",
     "fit": "_default",
     "load": "_storage",
     "save": "_storage",

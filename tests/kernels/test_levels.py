@@ -118,12 +118,12 @@ def test_intervals_are_levels(X):
 
 
 def test_what_is_refused_by_name(X, frame, tmp_path):
-    gm.save(gm.GP(by_site(), 0.1).condition(frame, X[:, 0]), tmp_path / "model.npz")
+    gm.save(gm.GP(by_site(levels=SITES), 0.1).condition(frame, X[:, 0]), tmp_path / "model.npz")
     post = gm.load(tmp_path / "model.npz")
     with pytest.raises(ValueError, match="level 'moon' in column 'site'"):
         post.predict(frame.assign(site="moon"))
     with pytest.raises(ValueError, match=r"level 0\.5 in column 1"):
-        gm.GP(TABLES["exchangeable"], 0.1).condition(X, X[:, 0]).predict(np.array([[0.5, 0.5]]))
+        gm.GP(TABLES["low rank"], 0.1).condition(X, X[:, 0]).predict(np.array([[0.5, 0.5]]))
     with pytest.raises(TypeError, match="numbers in column 'site'"):
         post.predict(X)
     with pytest.raises(ValueError, match=r"missing value .* 'site'"):

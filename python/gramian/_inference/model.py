@@ -109,8 +109,11 @@ class Model:
 
     def with_levels(self, X: Array, schema: Schema) -> Schema:
         """The schema of X, with the levels of each column on which a `Categorical` acts."""
-        schema = with_levels(self.kernel, X, schema)
-        return with_levels(self.second_kernel, X, schema) if self.second_kernel else schema
+        kernels = (self.kernel, self.second_kernel) if self.second_kernel else (self.kernel,)
+        mean_reads_points = (
+            not isinstance(self.mean, float | tuple | None) and self.mean != "constant"
+        )
+        return with_levels(kernels, X, schema, takes_gaps=not mean_reads_points)
 
     def for_data(self, data: Observations) -> Model:
         """The model for these columns, with a row in each covariance for each level or output."""

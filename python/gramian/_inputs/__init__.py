@@ -14,17 +14,21 @@ from .class_labels import distinct_labels, labels
 from .conversion import at, first, refuse_masked
 from .disguised import refuse_disguised
 from .holders import categorical_columns
-from .levels import Levels, checked_levels, require_known
+from .levels import GAP, GAP_TEXT, Levels, checked_levels, require_known
+from .novelties import checked_gaps
 from .schema import Schema
 from .tables import CheckedPoints, check_aligned, positions, read_points, read_targets
 
 __all__ = [
+    "GAP",
+    "GAP_TEXT",
     "CheckedPoints",
     "Levels",
     "Schema",
     "at",
     "categorical_columns",
     "check_aligned",
+    "checked_gaps",
     "checked_levels",
     "column_names",
     "distinct_labels",

@@ -15,7 +15,7 @@ from .._types import Array, ArrayLike
 from .dates import array_in_days, scalar_in_days
 from .disguised import conversion_advice, reading_of
 from .holders import Names, Values, unpack, zones_in
-from .levels import Levels, coded
+from .levels import GAP, GAP_TEXT, Levels, coded
 
 #: "number", "date", "duration" or "text" for each column, or None if all are numbers.
 Kinds: TypeAlias = tuple[str, ...] | None
@@ -78,24 +78,53 @@ def require_finite(array: Array, name: str, names: Names, remedy_for_nan: str = 
 
 
 def with_texts(value: ArrayLike, name: str) -> tuple[Converted, dict[int, Levels]]:
-    """As `finite` with dates, and a column of text becomes positions among its levels."""
+    """As `finite` with dates, and a column of text becomes positions among its levels.
+
+    A gap becomes `GAP`, or among texts the level `GAP_TEXT`.
+    """
     refuse_masked(value, name)
     held, names = unpack(value, name)
     is_flat = False
     if not isinstance(held, list):
-        if held.dtype.kind not in "OU" or held.ndim > 2 or not held.size:
+        if held.dtype.kind in "fiub":
+            return Converted(_with_gaps(_float64(held, name), name, names), names), {}
+        if held.ndim > 2 or not held.size:
             return finite(value, name, dates=True), {}
         is_flat = held.ndim < 2
         held = [held.ravel()] if is_flat else list(held.T)
-    levels = {}
-    for j, column in enumerate(held):
-        if (texts := as_texts(column, name, partial(_at_row, j, names))) is not None:
-            held[j], levels[j] = coded(texts)
-    columns = _by_column(held, name, names, True)
-    for j in levels:
-        columns[j] = columns[j]._replace(kind="text")
+    levels, columns = {}, []
+    for j, entries in enumerate(held):
+        filled, is_gap = _without_gaps(entries)
+        place = partial(_at_row, j, names)
+        if (texts := as_texts(filled, name, place)) is not None:
+            codes, levels[j] = coded(np.where(is_gap, GAP_TEXT, texts))
+            columns.append(_Column(codes, "text"))
+        else:
+            column = _to_numbers(filled, name, place, True)
+            columns.append(column._replace(array=np.where(is_gap, np.nan, column.array)))
     array = columns[0].array if is_flat else np.column_stack([column.array for column in columns])
-    return _described(require_finite(array, name, names), names, columns), levels
+    return _described(_with_gaps(array, name, names), names, columns), levels
+
+
+def _without_gaps(column: Values) -> tuple[Values, Values]:
+    """A column in which a neighbour stands in for each missing object or date, and their mask."""
+    is_gap = np.isnat(column) if column.dtype.kind in "Mm" else np.zeros(len(column), bool)
+    if column.dtype.kind == "O" and set(map(type, column)) != {str}:
+        is_gap = np.fromiter(map(_is_missing, column), bool, len(column))
+    if not is_gap.any():
+        return column, is_gap
+    if is_gap.all():
+        return np.zeros(len(column)), is_gap
+    filled = column.copy()
+    filled[is_gap] = column[[is_gap.argmin()]]
+    return filled, is_gap
+
+
+def _with_gaps(array: Array, name: str, names: Names) -> Array:
+    """An array with `GAP` for each NaN. Infinity is refused."""
+    if core.is_clean(array):
+        return array
+    return require_finite(np.where(np.isnan(array), GAP, array), name, names)
 
 
 def as_texts(column: Values, name: str, place: _Place) -> Values | None:

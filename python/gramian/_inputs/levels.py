@@ -11,6 +11,12 @@ from .holders import Values
 #: All are texts, or all are floats.
 Levels: TypeAlias = tuple[Any, ...]
 
+#: The number that stands for a gap in the points, which are always finite. It is too small to be
+#: anyone's measurement. cpp/gramian/kernels/maps/warp.cpp has the same constant.
+GAP = float.fromhex("-0x1.5a5a5a5a5a5a5p-1000")
+#: The level that a gap is in a column of text.
+GAP_TEXT = "<missing value>"
+
 _SHOWN = 8  # levels in a message
 
 
@@ -21,6 +27,23 @@ def coded(texts: Values) -> tuple[Array, Levels]:
     positions = {level: float(i) for i, level in enumerate(levels)}
     codes = np.fromiter(map(positions.__getitem__, items), float, len(items))
     return codes.reshape(texts.shape), tuple(map(str.__str__, levels))
+
+
+def new_code(text: str) -> float:
+    """The number in (-1, 0) that stands for a text that is not among a model's levels.
+
+    It depends on the text alone, so separate calls agree on which new levels are the same.
+    """
+    from hashlib import blake2b
+
+    digest = blake2b(text.encode(errors="surrogatepass"), digest_size=6).digest()
+    return -(int.from_bytes(digest, "big") + 0.5) / 2**48
+
+
+def listed(levels: Sequence[Any]) -> str:
+    """The first few levels, for a message."""
+    shown = ", ".join(f"{level!r:.40}" for level in levels[:_SHOWN])
+    return shown + ", ..." * (len(levels) > _SHOWN)
 
 
 def checked_levels(given: Any) -> Levels:
@@ -44,8 +67,7 @@ def require_known(found: Sequence[Any], levels: Levels, name: str, column: str) 
     known = set(levels)
     for level in found:
         if level not in known:
-            shown = ", ".join(f"{each!r:.40}" for each in levels[:_SHOWN])
             raise ValueError(
                 f"{name} holds the level {level!r:.60} in {column}, which the model has never seen."
-                f" Its levels are {shown}{', ...' * (len(levels) > _SHOWN)}"
+                f" Its levels are {listed(levels)}"
             )

@@ -1,9 +1,9 @@
 """What a model remembers of the columns of its points."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from .levels import Levels, require_known
+from .levels import Levels, new_code
 
 
 class Schema(NamedTuple):
@@ -12,11 +12,17 @@ class Schema(NamedTuple):
     width: int
     names: tuple[str, ...] | None
     kinds: tuple[str, ...] | None  # "number", "date", "duration" or "text"; None if all are numbers
-    #: For each column, the only values that it may hold, or none. Points hold a text's position.
+    #: For each column, the levels that the data held, or none. Points hold a text's position.
     levels: tuple[Levels, ...] | None = None
     #: The name of each column's time zone, or "". None if there are no dates, and in a model that
     #: was stored by release 0.2 or earlier.
     zones: tuple[str, ...] | None = None
+    #: The columns that may hold new levels, and those that may hold gaps. A kernel says which.
+    open_columns: frozenset[int] = frozenset()
+    gap_columns: frozenset[int] = frozenset()
+    #: Pairs of a column and a value that the model's data hold, though it is not among the
+    #: `levels`: a level that came later, or `GAP` among numbers.
+    familiar: frozenset[tuple[int, Any]] = frozenset()
 
     def column(self, j: int) -> str:
         """A column, for a message."""
@@ -37,11 +43,10 @@ class Schema(NamedTuple):
 
     def codes(self, j: int, levels: Levels) -> tuple[float, ...]:
         """The numbers that stand for some of a column's levels in the points."""
-        require_known(levels, self.levels_of(j), "X", self.column(j))
         if not self.is_text(j):
             return levels
         positions = {level: float(i) for i, level in enumerate(self.levels_of(j))}
-        return tuple(map(positions.__getitem__, levels))
+        return tuple(positions[key] if key in positions else new_code(key) for key in levels)
 
     def refuse_text(self, columns: Iterable[int], user: str) -> None:
         """Refuse text in these columns, since `user` would take its positions for numbers."""

@@ -13,7 +13,8 @@ from .arrays import as_rows, check_names
 from .conversion import Converted, convert, finite, require_finite, with_texts
 from .disguised import conversion_advice
 from .holders import UNLABELLED, Names, row_labels
-from .levels import Levels, require_known
+from .levels import GAP, GAP_TEXT, Levels
+from .novelties import admitting
 from .schema import Schema
 
 _REMEDY_FOR_GAPS = (
@@ -44,8 +45,8 @@ def read_points(
     """Points as a finite, C-contiguous (n, d) array, which may share memory with `value`.
 
     Dates and durations count in days. The columns must agree with `like`, the schema of `other`,
-    which is then returned, with the names of these columns if it had none. Text is refused,
-    unless `texts` is set or `like` has levels.
+    which is then returned, with the names of these columns if it had none. Text and gaps are
+    refused, unless `like` admits them, or `texts` is set and `with_levels` will check them next.
     """
     levels: dict[int, Levels] = {}
     if core.is_clean(value):
@@ -58,7 +59,7 @@ def read_points(
         converted = Converted(value)
     elif type(value) is CheckedPoints:
         return value
-    elif like.levels if like else texts:
+    elif like.levels or like.gap_columns if like else texts:
         converted, levels = with_texts(value, name)
     else:
         converted = finite(value, name, dates=True)
@@ -72,16 +73,16 @@ def read_points(
     array = as_rows(array, name, like.width, other)
     if names is not None and like.names is None:
         like = like._replace(names=names)
-    if len(array):
-        _check_kinds(converted, name, like, other)
-    for j, known in enumerate(like.levels or ()):
-        if known:
-            require_known(
-                levels.get(j) or np.unique(array[:, j]).tolist(), known, name, like.column(j)
-            )
-        if j in levels:  # so the array is a new one
-            array[:, j] = np.take(like.codes(j, levels[j]), array[:, j].astype(np.intp))
-    return array, like
+    if not len(array):
+        return array, like
+    # A column that holds nothing but gaps is of no kind.
+    blank = [j for j in np.flatnonzero(array[0] == GAP).tolist() if (array[:, j] == GAP).all()]
+    _check_kinds(converted, name, like, other, blank)
+    for j in filter(like.is_text, blank):
+        array[:, j], levels[j] = 0.0, (GAP_TEXT,)
+    for j, held in levels.items():  # so the array is a new one
+        array[:, j] = np.take(like.codes(j, held), array[:, j].astype(np.intp))
+    return array, admitting(like, array, levels, name) if like.levels or like.gap_columns else like
 
 
 def positions(
@@ -138,20 +139,17 @@ def _is_reordering(one: Any, another: Any) -> bool:
     return not np.array_equal(*codes) and np.array_equal(*np.sort(codes))
 
 
-def _check_kinds(points: Converted, name: str, like: Schema, other: str) -> None:
+def _check_kinds(points: Converted, name: str, like: Schema, other: str, blank: list[int]) -> None:
     """Each column must be of the kind that it is in `other`, and have a time zone if that has."""
-    if points.kinds != like.kinds:
-        given, expected = (
-            kinds or ("number",) * like.width for kinds in (points.kinds, like.kinds)
-        )
-        j = next(j for j in range(like.width) if given[j] != expected[j])
+    given, expected = (kinds or ("number",) * like.width for kinds in (points.kinds, like.kinds))
+    for j in (j for j in range(like.width) if given[j] != expected[j] and j not in blank):
         is_spelt = given[j] == "text" and expected[j] in ("number", "date")
         raise TypeError(
             f"{name} holds {given[j]}s in {like.column(j)}, where {other} has {expected[j]}s"
             + (f". {conversion_advice(expected[j])}" if is_spelt else "")
         )
     for j, (zone, known) in enumerate(zip(points.zones or (), like.zones or (), strict=False)):
-        if known and not zone:
+        if known and not zone and j not in blank:
             raise TypeError(
                 f"{name} holds dates without a time zone in {like.column(j)}, where {other} has the"
                 f" zone {known!r:.60}. Say which zone they are in, as with .tz_localize(...)"

@@ -25,7 +25,8 @@ class Categorical(Table):
     """A covariance between the levels of one column, which holds text, categories or numbers.
 
     Multiply it by a kernel on other columns to let each level have its own function, and learn how
-    alike they are. A level that the model has never seen is refused.
+    alike they are. A level that the model has never seen has the covariance that the others have
+    on average, and the rest of their mean variance to itself. It gives a `ModelWarning`.
 
     Parameters
     ----------
@@ -39,10 +40,16 @@ class Categorical(Table):
     levels : sequence of str or of float, optional
         What the matrix's rows stand for. By default the column's values in sorted order, or
         0, 1, 2, ... if a given matrix has a row for each such value.
+    closed : bool, optional
+        Whether any other level is refused. By default it is, if `levels` are given.
+    gaps : bool
+        Whether a missing value is a level. By default it is refused.
     """
 
     has_levels = True
     levels: Levels | None
+    closed: bool
+    gaps: bool
 
     def __init__(
         self,
@@ -51,14 +58,23 @@ class Categorical(Table):
         rank: int | None = None,
         *,
         levels: Sequence[str] | Sequence[float] | None = None,
+        closed: bool | None = None,
+        gaps: bool = False,
     ) -> None:
+        if closed not in (None, True, False) or gaps not in (True, False):
+            raise TypeError(f"closed and gaps must be True or False, not {closed!r} and {gaps!r}")
         if dims is None:
             raise TypeError("dims must be the position or the name of a column, not None")
         given, is_held = unwrapped(covariance)
         if levels is None and hasattr(given, "columns"):
             levels = list(given.columns)
         own = None if levels is None else _inputs.checked_levels(levels)
-        vars(self).update(levels=own, _codes=own if own and isinstance(own[0], float) else None)
+        vars(self).update(
+            levels=own,
+            closed=own is not None if closed is None else bool(closed),
+            gaps=bool(gaps),
+            _codes=own if own and isinstance(own[0], float) else None,
+        )
         is_number = given is not None and np.ndim(given) == 0
         super().__init__(dims, None if is_number else covariance, rank)
         if is_number:
@@ -90,9 +106,11 @@ class Categorical(Table):
         return odds / (1 + odds) if self._given_matrix is None else float(self._given_matrix)
 
     def levels_for(self, seen: Levels, column: str) -> Levels:
-        """Its levels, for a column that holds those `seen`."""
-        if self.levels is not None or self.size in (0, len(seen)):
-            return self.levels or seen
+        """Its levels, for a column that holds those `seen`. Any new ones come last."""
+        if self.levels is not None:
+            return self.levels if self.closed else tuple(dict.fromkeys((*self.levels, *seen)))
+        if self.size in (0, len(seen)):
+            return seen
         positions = tuple(map(float, range(self.size)))
         if set(seen) <= set(positions):
             return positions
@@ -107,16 +125,37 @@ class Categorical(Table):
         if not (seen := schema.levels_of(j)):
             return self
         own = self.levels_for(seen, schema.column(j))
-        twin: Categorical = self.sized(len(own))
-        vars(twin).update(levels=own if twin.size else self.levels, _codes=schema.codes(j, own))
-        return twin
+        sized: Categorical = self.sized(len(own))
+        if 0 < sized.size < len(own):
+            rows = with_new_rows(sized.root(), len(own) - sized.size)
+            vars(sized).update(rank=None, _given_matrix=None)
+            sized.set_covariance(np.einsum("ik,jk->ij", rows, rows))
+        vars(sized).update(levels=own if sized.size else self.levels, _codes=schema.codes(j, own))
+        return sized
+
+    def completed(self, X: Array) -> Kernel:
+        """A fitted kernel, in which a level that X lacks is like a new one: no data moved it."""
+        if not self.size or self._is_held():
+            return self
+        [j] = self.columns(X.shape[1])
+        has_data = np.isin(self._codes or range(self.size), X[:, j])
+        if has_data.all() or not has_data.any():
+            return self
+        W = self.root()
+        rows = with_new_rows(W[has_data], int((~has_data).sum()))
+        rows = rows[np.argsort(np.argsort(~has_data, kind="stable"))]
+        if W.shape[1] < self.size:  # a low rank has no room for a variance of its own
+            rows = rows[:, : W.shape[1]]
+        complete: Categorical = self._changed("_given_matrix", None)
+        complete.set_covariance(np.einsum("ik,jk->ij", rows, rows))
+        return complete
 
     def features(self) -> tuple[Array, Array]:
-        """The value that stands for each level, and rows whose products are the kernel."""
+        """Each level's value, and rows whose products are the kernel, the last for a new level."""
         codes = np.array(self._codes or range(self.size), float)
-        if self.size or not self._parameters:
-            return codes, self.root()
-        c, count = self.covariance, len(codes)
+        if self.size:
+            return codes, with_new_rows(self.root(), 1)
+        c, count = self.covariance or 0.0, len(codes) + 1
         return codes, np.c_[np.full(count, math.sqrt(c)), math.sqrt(1 - c) * np.eye(count)]
 
     def search_ranges(self, scales: DataScales, y: Array) -> list[Range]:
@@ -129,26 +168,66 @@ class Categorical(Table):
         return super()._typical_correlation() if self.size else float(self.covariance)
 
     def _shown(self) -> dict[str, Any]:
-        return {"dims": self.dims, **super()._shown(), "levels": self.levels}
+        closed = None if self.closed == (self.levels is not None) else self.closed
+        unusual = {"closed": closed, "gaps": self.gaps or None}
+        given = {name: value for name, value in unusual.items() if value is not None}
+        return {"dims": self.dims, **super()._shown(), "levels": self.levels, **given}
 
 
-def with_levels(kernel: Kernel, X: Array, schema: Schema) -> Schema:
+def with_new_rows(W: Array, count: int) -> Array:
+    """The root W of a covariance, with rows for new levels, and columns for what they add.
+
+    The new levels have the mean variance of the others. Their covariance with each other, and on
+    average with the others, is the mean one between two of the others, or zero if that is negative.
+    A lone level leaves it unknown, and it is then half of the variance.
+    """
+    size, mean_row = len(W), W.mean(axis=0)
+    variance, of_mean = np.square(W).sum() / size, float(mean_row @ mean_row)
+    between = max((size * of_mean - variance) / (size - 1), 0.0) if size > 1 else variance / 2
+    share = between / of_mean if of_mean else 0.0
+    new_rows = np.c_[
+        np.tile(share * mean_row, (count, 1)),
+        np.full(count, math.sqrt(max(between * (1 - share), 0.0))),
+        math.sqrt(max(variance - between, 0.0)) * np.eye(count),
+    ]
+    return np.vstack([np.c_[W, np.zeros((size, 1 + count))], new_rows])
+
+
+def with_levels(
+    kernels: Kernel | Sequence[Kernel], X: Array, schema: Schema, takes_gaps: bool = True
+) -> Schema:
     """The schema of X, with the levels of each column on which a `Categorical` acts.
 
-    Text in a column on which another kernel acts is refused.
+    Text is refused in a column on which another kernel acts. A gap is refused unless every kernel
+    on its column takes gaps, and the rest of the model `takes_gaps` too.
     """
-    if not kernel.has_levels or not len(X):
+    kernels = [kernels] if isinstance(kernels, Kernel) else kernels
+    if not len(X) or not any(kernel.has_levels for kernel in kernels):
         return schema
-    for leaf in kernel.for_columns(schema.names).leaves():
-        if isinstance(leaf, Categorical):
-            [j] = leaf.columns(schema.width)
-            seen = schema.levels_of(j) or tuple(np.unique(X[:, j]).tolist())
-            own = leaf.levels_for(seen, schema.column(j))
-            _inputs.require_known(seen, own, "X", schema.column(j))
-            schema = schema.with_levels(j, (*seen, *sorted(set(own) - set(seen))))
-        elif not isinstance(leaf, Constant | Table):
-            schema.refuse_text(leaf.columns(schema.width), type(leaf).__name__)
-    return schema
+    leaves = [
+        (leaf, leaf.columns(schema.width))
+        for kernel in kernels
+        for leaf in kernel.for_columns(schema.names).leaves()
+        if not (isinstance(leaf, Constant) or leaf.has_outputs)
+    ]
+    gap_columns = {j for _, columns in leaves for j in columns if takes_gaps}
+    for leaf, columns in leaves:
+        gap_columns.difference_update(() if leaf.has_levels and leaf.gaps else columns)
+    schema = schema._replace(gap_columns=frozenset(gap_columns))
+    familiar = frozenset((j, _inputs.GAP) for j in _inputs.checked_gaps(schema, X, "X"))
+    closed_columns: set[int] = set()
+    for leaf, columns in leaves:
+        if not isinstance(leaf, Categorical):
+            schema.refuse_text(columns, type(leaf).__name__)
+            continue
+        [j] = columns
+        seen = schema.levels_of(j) or tuple(np.unique(X[:, j]).tolist())
+        levels = leaf.levels_for(seen, schema.column(j))
+        _inputs.require_known(seen, levels, "X", schema.column(j))
+        schema = schema.with_levels(j, (*seen, *sorted(set(levels) - set(seen))))
+        closed_columns.update(columns if leaf.closed else ())
+    open_columns = {j for j, levels in enumerate(schema.levels or ()) if levels} - closed_columns
+    return schema._replace(open_columns=frozenset(open_columns), familiar=familiar)
 
 
 def for_schema(kernel: Kernel, schema: Schema) -> Kernel:
@@ -156,4 +235,15 @@ def for_schema(kernel: Kernel, schema: Schema) -> Kernel:
     kernel = kernel.for_columns(schema.names)
     if not kernel.has_levels:
         return kernel
-    return kernel.map_leaves(lambda leaf: leaf.for_schema(schema) if leaf.has_levels else leaf)
+    return kernel.map_leaves(
+        lambda leaf: leaf.for_schema(schema) if isinstance(leaf, Categorical) else leaf
+    )
+
+
+def completed(kernel: Kernel, X: Array) -> Kernel:
+    """A kernel that was fitted at X, with each `Categorical` completed."""
+    if not kernel.has_levels:
+        return kernel
+    return kernel.map_leaves(
+        lambda leaf: leaf.completed(X) if isinstance(leaf, Categorical) else leaf
+    )

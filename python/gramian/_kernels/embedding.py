@@ -42,7 +42,10 @@ def unfolded(kernel: Kernel, d: int) -> tuple[Kernel, tuple[Map, ...]]:
 
 @dataclass(frozen=True, eq=False)
 class LevelMap(Record):
-    """Takes the level `codes[i]` in one column to the coordinates `rows[i]`, as a `Map` would."""
+    """Takes the level `codes[i]` in one column to the coordinates `rows[i]`, as a `Map` would.
+
+    A further row, if there is one, serves all new levels.
+    """
 
     column: int
     codes: Array
@@ -58,8 +61,10 @@ class LevelMap(Record):
         return (self.column,)
 
     def coordinates(self, X: Array) -> Array:
-        """(n, width); zero for what is no level."""
-        return core.product(1.0 * (X[:, self.column, None] == self.codes), self.rows)
+        """(n, width)."""
+        is_level = X[:, self.column, None] == self.codes
+        choices = np.c_[is_level, ~is_level.any(axis=1)][:, : len(self.rows)]
+        return core.product(1.0 * choices, self.rows)
 
     def jacobians(self, X: Array) -> Array:
         """A level has no derivative."""

@@ -76,6 +76,10 @@ class Table(Leaf, abstract=True):
         own = [Hyperparameter(each, Fixed(each) if is_held else None, True) for each in entries]
         vars(self).update(size=len(W), _parameters=NamedParameters(factor=own))
 
+    def set_covariance(self, B: Array) -> None:
+        """Give a copy that is still being built the root of this matrix."""
+        self._fill(_root(B, self._width(len(B))), self._is_held())
+
     def sized(self, size: int) -> Any:
         """The same, with so many rows if it had none."""
         twin = self._changed("size", self.size)

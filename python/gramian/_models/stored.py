@@ -56,6 +56,11 @@ def latent_from(model: Model, stored: dict[str, Any]) -> Latent:
         if not isinstance(stored["likelihood"], type(model.likelihood)):
             raise TypeError("likelihood must be of the prior's kind")
         model = replace(model, likelihood=stored["likelihood"])
+    schema = model.with_levels(stored["X"], observed.schema)
+    observed, pending = (
+        observed._replace(schema=schema),
+        pending and pending._replace(schema=schema),
+    )
     model = model.for_data(observed)
     if stored.get("weights") is None:
         return infer(model, observed, pending, stages=stages)

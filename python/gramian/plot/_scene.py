@@ -63,6 +63,7 @@ class Scene:
         #: Where the picture shows only some columns: a whole query, and those columns.
         self._slice: tuple[Array, list[int]] | None = None
         if most is not None:
+            self._keep_rows(~(np.isnan(self.X) | (self.X == _inputs.GAP)).any(axis=1))
             self._keep_to_levels()
             if self.d > most:
                 raise ValueError(
@@ -74,6 +75,11 @@ class Scene:
         if self.sphere and self.d == 2 and len(self.X) and is_level and wraps_around(self.kernel):
             self._unwrap(self.sphere.columns(2)[0])
 
+    def _keep_rows(self, rows: Any) -> None:
+        """Show only the data of this mask."""
+        observed = rows[: len(self.y)]
+        self.X, self.y, self.y_var = self.X[rows], self.y[observed], self.y_var[observed]
+
     def _keep_to_levels(self) -> None:
         """Drop each category of which the queries have one level, with the data of its others."""
         if (Q := self.Q) is None:
@@ -82,9 +88,8 @@ class Scene:
         if not 0 < len(held) < self.d:
             return
         free = [j for j in range(self.d) if j not in held]
-        rows = (self.X[:, held] == Q[0, held]).all(axis=1)
-        self.y, self.y_var = self.y[rows[: len(self.y)]], self.y_var[rows[: len(self.y)]]
-        self._slice, self.Q, self.X = (Q[0], free), Q[:, free], self.X[rows][:, free]
+        self._keep_rows((self.X[:, held] == Q[0, held]).all(axis=1))
+        self._slice, self.Q, self.X = (Q[0], free), Q[:, free], self.X[:, free]
         self.d, self.kinds, self.sphere = len(free), tuple(self.kinds[j] for j in free), None
         self._names = self._names and tuple(self._names[j] for j in free)
 

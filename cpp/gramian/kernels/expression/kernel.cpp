@@ -6,6 +6,7 @@
 #include "gramian/kernels/expression/leaves.hpp"
 #include "gramian/kernels/maps/direction.hpp"
 #include "gramian/kernels/maps/sphere.hpp"
+#include "gramian/kernels/maps/warp.hpp"
 #include "gramian/runtime/parallel.hpp"
 
 namespace gramian {
@@ -18,6 +19,7 @@ constexpr double kNodeCost = 5, kLeafCost = 50, kColumnCost = 4;
 struct Builder {
   const std::vector<Term>& structure;
   const std::vector<double>& parameters;
+  Index dimension;
   KernelLayout& layout;
   double& cost;
   std::vector<CustomLeaf>& custom_leaves;
@@ -43,6 +45,11 @@ struct Builder {
       NodePointer child = build({Direction(x), Direction(x + 1), Direction(x + 2)});
       return make_sphere({columns.at(0).x, columns.at(1).x, own.constants.at(0), x},
                          std::move(child), layout);
+    }
+    if (own.kind == "warp") {
+      Warp warp(own, columns, dimension, layout);
+      NodePointer child = build(warp.frame());
+      return make_warp(std::move(warp), std::move(child), layout);
     }
     cost += kLeafCost + kColumnCost * static_cast<double>(columns.size());
     const LeafSpec spec{own, columns, parameters.data() + first, first, layout};
@@ -81,7 +88,7 @@ Kernel::Kernel(std::vector<Term> structure, std::vector<double> parameters, Inde
       functions_(std::move(functions)),
       dimension_(dimension),
       layout_{dimension} {
-  root_ = Builder{structure_, parameters_, layout_, cost_, custom_leaves_}.build({});
+  root_ = Builder{structure_, parameters_, dimension_, layout_, cost_, custom_leaves_}.build({});
 }
 
 std::shared_ptr<Kernel> Kernel::with_parameters(const double* values) const {

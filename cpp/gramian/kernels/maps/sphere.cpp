@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "gramian/kernels/formulas/circle.hpp"
+#include "gramian/kernels/maps/mapped.hpp"
 
 namespace gramian {
 namespace {
@@ -30,48 +31,16 @@ void refuse_latitude(double latitude) {
       "name them in this one with dims=");
 }
 
-class OnSphere final : public Node {
+class OnSphere final : public Mapped {
  public:
   OnSphere(Sphere sphere, NodePointer child, KernelLayout& layout)
-      : Node(layout),
-        sphere_(sphere),
-        child_(std::move(child)),
-        weights_slot_(layout.claim_slot()),
-        by_feature_(layout.tape) {
-    layout.tape += (sphere.first + Sphere::kDimension) * kLanes;
-  }
-
-  void derive_features(double* panel) const override {
-    sphere_.embed(panel);
-    child_->derive_features(panel);
-  }
-
-  void forward(const Pairs& pairs, double* tape, bool keep, double* values) const override {
-    if (!keep && amplitude_ == 1) return child_->forward(pairs, tape, false, values);
-    scale(child_->evaluate(pairs, tape, keep), pairs.rows, values);
-  }
-
-  void reverse(const Pairs& pairs, double* tape, const double* weights,
-               Sensitivity sums) const override {
-    if (amplitude_ != 1) {
-      scale(weights, pairs.rows, tape + weights_slot_);
-      weights = tape + weights_slot_;
-    }
-    if (sums.by_coordinate == nullptr) return child_->pull_back(pairs, tape, weights, sums);
-    double* by_place = tape + by_feature_ + sphere_.first * kLanes;
-    std::fill_n(by_place, Sphere::kDimension * kLanes, 0.0);
-    child_->pull_back(pairs, tape, weights, {sums.by_parameter, tape + by_feature_});
-    add_by_degrees(pairs.b[0], by_place, sums.by_coordinate);
-  }
+      : Mapped(std::move(child), sphere.first, Sphere::kDimension, layout), sphere_(sphere) {}
 
  private:
-  void scale(const double* from, Index rows, double* to) const {
-    const Vec amplitude = amplitude_;
-    for_vectors(rows, [&](Index k) { (Vec::load(from + k) * amplitude).store(to + k); });
-  }
+  void embed(double* panel) const override { sphere_.embed(panel); }
 
-  // The chain rule, from the derivatives by x, y and z of a panel's points.
-  void add_by_degrees(const double* panel, const double* by_place, double* by_coordinate) const {
+  void add_by_coordinates(const double* panel, const double* by_place,
+                          double* by_coordinate) const override {
     const double arc = sphere_.radius * (kPi / 180);
     for (Index lane = 0; lane < kLanes; lane += kWidth) {
       const Index east = sphere_.longitude * kLanes + lane,
@@ -86,8 +55,6 @@ class OnSphere final : public Node {
   }
 
   Sphere sphere_;
-  NodePointer child_;
-  Index weights_slot_, by_feature_;
 };
 
 }  // namespace

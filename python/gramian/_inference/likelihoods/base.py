@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -56,7 +55,7 @@ class Scalar(NamedTuple):
         return given if isinstance(given, Param) else value
 
 
-class Likelihood(Value, ABC, abstract=True):
+class Likelihood(Value, abstract=True):
     """The distribution of an observation, given the latent function. Its methods serve the models.
 
     Below, `noise` is the model's: a float, or an array with an entry for each row in the methods
@@ -66,6 +65,8 @@ class Likelihood(Value, ABC, abstract=True):
 
     #: The core's rule for the update of its sites.
     family: core.Family
+    #: Whether the errors are Gaussian, so that inference is exact and needs no sites.
+    is_gaussian = False
     #: Whether y is a measurement in the units of the latent function, with an error of its own.
     uses_noise = False
     #: Whether `fit` estimates a noise that the user left out.
@@ -163,9 +164,9 @@ class Likelihood(Value, ABC, abstract=True):
         """The likelihood with what its responses learn from a fit. Its sites are unaffected."""
         return self
 
-    @abstractmethod
     def initial_sites(self, data: Observations, noise: Array | float) -> Sites:
         """Where the iteration starts, for one target."""
+        raise NotImplementedError
 
     def update(
         self, data: Observations, noise: Array | float, marginals: list[Marginals]
@@ -195,21 +196,21 @@ class Likelihood(Value, ABC, abstract=True):
             return update
         return update._replace(by_noise=by_noise[0], noise_information=noise_information[0])
 
-    @abstractmethod
     def expected_site_variance(self, latent: Moments, noise: Array | float) -> Array:
         """(m, t): about that of an observation which is still to be made."""
+        raise NotImplementedError
 
-    @abstractmethod
     def response_moments(self, latent: Moments, noise: Array | float) -> tuple[Array, Array]:
         """The mean and variance (m, t) of a new observation."""
+        raise NotImplementedError
 
-    @abstractmethod
     def response_cdf(self, latent: Moments, noise: Array | float, y: Array) -> Array:
         """(m, t): the probability that a new observation is at most y, which is (m, t)."""
+        raise NotImplementedError
 
-    @abstractmethod
     def response_quantile(self, latent: Moments, noise: Array | float, probability: float) -> Array:
         """(m, t): of a new observation."""
+        raise NotImplementedError
 
     def draw_errors(self, latent: Array, noise: Array | float, rng: np.random.Generator) -> Array:
         """Observations less the function, given draws (processes, ...), if it `uses_noise`."""

@@ -1,0 +1,18 @@
+"""Normal errors, which is what ``likelihood=None`` stands for."""
+
+from __future__ import annotations
+
+from .base import Likelihood
+
+
+class GaussianNoise(Likelihood, abstract=True):
+    """y is the function plus a normal error, whose variance is the model's noise.
+
+    Inference is exact, so this likelihood has no sites, and its response is normal. Users and
+    files never name it.
+    """
+
+    is_gaussian = uses_noise = True
+
+
+GAUSSIAN = GaussianNoise()

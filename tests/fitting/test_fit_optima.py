@@ -42,6 +42,15 @@ def test_a_cycle_under_a_large_trend(seed):
     assert shortfall(gm.RBF() + gm.Periodic(), truth, x, y, 0.01) < 0
 
 
+@pytest.mark.parametrize("seed", [2, 39])
+def test_a_cycle_under_a_steep_drift_whose_harmonics_alone_stand_out(seed):
+    """The periodic summand can play the drift, while the other follows the cycle."""
+    x = np.sort(np.random.default_rng(seed).uniform(0, 140, 190))
+    truth = 500 * gm.Matern(90, nu=2.5) + 1.0 * gm.Periodic(0.6, 11)
+    y = gm.GP(truth, 0.02).sample(x, rng=seed, method="cholesky", include_noise=True)
+    assert shortfall(gm.Matern(nu=2.5) + gm.Periodic(), truth, x, y, 0.02) < 0
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_each_summand_finds_its_own_cycle(order, rng):
     x = rng.uniform(0, 100, 120)

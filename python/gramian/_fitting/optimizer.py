@@ -13,7 +13,10 @@ from .._blas_threads import one_blas_thread
 from .._isa import core
 from .._types import Array
 
-_NEWTON_STEPS, _SCIPY_STEPS = 60, 500
+_NEWTON_STEPS = 60
+_LBFGSB_EVALUATIONS, _LBFGSB_CORRECTIONS = 500, 30
+#: L-BFGS-B stops when a step gains less than this share of the tolerance.
+_LBFGSB_TOLERANCE_SHARE = 0.1
 
 
 class Optimum(NamedTuple):
@@ -29,9 +32,9 @@ class Optimum(NamedTuple):
 class Start(NamedTuple):
     """What a local search is given."""
 
-    #: A row each. The best is taken, and any proximal term is centred on the first.
+    #: A start in each row. The search takes the best, and centres any proximal term on the first.
     candidates: Array
-    #: Serves where the objective has none of its own.
+    #: An estimate of minus the Hessian, used if the objective supplies none.
     curvature: Array | None = None
 
 
@@ -41,17 +44,17 @@ class Optimizer(NamedTuple):
     objective: core.Objective
     low: Array
     high: Array
-    #: That of the objective's normal prior about the start of each search.
+    #: The precision of the objective's normal prior about the start of each search.
     proximal_precision: float = 0.0
 
     def value(self, x: Array) -> float:
-        """Without any proximal term; minus infinity where it cannot be computed."""
+        """The objective without any proximal term; minus infinity where it cannot be computed."""
         return self.objective.at(x, None, False)[0]
 
     def best(
         self, groups: Sequence[Array], tabu: tuple[float, float] = (0, 0)
     ) -> tuple[Array, Array]:
-        """The highest in each group of starts (starts, arguments), and its value.
+        """The best start in each group (starts, arguments), and its value.
 
         A start is first put within the bounds, and given its best scale. A value within the
         `tabu` interval counts as minus infinity.
@@ -75,13 +78,13 @@ class Optimizer(NamedTuple):
         are without any proximal term.
         """
         ends = self.objective.maximize(starts, tolerance, _NEWTON_STEPS, tries_bounds, rival)
-        found = []
+        optima = []
         for end, start in zip(map(Optimum._make, ends), starts, strict=True):
             centre = start.candidates[0]
             optimum = end if end.converged else self._lbfgsb(end, centre, tolerance)
             penalty = self.proximal_precision * math.dist(optimum.x, centre) ** 2 / 2
-            found.append(optimum._replace(value=optimum.value + penalty))
-        return found
+            optima.append(optimum._replace(value=optimum.value + penalty))
+        return optima
 
     def _lbfgsb(self, start: Optimum, centre: Array, tolerance: float) -> Optimum:
         """L-BFGS-B, in units that make the start's curvature at most one along each axis."""
@@ -106,6 +109,10 @@ class Optimizer(NamedTuple):
                 jac=True,
                 method="L-BFGS-B",
                 bounds=Bounds((self.low - start.x) / unit, (self.high - start.x) / unit),
-                options={"maxfun": _SCIPY_STEPS, "maxcor": 30, "ftol": tolerance / 10},
+                options={
+                    "maxfun": _LBFGSB_EVALUATIONS,
+                    "maxcor": _LBFGSB_CORRECTIONS,
+                    "ftol": _LBFGSB_TOLERANCE_SHARE * tolerance,
+                },
             )
         return best._replace(converged=result.status != 1)

@@ -11,8 +11,15 @@ from .._kernels.ranges import DECADE
 from .._types import Array
 from .space import SearchSpace
 
-_NOISES = np.array([0.2, 1e-3])  # as shares of y's variance
-_ROUGHNESS = np.outer([0.0, 0.25, 0.5, 0.75, 1.0], [1, 1])  # with a column for each noise
+# Noises are shares of y's variance. benchmarks/tuning/search.py measures what each is worth.
+_USUAL_NOISE = 0.1
+_GRID_NOISES = np.array([0.2, 1e-3])
+#: From smooth to rough, with a column for each of the grid's noises.
+_GRID_ROUGHNESS = np.outer(np.linspace(0, 1, 5), np.ones(len(_GRID_NOISES)))
+#: A random start's noise is log-uniform over so many decades below y's variance.
+_RANDOM_NOISE_DECADES = 4
+#: The chance that a random start takes a period from the periodogram or the user.
+_PEAK_CHANCE = 0.7
 
 
 class Starts:
@@ -20,16 +27,17 @@ class Starts:
 
     def __init__(self, space: SearchSpace) -> None:
         self._space = space
-        self._smooth = np.array([each.smooth for each in space.ranges])
-        self._rough = np.array([each.rough for each in space.ranges])
+        self._smooth = np.array([limits.smooth for limits in space.ranges])
+        self._rough = np.array([limits.rough for limits in space.ranges])
         #: Whether a Linear kernel's points lie so far from the origin that it needs two starts.
         self._is_off_centre = bool((np.abs(space.centring) > DECADE).any())
         self._ranks = self._length_ranks()
         self._has_several_lengths = bool(self._ranks.any())
-        columns = {i: each.columns[:1] for i, each in enumerate(space.ranges) if each.peaks}
+        columns = {i: limits.columns[:1] for i, limits in enumerate(space.ranges) if limits.peaks}
         #: For each period, how many earlier ones draw on the same periodogram.
         self._periods = {
-            i: [*columns.values()][:k].count(own) for k, (i, own) in enumerate(columns.items())
+            i: [*columns.values()][:k].count(column)
+            for k, (i, column) in enumerate(columns.items())
         }
 
     def _length_ranks(self) -> Array:
@@ -40,19 +48,19 @@ class Starts:
         space = self._space
         owners = space.owners
         lengths: dict[int, list[int]] = {}
-        for i, each in enumerate(space.ranges):
-            if each.is_length and space.vector.first_uses[i] < space.vector.parts["kernel"].stop:
+        for i, limits in enumerate(space.ranges):
+            if limits.is_length and space.vector.first_uses[i] < space.vector.parts["kernel"].stop:
                 lengths.setdefault(owners[space.vector.first_uses[i]], []).append(i)
         ranks = np.zeros(len(space.ranges))
         if len(lengths) > 1:
-            ordered = sorted(lengths.values(), key=lambda own: -space.given[own].mean())
-            for place, own in enumerate(ordered):
-                ranks[own] = place / (len(lengths) - 1)
+            ordered = sorted(lengths.values(), key=lambda of_leaf: -space.given[of_leaf].mean())
+            for place, of_leaf in enumerate(ordered):
+                ranks[of_leaf] = place / (len(lengths) - 1)
         return ranks
 
     def users(self) -> Array:
-        """A row each: the user's values; and the user's shapes, with variances from the data."""
-        added = [each is ADDED_AMPLITUDE for each in self._space.vector.free]
+        """The user's values, and then the user's shapes with variances from the data, as rows."""
+        added = [parameter is ADDED_AMPLITUDE for parameter in self._space.vector.free]
         variances = self._space.is_variance.tolist()
         masks = [added] if added == variances else [added, variances]
         return np.where(masks, self.derived(0.0), self._space.given)
@@ -60,25 +68,26 @@ class Starts:
     def grid(self) -> list[Array]:
         """Groups of starts that probably share a basin: one for each roughness, or each peak."""
         space, noises, groups = self._space, 1 + self._space.noise.is_free, []
-        peaks = None, *range(max(len(each.peaks) for each in space.ranges))
+        peaks = None, *range(max(len(limits.peaks) for limits in space.ranges))
         has_order = self._has_several_lengths or any(self._periods.values())
         orders, origins = (False, True)[: 1 + has_order], (False, True)[: 1 + self._is_off_centre]
         for peak, reverse, centred in product(peaks, orders, origins):
-            starts = self.derived(_ROUGHNESS, _NOISES, peak, reverse, centred)[:, :noises]
+            starts = self.derived(_GRID_ROUGHNESS, _GRID_NOISES, peak, reverse, centred)
+            starts = starts[:, :noises]
             groups += list(starts) if peak is None else [np.concatenate(starts)]
         return groups
 
     def derived(
         self,
         roughness: float | Array,
-        noise: float | Array = 0.1,
+        noise: float | Array = _USUAL_NOISE,
         peak: int | None = None,
         reverse: bool = False,
         centred: bool = False,
     ) -> Array:
         """A start from the data: from smooth at 0 to rough at 1, with this share of noise.
 
-        An array of roughnesses gives one for each, and the noise must broadcast to it.
+        An array of roughnesses gives a start for each, and the noise must broadcast to it.
 
         Periods are taken from this `peak` of the periodogram, if there is one. If `reverse`, the
         leaf that the user made the smoothest is the roughest, and later periods take earlier peaks.
@@ -101,11 +110,16 @@ class Starts:
 
     def random(self, rng: np.random.Generator) -> Array:
         """A start from anywhere that is plausible."""
-        x = self.derived(rng.random(), 10 ** rng.uniform(-4, 0), None, rng.random() < 0.5)
+        roughness, noise = rng.random(), 10 ** rng.uniform(-_RANDOM_NOISE_DECADES, 0)
+        x = self.derived(roughness, noise, reverse=_coin_toss(rng))
         x += rng.standard_normal(len(x))
-        if self._is_off_centre and rng.random() < 0.5:
+        if self._is_off_centre and _coin_toss(rng):
             x += self._space.centring
-        for i, each in enumerate(self._space.ranges):
-            if each.peaks and rng.random() < 0.7:
-                x[i] = rng.choice([self._space.given[i], *each.peaks])
+        for i, limits in enumerate(self._space.ranges):
+            if limits.peaks and rng.random() < _PEAK_CHANCE:
+                x[i] = rng.choice([self._space.given[i], *limits.peaks])
         return x
+
+
+def _coin_toss(rng: np.random.Generator) -> bool:
+    return rng.random() < 1 / 2

@@ -73,14 +73,15 @@ LikelihoodFunction dense_function(const SharedKernel& kernel, const Array& x /* 
   return {at, concurrent_flops(problem)};
 }
 
-Prior make_prior(const Array& centre, const Array& precision,
+Prior make_prior(const Array& centre, const Array& precision /* (free, free) */,
                  const std::vector<std::vector<Index>>& groups,
                  const std::vector<std::pair<Index, double>>& amplitudes,
                  const std::vector<Index>& noises, const std::array<double, 6>& constants) {
-  require(centre.size() == precision.size());
+  require(precision.ndim() == 2 && precision.shape(0) == centre.size() &&
+          precision.shape(1) == centre.size());
   const auto [level, spread, noise_scale, exact, concentration, scale] = constants;
   Prior prior{to_vector(centre),
-              to_vector(precision),
+              to_columns(precision),
               groups,
               {},
               noises,

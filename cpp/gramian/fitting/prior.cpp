@@ -98,7 +98,7 @@ void add_variances(const Prior& prior, const Vector& x, Derivatives& total) {
 double Prior::of_ungrouped(const Vector& x) const {
   const double whole = log_variance(*this, x);
   double value = -constants.scale_precision * square(whole) / 2;
-  for (Index i = 0; i < precision.size(); ++i) value -= precision[i] * square(x[i] - centre[i]) / 2;
+  if (centre.size() > 0) value -= (x - centre).dot(precision.lazyProduct(x - centre)) / 2;
   for (const Amplitude& each : amplitudes) {
     value += constants.concentration * (log_variance(*this, each, x) - whole);
   }
@@ -140,8 +140,8 @@ double Prior::profiled(const Vector& x) const {
 
 void Prior::add_derivatives(const Vector& x, Derivatives& total) const {
   if (centre.size() == 0) return;
-  total.gradient -= precision.cwiseProduct(x - centre);
-  if (total.curvature.size() > 0) total.curvature.diagonal() += precision;
+  total.gradient -= precision.lazyProduct(x - centre);
+  if (total.curvature.size() > 0) total.curvature += precision;
   for (const auto& group : groups) add_group(*this, group, x, total);
   add_variances(*this, x, total);
 }

@@ -36,7 +36,7 @@ struct PriorConstants {
 // The members that are empty add nothing.
 struct Prior {
   Vector centre;
-  Vector precision;                        // of independent normals; zero is flat
+  Columns precision;                       // of a normal about the centre; zero is flat
   std::vector<std::vector<Index>> groups;  // of lengths
   std::vector<Amplitude> amplitudes;
   std::vector<Index> noises;

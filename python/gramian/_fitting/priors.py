@@ -18,16 +18,21 @@ from .._types import Array
 
 #: The centre of a length is √d deviations of its column, which is half the smoothest start.
 _BELOW_SMOOTHEST = math.log(2)
-#: In a kernel with several lengths for a column, they are meant to differ.
+#: The deviation of the log length that a leaf's columns share. It is greater if several leaves have
+#: lengths, since those are meant to differ.
 _LEVEL_DEVIATION, _LEVEL_DEVIATION_OF_SEVERAL = 1.2, 2.5
-#: Among more columns, more would part from the rest by chance, so the spread falls as 1/√d.
+#: The spread of the log lengths about that level. Among many columns some would differ from the
+#: rest by chance, so beyond a few columns it falls as 1/√d.
 _SPREAD_SCALE, _LEAST_SPREAD_SCALE, _FEW_COLUMNS = 1.0, 0.5, 10
+#: The median ratio of the noise's deviation to the kernel's, for data that are not exact.
 _NOISE_SCALE = 0.3
-#: Gives exact data a quarter of the weight, spread over ratios down to about 1e-6.
+#: The height of the flat part of that ratio's density. It gives exact data a quarter of the
+#: weight, spread over ratios down to about 1e-6.
 _EXACT_HEIGHT = 0.03
-#: Nearly flat in the logarithms of the shares, since a rise may dwarf the detail upon it.
+#: The Dirichlet concentration of the summands' shares. It is small, since a trend may dwarf the
+#: detail upon it.
 _CONCENTRATION = 0.1
-#: Of the logarithm of any other positive parameter, such as a shape; and of a variance.
+#: The deviation of the logarithm of any other positive parameter, and that of a variance.
 _DEVIATION, _VARIANCE_DEVIATION = 2.0, 4.0
 
 
@@ -39,39 +44,41 @@ def default_prior(
     powers: Array,
     is_scalable: bool,
 ) -> core.Prior:
-    """That of a search space with these attributes. The scale is flat if it can be profiled."""
-    centre, precision = np.array([each.smooth for each in ranges]) + centring, np.zeros(len(ranges))
-    groups: dict[int, list[int]] = {}
-    amplitudes, noises, of_noise = [], [], vector.parts["noise"]
-    for i, (each, own, position) in enumerate(
+    """The prior for a search space with these attributes. The scale is flat if `is_scalable`."""
+    centre = np.array([limits.smooth for limits in ranges]) + centring
+    precision = np.zeros(len(ranges))
+    lengths_by_leaf: dict[int, list[int]] = {}
+    amplitudes, noises, noise_positions = [], [], vector.parts["noise"]
+    for i, (parameter, limits, position) in enumerate(
         zip(vector.free, ranges, vector.first_uses, strict=True)
     ):
-        if of_noise.start <= position < of_noise.stop:
-            noises += [] if each.prior else [i]
+        if noise_positions.start <= position < noise_positions.stop:
+            noises += [] if parameter.prior else [i]
         elif powers[position]:
             amplitudes.append((i, float(powers[position])))
-        elif each.prior:
+        elif parameter.prior:
             continue
-        elif each.is_real:
-            precision[i] = own.deviation**-2
-        elif own.is_length:
+        elif parameter.is_real:
+            precision[i] = limits.deviation**-2
+        elif limits.is_length:
             centre[i] -= _BELOW_SMOOTHEST
-            groups.setdefault(owners[position], []).append(i)
+            lengths_by_leaf.setdefault(owners[position], []).append(i)
         else:
-            centre[i] += (own.rough - own.smooth) / 2
-            deviation = _VARIANCE_DEVIATION if own.is_variance else _DEVIATION
-            precision[i] = (deviation + abs(own.rough - own.smooth) / 2) ** -2
-    weighs = not any(vector.free[i].prior for i, _ in amplitudes)
-    if not weighs:
+            centre[i] += (limits.rough - limits.smooth) / 2
+            deviation = _VARIANCE_DEVIATION if limits.is_variance else _DEVIATION
+            precision[i] = (deviation + abs(limits.rough - limits.smooth) / 2) ** -2
+    has_shares = not any(vector.free[i].prior for i, _ in amplitudes)
+    if not has_shares:
         for i, _ in amplitudes:
             precision[i] = 0 if vector.free[i].prior else _VARIANCE_DEVIATION**-2
-    widest = max([_FEW_COLUMNS, *map(len, groups.values())])
+    groups = list(lengths_by_leaf.values())
+    widest = max([_FEW_COLUMNS, *map(len, groups)])
     constants = (
         _LEVEL_DEVIATION_OF_SEVERAL if len(groups) > 1 else _LEVEL_DEVIATION,
         max(_SPREAD_SCALE * math.sqrt(_FEW_COLUMNS / widest), _LEAST_SPREAD_SCALE),
         _NOISE_SCALE,
         _EXACT_HEIGHT,
-        _CONCENTRATION * weighs,
-        _VARIANCE_DEVIATION**-2 * (weighs and not is_scalable),
+        _CONCENTRATION * has_shares,
+        _VARIANCE_DEVIATION**-2 * (has_shares and not is_scalable),
     )
-    return core.Prior(centre, precision, list(groups.values()), amplitudes, noises, constants)
+    return core.Prior(centre, np.diag(precision), groups, amplitudes, noises, constants)

@@ -9,6 +9,7 @@ from .maps import Map, Rotated, Sphere
 from .nonstationary import Linear
 from .outputs import Outputs
 from .periodic import SHO, Cosine, Periodic
+from .seasonal import Seasonal
 from .stationary import RBF, Matern, RationalQuadratic, Spherical
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "Product",
     "RationalQuadratic",
     "Rotated",
+    "Seasonal",
     "Sphere",
     "Spherical",
     "Sum",

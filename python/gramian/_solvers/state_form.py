@@ -34,7 +34,7 @@ class StateForm(NamedTuple):
 
 def state_form(kernel: Kernel, d: int) -> StateForm | None:
     """For points with d columns; None if the kernel has no state-space form."""
-    return _form_of(kernel.compiled(d)) if kernel.is_stationary else None
+    return _form_of(kernel.compiled(d))
 
 
 @lru_cache(maxsize=1)  # since a cost and then a plan ask for it

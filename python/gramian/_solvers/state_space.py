@@ -30,9 +30,9 @@ _LARGE_STATE, _LEAST_TILES, _SCAN_SPEEDUP = 44, 10, 8
 class StateSpace(ExactSolver):
     """The exact solver for points on a line, in time and memory linear in their number.
 
-    It serves `Matern` with nu of 0.5, 1.5 or 2.5, `SHO`, `Cosine` and `Constant`, and their sums,
-    products and powers, all acting on the same column. A model without a solver takes it by itself
-    where it is the faster, so name it only to insist on it.
+    It serves `Matern` with nu of 0.5, 1.5 or 2.5, `SHO`, `Cosine`, `Seasonal` and `Constant`, and
+    their sums, products and powers, all acting on the same column. A model without a solver takes
+    it by itself where it is the faster, so name it only to insist on it.
     """
 
     def plan(
@@ -42,9 +42,9 @@ class StateSpace(ExactSolver):
         if form is None:
             raise ValueError(
                 f"{kernel!r:.200} has no state-space form on these points. That needs Matern with"
-                " nu of 0.5, 1.5 or 2.5, SHO, Cosine or Constant, or sums, products and powers of"
-                " them with a state of at most 128 numbers, all on one and the same column. Use"
-                " solver=gm.Dense(), or for many points gm.Vecchia() or gm.Inducing()"
+                " nu of 0.5, 1.5 or 2.5, SHO, Cosine, Seasonal or Constant, or sums, products and"
+                " powers of them with a state of at most 128 numbers, all on one and the same"
+                " column. Use solver=gm.Dense(), or for many points gm.Vecchia() or gm.Inducing()"
             )
         return StateSpacePlan(self, X, form)
 

@@ -123,6 +123,12 @@ def _formula(kernel: k.Leaf, p: dict[str, Any], x: Any, y: Any) -> Any:
         return np.exp(-2 * ((sines / p["length_scale"]) ** 2).sum(axis=-1))
     if isinstance(kernel, k.Cosine):
         return np.cos(2 * np.pi * _turns(x, y, p["period"]))[..., 0]
+    if isinstance(kernel, k.Seasonal):
+        changes, offsets = np.reshape([(-np.inf, 0), *kernel.clock_changes()], (-1, 2)).T
+        x, y = (t + offsets[np.searchsorted(changes, t.real, "right") - 1] for t in (x, y))
+        orders = np.array(kernel.harmonics, float)
+        weights = orders ** -p["decay"]
+        return np.cos(2 * np.pi * orders * _turns(x, y, p["period"])) @ weights / weights.sum()
     if isinstance(kernel, k.SHO):
         return _oscillator(x[..., 0], y[..., 0], p["period"], 0.5 / p["quality"])
 

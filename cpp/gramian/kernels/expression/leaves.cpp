@@ -7,6 +7,7 @@
 #include "gramian/kernels/formulas/levels.hpp"
 #include "gramian/kernels/formulas/matern.hpp"
 #include "gramian/kernels/formulas/oscillator.hpp"
+#include "gramian/kernels/formulas/seasonal.hpp"
 
 namespace gramian {
 namespace {
@@ -97,6 +98,7 @@ NodePointer make_leaf(const LeafSpec& spec) {
   if (kind == "periodic") return periodic(spec, f::Rbf(), static_cast<Index>(term.constants.at(0)));
   if (kind == "cosine") return periodic(spec, f::Cosine(), 0);
   if (kind == "sho") return make_oscillator(spec);
+  if (kind == "seasonal") return make_seasonal(spec);
   if (kind == "linear") return std::make_unique<Linear>(spec);
   if (kind == "table") return make_table(spec);
   if (kind == "exchangeable") return make_exchangeable(spec);

@@ -5,6 +5,7 @@
 
 #include "gramian/kernels/formulas/circle.hpp"
 #include "gramian/kernels/formulas/damping.hpp"
+#include "gramian/kernels/formulas/seasonal.hpp"
 #include "gramian/runtime/lanes.hpp"
 
 namespace gramian {
@@ -48,7 +49,7 @@ GRAMIAN_INLINE Damping::Phase phase(const Vec& from, const Vec& to, double cycle
   constexpr double kManyTurns = 16;
   const Vec gap = to - from, all = gap / cycle;
   Vec turns = all;
-  if (const Mask many = Vec(kManyTurns) < all; many.any()) {
+  if (const Mask many = Vec(kManyTurns) < abs(all); many.any()) {
     const Vec end = gap + from, dropped = (to - end) + ((end - gap) - from);
     Packet high, low;
     Eigen::internal::twoprod(rint(all).raw, Vec(cycle).raw, high, low);
@@ -223,16 +224,50 @@ class Form final : public LeafForm {
   Square<N> series_[kTerms];
 };
 
+// A rotation with no process noise. Its gaps are negative where the clock is put back.
+class HarmonicForm final : public LeafForm {
+ public:
+  HarmonicForm(double period, std::shared_ptr<const Clock> clock)
+      : cosine_(&period), clock_(std::move(clock)) {}
+
+  Index size() const override { return 2; }
+  double drift() const override { return cosine_.rate; }
+
+  void transitions(Gaps gaps, Squares a, Squares q) const override {
+    for (Index t = 0; t < gaps.count; ++t) {
+      const Square<2, Vec> step = cosine_(0.0, (*clock_)(gaps.from[t]), (*clock_)(gaps.to[t]));
+      for_entries<2>([&](int i, int j) { a(t, i, j) = step[i][j]; });
+      if (q.data != nullptr) for_entries<2>([&](int i, int j) { q(t, i, j) = 0.0; });
+    }
+  }
+
+  void derivatives(Gaps gaps, Index, Squares out) const override {
+    for (Index t = 0; t < gaps.count; ++t) {
+      const Vec from = (*clock_)(gaps.from[t]), to = (*clock_)(gaps.to[t]);
+      const Vec angle = min((to - from) * cosine_.rate, 1e308);
+      const Square<2, Vec> derivative = product<2>(cosine_.generator, cosine_(0.0, from, to));
+      for_entries<2>([&](int i, int j) { out(t, i, j) = derivative[i][j] * -angle; });
+    }
+  }
+
+ private:
+  Cosine cosine_;
+  std::shared_ptr<const Clock> clock_;
+};
+
 }  // namespace
 
 std::unique_ptr<LeafForm> make_leaf_form(const Term& term, const double* values) {
-  if (term.columns.size() != 1) return nullptr;
   if (term.kind == "matern12") return std::make_unique<Form<Matern<1>>>(values);
   if (term.kind == "matern32") return std::make_unique<Form<Matern<2>>>(values);
   if (term.kind == "matern52") return std::make_unique<Form<Matern<3>>>(values);
   if (term.kind == "cosine") return std::make_unique<Form<Cosine>>(values);
   if (term.kind == "sho") return std::make_unique<Form<Oscillator>>(values);
   return nullptr;
+}
+
+std::unique_ptr<LeafForm> make_harmonic_form(double period, std::shared_ptr<const Clock> clock) {
+  return std::make_unique<HarmonicForm>(period, std::move(clock));
 }
 
 }  // namespace gramian

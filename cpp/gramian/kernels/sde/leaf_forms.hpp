@@ -24,6 +24,8 @@ struct Squares {
   Vec& operator()(Index t, Index i, Index j) const { return data[t * step + i * width + j]; }
 };
 
+class Clock;
+
 class LeafForm {
  public:
   virtual ~LeafForm() = default;
@@ -38,5 +40,7 @@ class LeafForm {
 
 // Null for a kernel that has none. `values` are the term's parameters.
 std::unique_ptr<LeafForm> make_leaf_form(const Term& term, const double* values);
+// The form of a cosine of this period in the clock's time: one harmonic of a season.
+std::unique_ptr<LeafForm> make_harmonic_form(double period, std::shared_ptr<const Clock> clock);
 
 }  // namespace gramian

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "gramian/kernels/formulas/seasonal.hpp"
 #include "gramian/runtime/lanes.hpp"
 
 namespace gramian {
@@ -39,6 +40,17 @@ Blocks kronecker_products(const Blocks& left, const Blocks& right) {
   return products;
 }
 
+// The season's period is parameter number `first`, and its decay is the next.
+Blocks harmonic_blocks(const Season& season, Index first) {
+  Blocks blocks;
+  for (const auto& [order, share, by_decay] : season.harmonics) {
+    const std::shared_ptr<const LeafForm> form =
+        make_harmonic_form(season.period / static_cast<double>(order), season.clock);
+    blocks.push_back({{{form, first, 1}}, {{first + 1, by_decay}}, share, form->size()});
+  }
+  return state_size(blocks) > StateForm::kLargestState ? Blocks() : blocks;
+}
+
 struct Reader {
   const Kernel& kernel;
   std::size_t term = 0;
@@ -71,10 +83,12 @@ struct Reader {
   Blocks leaf(const Term& own) {
     const Index first = std::exchange(parameter, parameter + own.parameters);
     const double* values = kernel.parameters().data() + first;
-    if (own.kind == "constant") return {Block{{}, {first}, values[0]}};
-    const std::shared_ptr<const LeafForm> form = make_leaf_form(own, values);
-    if (!form || (column >= 0 && column != own.columns[0])) return {};
+    if (own.kind == "constant") return {Block{{}, {{first}}, values[0]}};
+    if (own.columns.size() != 1 || (column >= 0 && column != own.columns[0])) return {};
     column = own.columns[0];
+    if (own.kind == "seasonal") return harmonic_blocks(Season(own, values), first);
+    const std::shared_ptr<const LeafForm> form = make_leaf_form(own, values);
+    if (!form) return {};
     return {Block{{{form, first, own.parameters}}, {}, 1, form->size()}};
   }
 };

@@ -19,10 +19,15 @@ class StateForm {
     std::shared_ptr<const LeafForm> form;
     Index first, parameters;  // its share of the parameter vector
   };
+  // A parameter on which a block's variance depends.
+  struct Amplitude {
+    Index position;    // in the parameter vector
+    double power = 1;  // the derivative of the variance's logarithm by the parameter's
+  };
   // One product, and its block on the diagonal of A and Q.
   struct Block {
     std::vector<Leaf> leaves;
-    std::vector<Index> amplitudes;  // positions in the parameter vector, once for each power
+    std::vector<Amplitude> amplitudes;
     double variance = 1;
     Index size = 1, first = 0;
     Index summand = 0;  // of the whole kernel, that it came from

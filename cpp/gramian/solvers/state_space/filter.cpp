@@ -95,7 +95,7 @@ void Filter::gradient(const Boundaries& boundaries, ConstMatrix r, double weight
     for (const StateForm::Block& block : chain_.form.blocks()) {
       const double h = chain_.h[block.first];
       const double by_variance = h * (sums.h[block.first].sum() / 2 + h * chain_.jitter * by_noise);
-      for (const Index amplitude : block.amplitudes) own[amplitude] += by_variance;
+      for (const auto& [position, power] : block.amplitudes) own[position] += power * by_variance;
     }
   });
   std::fill_n(out, count + 1, 0.0);

@@ -347,6 +347,41 @@ def test_a_called_kernel_on_many_queries():
     np.testing.assert_allclose(*(model.predict(many, return_std=True) for model in (ours, theirs)))
 
 
+def test_white_noise_within_a_called_kernel_on_many_points():
+    points = np.random.default_rng(0).random((1100, 3))
+    kernel = (RBF(0.8) + WhiteKernel(0.2)) ** 2
+    ours, theirs = both(points, points[:, 0], kernel, optimizer=None)
+    np.testing.assert_allclose(*(model.predict(points[:9], True) for model in (ours, theirs)))
+
+
+def test_a_called_kernel_may_take_any_objects_and_raise_its_own_errors():
+    class OfRecords(k.GenericKernelMixin, RBF):
+        def __call__(self, X, Y=None, eval_gradient=False):
+            if self.length_scale > 50:
+                raise ValueError("mine")
+            X, Y = (None if rows is None else [[row["x"]] for row in rows] for rows in (X, Y))
+            return super().__call__(np.array(X), Y and np.array(Y), eval_gradient)
+
+    records = [{"x": x} for x in X[:, 0]]
+    ours, theirs = both(records, y, 2 * OfRecords() + WhiteKernel(), optimizer=None)
+    assert_agree(ours, theirs, records[:3], np.zeros(3))
+    with pytest.raises(ValueError, match=r"^mine$"):
+        ours.log_marginal_likelihood([0, 5, 0])
+
+
+def test_a_custom_kernel_is_fitted_and_its_parameters_are_set():
+    def bell(A, B, length):
+        return RBF(length)(A, B)
+
+    model = Ours(1.0 * gm.Custom(bell, length=gm.Param(9.0, bounds=(0, None))), alpha=0.01)
+    model.set_params(kernel__k2__length=1.0)
+    assert model.get_params()["kernel__k2__length"] == gm.Param(1.0, bounds=(0, None))
+    theirs = Theirs(1.0 * RBF(), alpha=0.01).fit(X, y)
+    np.testing.assert_allclose(
+        gm.GP(model.fit(X, y).kernel_).theta, theirs.kernel_.theta, atol=1e-4
+    )
+
+
 def test_normalising_keeps_constants_and_ignores_units():
     kernel, targets = RBF() + WhiteKernel(0.1), np.c_[y, np.full(37, 0.1)]
     ours, theirs = both(X, targets, kernel, normalize_y=True, optimizer=None)

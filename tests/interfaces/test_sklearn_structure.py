@@ -1,7 +1,9 @@
 """The regressor on the solvers that need no dense factor, against scikit-learn's own."""
 
 import copy
+import inspect
 import io
+import pickle
 from unittest import mock
 
 import joblib
@@ -94,6 +96,16 @@ def test_a_long_series_never_needs_a_dense_factor():
             _ = model.L_
     assert (np.abs(mean - np.sin(frame.t[:50])) < 4 * std).all()
     assert std.max() < 0.1
+
+
+def test_looking_at_a_fitted_regressor_builds_no_dense_factor():
+    kernel, X = CASES["StateSpace"]
+    model = Ours(kernel, optimizer=None).fit(X, values_at(X))
+    assert "alpha_" in dir(model)
+    assert "Matern" in model._repr_mimebundle_()["text/html"]
+    assert len(inspect.getmembers(model)) > 10
+    assert len(pickle.dumps(model)) < len(X) ** 2
+    assert model.L_.shape == (300, 300)
 
 
 def test_a_search_turns_back_from_where_only_a_dense_factor_would_serve():

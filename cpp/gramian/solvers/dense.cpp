@@ -10,7 +10,9 @@ namespace gramian::dense {
 namespace {
 
 constexpr Index kQueriesAtOnce = 24576;
-constexpr Index kCustomEntries = Index{1} << 22;  // that a Custom function is asked for at once
+// A Custom function is asked for so many entries at once, which stay in cache, but for enough
+// queries that the threads can share them.
+constexpr Index kCustomEntries = Index{1} << 18, kFewestCustomQueries = 256;
 
 double remaining(double prior, double explained) {
   return std::max(prior - std::max(explained, 0.0), 0.0);
@@ -107,9 +109,10 @@ Cholesky factor(ConstMatrix k, const double* noise, Ladder ladder) {
 void predict(const Cholesky& factor, const Points& x, ConstMatrix q, ConstMatrix alpha,
              Matrix means, double* variances, Matrix weights, const Cholesky* inner) {
   if (x.size() == 0 && variances == nullptr) return fill(means, 0);
-  const Index step = x.kernel().functions().empty()
-                         ? kQueriesAtOnce
-                         : std::clamp(kCustomEntries / (x.size() + 1), kBreadth, kQueriesAtOnce);
+  const Index step =
+      x.kernel().functions().empty()
+          ? kQueriesAtOnce
+          : std::clamp(kCustomEntries / (x.size() + 1), kFewestCustomQueries, kQueriesAtOnce);
   for (Index j = 0; j < q.rows; j += step) {
     const Points queries(x.shared_kernel(), q.middle_rows(j, std::min(step, q.rows - j)));
     double* own = variances != nullptr ? variances + j : nullptr;

@@ -175,9 +175,9 @@ def _checked_matrix(result: ArrayLike, X: Array, Y: Array) -> Array:
 def _variances(call: UserFunction, X: Array, values: dict[str, Any] | None = None) -> Array:
     """k(x, x) at each point, for the function's present `values` unless others are given."""
     function, values = call.function, values or call.parameters.numbers()
-    if hasattr(function, "diagonal"):
+    if diagonal := getattr(function, "diagonal", None):
         name = "a Custom kernel's function.diagonal(X)"
-        return _checked(function.diagonal(X.copy(), **values), name, len(X))
+        return _checked(diagonal(X.copy(), **values), name, len(X))
     variances = np.empty(len(X))
     for first in range(0, len(X), _DIAGONAL_BLOCK):
         block = X[first : first + _DIAGONAL_BLOCK]

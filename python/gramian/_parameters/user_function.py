@@ -54,50 +54,58 @@ class UserFunction(NamedTuple):
         """
         value = np.asarray(result)
         supplied = self._supplied_jacobian(value.shape, *points)
-        hyperparameters = self.parameters.flat()
-        values = np.array([item.value for item in hyperparameters])
-        for i, label in enumerate(self.parameters.labels()):
-            hyperparameter = hyperparameters[i]
+        for i, (hyperparameter, given) in enumerate(
+            zip(self.parameters.flat(), supplied, strict=True)
+        ):
             if not hyperparameter.is_free:
                 yield np.zeros(value.shape)
-                continue
-            unit = 1.0 if hyperparameter.is_real else hyperparameter.value
-            if label in supplied:
-                yield unit * supplied[label]
-                continue
+            elif given is None:
+                yield self._difference(i, value, points)
+            else:
+                yield given if hyperparameter.is_real else hyperparameter.value * given
 
-            def moved(scaled: Array, i: int = i, unit: float = unit) -> Array:
-                trial = values.copy()
-                trial[i] = scaled * unit
-                return np.asarray(self.with_values(trial)(*points)).reshape(value.shape)
+    def _difference(self, i: int, value: Array, points: tuple[Array, ...]) -> Array:
+        """The derivative by hyperparameter i. A positive one counts in its own value."""
+        hyperparameters = self.parameters.flat()
+        values, moving = np.array([item.value for item in hyperparameters]), hyperparameters[i]
+        unit = 1.0 if moving.is_real else moving.value
 
-            low, high = sorted(end * hyperparameter.factor / unit for end in hyperparameter.limits)
-            at = values[i] / unit
-            derivative = central_difference(moved, at, value, (min(low, at), max(high, at)))
-            yield _inputs.floats(derivative, f"the function's derivative by {label}")
+        def moved(scaled: Array) -> Array:
+            values[i] = scaled * unit
+            return np.asarray(self.with_values(values)(*points)).reshape(value.shape)
 
-    def _supplied_jacobian(self, shape: tuple[int, ...], *points: Array) -> dict[str, Array]:
-        """The derivatives that the function's `jacobian` gives, by the hyperparameters' labels."""
+        at = np.array(moving.value / unit)
+        ends = [float(at), *(end * moving.factor / unit for end in moving.limits)]
+        derivative = central_difference(moved, at, value, (min(ends), max(ends)))
+        name = f"the function's derivative by {self.parameters.labels()[i]}"
+        return _inputs.floats(derivative, name)
+
+    def _supplied_jacobian(self, shape: tuple[int, ...], *points: Array) -> list[Array | None]:
+        """For each hyperparameter, the derivative that the function's `jacobian` gives, or None."""
         by_name = self.supplied("jacobian", *points)
-        if by_name is None:
-            return {}
-        if not isinstance(by_name, Mapping) or not set(by_name) <= set(self.parameters):
+        by_name = {} if by_name is None else by_name
+        if not isinstance(by_name, Mapping) or not by_name.keys() <= self.parameters.keys():
             raise TypeError(
                 f"function.jacobian must return a dict with keys among {list(self.parameters)},"
                 f" not {list(by_name) if isinstance(by_name, Mapping) else type(by_name).__name__}"
             )
-        by_label = {}
-        for name, given in by_name.items():
-            source, entry = f"function.jacobian(...)[{name!r}]", self.parameters[name]
-            labels = NamedParameters({name: entry}).labels()
-            derivative = _inputs.floats(given, source)
-            columns = derivative if isinstance(entry, list) else derivative[..., None]
-            if columns.shape not in ((*shape, len(labels)), (len(labels),)):
-                expected = (*shape, len(labels)) if isinstance(entry, list) else shape
-                raise ValueError(f"{source} has shape {derivative.shape}, not {expected}")
-            for k, label in enumerate(labels):
-                by_label[label] = np.broadcast_to(columns[..., k], shape)
-        return by_label
+        derivatives: list[Array | None] = []
+        for name, entry in self.parameters.items():
+            count = len(entry) if isinstance(entry, list) else 1
+            if name not in by_name:
+                derivatives += [None] * count
+                continue
+            source = f"function.jacobian(...)[{name!r}]"
+            given = _inputs.floats(by_name[name], source)
+            expected = (*shape, count) if isinstance(entry, list) else shape
+            if given.shape != expected:
+                if given.ndim:
+                    raise ValueError(f"{source} has shape {given.shape}, not {expected}")
+                given = np.full(expected, given)
+            derivatives += (
+                [given[..., k] for k in range(count)] if isinstance(entry, list) else [given]
+            )
+        return derivatives
 
     def arguments(self, **others: Any) -> dict[str, Any]:
         """Its owner's description. Pairs keep the users' names apart from a description's own."""

@@ -7,18 +7,23 @@ from typing import Any
 
 import numpy as np
 import scipy.special
-from sklearn.gaussian_process._gpc import COEFS, LAMBDAS, GaussianProcessClassifier
+from sklearn.gaussian_process import GaussianProcessClassifier
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._errors import NotPositiveDefiniteError
-from .._isa import core
 from .._types import Array, ArrayLike
-from ._backends import backend_for
 from ._base import SearchingEstimator, checked_copy, indefinite
+from ._covariance import KernelOnPoints
 from ._laplace import LaplaceEvidence
 
 _FEWEST_STEPS = 100  # that Newton's method is allowed
+#: The logistic function as a sum of error functions (Williams and Barber, 1998). The slopes and the
+#: weights have scikit-learn's values, so that the probabilities are the same.
+_SLOPES = np.array([[0.41], [0.4], [0.37], [0.44], [0.39]])
+_WEIGHTS = np.array(
+    [[-1854.8214151], [3516.89893646], [221.29346712], [128.12323805], [-2010.49422654]]
+)
 
 
 class BinaryLaplaceClassifier(SearchingEstimator):
@@ -53,7 +58,7 @@ class BinaryLaplaceClassifier(SearchingEstimator):
         self.rng = check_random_state(self.random_state)
         kernel = _default_kernel() if self.kernel is None else self.kernel
         self.kernel_ = self._with_positions(checked_copy(kernel))
-        self.X_train_ = np.array(X, copy=True if self.copy_X_train else None)
+        self.X_train_ = np.array(X) if self.copy_X_train else np.asarray(X)
         self.classes_, self.y_train_ = np.unique(y, return_inverse=True)
         if len(self.classes_) != 2:
             raise ValueError(f"y must hold two classes, and holds {len(self.classes_)}")
@@ -79,10 +84,7 @@ class BinaryLaplaceClassifier(SearchingEstimator):
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return the probabilities (m, 2) of the classes."""
         mean, var = self.latent_mean_and_variance(X)
-        # The logistic function as a sum of probits (Williams and Barber, 1998), with scikit-learn's
-        # slopes and weights. The expectation of each has a closed form.
-        probits = scipy.special.ndtr(mean / np.sqrt(var + 0.5 / LAMBDAS**2))
-        second = (COEFS * probits).sum(axis=0)
+        second = (_WEIGHTS * scipy.special.ndtr(mean / np.sqrt(var + 0.5 / _SLOPES**2))).sum(axis=0)
         return np.stack([1 - second, second], axis=1)
 
     def latent_mean_and_variance(self, X: ArrayLike) -> tuple[Array, Array]:
@@ -92,20 +94,17 @@ class BinaryLaplaceClassifier(SearchingEstimator):
     def _latent(self, X: ArrayLike, variance: bool) -> tuple[Array, Array]:
         """From the fitted attributes as they are now."""
         check_is_fitted(self)
-        Q = np.asarray(X)
-        backend = backend_for(self._with_positions(self.kernel_), self.X_train_, Q)
+        kernel = KernelOnPoints(self._with_positions(self.kernel_), self.X_train_, np.asarray(X))
         L = self.L_ / self.W_sr_[:, None] if variance else self.L_  # the mean does not read it
-        cholesky = core.Cholesky(np.ascontiguousarray(L, dtype=float))
-        factor = backend.restored(cholesky, (self.y_train_ - self.pi_)[:, None])
-        mean, var = factor.predict(Q, variance, factor.kernel)
-        if variance:
-            backend.check_variance(factor, Q, var)
-        return mean[:, 0], var + backend.white
+        mean, var = kernel.predict(
+            kernel.restored(L, (self.y_train_ - self.pi_)[:, None]), variance
+        )
+        return mean[:, 0], var
 
     def _evidence(self, kernel: Any) -> LaplaceEvidence:
         steps = max(self.max_iter_predict, _FEWEST_STEPS)
         return LaplaceEvidence(
-            backend_for(kernel, self.X_train_), self.y_train_.astype(float), steps
+            KernelOnPoints(kernel, self.X_train_), self.y_train_.astype(float), steps
         )
 
     def _column_names(self) -> list[str] | None:

@@ -1,106 +1,135 @@
-"""An estimator's kernel at one `theta`, over its training points: its factors and gradients."""
+"""An estimator's kernel over its points: its factors, gradients and predictions."""
 
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _inputs
-from .._errors import NotPositiveDefiniteError
+from .._errors import NotPositiveDefiniteError, warn
+from .._inference.diagnostics import require_nonnegative_variance
+from .._isa import core
 from .._kernels import Kernel
+from .._kernels.custom import CUSTOM_ROUNDING
 from .._matrices import jitter_ceiling
-from .._solvers import Factor, Noise, Plan, ResidualMap, System
-from .._solvers.dense import JitterRule
-from .._types import Array
-from ._called import CalledFactor, CalledPlan
-from ._gram import Gram
+from .._solvers import Factor, Noise, Plan
+from .._solvers.dense import DenseFactor, DensePlan
+from .._types import EPS, Array
+from ._called import Inputs
+from ._inputs import are_vectors
+from ._structure import DENSE, cheapest_plan
+from ._translation import translate
 
-#: Takes the gradient by each point's noise to a vector u. Each is (n,).
-Adjoint: TypeAlias = Callable[[Array], Array]
+_DIAGONAL_TOLERANCE = 1e-4  # between diag(X) and kernel(X), which single precision would meet
 
 
-class Covariance(ABC):
-    """k(X) + white I."""
+class Covariance(NamedTuple):
+    """k(X) + white I, at one `theta`."""
 
     plan: Plan
-    kernel: Any
+    kernel: Kernel
     white: float
+    #: Takes the gradient by the kernel's hyperparameters and by `white` to that by `theta`.
+    pull_back: Callable[[Array], Array]
 
     def factor(self, noise: Array, Y: Array) -> Factor:
         """With this noise added."""
-        return self.plan.factor_system(
-            System(self.kernel, self.plan.X, Noise(self.white, noise), Y, 0, 0.0)
-        )
-
-    @abstractmethod
-    def largest_variance(self) -> float:
-        """The largest entry of its diagonal."""
-
-    @abstractmethod
-    def gradient(self, factor: Any) -> Array:
-        """By `theta`, of the log likelihood of the factor's columns."""
-
-    @abstractmethod
-    def total_gradient(self, factor: Any, adjoint: Adjoint) -> Array:
-        """The same for one column y, plus each uᵀ ∂K K⁻¹y. K is inverted only once."""
-
-
-class CoreCovariance(Covariance):
-    """One that the core computes. `pull_back` takes a `Factor.gradient` to that by `theta`."""
-
-    def __init__(
-        self, plan: Plan, kernel: Kernel, white: float, pull_back: Callable[[Array], Array]
-    ) -> None:
-        self.plan, self.kernel, self.white, self._pull_back = plan, kernel, white, pull_back
-
-    def factor(self, noise: Array, Y: Array) -> Factor:
-        try:
-            return super().factor(noise, Y)
-        except ValueError as error:  # its variance may overflow
-            raise NotPositiveDefiniteError(str(error)) from None
+        return self._unless_overflow(self.plan.factor, self.kernel, Noise(self.white, noise), Y)  # type: ignore[no-any-return]
 
     def largest_variance(self) -> float:
-        X = self.plan.X
+        """The largest entry of the matrix's diagonal."""
+        compiled = self.kernel.compiled(self.plan.X.shape[1])
+        return float(self._unless_overflow(compiled.diagonal, self.plan.X).max()) + self.white
+
+    def _unless_overflow(self, compute: Callable[..., Any], *arguments: Any) -> Any:
+        """A search turns back from a variance that overflows, but not from a user's own error."""
         try:
-            return float(self.kernel.compiled(X.shape[1]).diagonal(X).max()) + self.white
+            return compute(*arguments)
         except ValueError as error:
+            if self.kernel.python_calls:
+                raise
             raise NotPositiveDefiniteError(str(error)) from None
 
-    def gradient(self, factor: Factor) -> Array:
-        t = factor.B.shape[1]
-        return self._pull_back(np.concatenate(factor.gradient(ResidualMap.identity(t), t)))
 
-    def total_gradient(self, factor: Factor, adjoint: Adjoint) -> Array:
-        by_kernel, by_noise = factor.gradient(ResidualMap.identity(1), 1, each_noise=True)
-        gradient = np.append(by_kernel, by_noise.sum())
-        products = factor.derivative_products(factor.solved()[:, 0])
-        return self._pull_back(gradient + np.einsum("i,ij->j", adjoint(by_noise), products))
+class KernelOnPoints:
+    """A kernel of either kind, with its training points X and any queries Q.
 
+    The attributes `X` and `Q` are the points as the core takes them: their coordinates, if they
+    are vectors, and then their row numbers, if a part of the kernel has to be called.
+    """
 
-class CalledCovariance(Covariance):
-    """One whose matrix has been computed by calling the kernel."""
+    def __init__(self, kernel: Any, X: Any, Q: Any = None) -> None:
+        self._given, self._inputs = kernel, Inputs(X, Q)
+        numeric = isinstance(kernel, Kernel) or (are_vectors(X) and (Q is None or are_vectors(Q)))
+        self._translation = translate(kernel, X.shape[1] if numeric else 0, self._inputs)
+        #: The kernel as it stands, and the white noise that its factors' predictions leave out.
+        self.kernel, self.white = self._translation.kernel, self._translation.white
+        self._calls = self.kernel.python_calls > 0 and not isinstance(kernel, Kernel)
 
-    plan: CalledPlan
+        def points(inputs: Any, first: int) -> Array:
+            vectors = _inputs.floats(inputs, "X") if numeric else np.empty((len(inputs), 0))
+            return np.c_[vectors, first + np.arange(len(inputs))] if self._calls else vectors
 
-    def __init__(self, kernel: Any, X: Any, gram: Gram, rule: JitterRule) -> None:
-        matrix, self.white, self._pull_back = gram
-        K, eps = _inputs.matrices(matrix if np.ndim(matrix) else np.full((len(X), len(X)), matrix))
-        self.kernel = kernel
-        self.plan = CalledPlan(X, K, rule._replace(ceiling=jitter_ceiling(None, eps)))
+        self.X, self.Q = points(X, 0), points(X[:0] if Q is None else Q, len(X))
 
-    def largest_variance(self) -> float:
-        largest = float(self.plan.gram.diagonal().max()) + self.white
-        return largest if largest < math.inf else 0.0  # its factor says what is wrong
+    @cached_property
+    def precision(self) -> float:
+        """The machine epsilon of a called kernel: the coarsest of its inputs' and its results'."""
+        if not self._calls:
+            return EPS
+        inputs = [points for points in (self._inputs.Q, self._inputs.X) if points is not None]
+        types = [np.asarray(array).dtype for array in (*inputs, self._given(inputs[0][:1]))]
+        return max([EPS, *(float(np.finfo(kind).eps) for kind in types if kind.kind == "f")])
 
-    def gradient(self, factor: CalledFactor) -> Array:
-        t = factor.B.shape[1]
-        return self._pull_back(factor.gradient_weights(ResidualMap.identity(t), t)) / 2
+    def plan(self, columns: int | None = None) -> Plan:
+        """The cheapest exact plan for so many targets, or without a number the dense one."""
+        if columns is None or self._calls:
+            return DENSE.plan_within(self.kernel, self.X, jitter_ceiling(None, self.precision))
+        return cheapest_plan(self.kernel, self.X, columns)
 
-    def total_gradient(self, factor: CalledFactor, adjoint: Adjoint) -> Array:
-        weights = factor.gradient_weights(ResidualMap.identity(1), 1)
-        weights += factor.solved() * (2 * adjoint(weights.diagonal() / 2))
-        return self._pull_back(weights) / 2
+    def at(self, plan: Plan, theta: Array | None, with_gradient: bool) -> Covariance:
+        """At `theta`, or else as the kernel stands."""
+        self._inputs.wants_gradient = with_gradient
+        if theta is None:
+            return Covariance(plan, self._caching, self.white, np.asarray)
+        values, white, pull_back = self._translation.at(theta)
+        return Covariance(plan, self._caching.with_values(values), white, pull_back)
+
+    @cached_property
+    def _caching(self) -> Kernel:
+        return self.kernel.caching()
+
+    def restored(self, L: Array | None, alpha: Array) -> DenseFactor:
+        """The factor that an estimator's fitted attributes stand for; without L, the prior."""
+        cholesky = core.Cholesky() if L is None else core.Cholesky(np.ascontiguousarray(L, float))
+        return DenseFactor.restored(DensePlan(DENSE, self.X), self.kernel, cholesky, alpha)
+
+    def predict(self, factor: Factor, variance: bool) -> tuple[Array, Array]:
+        """The means (m, t) at the queries, and if asked their variances, with any white noise."""
+        mean, var = factor.predict(self.Q, variance, factor.kernel)
+        if self._calls and not var.all():  # which may be the fault of the kernel's `diag` alone
+            stated = factor.evaluator.variance(clamped := self.Q[var == 0])
+            self._inputs.trusts_diag = False
+            if not np.allclose(stated, factor.evaluator.variance(clamped), _DIAGONAL_TOLERANCE, 0):
+                text = "kernel.diag(X) is not the diagonal of kernel(X), which is used in its place"
+                warn(text, UserWarning)
+                var = factor.predict(self.Q, True, factor.kernel)[1]
+        return mean, self._checked(factor, var)
+
+    def covariance(self, factor: Factor) -> Array:
+        """That of the queries, with any white noise, as a new array."""
+        self._inputs.trusts_diag = False
+        C = factor.covariance(self.Q, None)
+        np.einsum("ii->i", C)[...] = self._checked(factor, np.maximum(C.diagonal(), 0))
+        return C
+
+    def _checked(self, factor: Factor, var: Array) -> Array:
+        """Refuse zeros that show the kernel to be indefinite, and add the white noise."""
+        if self.kernel.python_calls and not var.all():
+            rounding = self.precision ** math.log(CUSTOM_ROUNDING, EPS)  # as many of its digits
+            require_nonnegative_variance(factor, factor.kernel, self.Q, var, rounding)
+        return var + self.white

@@ -11,6 +11,7 @@ import sys
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from .. import _inputs
 from .._inputs.holders import UNLABELLED, unpack
@@ -55,7 +56,7 @@ def are_vectors(X: Any) -> bool:
 
 def refuse_dates(value: ArrayLike, name: str) -> None:
     """Refuse dates, times and durations in a table, which would become counts of their own unit."""
-    if isinstance(value, UNLABELLED):
+    if isinstance(value, UNLABELLED) or scipy.sparse.issparse(value):
         return
     held = unpack(value, name)[0]
     for column in held if isinstance(held, list) else [held]:

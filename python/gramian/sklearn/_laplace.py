@@ -18,11 +18,10 @@ from .._inference.regression import Design
 from .._inference.sites import LatentProcess, Marginals, Sites, Update, iterate
 from .._inputs import Schema
 from .._isa import core
-from .._solvers import Noise
+from .._solvers import Noise, ResidualMap
 from .._solvers.dense import DenseFactor
 from .._types import EPS, Array
-from ._backends import Backend
-from ._covariance import Covariance
+from ._covariance import Covariance, KernelOnPoints
 
 #: How many steps of conjugate gradients one factor serves. See benchmarks/tuning/estimators.py.
 CONJUGATE_STEPS = 30
@@ -99,19 +98,20 @@ class Mode:
         """Of the evidence by `theta`. The mode moves by W⁻¹K̃⁻¹ ∂K α, and log det follows it."""
         factor, precisions = self.factor, self.sites.precisions[0]
 
-        def adjoint(by_noise: Array) -> Array:
-            inverse_diagonal = factor.solved()[:, 0] ** 2 - 2 * by_noise / (1 + factor.jitter)
-            by_mode = (1 - inverse_diagonal / precisions) * np.tanh(self.latent / 2) / 2
-            return factor.solve((by_mode / precisions)[:, None])[:, 0]
-
-        return self._covariance.total_gradient(factor, adjoint)
+        alpha = factor.solved()[:, 0]
+        by_kernel, by_noise = factor.gradient(ResidualMap.identity(1), 1, each_noise=True)
+        inverse_diagonal = alpha**2 - 2 * by_noise / (1 + factor.jitter)
+        by_mode = (1 - inverse_diagonal / precisions) * np.tanh(self.latent / 2) / 2
+        adjoint = factor.solve((by_mode / precisions)[:, None])[:, 0]
+        through_mode = np.einsum("i,ij->j", adjoint, factor.derivative_products(alpha))
+        return self._covariance.pull_back(np.append(by_kernel, by_noise.sum()) + through_mode)
 
 
 class LaplaceEvidence:
     """`log_marginal_likelihood` on checked data. Each mode is sought from the last one's sites."""
 
-    def __init__(self, backend: Backend, y: Array, most_steps: int) -> None:
-        self._backend, self._most_steps, n = backend, most_steps, len(y)
+    def __init__(self, kernel: KernelOnPoints, y: Array, most_steps: int) -> None:
+        self._kernel, self._plan, self._most_steps, n = kernel, kernel.plan(), most_steps, len(y)
         # The points are the plan's, and may be objects.
         data = Observations(np.empty((n, 0)), y[:, None], np.zeros(n), True, Schema(0, None, None))
         self._design = Design(None, data)
@@ -123,7 +123,7 @@ class LaplaceEvidence:
         if not with_gradient and self._last and np.array_equal(self._last[0], theta):  # type: ignore[arg-type]
             return self._last[1]
         self._last = None  # frees its factor first
-        covariance = self._backend.at(theta, with_gradient)
+        covariance = self._kernel.at(self._plan, theta, with_gradient)
         mode = Mode(covariance, self._design, self._sites, self._most_steps)
         self._sites, self._last = mode.sites, (theta, mode)
         return mode

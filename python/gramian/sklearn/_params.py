@@ -32,6 +32,7 @@ def _arguments(kernel: Kernel) -> dict[str, Any]:
     """Those of its constructor, with the parts of a sum or a product as k1, k2, k3..."""
     arguments = dict(kernel._arguments())
     parts = arguments.pop("parts", ())
+    arguments |= dict(arguments.pop("parameters", ()))  # those of a user's function
     return arguments | {f"k{i}": part for i, part in enumerate(parts, 1)}
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,12 +15,13 @@ from .. import _inputs, _memory
 from .._errors import JitterWarning, NotPositiveDefiniteError, warn
 from .._inference.diagnostics import NEGLIGIBLE, warn_if_too_rough
 from .._isa import core
+from .._kernels import Kernel
 from .._matrices import jitter_ceiling
-from .._solvers import Factor, Noise
-from .._solvers.dense import NO_ROWS, DenseFactor
+from .._solvers import Factor, Noise, ResidualMap
+from .._solvers.dense import DenseFactor
 from .._types import EPS, Array, ArrayLike
-from ._backends import Backend, backend_for
 from ._base import SearchingEstimator, checked_copy, constraints_of, indefinite, refuse_mixed
+from ._covariance import KernelOnPoints
 from ._inputs import plain_array, refuse_dates
 from ._structure import ADVICE, DENSE, cheapest_plan
 
@@ -84,7 +85,7 @@ class GaussianProcessRegressor(SearchingEstimator, _Base):  # type: ignore[misc]
             self.L_ = factor.cholesky.lower()
         else:
             _, X, (white, noise), Y = factor.system[:4]
-            kernel = backend_for(self.kernel_, X).kernel  # to the last bit as `_query` will find it
+            kernel = KernelOnPoints(self.kernel_, X).kernel  # to the last bit as `_query` finds it
             self._system, self._factor = (kernel, X, white, noise, Y, self.alpha_), factor
         self.jitter_ = factor.jitter
         self.log_marginal_likelihood_value_ = _log_likelihood(factor)
@@ -92,13 +93,12 @@ class GaussianProcessRegressor(SearchingEstimator, _Base):  # type: ignore[misc]
             _warn_of_jitter(factor, np.einsum("ij,ij->i", self.L_, self.L_))
         return self
 
-    @cached_property
-    def L_(self) -> Array:
-        """The lower Cholesky factor of K, as it was fitted."""
-        if "_system" not in vars(self):
-            raise AttributeError(f"{type(self).__name__} has no L_ before fit")
-        factor: DenseFactor = self._refactored(dense=True)
-        return factor.cholesky.lower()
+    def __getattr__(self, name: str) -> Any:
+        """`L_` is made on first use. It is no property, since `dir` and notebooks read those."""
+        if name != "L_" or "_system" not in vars(self):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        self.L_ = self._refactored(dense=True).cholesky.lower()
+        return self.L_
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_factor"}
@@ -120,19 +120,17 @@ class GaussianProcessRegressor(SearchingEstimator, _Base):  # type: ignore[misc]
         """
         if return_std and return_cov:
             raise RuntimeError("At most one of return_std or return_cov can be requested.")
-        Q, backend, factor = self._query(X)
-        mean, var = factor.predict(Q, bool(return_std), factor.kernel)
+        kernel, factor = self._query(X)
+        mean, var = kernel.predict(factor, bool(return_std))
         shift, scale = self._units()
         mean *= scale
         mean += shift
         # Before a fit, scikit-learn drops the axis of a single query too.
         mean = _without_one_target(mean) if len(factor.X) else mean.squeeze()
         if return_std:
-            backend.check_variance(factor, Q, var)
-            var += backend.white
             return mean, _without_one_target(np.sqrt(var)[:, None] * scale)
         if return_cov:
-            C = _covariance(backend, factor, Q)
+            C = _covariance(kernel, factor)
             return mean, _without_one_target(C[..., None] * np.square(scale))
         return mean
 
@@ -150,15 +148,15 @@ class GaussianProcessRegressor(SearchingEstimator, _Base):  # type: ignore[misc]
         ndarray of shape (m, n_samples) or (m, t, n_samples)
         """
         rng, count = check_random_state(random_state), _inputs.integer(n_samples, "n_samples")
-        Q, backend, factor = self._query(X)
-        (n, t), m = factor.solved().shape, len(Q)
+        kernel, factor = self._query(X)
+        (n, t), m = factor.solved().shape, len(kernel.Q)
         _memory.require(3 * m * t * count, "these draws")
-        C, prior = _covariance(backend, factor, Q), factor.evaluator.variance(Q) + backend.white
+        C, prior = _covariance(kernel, factor), factor.evaluator.variance(kernel.Q) + kernel.white
         np.einsum("ii->i", C)[...] += (n + m) * EPS * prior
-        ceiling = jitter_ceiling(None, backend.precision(Q))
+        ceiling = jitter_ceiling(None, kernel.precision)
         L = core.cholesky(C, EPS, ceiling, prior)[0]
         draws = core.product(L, rng.standard_normal((t * count, m)).T).reshape(m, t, count)
-        draws += factor.predict(Q, False, factor.kernel)[0][..., None]
+        draws += kernel.predict(factor, False)[0][..., None]
         shift, scale = self._units()
         draws *= scale[:, None]
         draws += np.reshape(shift, (-1, 1))
@@ -224,7 +222,7 @@ class GaussianProcessRegressor(SearchingEstimator, _Base):  # type: ignore[misc]
         return self._y_train_mean, np.asarray(self._y_train_std).ravel()
 
     def _evidence(self, kernel: Any) -> _Likelihood:
-        return _Likelihood(backend_for(kernel, self.X_train_), self._noise(), self._targets())
+        return _Likelihood(KernelOnPoints(kernel, self.X_train_), self._noise(), self._targets())
 
     def _refactored(self, dense: bool) -> Any:
         """The factor of a fit that was not dense, whatever has been edited since."""
@@ -233,34 +231,33 @@ class GaussianProcessRegressor(SearchingEstimator, _Base):  # type: ignore[misc]
         plan = DENSE.plan(kernel, X) if dense else cheapest_plan(kernel, X, Y.shape[1])
         return plan.factor(kernel, Noise(white, noise), Y)
 
-    def _stands_as_fitted(self, backend: Backend) -> bool:
+    def _stands_as_fitted(self, current: Kernel) -> bool:
         """Whether predictions without `L_` would equal those from the fitted attributes."""
         kernel, X, *_, alpha = self._system
         arrays = (self.X_train_, X), (self.alpha_, alpha)
-        return backend.kernel == kernel and all(a is b or np.array_equal(a, b) for a, b in arrays)
+        return current == kernel and all(a is b or np.array_equal(a, b) for a, b in arrays)
 
-    def _query(self, X: ArrayLike) -> tuple[Any, Backend, Factor]:
-        """The checked queries, and what answers them: the fitted attributes as they are now."""
+    def _query(self, X: ArrayLike) -> tuple[KernelOnPoints, Factor]:
+        """The kernel on the checked queries, and the factor of the present fitted attributes."""
         Q = self._queries(X)
         if not hasattr(self, "X_train_"):
             refuse_mixed(self.kernel)
-            backend = backend_for(self._with_positions(self._given_kernel(), X), Q[:0], Q)
-            return Q, backend, backend.restored(NO_ROWS, np.empty((0, self.n_targets or 1)))
-        backend = backend_for(self._with_positions(self.kernel_), self.X_train_, Q)
-        if "L_" not in vars(self) and self._stands_as_fitted(backend):
+            kernel = KernelOnPoints(self._with_positions(self._given_kernel(), X), Q[:0], Q)
+            return kernel, kernel.restored(None, np.empty((0, self.n_targets or 1)))
+        kernel = KernelOnPoints(self._with_positions(self.kernel_), self.X_train_, Q)
+        if "L_" not in vars(self) and self._stands_as_fitted(kernel.kernel):
             if "_factor" not in vars(self):
                 self._factor = self._refactored(dense=False)
-            return Q, backend, self._factor
-        cholesky = core.Cholesky(np.ascontiguousarray(self.L_, dtype=float))
-        return Q, backend, backend.restored(cholesky, self.alpha_.reshape(len(self.alpha_), -1))
+            return kernel, self._factor
+        return kernel, kernel.restored(self.L_, self.alpha_.reshape(len(self.alpha_), -1))
 
 
 class _Likelihood:
     """`log_marginal_likelihood` on checked data: minus infinity where K is not a covariance."""
 
-    def __init__(self, backend: Backend, noise: Array, Y: Array) -> None:
-        self._backend, self._noise, self._Y = backend, noise, Y
-        backend.use_structure(Y.shape[1])
+    def __init__(self, kernel: KernelOnPoints, noise: Array, Y: Array) -> None:
+        self._kernel, self._noise, self._Y = kernel, noise, Y
+        self._plan = kernel.plan(Y.shape[1])
         self._has_factored = False
         self._unaffordable: list[Array] = []
         self._last: tuple[Array, Factor] | None = None
@@ -268,7 +265,7 @@ class _Likelihood:
     def __call__(self, theta: Array, eval_gradient: bool) -> Any:
         self._last = None  # frees its factor first
         try:
-            covariance = self._backend.at(theta, eval_gradient)
+            covariance = self._kernel.at(self._plan, theta, eval_gradient)
             factor = covariance.factor(self._noise, self._Y)
         except (NotPositiveDefiniteError, MemoryError) as error:
             if isinstance(error, MemoryError):  # a search turns back from needing a dense factor
@@ -278,8 +275,11 @@ class _Likelihood:
             value = np.float64(-np.inf)
             return (value, np.zeros(len(theta))) if eval_gradient else value
         self._last, self._has_factored = (theta, factor), True
-        value = _log_likelihood(factor)
-        return (value, covariance.gradient(factor)) if eval_gradient else value
+        if not eval_gradient:
+            return _log_likelihood(factor)
+        t = self._Y.shape[1]
+        gradient = np.concatenate(factor.gradient(ResidualMap.identity(t), t))
+        return _log_likelihood(factor), covariance.pull_back(gradient)
 
     def warn_if_confined(self, best: Array | None) -> None:
         """If the search has ended beside values that it could not try."""
@@ -298,7 +298,7 @@ class _Likelihood:
         if last is not None and theta is not None and np.array_equal(last[0], theta):
             return last[1]
         del last
-        return self._backend.at(theta, False).factor(self._noise, self._Y)
+        return self._kernel.at(self._plan, theta, False).factor(self._noise, self._Y)
 
 
 def _log_likelihood(factor: Factor) -> np.float64:
@@ -326,11 +326,11 @@ def _without_one_target(values: Array) -> Array:
     return values[..., 0] if values.shape[-1] == 1 else values
 
 
-def _covariance(backend: Backend, factor: Factor, Q: Any) -> Array:
-    (n, t), m = factor.solved().shape, len(Q)
+def _covariance(kernel: KernelOnPoints, factor: Factor) -> Array:
+    (n, t), m = factor.solved().shape, len(kernel.Q)
     n *= isinstance(factor, DenseFactor)  # the others see to their own arrays
     _memory.require(m * (n + (1 + t) * m), f"the covariance of {m} points", "Ask for fewer")
-    return backend.covariance(factor, Q)
+    return kernel.covariance(factor)
 
 
 def _warn_of_jitter(factor: DenseFactor, diagonal: Array) -> None:

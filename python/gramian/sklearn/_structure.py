@@ -26,8 +26,15 @@ class EstimatorDense(Dense, abstract=True):
     def plan(
         self, kernel: Kernel, X: Array, client: Connection | None = None, head: Factor | None = None
     ) -> DensePlan:
-        _memory.require(2 * len(X) * (len(X) + 500), "a dense estimator of so many points", ADVICE)
-        return DensePlan(self, X, NO_ROWS, RULE)
+        return self.plan_within(kernel, X, RULE.ceiling)
+
+    def plan_within(self, kernel: Kernel, X: Array, most_jitter: float) -> DensePlan:
+        """The plan whose jitter ladder ends here."""
+        arrays = 2 + 3 * kernel.python_tables()
+        _memory.require(
+            arrays * len(X) * (len(X) + 500), "a dense estimator of so many points", ADVICE
+        )
+        return DensePlan(self, X, NO_ROWS, RULE._replace(ceiling=most_jitter))
 
 
 DENSE = EstimatorDense()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeAlias
@@ -14,6 +13,7 @@ from sklearn.gaussian_process import kernels as theirs
 from .. import _kernels as ours
 from .._parameters import ParameterVector
 from .._types import Array
+from ._called import Inputs
 from ._theta import HYPERPARAMETERS, check_size
 
 _LARGEST_THETA = 700.0
@@ -24,23 +24,10 @@ _LARGEST_THETA = 700.0
 Translated: TypeAlias = tuple[Array, float, Callable[[Array], Array]]
 
 
-class Translation(ABC):
-    """An estimator's kernel as a gramian kernel and a white noise, which are functions of `theta`.
+class GramianTranslation:
+    """A gramian kernel as a function of the `theta` of its `GP`."""
 
-    The noise lies on the diagonal of k(X) but not of k(X, X), as that of a `WhiteKernel` does.
-    """
-
-    #: As it stands.
-    kernel: ours.Kernel
     white = 0.0
-
-    @abstractmethod
-    def at(self, theta: Array) -> Translated:
-        """At another `theta`, whose length is checked."""
-
-
-class _Identity(Translation):
-    """That of a gramian kernel, whose `theta` is that of its `GP`."""
 
     def __init__(self, kernel: ours.Kernel) -> None:
         self.kernel = kernel
@@ -50,29 +37,35 @@ class _Identity(Translation):
         return ParameterVector(kernel=self.kernel.hyperparameters())
 
     def at(self, theta: Array) -> Translated:
+        """At another `theta`, whose length is checked."""
         vector = self._vector
         check_size(theta, len(vector))
         clipped = np.where(vector.is_real, theta, theta.clip(-_LARGEST_THETA, _LARGEST_THETA))
         return vector.moved(vector.untransformed(clipped)).values, 0.0, vector.pull_back
 
 
-class SklearnTranslation(Translation):
-    """That of a scikit-learn kernel, given all its hyperparameters' `values`, held ones too."""
+class SklearnTranslation:
+    """A scikit-learn kernel as a gramian `kernel` and a `white` noise, and both at any `theta`.
+
+    The noise lies on the diagonal of k(X) but not of k(X, X), as that of a `WhiteKernel` does. The
+    `values` are those of all the hyperparameters, held ones too; a called part's are logarithms.
+    """
 
     def __init__(self, values: list[float], free: Sequence[bool], part: _Subtree) -> None:
-        self.kernel = part.kernel or ours.Constant(0.0)
+        self.kernel, self._is_noise = part.kernel or ours.Constant(0.0), part.kernel is None
         self._values, self._entries, self._noises = values, part.entries, part.noises
         self._free = [i for i, is_free in enumerate(free) if is_free]
         self.white = sum([math.prod([values[i] for i in term]) for term in part.noises], 0.0)
-        #: The length of `theta`.
-        self.size = len(self._free)
+        self._logarithms = {i for i, power in part.entries if power == 0}
 
     def at(self, theta: Array) -> Translated:
+        """At another `theta`, whose length is checked."""
         # There are few hyperparameters, for which loops over lists are quicker than arrays.
-        check_size(theta, self.size)
+        check_size(theta, len(self._free))
         values, white = self._values.copy(), 0.0
         for i, x in zip(self._free, theta.tolist(), strict=True):
-            values[i] = math.exp(math.copysign(_LARGEST_THETA, x) if abs(x) > _LARGEST_THETA else x)
+            clipped = math.copysign(_LARGEST_THETA, x) if abs(x) > _LARGEST_THETA else x
+            values[i] = x if i in self._logarithms else math.exp(clipped)
         by_logarithm = [0.0] * len(values)  # the derivatives of the white noise
         for factors in self._noises:
             white += (term := math.prod(map(values.__getitem__, factors)))
@@ -82,45 +75,53 @@ class SklearnTranslation(Translation):
         def pull_back(gradient: Array) -> Array:
             given, total = gradient.tolist(), [0.0] * len(values)
             for (i, power), derivative in zip(self._entries, given, strict=False):
-                total[i] = derivative * power
+                total[i] = derivative * (power or 1)
             return np.array([total[i] + given[-1] * by_logarithm[i] for i in self._free])
 
-        own = [values[i] * values[i] if power == 2 else values[i] for i, power in self._entries]
-        # Without entries, the kernel is the zero that stands beside pure noise.
-        return np.array(own or [0.0]), white, pull_back
+        entries = [values[i] * values[i] if p == 2 else values[i] for i, p in self._entries]
+        # Pure noise has a zero beside it, which is the kernel's only hyperparameter.
+        return np.array([0.0] if self._is_noise else entries), white, pull_back
 
 
-def translate(kernel: Any, d: int) -> Translation | None:
-    """The kernel for points with d columns, or None if it has to be called."""
-    return _Identity(kernel) if isinstance(kernel, ours.Kernel) else translate_sklearn(kernel, d)
+def translate(kernel: Any, d: int, inputs: Inputs) -> GramianTranslation | SklearnTranslation:
+    """The kernel for inputs that are vectors of d columns, or are objects if d is zero.
 
-
-def translate_sklearn(kernel: Any, d: int) -> SklearnTranslation | None:
-    """A fitted estimator's kernel may be edited at any time, so it is read again on every call."""
+    A fitted estimator's kernel may be edited at any time, so it is read again on every call.
+    """
+    if isinstance(kernel, ours.Kernel):
+        return GramianTranslation(kernel)
+    called: list[Any] = []
     try:
-        return _translated(_signature(kernel), d)
+        signature = _signature(kernel, d, called)
+        if not called:
+            return _remembered(signature, d)
+        return _translated(signature, d, [inputs.custom(leaf, d) for leaf in called])
     except (TypeError, ValueError):  # scikit-learn then computes it, or says what is wrong with it
-        return None
+        return _translated((ours.Custom, 0, None), d, [inputs.custom(kernel, d)])
 
 
-def _signature(kernel: Any) -> tuple[Any, ...]:
-    """All that a kernel's values depend on, as nested tuples that begin with a type."""
+def _signature(kernel: Any, d: int, called: list[Any]) -> tuple[Any, ...]:
+    """All that a kernel's values depend on, as nested tuples that begin with a type.
+
+    A leaf that the core does not know is added to those that are `called`.
+    """
     kind = type(kernel)
     if kind is theirs.Sum or kind is theirs.Product:
-        return kind, _signature(kernel.k1), _signature(kernel.k2)
+        return kind, _signature(kernel.k1, d, called), _signature(kernel.k2, d, called)
     if kind is theirs.Exponentiation:
-        return kind, _signature(kernel.kernel), float(kernel.exponent)
-    if kind not in HYPERPARAMETERS:
-        raise TypeError
+        return kind, _signature(kernel.kernel, d, called), float(kernel.exponent)
+    on_objects = kind is theirs.ConstantKernel or kind is theirs.WhiteKernel
+    # Beyond one column, `ExpSineSquared` takes the sine of a distance, which `Periodic` does not.
+    if kind not in HYPERPARAMETERS or not (
+        d == 1 if kind is theirs.ExpSineSquared else d or on_objects
+    ):
+        called.append(kernel)
+        return ours.Custom, len(called) - 1, None
     signature: list[Any] = [kind, float(kernel.nu) if kind is theirs.Matern else None]
     for name in HYPERPARAMETERS[kind]:
         value, held = getattr(kernel, name), isinstance(getattr(kernel, name + "_bounds"), str)
-        numbers = (
-            (value,)
-            if isinstance(value, float)
-            else tuple(np.array(value, float, ndmin=1).tolist())
-        )
-        signature.append((numbers, held))
+        numbers = [value] if isinstance(value, float) else np.array(value, float, ndmin=1).tolist()
+        signature.append((tuple(numbers), held))
     return tuple(signature)
 
 
@@ -128,13 +129,14 @@ class _Subtree(NamedTuple):
     """A translated part of a kernel. Hyperparameters go by their positions in the one vector."""
 
     kernel: ours.Kernel | None  # None if it is all noise
-    entries: list[tuple[int, int]]  # each entry of the kernel is a hyperparameter, or its square
+    entries: list[tuple[int, int]]  # of the kernel: a hyperparameter, to the power 1, 2 or 0 (log)
     noises: list[tuple[int, ...]]  # the noise is a sum of products of hyperparameters
     variance: tuple[int, ...] | None  # k(x, x), if that is one such product and there is no noise
 
 
-@lru_cache(maxsize=64)
-def _translated(signature: tuple[Any, ...], d: int) -> SklearnTranslation:
+def _translated(
+    signature: tuple[Any, ...], d: int, called: Sequence[ours.Kernel] = ()
+) -> SklearnTranslation:
     values: list[float] = []
     free: list[bool] = []
 
@@ -146,30 +148,39 @@ def _translated(signature: tuple[Any, ...], d: int) -> SklearnTranslation:
         if kind is theirs.Exponentiation:
             return _power(subtree(*first), second)
         start = len(values)
+        if kind is ours.Custom:
+            values.extend(parameter.value for parameter in called[first].hyperparameters())
+            free.extend([True] * (len(values) - start))
+            return _Subtree(called[first], [(i, 0) for i in range(start, len(values))], [], None)
         for numbers, held in (second, *others):
             if len(numbers) != 1 and (len(numbers) != d or kind not in (theirs.RBF, theirs.Matern)):
                 raise ValueError
             values.extend(numbers)
             free.extend([not held] * len(numbers))
-        return _leaf(kind, first, values[start:], start, d)
+        return _leaf(kind, first, values[start:], start, range(d) if called else None)
 
     return SklearnTranslation(values, free, subtree(*signature))
 
 
-def _leaf(kind: type, nu: float, values: list[float], start: int, d: int) -> _Subtree:
+_remembered = lru_cache(maxsize=64)(_translated)
+
+
+def _leaf(kind: type, nu: float, values: list[float], start: int, dims: range | None) -> _Subtree:
     entries = [(start + i, 1) for i in range(len(values))]
     scales = values if len(values) > 1 else values[0]
     if kind is theirs.RBF:
-        return _Subtree(ours.RBF(scales), entries, [], ())
+        return _Subtree(ours.RBF(scales, dims=dims), entries, [], ())
     if kind is theirs.Matern:
-        return _Subtree(ours.Matern(scales, nu), entries, [], ())
+        return _Subtree(ours.Matern(scales, nu, dims=dims), entries, [], ())
     if kind is theirs.RationalQuadratic:
-        return _Subtree(ours.RationalQuadratic(values[1], values[0]), entries[::-1], [], ())
-    if kind is theirs.ExpSineSquared and d == 1:  # beyond that, theirs takes the sine of a distance
-        return _Subtree(ours.Periodic(values[0], values[1]), entries, [], ())
+        return _Subtree(
+            ours.RationalQuadratic(values[1], values[0], dims=dims), entries[::-1], [], ()
+        )
+    if kind is theirs.ExpSineSquared:
+        return _Subtree(ours.Periodic(values[0], values[1], dims=dims), entries, [], ())
     if kind is theirs.DotProduct:
         return _Subtree(
-            ours.Constant(values[0] * values[0]) + ours.Linear(), [(start, 2)], [], None
+            ours.Constant(values[0] * values[0]) + ours.Linear(dims=dims), [(start, 2)], [], None
         )
     if kind is theirs.ConstantKernel:
         return _Subtree(ours.Constant(values[0]), entries, [], (start,))

@@ -23,16 +23,15 @@ Buffer coordinates(const Chosen& chosen, const CustomLeaf& leaf) {
 }  // namespace
 
 double* CustomTables::table(Index position) {
-  if (tables_[position] == nullptr) {
-    tables_[position] = storage_.emplace_back(size_).data();
-    std::fill_n(tables_[position], size_, 0.0);
-  }
+  if (tables_[position] == nullptr) tables_[position] = storage_.emplace_back(size_).data();
   return tables_[position];
 }
 
 void CustomTables::fill_diagonal(const Points& x) {
-  ask({x, 0, x.size()}, nullptr, true,
-      [](ConstMatrix row, double* table) { copy(row, {table, 1, row.cols}); });
+  ask({x, 0, x.size()}, nullptr, true, [&](ConstMatrix row, double* table) {
+    copy(row, {table, 1, row.cols});
+    std::fill(table + row.cols, table + size_, 0.0);
+  });
 }
 
 void CustomTables::ask(const Chosen& x, const Chosen* y, bool diagonal,

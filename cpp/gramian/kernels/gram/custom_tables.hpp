@@ -5,7 +5,7 @@
 
 namespace gramian {
 
-// Some of a set's points: `count` of them from `first`, or else those at every kLanes-th `index`.
+// Some of a set's points: `count` of them from `first`, or else every kLanes-th of the `indices`.
 struct Chosen {
   const Points& points;
   Index first, count;
@@ -16,7 +16,7 @@ struct Chosen {
 // thread. Any thread may then evaluate pairs to which it is attached.
 class CustomTables {
  public:
-  // Each table holds `size` doubles, which are zero until they are filled.
+  // Each table holds `size` doubles.
   CustomTables(const Kernel& kernel, Wanted wanted, Index size)
       : kernel_(kernel), wanted_(wanted), size_(size) {}
 

@@ -96,6 +96,7 @@ GramView::GramView(const Points& x, const Points& y, Index first, Index count, W
   tables_.fill({x, first, count}, square ? nullptr : &columns,
                [&](ConstMatrix answer, double* table) {
                  copy(answer, {table, count, y.size(), table_step_});
+                 fill({table + y.size(), count, table_step_ - y.size(), table_step_}, 0);
                });
 }
 

@@ -14,6 +14,7 @@ from .._matrices import product
 from .._parameters import by_columns
 from .._types import Array, ArrayLike
 from .._value import Value
+from .longitudes import Seamless
 from .polynomial import Monomials, PolynomialTrend
 
 
@@ -82,8 +83,7 @@ def mean_of_target(mean: Mean, j: int, t: int) -> Mean:
         return float(np.broadcast_to(known_mean(mean, np.empty((1, 0)), t), (1, t))[0, j])
     if not callable(mean):
         return mean
-    own: Callable[[Array], Array] = _OneTarget(mean, j, t)
-    return own
+    return _OneTarget(mean, j, t)
 
 
 @dataclass(frozen=True)
@@ -146,13 +146,17 @@ class Basis:
 
     Raw columns of map coordinates or timestamps are nearly parallel to a constant one, so if there
     is a constant they are centred first, which loses none of their digits.
+
+    `globes` are the pairs of columns that hold longitude and latitude. A user's own basis gets them
+    as they are, and the others get them without a seam.
     """
 
     #: (raw columns, p): takes coefficients of this basis to those of the user's.
     to_raw: Array
     _to_orthonormal: Array
+    _seamless = Seamless()
 
-    def __init__(self, trend: Mean, X: Array) -> None:
+    def __init__(self, trend: Mean, X: Array, globes: Sequence[Sequence[int]] = ()) -> None:
         #: None for "constant" and "linear".
         self._function = trend.basis if isinstance(trend, Trend) else None
         #: The number of points over which it is orthonormal.
@@ -161,8 +165,15 @@ class Basis:
         if self.is_constant:
             self._to_orthonormal = self.to_raw = np.array([[len(X) ** -0.5]])
             return
+        d = X.shape[1]
+        columns = trend.columns(d) if isinstance(trend, PolynomialTrend) else range(d)
+        if globes and not isinstance(trend, Trend):
+            self._seamless = Seamless.of(X, [pair for pair in globes if pair[0] in columns])
         if isinstance(trend, PolynomialTrend):
-            self._function = monomials = Monomials(trend, X)
+            X = self._seamless(X)
+            self._function = monomials = Monomials(
+                X, [*columns, *range(d, X.shape[1])], trend.degree
+            )
             self._constant, self._centre = 0, np.zeros(len(monomials.rounding))
             self._to_orthonormal = core.orthonormaliser(monomials(X), monomials.rounding)
             with np.errstate(all="ignore"):  # only `Posterior.trend` needs it, and checks it
@@ -184,6 +195,10 @@ class Basis:
         self._to_orthonormal = core.orthonormaliser(self._centred(raw), np.maximum(-low, high))
         self.to_raw = uncentre @ self._to_orthonormal
 
+    def suits(self, X: Array) -> bool:
+        """Whether it counts longitudes as the basis of these training points would."""
+        return self._seamless == Seamless.of(X, [longitude[:2] for longitude in self._seamless])
+
     def dropped(self) -> list[int]:
         """The user's columns that depend on earlier ones over the training points."""
         kept = self._to_orthonormal
@@ -191,6 +206,7 @@ class Basis:
 
     def described(self, columns: Sequence[int], names: Sequence[str] | None) -> str:
         """Some of the user's columns in words, given the names of those of X."""
+        names = names and [*names, *(f"sin({names[j]})" for j in self._seamless.split_columns())]
         if isinstance(self._function, Monomials):
             return f"the terms {[self._function.label(i, names) for i in columns]}"
         if self._function is not None:
@@ -198,6 +214,7 @@ class Basis:
         return f"the columns {[names[j - 1] if names else j - 1 for j in columns]} of X"
 
     def _raw(self, X: Array) -> Array:
+        X = self._seamless(X)
         if isinstance(self._function, Monomials):
             return self._function(X)
         if self._function is not None:
@@ -224,8 +241,9 @@ class Basis:
 
     def input_gradients(self, X: Array) -> Array:
         """The (n, d, p) derivatives, or (1, d, p) if they are the same everywhere."""
+        mapped = self._seamless(X)
         if self._function is not None:
-            raw = _gradient_of(self._function, X, "basis")
+            raw = _gradient_of(self._function, mapped, "basis")
         else:
-            raw = np.eye(X.shape[1], len(self._to_orthonormal), k=1)[None]
-        return self._centred(raw) @ self._to_orthonormal
+            raw = np.eye(mapped.shape[1], len(self._to_orthonormal), k=1)[None]
+        return self._centred(self._seamless.pull_back(raw, X)) @ self._to_orthonormal

@@ -24,7 +24,8 @@ class PolynomialTrend(Value):
 
     The columns are centred and scaled within, so dates and map coordinates can stay as they are.
     The coefficients in `Posterior.trend` are those of the columns as given, by rising degree: for
-    two columns, of 1, x, y, x², xy, y² and so on.
+    two columns, of 1, x, y, x², xy, y² and so on. The longitudes of a `Sphere` are counted so that
+    the trend has no jump at any meridian.
 
     Parameters
     ----------
@@ -44,18 +45,18 @@ class PolynomialTrend(Value):
 
     def for_columns(self, names: Sequence[str] | None) -> PolynomialTrend:
         """An equal trend, in which the names in ``dims=`` stand for positions among these."""
-        twin = PolynomialTrend(self.degree, self.dims)
-        vars(twin)["_names"] = names
-        return twin
+        trend = PolynomialTrend(self.degree, self.dims)
+        vars(trend)["_names"] = names
+        return trend
 
     def columns(self, d: int) -> Sequence[int]:
-        """Those it acts on, out of d."""
+        """The positions of the columns that it acts on, out of d."""
         if self.dims is None:
             return range(d)
         owner = f"PolynomialTrend has dims={list(self.dims)}"
-        if max(found := _inputs.positions(self.dims, self._names, owner)) >= d:
+        if max(positions := _inputs.positions(self.dims, self._names, owner)) >= d:
             raise ValueError(f"{owner}, but the points have {d} column(s)")
-        return found
+        return positions
 
     def _arguments(self) -> dict[str, Any]:
         return {"degree": self.degree, "dims": self.dims}
@@ -67,9 +68,9 @@ class Monomials:
     It is a basis as `Trend` takes them. Each term is an earlier one times one more factor.
     """
 
-    def __init__(self, trend: PolynomialTrend, X: Array) -> None:
-        self._columns = list(trend.columns(X.shape[1]))
-        count = math.comb(len(self._columns) + trend.degree, trend.degree)
+    def __init__(self, X: Array, columns: Sequence[int], degree: int) -> None:
+        self._columns = list(columns)
+        count = math.comb(len(columns) + degree, degree)
         purpose, remedy = f"a trend of {count} terms", "Lower its degree, or give it dims="
         _memory.require(3 * count * (count + len(X)), purpose, remedy)
         low, high = X.min(axis=0), X.max(axis=0)
@@ -77,8 +78,8 @@ class Monomials:
         #: The columns that each term multiplies.
         self._terms = [
             term
-            for degree in range(trend.degree + 1)
-            for term in combinations_with_replacement(self._columns, degree)
+            for power in range(degree + 1)
+            for term in combinations_with_replacement(self._columns, power)
         ]
         self._place = {term: i for i, term in enumerate(self._terms)}
         self._steps = [(self._place[term[:-1]], term[-1]) for term in self._terms[1:]]
@@ -96,11 +97,11 @@ class Monomials:
 
     def gradient(self, X: Array) -> Array:
         """(n, d, p)."""
-        values, found = self(X), np.zeros((*X.shape, len(self._terms)))
+        values, slopes = self(X), np.zeros((*X.shape, len(self._terms)))
         for i, term in enumerate(self._terms):
             for k, j in enumerate(term):
-                found[:, j, i] += values[:, self._place[term[:k] + term[k + 1 :]]] / self._half[j]
-        return found
+                slopes[:, j, i] += values[:, self._place[term[:k] + term[k + 1 :]]] / self._half[j]
+        return slopes
 
     def uncentring(self) -> Array:
         """(p, p): takes coefficients of these terms to those of the products of x itself."""

@@ -275,6 +275,12 @@ def sphere_of(kernel: Kernel) -> Sphere | None:
     return next((leaf for leaf in kernel.leaves() if isinstance(leaf, Sphere)), None)
 
 
+def globes_of(kernel: Kernel, d: int) -> tuple[tuple[int, ...], ...]:
+    """The pairs of columns, out of d, that some `Sphere` takes for longitude and latitude."""
+    spheres = (leaf for leaf in kernel.leaves() if isinstance(leaf, Sphere))
+    return tuple({sphere.columns(d)[0]: tuple(sphere.columns(d)) for sphere in spheres}.values())
+
+
 def wraps_around(kernel: Kernel) -> bool:
     """Whether it reads points only through a `Sphere`, so that longitudes repeat after 360."""
     return all(isinstance(leaf, Sphere | Constant) or leaf.has_outputs for leaf in kernel.leaves())

@@ -112,6 +112,37 @@ def test_whole_functions_have_the_posteriors_moments(covariance, X, frame):
     assert_allclose(functions.gradient(Q)[..., 0], slopes, atol=1e-2)
 
 
+@pytest.mark.parametrize("covariance", [B + 0.5, B, 0.3], ids=["alike", "opposed", "exchangeable"])
+def test_a_new_level_has_the_mean_covariance(covariance, frame):
+    kernel, new = gm.Categorical(0, covariance), ["moon", "mars", "moon"]
+    post = gm.GP(kernel, 1e30).condition(frame[["site"]], frame.x)
+    with pytest.warns(gm.ModelWarning, match="levels 'mars', 'moon' in column 'site'"):
+        K = post.covariance(pd.DataFrame({"site": SITES + new}))
+    variance, between = K[:3, :3].trace() / 3, max(K[np.triu_indices(3, 1)].mean(), 0)
+    assert_allclose(K[3:, 3:], np.where(np.equal.outer(new, new), variance, between), atol=1e-12)
+    assert_allclose(K[3:, :3].mean(axis=1), between, atol=1e-12)
+    # A table that holds the new levels gives them rows, with the same covariances.
+    for gram in gm.gram, gm.reference.gram:
+        assert_allclose(gram(post.prior.kernel, SITES + new), K, atol=1e-12)
+    with pytest.warns(gm.ModelWarning):
+        assert_allclose(gm.reference.gram(kernel, SITES, SITES + new), K[:3], atol=1e-12)
+    with pytest.warns(gm.ModelWarning):
+        assert_allclose(post.sample_functions(4000, rng=0)(["moon"]).var(), variance, rtol=0.1)
+
+
+def test_a_new_level_learns_from_later_data(frame, tmp_path):
+    post, moon = gm.GP(by_site(), 0.01).condition(frame, frame.x), frame[:9].assign(site="moon")
+    with pytest.warns(gm.ModelWarning, match="moon"):
+        later = post.condition(moon, -moon.x)
+    expected = post.prior.condition(pd.concat([frame, moon]), np.r_[frame.x, -moon.x]).predict(moon)
+    assert_allclose(later.predict(moon).var, expected.var, rtol=1e-6)
+    gm.save(later, tmp_path / "model.npz")
+    with pytest.warns(gm.ModelWarning):
+        assert_allclose(
+            gm.load(tmp_path / "model.npz").predict_mean(moon), expected.mean, rtol=1e-6
+        )
+
+
 def test_intervals_are_levels(X):
     table = pd.DataFrame({"band": pd.cut(X[:, 1], 3)})
     assert_array_equal(gm.gram(gm.Categorical(0, 0), table), X[:, 1, None] == X[:, 1])

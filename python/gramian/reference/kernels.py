@@ -9,7 +9,9 @@ import numpy as np
 from scipy.special import kve
 
 from .. import _kernels as k
+from .._inputs import GAP
 from .._kernels.indexed import Table
+from .._kernels.warped import Warped
 from .._matrices import checked_pair
 from .._types import Array, ArrayLike
 
@@ -39,6 +41,8 @@ def evaluate(kernel: k.Kernel, X: Any, Y: Any, nudge: list[complex] | None = Non
     if isinstance(kernel, k.Power):
         return evaluate(kernel.base, X, Y, nudge) ** kernel.exponent
     assert isinstance(kernel, k.Leaf)
+    if isinstance(kernel, Warped):
+        return _warped(kernel, X, Y, nudge)
     if isinstance(kernel, k.Map):
         return _mapped(kernel, X, Y, nudge)
     if isinstance(kernel, k.Custom):
@@ -87,8 +91,37 @@ def _between_levels(kernel: Table, X: Array, Y: Array, nudge: list[complex] | No
     W = kernel.root().astype(np.result_type(values, steps))
     W[kernel.entries()] = values + steps
     codes = list(kernel.constants()[1:])
-    rows, columns = (np.array([codes.index(x) for x in each[:, j]], int) for each in (X, Y))
-    return (W @ W.T)[np.ix_(rows, columns)]
+    new = sorted({*X[:, j], *Y[:, j]} - {*codes})
+    B, size = W @ W.T, len(W)
+    if new:
+        variance = B.trace() / size
+        between = (B.sum() - B.trace()) / (size * (size - 1)) if size > 1 else variance / 2
+        between = between if between.real > 0 else 0
+        with_old = np.outer(np.ones(len(new)), between * B.mean(axis=0) / (B.mean() or 1))
+        B = np.block([[B, with_old.T], [with_old, np.where(np.eye(len(new)), variance, between)]])
+    rows, columns = (np.array([(codes + new).index(x) for x in P[:, j]], int) for P in (X, Y))
+    return B[np.ix_(rows, columns)]
+
+
+def _warped(kernel: Warped, X: Any, Y: Any, nudge: list[complex] | None) -> Any:
+    def coordinates(points: Any) -> tuple[Any, Any]:
+        """Those of the filled points, and the same moved by one spread along each gap's column."""
+        raw = points[:, list(kernel.columns(points.shape[1]))]
+        is_gap, is_bent = raw.real == GAP, np.isfinite(kernel.widths)
+        filled, widths = np.where(is_gap, kernel.fills, raw), np.where(is_bent, kernel.widths, 1)
+        Z = np.where(is_bent, widths * np.arcsinh((filled - kernel.origins) / widths), filled)
+        marks = is_gap[:, kernel.marked]
+        return np.c_[Z, marks], np.c_[Z + is_gap * kernel.spreads, marks]
+
+    steps = [nudge.pop(0) for _ in kernel.hyperparameters()] if nudge else None
+
+    def inner(left: Any, right: Any) -> Any:
+        return evaluate(kernel.kernel, left, right, steps and steps.copy())
+
+    Z, moved = coordinates(X)
+    errors = (inner(Z, Z) - 2 * inner(Z, moved) + inner(moved, moved)).diagonal()
+    is_same = (X.real[:, None] == Y.real).all(axis=-1)
+    return inner(Z, coordinates(Y)[0]) + is_same * errors[:, None]
 
 
 def _mapped(kernel: k.Map, X: Any, Y: Any, nudge: list[complex] | None) -> Any:

@@ -17,7 +17,12 @@ _SPARSEST = 256
 #: adding up the steps loses...
 _ROUNDINGS, _SUMMED_ROUNDINGS = 8, 1024
 #: ...but never by more than this share of a step.
-_LARGEST_SHIFT = 1e-3
+_LARGEST_SHIFT = 1e-2
+#: Coordinates of at most so many significant digits have been rounded, as for a text file.
+_MOST_DIGITS = 13
+_MOST_DECADES = 30  # from one, of a number that a file would hold
+#: Single precision may lose so many units in the last place, in computing and storing a coordinate.
+_SINGLE_ROUNDINGS = 4
 
 
 class Axis(NamedTuple):
@@ -77,12 +82,34 @@ def _axis(x: Array) -> Axis | None:
         return Axis(distinct, np.zeros(len(x), np.intp), 0.0, 0.0)
     if steps := _steps(distinct, tolerance, _SPARSEST * len(x)):
         step = (high - low) / steps
-        tolerance = min(tolerance, _LARGEST_SHIFT * step)
-        if np.abs(low + step * _nearest(distinct, low, step) - distinct).max() <= tolerance:
-            return Axis(low + step * np.arange(steps + 1), _nearest(x, low, step), step, tolerance)
+        lines, nearest = low + step * np.arange(steps + 1), _nearest(distinct, low, step)
+        shift = np.abs(low + step * nearest - distinct).max()
+        if tolerance < shift <= _LARGEST_SHIFT * step and _is_stored(distinct, nearest, shift):
+            lines[nearest], tolerance = distinct, 2 * shift
+        if shift <= (tolerance := min(tolerance, _LARGEST_SHIFT * step)):
+            return Axis(lines, _nearest(x, low, step), step, tolerance)
     if 2 * len(distinct) > len(x):
         return None
     return Axis(distinct, np.searchsorted(distinct, x), None, 0.0)
+
+
+def _is_stored(distinct: Array, nearest: Indices, shift: float) -> bool:
+    """Whether rising values miss their nearest lines only by the precision in which they were kept.
+
+    Files keep single precision or a fixed number of digits, and one value for each line.
+    """
+    sizes = np.abs(distinct[distinct != 0])
+    if not np.diff(nearest).all() or np.abs(np.log10(sizes)).max() > _MOST_DECADES:
+        return False
+    of_single = _SINGLE_ROUNDINGS * float(np.spacing(np.float32(sizes.max())))
+    if (sizes.astype(np.float32) == sizes).all() and shift <= of_single:
+        return True
+    decades = 10 ** np.floor(np.log10(sizes))
+    for digits in range(_MOST_DIGITS):
+        scaled = sizes / decades * 10**digits
+        if (np.abs(scaled - np.rint(scaled)) <= _ROUNDINGS * EPS * scaled).all():
+            return bool(shift <= decades.max() / 10**digits + of_single)
+    return False
 
 
 def _steps(distinct: Array, tolerance: float, most: int) -> int:

@@ -22,6 +22,7 @@ from ..factor import System
 from ..inducing import passes
 from ..inducing.nystrom import NystromFactor
 from ..inducing.passes import Rows, Statistics, in_blocks
+from ..woodbury import with_isolated_rows_solved
 from . import cost
 from .certificate import (
     MOST_RESIDUAL,
@@ -58,6 +59,10 @@ class LowRankFactor(NystromFactor):
         """The number of pivots."""
         return len(self._model.Z)
 
+    @property
+    def size(self) -> int:
+        return 3 * self.rank**2 + self.B.size
+
     def _attempt(self, jitter: float) -> int | None:
         """Factor on one rung of the ladder, or return the pivot at which that failed."""
         if jitter > self._model.jitter:
@@ -85,6 +90,10 @@ class LowRankFactor(NystromFactor):
         )
         sums = Statistics(*add(kept, added))
         return Compression(model, sums) if is_certified(sums, shares) else None
+
+    def inverse_diagonal(self) -> Array:
+        diagonal, condition = super().inverse_diagonal(), 1 + float(self._S.trace())
+        return with_isolated_rows_solved(diagonal, 1 / self.total_noise(), condition, self.solve)
 
     # Predictions
 

@@ -24,12 +24,11 @@ _FORECAST_SHARE = 0.85
 #: A search that was forecast to end within a rank may go on to this multiple of it.
 _OVERRUN = 1.5
 #: Rounding is divided by the noise. Below this share of a point's variance, the default prefers
-#: another solver, whose errors far from the data are some tens of times smaller.
-_LEAST_NOISE = 1e-7
-#: A fit's search predicts nothing. On more points than this, this much jitter is enough for it.
-_LARGE_SEARCH, _SEARCH_JITTER = 5000, 1e-10
+#: another solver, whose errors far from the data are some tens of times smaller, but only on so few
+#: points that even the dense solver takes under a second.
+_LEAST_NOISE, _QUICK_DENSE_POINTS = 1e-7, 5000
 #: A fit looks for a low rank from this many points and this smoothness on.
-_FEWEST_FITTED, _LEAST_FITTED = 800, 5
+FEWEST_FITTED, LEAST_FITTED = 800, 5
 
 
 class LowRank(ExactSolver):
@@ -55,7 +54,7 @@ class LowRank(ExactSolver):
         return cost.of_factor(kernel, len(X), columns, _LEAST_RANK)
 
     def may_speed_up_a_fit(self, kernel: Kernel, n: int) -> bool:
-        return n >= _FEWEST_FITTED and kernel.smoothness >= _LEAST_FITTED
+        return n >= FEWEST_FITTED and kernel.smoothness >= LEAST_FITTED
 
 
 class LowRankPlan(Plan):
@@ -96,7 +95,7 @@ class LowRankPlan(Plan):
                 " identity divides by it. Give the model a noise, or let fit estimate one. To"
                 " interpolate, use solver=gm.Dense() or gm.Vecchia()"
             )
-        most = min(max(_ANY_RANK, n // 2), cost.MOST_RANK)
+        most = most_rank(n)
         if most > _ANY_RANK and not may_have_rank(kernel, self.X, most):
             raise too_high(kernel, most)
         return most
@@ -116,8 +115,13 @@ class LowRankPlan(Plan):
         return None if compression is None else LowRankFactor(self, system, compression)
 
 
+def most_rank(n: int) -> int:
+    """The most pivots that a named solver takes for n points."""
+    return min(max(_ANY_RANK, n // 2), cost.MOST_RANK)
+
+
 def _has_enough_noise(system: System) -> bool:
     kernel, X, (common, known) = system[:3]
-    if system.min_jitter >= _SEARCH_JITTER and len(X) > _LARGE_SEARCH:
+    if len(X) > _QUICK_DENSE_POINTS:
         return system.noise.is_positive()
     return bool((known + common > _LEAST_NOISE * kernel.compiled(X.shape[1]).diagonal(X)).all())

@@ -66,6 +66,7 @@ PYBIND11_MODULE(GRAMIAN_MODULE, module) {
   bind_inducing(module);
   bind_state_space(module);
   bind_hierarchical(module);
+  bind_grouped(module);
   bind_fitting(module);
   bind_likelihoods(module);
 }

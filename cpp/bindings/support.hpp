@@ -28,6 +28,7 @@ void bind_replicates(py::module_& module);
 void bind_inducing(py::module_& module);
 void bind_state_space(py::module_& module);
 void bind_hierarchical(py::module_& module);
+void bind_grouped(py::module_& module);
 void bind_fitting(py::module_& module);
 void bind_likelihoods(py::module_& module);
 

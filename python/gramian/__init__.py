@@ -36,7 +36,7 @@ from ._models.posterior import Posterior
 from ._models.results import Explanation, Prediction, PredictionGradient, TrendEstimate
 from ._parameters import Fixed, Param
 from ._runtime import get_num_threads, set_num_threads, show_config
-from ._solvers import Dense, Hierarchical, Inducing, LowRank, StateSpace
+from ._solvers import Dense, Grouped, Hierarchical, Inducing, LowRank, StateSpace
 from ._spectrum import Spectrum
 from ._version import __version__ as __version__
 
@@ -63,6 +63,7 @@ __all__ = [
     "Explanation",
     "FitReport",
     "Fixed",
+    "Grouped",
     "Heteroscedastic",
     "Hierarchical",
     "Inducing",

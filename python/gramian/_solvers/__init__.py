@@ -5,6 +5,7 @@ from .dense import Dense
 from .distributed import Connection
 from .evaluator import Evaluator
 from .factor import Factor, Noise, System
+from .grouped import Grouped
 from .hierarchical import Hierarchical
 from .inducing import Inducing
 from .low_rank import LowRank
@@ -20,6 +21,7 @@ __all__ = [
     "Evaluator",
     "ExactSolver",
     "Factor",
+    "Grouped",
     "Hierarchical",
     "Inducing",
     "LowRank",

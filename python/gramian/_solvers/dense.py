@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from .. import _memory
 from .._isa import core
 from .._kernels import Kernel
+from .._kernels.level_terms import level_terms
 from .._matrices import jitter_ceiling
 from .._types import EPS, Array
 from .base import ExactSolver, Plan
@@ -16,6 +17,12 @@ from .residuals import ResidualMap
 
 LARGE_ADVICE = (
     "Pass solver=gm.Vecchia() for maps and rough kernels, or gm.Inducing() for smooth ones"
+)
+#: An approximation would lose a crossed effect.
+GROUPS_ADVICE = (
+    "gm.Grouped() serves many groups exactly, if there is some noise, if the terms that all groups"
+    " share are smooth, as RBF is, and if only one column has tens of thousands of levels or a"
+    " curve for each"
 )
 
 # Nanoseconds, as benchmarks/tuning/low_rank.py measures them.
@@ -42,12 +49,13 @@ class Dense(ExactSolver):
         self, kernel: Kernel, X: Array, client: Connection | None = None, head: Factor | None = None
     ) -> Plan:
         n, purpose = len(X), f"a dense model of {len(X)} points"
+        advice = GROUPS_ADVICE if n > 1000 and level_terms(kernel, X.shape[1]) else LARGE_ADVICE
         if isinstance(head, DenseFactor) and 2 * len(head.X) >= n:
-            _memory.require((n - len(head.X)) * n, purpose, LARGE_ADVICE)
+            _memory.require((n - len(head.X)) * n, purpose, advice)
             return DensePlan(self, X, head.cholesky)
         if n > 1000:
             arrays = 2 + 2 * kernel.python_tables() if kernel.python_calls else 1
-            _memory.require(arrays * n * (n + 500), purpose, LARGE_ADVICE)
+            _memory.require(arrays * n * (n + 500), purpose, advice)
         return DensePlan(self, X)
 
     def cost(self, kernel: Kernel, X: Array, columns: int) -> float:
@@ -103,6 +111,10 @@ class DenseFactor(Factor):
         factor.cholesky, factor._solved = cholesky, solved
         factor._prepare()
         return factor
+
+    @property
+    def size(self) -> int:
+        return len(self.X) ** 2 // 2 + self.B.size
 
     def _prepare(self) -> None:
         self._points = self.kernel.prepared(self.X)

@@ -46,11 +46,8 @@ def low_rank_sampler(
     """
     seed = own_seed(rng)
     n, m = len(X), len(Q)
-    width = min(n, bandwidth)
-    direct = m**3 / 3 + width * m * (width + m)
-    if m < FEWEST_QUERIES or 2 * n * width * count > direct:
+    if not (flops := pivoting_budget(n, m, count, bandwidth)):
         return None
-    flops = direct / _PIVOTING_COST
     rank = int(math.sqrt(flops / (n + m)))
     if _LEAST_FORECAST <= rank <= _MOST_FORECAST and not is_rough(kernel):
         compiled, joint = kernel.compiled(Q.shape[1]), np.concatenate([X, Q])
@@ -61,6 +58,13 @@ def low_rank_sampler(
             return None
     root = low_rank_root(kernel, [X, Q], flops)
     return None if root is None else root_sampler(root, np.random.default_rng(seed), count)
+
+
+def pivoting_budget(n: int, m: int, count: int, bandwidth: float) -> float:
+    """The flops that a root of the prior may take, to beat the covariance of m queries; or zero."""
+    width = min(n, bandwidth)
+    direct = m**3 / 3 + width * m * (width + m)
+    return 0.0 if m < FEWEST_QUERIES or 2 * n * width * count > direct else direct / _PIVOTING_COST
 
 
 def low_rank_root(kernel: Kernel, points: Sequence[Array], flops: float) -> Array | None:

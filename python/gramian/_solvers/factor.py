@@ -21,6 +21,7 @@ from .._types import EPS, Array
 from .distributed import Connection
 from .draws import PriorSampler, low_rank_sampler
 from .evaluator import Evaluator
+from .groupings import level_sampler
 from .residuals import ResidualMap
 from .state_form import sequential_sampler
 
@@ -87,6 +88,11 @@ class Factor(ABC):
         support = self.X if self.inducing_points is None else self.inducing_points
         evaluator: Evaluator = self.plan.solver.evaluator(self.kernel, support)
         return evaluator
+
+    @property
+    def size(self) -> int:
+        """Roughly how many float64 numbers it holds."""
+        return self.B.size
 
     # What every solver gives
 
@@ -232,6 +238,7 @@ class Factor(ABC):
         return (
             sequential_sampler(*request)
             or _grid_sampler()(*request)
+            or level_sampler(*request, self.bandwidth)
             or low_rank_sampler(*request, self.bandwidth)
         )
 

@@ -209,6 +209,10 @@ class MergedFactor(Factor):
         self.unexplained, self.is_exact = inner.unexplained, inner.is_exact
         self.errors_per_point = inner.errors_per_point
 
+    @property
+    def size(self) -> int:
+        return self.inner.size + 3 * self.B.size
+
     # Derivatives
 
     def gradient(

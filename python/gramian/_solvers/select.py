@@ -17,6 +17,7 @@ from .base import ExactSolver, NotApplicableError, Plan, Solver
 from .dense import Dense, DenseFactor
 from .distributed import Connection
 from .factor import Factor, System
+from .grouped import Grouped
 from .hierarchical import Hierarchical
 from .low_rank import LowRank
 from .state_space import StateSpace
@@ -27,7 +28,7 @@ _Result = TypeVar("_Result")
 FEWEST_POINTS = 64
 
 #: Those that may be cheaper than the dense solver, which serves where they do not.
-_CANDIDATES: tuple[ExactSolver, ...] = (StateSpace(), Hierarchical(), LowRank())
+_CANDIDATES: tuple[ExactSolver, ...] = (StateSpace(), Hierarchical(), Grouped(), LowRank())
 
 
 class Automatic(Solver, abstract=True):

@@ -25,6 +25,7 @@ KERNELS = {
     "rational quadratic": gm.RationalQuadratic([0.5, 1.0, 2.0], alpha=0.6),
     "spherical": gm.Spherical(1.3),
     "cosine": gm.Cosine(0.8, dims=1),
+    "seasonal": 1.2 * gm.Seasonal(1.7, [1, 2, 5], decay=1.5, dims=1),
     "sho ringing": 1.5 * gm.SHO(0.7, quality=3.0, dims=0),
     "sho critical": gm.SHO(1.2, quality=0.5, dims=1),
     "sho overdamped": gm.SHO(0.9, quality=0.2, dims=2),

@@ -10,7 +10,7 @@ from .arrays import (
     representable,
     variances,
 )
-from .class_labels import distinct_labels, labels
+from .class_labels import distinct_labels, holds_classes, labels
 from .conversion import at, first, refuse_masked
 from .disguised import refuse_disguised
 from .holders import categorical_columns
@@ -35,6 +35,7 @@ __all__ = [
     "first",
     "floats",
     "frozen",
+    "holds_classes",
     "integer",
     "labels",
     "matrices",

@@ -4,7 +4,10 @@ import numpy as np
 
 from .._types import ArrayLike, Indices
 from .conversion import as_texts, at, finite, is_interval, refuse_masked
-from .holders import Values, unpack
+from .disguised import refuse_disguised
+from .holders import Values, categorical_columns, unpack
+from .levels import coded
+from .schema import Schema
 
 
 def labels(value: ArrayLike, name: str) -> Values:
@@ -22,6 +25,25 @@ def distinct_labels(value: ArrayLike, name: str) -> tuple[Values, Indices]:
     keys = column if len(column) and is_interval(column[0]) else plain
     _, first_rows, positions = np.unique(keys, return_index=True, return_inverse=True)
     return plain[first_rows], positions
+
+
+def holds_classes(y: ArrayLike) -> bool:
+    """Whether y is one column of text or of declared categories. Booleans are numbers.
+
+    Text that spells numbers or dates is refused, unless it is declared.
+    """
+    held = unpack(y, "y")[0]
+    array = held[0] if isinstance(held, list) and len(held) == 1 else held
+    if isinstance(array, list) or array.shape[1:] not in ((), (1,)) or array.dtype.kind == "b":
+        return False
+    column = array.reshape(-1)
+    if categorical_columns(y) or str(getattr(y, "dtype", "")) == "category":
+        return True
+    if (texts := as_texts(column, "y", at)) is None:
+        return False
+    codes, levels = coded(texts)
+    refuse_disguised(codes[:, None], Schema(1, None, ("text",), (levels,)), (), "y")
+    return True
 
 
 def _column(value: ArrayLike, name: str) -> Values:

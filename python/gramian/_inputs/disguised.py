@@ -27,7 +27,7 @@ _CONVERSIONS = {
 }
 
 
-def refuse_disguised(X: Array, schema: Schema, declared: Collection[int]) -> None:
+def refuse_disguised(X: Array, schema: Schema, declared: Collection[int], name: str = "X") -> None:
     """Refuse a column of text that is nearly all numbers or dates, unless `declared` categories.
 
     Two levels are let through, since they give the same model under either reading.
@@ -45,8 +45,9 @@ def refuse_disguised(X: Array, schema: Schema, declared: Collection[int]) -> Non
             if not matches.all():
                 row = matches[row_levels].argmin()
                 odd_entry = f", apart from {levels[row_levels[row]]!r:.40} at index {row}"
+            place = f"{schema.column(j)} of X" if name == "X" else name
             raise ValueError(
-                f"{schema.column(j)} of X holds {kind}s as text, such as {example!r:.40}"
+                f"{place} holds {kind}s as text, such as {example!r:.40}"
                 f"{odd_entry}. {conversion_advice(kind)}. To have them taken as categories"
                 ' instead, declare the column so, as with .astype("category")'
             )

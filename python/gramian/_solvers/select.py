@@ -11,12 +11,15 @@ from contextlib import suppress
 from operator import itemgetter
 from typing import TypeVar
 
+import numpy as np
+
+from .._isa import core
 from .._kernels import Kernel
 from .._types import Array
 from .base import ExactSolver, NotApplicableError, Plan, Solver
 from .dense import Dense, DenseFactor
 from .distributed import Connection
-from .factor import Factor, System
+from .factor import Factor, Noise, System
 from .grouped import Grouped
 from .hierarchical import Hierarchical
 from .low_rank import LowRank
@@ -121,3 +124,21 @@ class Choice(Plan):
         if (plan := self._plans.get(type(solver))) is None:
             plan = self._plans[type(solver)] = solver.plan(kernel, self.X, None, self._head)
         return plan
+
+
+def exact_cost(kernel: Kernel, X: Array) -> float:
+    """The most nanoseconds that the default takes for a factor, with repeated points merged."""
+    if core.sample_has_repeats(X):
+        X = X[core.number_sites(X)[1]]
+    solvers = (Automatic.dense, *(solver for solver in _CANDIDATES if not solver.searches))
+    return min(solver.cost(kernel, X, 1) for solver in solvers)
+
+
+def has_structure(kernel: Kernel, X: Array, noise: Noise, budget: float) -> bool:
+    """Whether a solver that `searches` finds an exact factor within so many nanoseconds."""
+    system = System(kernel, X, noise, np.ones((len(X), 1)), 0, 0.0)
+    return any(
+        solver.plan(kernel, X).factor_within(system, budget)
+        for solver in _CANDIDATES
+        if solver.searches and solver.cost(kernel, X, 1) <= budget
+    )

@@ -77,7 +77,7 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
         return list(getattr(self, "feature_names_in_", ())) or None
 
     def _training_data(self, X: ArrayLike, y: ArrayLike, **options: Any) -> tuple[Any, Any]:
-        """Checked as by scikit-learn with these options, which records the columns."""
+        """X and y, checked as by scikit-learn with these options. The columns are recorded."""
         points, names = plain_points(X)
         values = plain_array(y) if options.get("y_numeric") else plain_labels(y)
         if points is None or values is None or len(points) != len(values) or not self._on_vectors():
@@ -90,7 +90,7 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
         return points, values
 
     def _queries(self, X: ArrayLike) -> Any:
-        """Checked against the training data's columns."""
+        """The queries, checked against the training data's columns."""
         Q, names = plain_points(X)
         if (
             Q is None
@@ -123,7 +123,7 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
 
 
 class SearchingEstimator(KernelEstimator):
-    """One that fits a `kernel_` to its `y_train_`, by the evidence."""
+    """An estimator that fits a `kernel_` to its `y_train_`, by the evidence."""
 
     kernel_: Any
 
@@ -185,9 +185,9 @@ class SearchingEstimator(KernelEstimator):
 
 
 def constraints_of(original: Any) -> dict[str, Any]:
-    """Those of a scikit-learn estimator's parameters, with gramian's kernels allowed too."""
-    own = original._parameter_constraints
-    return {**own, "kernel": [*own["kernel"], Kernel]}
+    """A scikit-learn estimator's parameter constraints, with gramian's kernels allowed too."""
+    constraints = original._parameter_constraints
+    return {**constraints, "kernel": [*constraints["kernel"], Kernel]}
 
 
 def indefinite(kernel: Any, error: NotPositiveDefiniteError) -> NotPositiveDefiniteError:

@@ -72,14 +72,14 @@ class GaussianProcessClassifier(KernelEstimator, _Base):  # type: ignore[misc]
         if len(classes) == 1:
             raise ValueError(f"y holds one class, {classes[0]}, and a classifier needs two or more")
         self.classes_, self.n_classes_ = classes, len(classes)
-        own: dict[str, Any] = {"feature_names": self._column_names()}
-        shared = (name for name in BinaryLaplaceClassifier._get_param_names() if name not in own)
-        estimator = BinaryLaplaceClassifier(**{name: getattr(self, name) for name in shared}, **own)
+        shared = set(BinaryLaplaceClassifier._get_param_names()) - {"feature_names"}
+        options = {name: getattr(self, name) for name in shared}
+        estimator = BinaryLaplaceClassifier(**options, feature_names=self._column_names())
         if self.n_classes_ > 2:
             check_classification_targets(y)
             estimator = _REDUCTIONS[self.multi_class](estimator, n_jobs=self.n_jobs)
         self.base_estimator_ = estimator.fit(X, y)
-        values = [each.log_marginal_likelihood_value_ for each in self._binary_classifiers()]
+        values = [binary.log_marginal_likelihood_value_ for binary in self._binary_classifiers()]
         self.log_marginal_likelihood_value_ = np.mean(values)
         return self
 
@@ -108,7 +108,7 @@ class GaussianProcessClassifier(KernelEstimator, _Base):  # type: ignore[misc]
         return self.base_estimator_.predict_proba(self._queries(X))
 
     def latent_mean_and_variance(self, X: ArrayLike) -> tuple[Array, Array]:
-        """Return those of the latent function, each (m,), if there are two classes.
+        """Return the latent function's mean and variance, each (m,), if there are two classes.
 
         Parameters
         ----------
@@ -127,7 +127,7 @@ class GaussianProcessClassifier(KernelEstimator, _Base):  # type: ignore[misc]
     @property
     def kernel_(self) -> Any:
         """The fitted kernel. Several are a `CompoundKernel`, or a list if they are gramian's."""
-        kernels = [each.kernel_ for each in self._binary_classifiers()]
+        kernels = [binary.kernel_ for binary in self._binary_classifiers()]
         if self.n_classes_ == 2:
             return kernels[0]
         return kernels if isinstance(kernels[0], Kernel) else CompoundKernel(kernels)
@@ -163,7 +163,7 @@ class GaussianProcessClassifier(KernelEstimator, _Base):  # type: ignore[misc]
             )
         pairs = zip(binaries, np.resize(theta, (count, size)), strict=True)
         return np.mean(
-            [each.log_marginal_likelihood(own, False, clone_kernel) for each, own in pairs]
+            [binary.log_marginal_likelihood(share, False, clone_kernel) for binary, share in pairs]
         )
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None) -> Any:

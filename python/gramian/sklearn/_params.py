@@ -16,20 +16,20 @@ from .._parameters import Param
 
 def get_kernel_params(kernel: Kernel) -> dict[str, Any]:
     """Every argument at any depth, and the value of each named parameter."""
-    named = {each.name: each.parameter for each in kernel.hyperparameters() if each.name}
+    named = {item.name: item.parameter for item in kernel.hyperparameters() if item.name}
     return named | _nested_arguments(kernel)
 
 
 def with_kernel_params(kernel: Kernel, params: dict[str, Any]) -> Kernel:
-    """The kernel with some of those changed. All uses of a named parameter change together."""
-    names = {each.name for each in kernel.hyperparameters()} - _arguments(kernel).keys()
+    """The kernel with some arguments changed. All uses of a named parameter change together."""
+    names = {item.name for item in kernel.hyperparameters()} - _arguments(kernel).keys()
     tied = {key: _inputs.number(value, key) for key, value in params.items() if key in names}
     kernel = _assigned(kernel, {k: v for k, v in params.items() if k not in tied}, tied)
     return cast(Kernel, _with_tied(kernel, tied)) if tied else kernel
 
 
 def _arguments(kernel: Kernel) -> dict[str, Any]:
-    """Those of its constructor, with the parts of a sum or a product as k1, k2, k3..."""
+    """The arguments of its constructor, with the parts of a sum or a product as k1, k2, k3..."""
     arguments = dict(kernel._arguments())
     parts = arguments.pop("parts", ())
     arguments |= dict(arguments.pop("parameters", ()))  # those of a user's function
@@ -39,16 +39,15 @@ def _arguments(kernel: Kernel) -> dict[str, Any]:
 def _rebuilt(kernel: Kernel, arguments: dict[str, Any]) -> Kernel:
     if parts := kernel._arguments().get("parts"):
         arguments = {"parts": [arguments[f"k{i + 1}"] for i in range(len(parts))]}
-    found: Kernel = kernel._from_arguments(**arguments)
-    return found
+    return cast(Kernel, kernel._from_arguments(**arguments))
 
 
 def _nested_arguments(kernel: Kernel) -> dict[str, Any]:
-    found = _arguments(kernel)
-    for key, value in list(found.items()):
+    arguments = _arguments(kernel)
+    for key, value in list(arguments.items()):
         if isinstance(value, Kernel):
-            found |= {f"{key}__{inner}": v for inner, v in _nested_arguments(value).items()}
-    return found
+            arguments |= {f"{key}__{inner}": v for inner, v in _nested_arguments(value).items()}
+    return arguments
 
 
 def _assigned(kernel: Kernel, params: dict[str, Any], tied: dict[str, float]) -> Kernel:
@@ -65,8 +64,8 @@ def _assigned(kernel: Kernel, params: dict[str, Any], tied: dict[str, float]) ->
             nested.setdefault(key, {})[inner] = value
         else:
             arguments[key] = _in_place_of(arguments[key], value, key, tied)
-    for key, own in nested.items():
-        arguments[key] = _assigned(arguments[key], own, tied)
+    for key, inner_params in nested.items():
+        arguments[key] = _assigned(arguments[key], inner_params, tied)
     return _rebuilt(kernel, arguments)
 
 
@@ -74,7 +73,7 @@ def _in_place_of(old: Any, new: Any, key: str, tied: dict[str, float]) -> Any:
     """A plain number keeps the old value's `Param`. The new value of a named one goes to `tied`."""
     if isinstance(new, Param):
         return new
-    if isinstance(old, tuple) and any(isinstance(each, Param) for each in old):
+    if isinstance(old, tuple) and any(isinstance(item, Param) for item in old):
         values = np.array(new, object)
         if values.shape not in ((), (len(old),)):
             raise ValueError(f"{key} has a Param for each of {len(old)} columns, so not {new!r}")
@@ -83,7 +82,7 @@ def _in_place_of(old: Any, new: Any, key: str, tied: dict[str, float]) -> Any:
     if not isinstance(old, Param):
         return new
     if old.name is None and np.ndim(new):
-        return [_in_place_of(old, each, key, tied) for each in new]
+        return [_in_place_of(old, item, key, tied) for item in new]
     value = _inputs.number(new, key) / old.factor
     if old.name is not None:
         tied[old.name] = value
@@ -92,10 +91,12 @@ def _in_place_of(old: Any, new: Any, key: str, tied: dict[str, float]) -> Any:
 
 def _with_tied(argument: Any, tied: dict[str, float]) -> Any:
     if isinstance(argument, Kernel):
-        own = _arguments(argument)
-        return _rebuilt(argument, {key: _with_tied(value, tied) for key, value in own.items()})
+        arguments = _arguments(argument)
+        return _rebuilt(
+            argument, {key: _with_tied(value, tied) for key, value in arguments.items()}
+        )
     if isinstance(argument, tuple):
-        return tuple(_with_tied(each, tied) for each in argument)
+        return tuple(_with_tied(item, tied) for item in argument)
     if isinstance(argument, Param) and argument.name in tied:
         return argument.changed(value=tied[argument.name])
     return argument

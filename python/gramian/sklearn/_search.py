@@ -13,9 +13,10 @@ from sklearn.exceptions import ConvergenceWarning
 from .._blas_threads import one_blas_thread
 from .._errors import warn
 from .._kernels import Kernel
-from .._parameters import Hyperparameter, ParameterVector
+from .._parameters import Hyperparameter
 from .._types import Array, ArrayLike
-from ._theta import Theta, check_size, named_hyperparameters
+from ._theta import Theta
+from ._translation import GramianTranslation
 
 _DEFAULT_BOUNDS = 1e-5, 1e5  # scikit-learn's
 _BOUND_MARGIN = 1e3  # between a value and a default bound
@@ -36,8 +37,8 @@ def minimize(objective: Any, theta: Array, bounds: Array, tolerance: float) -> t
     # SciPy asks for the gradient right after the value. Its own memo for the pair is slow.
     def value(theta: Array) -> Any:
         nonlocal last_gradient
-        found, last_gradient = objective(theta)
-        return found
+        loss, last_gradient = objective(theta)
+        return loss
 
     def run(start: Array, box: Array, **options: Any) -> tuple[Array, float, dict[str, Any]]:
         lbfgs: Any = scipy.optimize.fmin_l_bfgs_b
@@ -96,7 +97,7 @@ def search(
 
 
 def free_parameters(kernel: Any) -> SklearnParameters:
-    """For a kernel of either kind."""
+    """The free parameters of a kernel of either kind."""
     return GramianParameters(kernel) if isinstance(kernel, Kernel) else SklearnParameters(kernel)
 
 
@@ -107,13 +108,13 @@ class SklearnParameters:
     log_prior: Callable[[Array], tuple[float, Array]] | None = None
 
     def __init__(self, kernel: Any) -> None:
-        self._kernel, self._own = kernel, Theta(kernel)
-        self.theta = self._own.values
-        self.bounds = self._own.bounds()
+        self._kernel, self._slots = kernel, Theta(kernel)
+        self.theta = self._slots.values
+        self.bounds = self._slots.bounds()
 
     def fitted(self, theta: Array) -> Any:
         """The kernel at the end of the search."""
-        self._own.assign(theta)
+        self._slots.assign(theta)
         ends = theta[:, None]
         if (at_bound := np.abs(self.bounds - ends) <= 1e-8 + 1e-5 * np.abs(ends)).any():
             _warn_of_bounds(self._kernel, at_bound)
@@ -121,33 +122,28 @@ class SklearnParameters:
 
 
 class GramianParameters(SklearnParameters):
-    """Those of a gramian kernel, in the order of `GP.theta`."""
+    """The `theta` and `bounds` of a gramian kernel, in the order of `GP.theta`."""
 
     def __init__(self, kernel: Kernel) -> None:
-        self._kernel = kernel
-        self._vector = vector = ParameterVector(kernel=kernel.hyperparameters())
+        self._translation = GramianTranslation(kernel)
+        vector = self._translation.vector
         self.theta = vector.transformed(vector.parameters)
         self.bounds = vector.transformed(np.reshape(list(map(_bounds, vector.free)), (-1, 2)).T).T
-        if any(each.prior for each in vector.free):
+        if any(parameter.prior for parameter in vector.free):
             self.log_prior = lambda theta: vector.prior_derivatives(theta, *self.bounds.T)[:2]
 
     def fitted(self, theta: Array) -> Kernel:
-        vector = self._vector
-        check_size(theta, len(vector))
-        moved = vector.moved(vector.untransformed(vector.checked(theta)))
-        kernel: Kernel = self._kernel.with_values(moved.values)
-        return kernel
+        return self._translation.kernel.with_values(self._translation.at(theta)[0])
 
 
 def _warn_of_bounds(kernel: Any, at_bound: Any) -> None:
-    """The words are scikit-learn's, since its users filter these warnings by their text."""
-    named = named_hyperparameters(kernel)
-    free = [(name, h, i) for name, h in named if not h.fixed for i in range(h.n_elements)]
+    """Warn in scikit-learn's words, since its users filter these warnings by their text."""
+    free = [(h, i) for h in kernel.hyperparameters if not h.fixed for i in range(h.n_elements)]
     for row in np.flatnonzero(at_bound.any(axis=1)):
-        (name, parameter, i), side = free[row], at_bound[row].argmax()
+        (parameter, i), side = free[row], at_bound[row].argmax()
         which, remedy = [("lower", "Decreasing"), ("upper", "Increasing")][side]
         warn(
-            f"The optimal value found for dimension {i} of parameter {name} is close to"
+            f"The optimal value found for dimension {i} of parameter {parameter.name} is close to"
             f" the specified {which} bound {parameter.bounds[i][side]}. {remedy} the bound and"
             " calling fit again may find a better value.",
             ConvergenceWarning,

@@ -21,7 +21,7 @@ _ALWAYS_TRIED = 1000
 
 
 class EstimatorDense(Dense, abstract=True):
-    """It leaves room for `L_`."""
+    """The dense solver under the estimators' jitter rule, with room in memory for `L_`."""
 
     def plan(
         self, kernel: Kernel, X: Array, client: Connection | None = None, head: Factor | None = None

@@ -25,14 +25,14 @@ HYPERPARAMETERS = {
 
 
 def operands(kernel: Any) -> tuple[Any, ...]:
-    """Those of exactly a sum, a product or a power. Any other kernel is a leaf, and has none."""
+    """The operands of a sum, a product or a power. Any other kernel, a subclass too, has none."""
     if type(kernel) in (theirs.Sum, theirs.Product):
         return kernel.k1, kernel.k2
     return (kernel.kernel,) if type(kernel) is theirs.Exponentiation else ()
 
 
 def leaves(kernel: Any) -> list[Any]:
-    """From left to right."""
+    """The leaves of a kernel, from left to right."""
     return [leaf for part in operands(kernel) for leaf in leaves(part)] or [kernel]
 
 
@@ -40,22 +40,10 @@ def copied(kernel: Any) -> Any:
     """As `sklearn.clone`. The attributes of a known kernel are its arguments."""
     if not (operands(kernel) or type(kernel) in HYPERPARAMETERS):
         return clone(kernel)
-    twin = object.__new__(type(kernel))
+    copy = object.__new__(type(kernel))
     for name, value in vars(kernel).items():
-        setattr(twin, name, copied(value) if isinstance(value, theirs.Kernel) else deepcopy(value))
-    return twin
-
-
-def named_hyperparameters(kernel: Any, prefix: str = "") -> list[tuple[str, Any]]:
-    """Each of `kernel.hyperparameters` as its leaf has it, after the name that the kernel gives."""
-    if parts := operands(kernel):
-        pairs = zip(("k1", "k2") if len(parts) > 1 else ("kernel",), parts, strict=True)
-        return [each for key, k in pairs for each in named_hyperparameters(k, f"{prefix}{key}__")]
-    names = HYPERPARAMETERS.get(type(kernel))
-    own = (
-        [getattr(kernel, "hyperparameter_" + n) for n in names] if names else kernel.hyperparameters
-    )
-    return [(prefix + each.name, each) for each in own]
+        setattr(copy, name, copied(value) if isinstance(value, theirs.Kernel) else deepcopy(value))
+    return copy
 
 
 def check_size(theta: Array, size: int) -> None:
@@ -72,23 +60,23 @@ class Theta:
         self.values: Array = np.concatenate([np.empty(0), *(logs for _, _, logs in self._slots)])
 
     def bounds(self) -> Array:
-        """(size, 2)."""
-        each = (
+        """The logarithms of the bounds, (size, 2)."""
+        by_slot = (
             leaf.bounds if free is None else np.log(free.bounds)
             for leaf, free, logs in self._slots
             if len(logs)
         )
-        return np.concatenate([np.empty((0, 2)), *each])
+        return np.concatenate([np.empty((0, 2)), *by_slot])
 
     def assign(self, theta: Array) -> None:
-        """Write to the kernel."""
+        """Write these logarithms to the kernel."""
         check_size(theta, len(self.values))
         for leaf, free, logs in self._slots:
-            own, theta = theta[: len(logs)], theta[len(logs) :]
+            share, theta = theta[: len(logs)], theta[len(logs) :]
             if free is None:
-                leaf.theta = own
+                leaf.theta = share
             else:
-                setattr(leaf, free.name, np.exp(own if len(own) > 1 else own[0]))
+                setattr(leaf, free.name, np.exp(share if len(share) > 1 else share[0]))
 
 
 def _slots(leaf: Any) -> Iterator[tuple[Any, Any, Array]]:

@@ -33,12 +33,13 @@ class GramianTranslation:
         self.kernel = kernel
 
     @cached_property
-    def _vector(self) -> ParameterVector:
+    def vector(self) -> ParameterVector:
+        """The map from `theta` to the kernel's hyperparameters."""
         return ParameterVector(kernel=self.kernel.hyperparameters())
 
     def at(self, theta: Array) -> Translated:
         """At another `theta`, whose length is checked."""
-        vector = self._vector
+        vector = self.vector
         check_size(theta, len(vector))
         clipped = np.where(vector.is_real, theta, theta.clip(-_LARGEST_THETA, _LARGEST_THETA))
         return vector.moved(vector.untransformed(clipped)).values, 0.0, vector.pull_back

@@ -18,16 +18,19 @@ using Noise = std::pair<double, Array>;
 // The ceiling of a Ladder, and whether it trusts the noise.
 using JitterRule = std::pair<double, bool>;
 
-// Takes factorize(total noise). Returns the factor, its jitter, log det K, L^-1 b, and the diagonal
-// and last columns of b^T K^-1 b: in one call, since the calls are most of a small model's time.
-py::tuple factor_and_whiten(FunctionRef<Cholesky(const double*)> factorize, const Noise& noise,
-                            ConstMatrix b /* (n, c) */, Index n_basis) {
+// Returns the factor, its jitter, log det K, L^-1 b, and the diagonal and last columns of
+// b^T K^-1 b: in one call, since the calls are most of a small model's time.
+py::tuple factor_system(const Cholesky& head, const Points& x, const Noise& noise,
+                        const Array& columns /* (n, c) */, Index n_basis, double floor,
+                        JitterRule rule) {
+  const ConstMatrix b = view(columns);
+  require(b.rows == x.size() && head.size() <= x.size());
   require(noise.second.size() == b.rows && n_basis <= b.cols);
   std::vector<double> total(noise.second.data(), noise.second.data() + b.rows);
   for (double& variance : total) variance += noise.first;
   const Result whitened(b.rows, b.cols), quad_diag(b.cols), quad_basis(b.cols, n_basis);
   Cholesky found = compute([&] {
-    Cholesky l = factorize(total.data());
+    Cholesky l = dense::factor(head, x, total.data(), {floor, rule.first, rule.second});
     const Matrix w = whitened.matrix;
     copy(b, w);
     l.solve(w, Solve::kLower);
@@ -39,23 +42,6 @@ py::tuple factor_and_whiten(FunctionRef<Cholesky(const double*)> factorize, cons
   const double jitter = found.jitter(), logdet = found.logdet();
   return py::make_tuple(std::move(found), jitter, logdet, whitened.array, quad_diag.array,
                         quad_basis.array);
-}
-
-py::tuple factor_system(const Cholesky& head, const Points& x, const Noise& noise,
-                        const Array& b /* (n, c) */, Index n_basis, double floor, JitterRule rule) {
-  require(view(b).rows == x.size() && head.size() <= x.size());
-  const Ladder ladder{floor, rule.first, rule.second};
-  const auto factorize = [&](const double* total) { return dense::factor(head, x, total, ladder); };
-  return factor_and_whiten(factorize, noise, view(b), n_basis);
-}
-
-py::tuple factor_matrix(const Array& k /* (n, n) */, const Noise& noise,
-                        const Array& b /* (n, c) */, Index n_basis, double floor, JitterRule rule) {
-  const ConstMatrix gram = view(k);
-  require(gram.rows == gram.cols && view(b).rows == gram.rows);
-  const Ladder ladder{floor, rule.first, rule.second};
-  const auto factorize = [&](const double* total) { return dense::factor(gram, total, ladder); };
-  return factor_and_whiten(factorize, noise, view(b), n_basis);
 }
 
 py::tuple predict(const Cholesky& factor, const Points& x, const Array& q /* (m, d) */,
@@ -99,14 +85,6 @@ py::tuple gradient(const Cholesky& factor, const Points& x, const Array& alpha /
   return py::make_tuple(out.array, by_noise.array);
 }
 
-Array gradient_weights(const Cholesky& factor, const Array& alpha /* (n, c) */, double weight) {
-  const ConstMatrix columns = view(alpha);
-  require(columns.rows == factor.size());
-  const Result out(factor.size(), factor.size());
-  compute([&] { dense::gradient_weights(factor, columns, weight, out.matrix); });
-  return out.array;
-}
-
 Array derivative_products(const Cholesky& factor, const Points& x, const Array& v /* (n,) */) {
   require(v.size() == x.size());
   const Result out(x.size(), x.kernel().parameter_count() + 1);
@@ -127,12 +105,10 @@ void bind_dense(py::module_& module) {
   using namespace dense_calls;
   module.def("dense_factor", factor);
   module.def("dense_factor_system", factor_system);
-  module.def("dense_factor_matrix", factor_matrix);
   module.def("dense_predict", predict);
   module.def("dense_explain", explain);
   module.def("dense_covariance", covariance);
   module.def("dense_gradient", gradient);
-  module.def("dense_gradient_weights", gradient_weights);
   module.def("dense_derivative_products", derivative_products);
   module.def("dense_inverse_diagonal", inverse_diagonal);
 }

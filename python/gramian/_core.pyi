@@ -217,15 +217,6 @@ def dense_factor_system(
     rule: tuple[float, bool],
     /,
 ) -> _Factored: ...
-def dense_factor_matrix(
-    K: Array,
-    noise: tuple[float, Array],
-    B: Array,
-    n_basis: int,
-    floor: float,
-    rule: tuple[float, bool],
-    /,
-) -> _Factored: ...
 def dense_predict(
     factor: Cholesky, x: Points, Q: Array, alpha: Array, with_variances: bool, /
 ) -> tuple[Array, Array]: ...
@@ -236,7 +227,6 @@ def dense_covariance(factor: Cholesky, x: Points, q: Points, q2: Points, /) -> A
 def dense_gradient(
     factor: Cholesky, x: Points, alpha: Array, weight: float, /
 ) -> tuple[Array, Array]: ...
-def dense_gradient_weights(factor: Cholesky, alpha: Array, weight: float, /) -> Array: ...
 def dense_derivative_products(factor: Cholesky, x: Points, v: Array, /) -> Array: ...
 def dense_inverse_diagonal(factor: Cholesky, /) -> Array: ...
 

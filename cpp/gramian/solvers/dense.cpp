@@ -173,16 +173,6 @@ void gradient(const Cholesky& factor, const Points& x, ConstMatrix alpha, double
   for (std::size_t k = 0; k < partial.size(); ++k) out[k % (count + 1)] += partial[k];
 }
 
-void gradient_weights(const Cholesky& factor, ConstMatrix alpha, double weight, Matrix out) {
-  factor.for_inverse_blocks(Solve::kBoth, [&](Index j, Panels w) {
-    const Matrix block = out.block(j, j, w.rows, w.cols);
-    weigh_inverse(alpha.middle_rows(j, w.rows), weight, w);
-    unpack(w, block);
-    for (Index i = 0; i < block.cols; ++i) block(i, i) *= 1 + factor.jitter();
-  });
-  mirror_lower(out);
-}
-
 void derivative_products(const Cholesky& factor, const Points& x, const double* v, Matrix out) {
   const Index n = x.size(), count = x.kernel().parameter_count();
   const GramView view(x, x, Wanted::kByParameters);

@@ -39,11 +39,6 @@ void gradient(const Cholesky& factor, const Points& x, ConstMatrix alpha /* (n, 
               double weight, double* out /* (parameters + 1,) */,
               double* by_noise /* (n,) */ = nullptr);
 
-// out (n, n) = alpha alpha^T - weight K^-1, its diagonal enlarged by the jitter. Half its inner
-// product with a derivative of k is that entry of `gradient`.
-void gradient_weights(const Cholesky& factor, ConstMatrix alpha /* (n, c) */, double weight,
-                      Matrix out);
-
 // out (n, parameters + 1) = each of those derivatives of K times the vector v (n,).
 void derivative_products(const Cholesky& factor, const Points& x, const double* v, Matrix out);
 

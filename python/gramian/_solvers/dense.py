@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .. import _memory
 from .._isa import core
@@ -95,8 +95,8 @@ class DenseFactor(Factor):
         self, plan: Plan, system: System, head: core.Cholesky, rule: JitterRule = _DEFAULT_RULE
     ) -> None:
         super().__init__(plan, system)
-        self._prepare()
-        parts = self._factorize(head, rule)
+        self._points = self.kernel.prepared(self.X)
+        parts = core.dense_factor_system(head, self._points, *system[2:], rule)
         self.cholesky, self.jitter, self.logdet, self._whitened, self.quad_diag, self.quad_basis = (
             parts
         )
@@ -109,19 +109,12 @@ class DenseFactor(Factor):
         factor = object.__new__(cls)
         factor.plan, factor.kernel, factor.X = plan, kernel, plan.X
         factor.cholesky, factor._solved = cholesky, solved
-        factor._prepare()
+        factor._points = kernel.prepared(plan.X)
         return factor
 
     @property
     def size(self) -> int:
         return len(self.X) ** 2 // 2 + self.B.size
-
-    def _prepare(self) -> None:
-        self._points = self.kernel.prepared(self.X)
-
-    def _factorize(self, head: core.Cholesky, rule: JitterRule) -> tuple[Any, ...]:
-        _, _, noise, B, n_basis, min_jitter = self.system
-        return core.dense_factor_system(head, self._points, noise, B, n_basis, min_jitter, rule)
 
     def solved(self) -> Array:
         if self._solved is None:
@@ -137,10 +130,6 @@ class DenseFactor(Factor):
         alpha = residuals(self.solved())
         gradient, by_noise = core.dense_gradient(self.cholesky, self._points, alpha, weight)
         return gradient[:-1], by_noise if each_noise else gradient[-1:]
-
-    def gradient_weights(self, residuals: ResidualMap, weight: float) -> Array:
-        """The W (n, n) for which `gradient` is that of Σ W ∘ K / 2, with W held fixed."""
-        return core.dense_gradient_weights(self.cholesky, residuals(self.solved()), weight)
 
     def derivative_products(self, v: Array) -> Array:
         return core.dense_derivative_products(self.cholesky, self._points, v)

@@ -1,13 +1,14 @@
 """What tests of the solvers need from below the public calls."""
 
 from gramian._inference.observations import observe
+from gramian._inference.planned import given_data
 from gramian._inference.regression import Design
 from gramian._solvers import DEFAULT, Noise
 
 
 def regression_of(post):
     """That of a posterior's observed points."""
-    return post._latent.groups[0].observed
+    return given_data(post._latent).regressions()[0][0]
 
 
 def chosen_solver(post):

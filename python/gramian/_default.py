@@ -12,10 +12,10 @@ import numpy as np
 from . import _inputs
 from ._fitting.copies import find_copies
 from ._fitting.fit import Settings
-from ._inference.dispatch import observe_for
 from ._inference.likelihoods import Likelihood
 from ._inference.means import Mean
 from ._inference.observations import Observations, required
+from ._inference.reading import observe_for
 from ._kernels import Categorical, Kernel, Matern, Product
 from ._kernels.data_scales import DataScales
 from ._kernels.indexed import entry_count
@@ -75,7 +75,7 @@ def fit(
     given = GP(Matern() if kernel is None else kernel, noise, mean, solver, likelihood)._model
     model, data = observe_for(given, X, required(y), y_var, exposure, texts=kernel is None)
     rows = None
-    if copies := find_copies(data, likelihood):
+    if copies := find_copies(data, model.likelihood):
         data, rows = copies.counted, copies.rows
     with np.errstate(all="ignore"):
         scales = DataScales(data.X) if len(data.X) else None

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 #: Room for the deepest kernel, at two levels a combination, inside a posterior.
 MAX_NESTING = 100

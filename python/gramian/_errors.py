@@ -2,6 +2,7 @@
 
 import os
 import sys
+import traceback
 import warnings
 
 from numpy.linalg import LinAlgError
@@ -38,3 +39,10 @@ def warn(text: str, category: type[Warning]) -> None:
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(text, category, stacklevel=level)
+
+
+def raised_by_user(error: BaseException) -> bool:
+    """Whether an exception that the package has caught came out of a user's own function."""
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    packages = {frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames}
+    return not packages <= {__package__, "numpy", "scipy", *sys.stdlib_module_names} - {"__main__"}

@@ -8,9 +8,9 @@ from scipy import stats
 
 import gramian as gm
 from gramian._fitting import averaging, stderr
-from gramian._fitting.evidence import Evaluation
 from gramian._fitting.space import SearchSpace
 from gramian._fitting.targets import Targets
+from gramian._inference.latent import Evidence
 from gramian._inference.observations import observe
 from gramian._isa import core
 from gramian._kernels.data_scales import DataScales
@@ -79,7 +79,7 @@ def test_the_gradient_of_the_default_prior(y_var, rng):
     kernel = gm.RBF([1, 1]) * (gm.Periodic(dims=0) + gm.Matern()) + (2 * gm.Linear()) ** 2
     data = observe(X, y, y_var)
     space = SearchSpace(gm.GP(kernel)._model, Targets("constant", data), DataScales(X), True)
-    flat = Evaluation(0.0, lambda scales: (np.zeros(len(space.vector.all)), None))
+    flat = Evidence(0.0, lambda scales: (np.zeros(len(space.vector.all)), None))
     likelihood = core.LikelihoodFunction(lambda values: flat)
     objective = core.Objective(space.compiled(), likelihood, None, False, 0.0, lambda count: None)
     x = np.array([each.smooth for each in space.ranges]) + rng.standard_normal(len(space.low))

@@ -115,10 +115,6 @@ def test_a_table_with_text(likelihood, tmp_path):
 
 
 def test_what_a_likelihood_cannot_have_is_refused():
-    with pytest.raises(NotImplementedError, match="averaged"):
-        gm.GP(gm.RBF(), likelihood=gm.Bernoulli()).fit(x, x > 5, average=True)
-    with pytest.raises(NotImplementedError, match="Outputs"):
-        gm.GP(gm.Outputs() * gm.RBF(), likelihood=gm.Poisson())
     with pytest.raises(TypeError, match="Multiclass"):
         gm.fit([0, 1], ["a", "b"], likelihood=gm.Bernoulli())
 

@@ -12,18 +12,20 @@ from scipy.stats import fisk
 
 import gramian as gm
 from gramian._fitting import optimizer, progress
-from gramian._fitting.evidence import Evaluation, GaussianEvidence
+from gramian._fitting.evidence import SearchedEvidence
 from gramian._fitting.space import SearchSpace
 from gramian._fitting.targets import Targets
+from gramian._inference.latent import Evidence
 from gramian._inference.model import Model
 from gramian._inference.observations import observe
+from gramian._inference.planner import Planner
 from gramian._isa import core
 from gramian._kernels.data_scales import DataScales
 from gramian.reference.solver import Textbook
 
 
 def known(value, gradient, curvature=None):
-    return Evaluation(value, lambda scales: (gradient, curvature))
+    return Evidence(value, lambda scales: (gradient, curvature))
 
 
 def maximize(function, start, bound):
@@ -79,12 +81,10 @@ def test_it_steps_around_what_cannot_be_computed():
 def test_the_core_regresses_as_the_mirror_does(mean, targets, restricted, rng):
     kernel, x = 2 * gm.RBF([0.5, 1.0]) + gm.Fixed(1) * gm.Linear(), rng.normal(0, 0.5, 4)
     data = observe(rng.random((30, 2)), rng.standard_normal((30, targets)), rng.random(30) / 9)
-    space = SearchSpace(Model(kernel), Targets(mean, data.target(0)), DataScales(data.X))
+    space = SearchSpace(Model(kernel, mean=mean), Targets(mean, data.target(0)), DataScales(data.X))
     found = []
     for solver in gm.Dense(), Textbook():
-        own = GaussianEvidence(space, mean, data, solver.plan(kernel, data.X)).function(
-            1e-10, restricted
-        )
+        own = SearchedEvidence(space, data, Planner(solver=solver)).function(1e-10, restricted)
         objective = core.Objective(
             space.compiled(), own, None, targets > 1, 0.0, lambda count: None
         )

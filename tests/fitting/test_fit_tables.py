@@ -8,10 +8,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gramian as gm
-from gramian._fitting.outputs import searched
-from gramian._fitting.outputs_evidence import OutputsEvidence
-from gramian._fitting.space import SearchSpace
-from gramian._isa import core
 
 with_gaps = pytest.mark.parametrize("gaps", [False, True], ids=["complete", "gaps"])
 KERNEL = gm.Outputs() * gm.Matern(nu=2.5)
@@ -56,19 +52,18 @@ def test_held_and_bounded_values_are_in_the_outputs_units():
     assert prior.kernel.parts[1] == gm.Outputs(gm.Fixed(B))
 
 
-@pytest.mark.parametrize("restricted", [False, True])
-def test_rotated_and_stacked_outputs_have_one_objective(restricted, rng):
-    gp = gm.GP(KERNEL)
-    model, data = gp._observe(*outputs(False, 15)[:2], None, None)
-    model, targets, scales = searched(model, "linear", data)
-    space, found = SearchSpace(model, targets, scales), []
-    x = space.given + rng.normal(0, 0.3, len(space.given))
-    for targets.is_separable in True, False:
-        likelihood = OutputsEvidence(space, targets, targets.data, gm.Dense(), space.kernel, None)
-        function = likelihood.function(0.0, restricted)
-        objective = core.Objective(space.compiled(), function, None, False, 0.0, lambda _: None)
-        found.append(np.hstack([*objective.at(x, None, True), objective.curvature(x).ravel()]))
-    assert_allclose(*found, rtol=1e-8, atol=1e-9)
+@pytest.mark.parametrize("objective", ["ml", "reml"])
+def test_rotated_and_stacked_outputs_have_one_objective(objective, rng):
+    """A known variance, however small, keeps the outputs from being rotated."""
+    (x, Y, _), found = outputs(False, 15), []
+    gp = gm.GP(KERNEL, [0.01, 0.05], "linear").condition(x, Y).prior
+    theta = gp.theta + rng.normal(0, 0.3, len(gp.theta))
+    for y_var in None, 1e-30:
+        density = gp.log_posterior(x, Y, y_var=y_var, objective=objective)
+        fit = gm.GP(KERNEL, mean="linear").fit(x, Y, objective, y_var=y_var)
+        found.append((np.hstack(density.value_and_gradient(theta)), fit.fit_report.value))
+    assert_allclose(found[0][0], found[1][0], rtol=1e-8, atol=1e-9)
+    assert_allclose(found[0][1], found[1][1], atol=1e-3)
 
 
 @pytest.mark.parametrize("solver", [gm.Vecchia(15), gm.Inducing(40)], ids=repr)

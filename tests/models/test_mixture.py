@@ -13,7 +13,7 @@ from scipy import special, stats
 import gramian as gm
 from gramian import _memory
 from gramian._inference.mixture import Mixture
-from gramian._models.results import MixturePrediction
+from gramian._inference.predictions import MixturePrediction
 
 RNG = np.random.default_rng(5)
 X, Q = RNG.random((14, 2)), RNG.random((6, 2)) * 1.4
@@ -45,6 +45,12 @@ def post(request):
     return CASES[request.param]()
 
 
+@pytest.fixture(params=list(CASES)[:3])
+def unplanned(request):
+    """With planned points, members agree more in the mixture than their own means show."""
+    return CASES[request.param]()
+
+
 def average(values):
     return np.tensordot(WEIGHTS, np.array(list(values)), 1)
 
@@ -58,7 +64,8 @@ def average(values):
         lambda post: post.loo(),
     ],
 )
-def test_moments_and_quantiles(post, call):
+def test_moments_and_quantiles(unplanned, call):
+    post = unplanned
     p, each = call(post), list(map(call, post.members))
     assert_allclose(p.mean, average(own.mean for own in each))
     assert_allclose(p.var, average(own.var + own.mean**2 for own in each) - p.mean**2)
@@ -83,7 +90,8 @@ def test_quantiles_of_members_that_lie_far_apart_or_have_no_variance(seed, level
         assert (after >= (1 - level) / 2 * (1 - 1e-9)).all()
 
 
-def test_covariances_and_their_parts(post):
+def test_covariances_and_their_parts(unplanned):
+    post = unplanned
     p, C, parts = post.predict(Q), post.covariance(Q), post.explain(Q)
     means = [each.predict_mean(Q) for each in post.members]
     second = average(
@@ -129,6 +137,28 @@ def test_new_data_reweigh_the_members(y):
         assert_allclose(later.alpha, whole.alpha)
 
 
+def test_a_planned_point_shrinks_the_members_disagreement_and_leaves_the_mean():
+    post = gm.fit(X, np.sin(4 * X).prod(axis=1), kernel=gm.Matern([1, 1], nu=2.5), noise=0)
+    planned, before = post.condition(Q), post.predict(Q)
+    after, C, parts = planned.predict(Q), planned.covariance(Q + 0.1), planned.explain(Q + 0.1)
+    assert_array_equal(planned.predict_mean(Q + 0.1), post.predict_mean(Q + 0.1))
+    assert (after.var < 1e-4 * before.var).all()
+    assert_allclose(after.interval(), [before.mean] * 2, atol=0.01 * before.std.max())
+    total = parts.residual + parts.noise + parts.trend + parts.hyperparameters
+    assert_allclose([C.diagonal(), total], [planned.predict(Q + 0.1).var] * 2)
+
+
+def test_members_that_new_data_rule_out_are_dropped_and_the_prior_is_chosen_again(rng):
+    more = rng.random((400, 2))
+    values = averaged(Y[:, 0]).members[0].sample(more, rng=rng, include_noise=True)
+    with pytest.warns(gm.ModelWarning, match="Fit again"):
+        post = averaged(Y[:, 0]).condition(more, values)
+    assert post.weights.tolist() == [1.0]
+    assert post.prior == gm.GP(0.5 * gm.RBF(0.3), 0.01, "constant")
+    assert_allclose(post.log_evidence, post.prior.log_likelihood(post.X, post.y))
+    assert_allclose(pickle.loads(pickle.dumps(post)).predict(Q).var, post.predict(Q).var)
+
+
 def test_one_model_is_its_own_member():
     post = gm.GP(gm.RBF(), 0.1).condition(X, Y)
     assert (post.members, post.weights.tolist()) == ((post,), [1.0])
@@ -151,9 +181,6 @@ def test_it_is_saved_and_pickled(post, tmp_path):
     [
         ("weights", lambda w: 2 * w, "sum to one"),
         ("weights", lambda w: w[1:], "for each member"),
-        ("member_parameters", np.negative, "must be positive"),
-        ("member_parameters", lambda p: p[:, 1:], "each free parameter"),
-        ("member_scales", np.zeros_like, "positive number"),
     ],
 )
 def test_damaged_members_are_refused(name, change, text, tmp_path):
@@ -166,7 +193,7 @@ def test_damaged_members_are_refused(name, change, text, tmp_path):
         gm.load(tmp_path / "model.npz")
 
 
-def test_merged_members_that_cannot_fit_are_refused_before_any_is_factored(tmp_path, monkeypatch):
+def test_merged_members_that_cannot_fit_are_refused_once_the_mode_is_factored(tmp_path, monkeypatch):
     points = np.tile(np.random.default_rng(0).random((100, 2)), (3, 1))
     mode, *members = (
         gm.GP(gm.Matern(length), 0.1, solver=gm.Dense()).condition(points, points[:, 0])
@@ -174,7 +201,7 @@ def test_merged_members_that_cannot_fit_are_refused_before_any_is_factored(tmp_p
     )
     post = gm.Posterior(mode.prior, Mixture(mode._latent, [m._latent for m in members], WEIGHTS))
     gm.save(post, tmp_path / "model.npz")
-    triangles = 4 * 8 * 100**2 / 2  # bytes, for the distinct points
+    triangles = 3 * 8 * 100**2 / 2  # bytes, for the members at the distinct points
     monkeypatch.setattr(_memory, "CHECKED_FROM", 0)
     monkeypatch.setattr(_memory, "available", lambda: 0.9 * triangles)
     with pytest.raises(MemoryError, match="members"):

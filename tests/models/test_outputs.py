@@ -172,8 +172,6 @@ def test_what_is_refused():
         (lambda: gp.fit(x, Y * [1, 1, 0] + 3), "output 2 never departs"),
         (lambda: gm.GP(gp.kernel, scales=[1, 2, 3]), "leave out scales"),
         (lambda: gm.gram(gp.kernel, x), "columns of y"),
-        (lambda: gp.condition(x, Y).explain(Q), "Outputs"),
-        (lambda: gp.condition(x, Y).sample_functions(1), "Outputs"),
     ]:
         with pytest.raises((ValueError, NotImplementedError), match=message):
             call()

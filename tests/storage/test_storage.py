@@ -119,7 +119,7 @@ def test_the_file_is_what_the_format_says(path):
         assert file.files == ["description", "X", "y", "y_var"]
         np.testing.assert_array_equal(file["X"], X)
         document = json.loads(file["description"].item(), parse_constant=pytest.fail)
-    assert (document["format"], document["version"]) == ("gramian", 2)
+    assert (document["format"], document["version"]) == ("gramian", 3)
     assert document["model"]["X"] == {"type": "array", "name": "X"}
     assert document["model"]["prior"]["kernel"]["nu"] == {"type": "float", "value": "inf"}
 

@@ -135,10 +135,10 @@ def test_foreign_files_are_called_so(saved):
 
 
 def test_newer_files_and_pickles_ask_for_an_upgrade(saved):
-    with pytest.raises(ValueError, match=r"version 3, which is newer.*Upgrade"):
-        saved.edited(["version"], 3)
-    with pytest.raises(ValueError, match=r"version 3, which is newer.*Upgrade"):
-        restore({"type": "Unheard"}, 3)
+    with pytest.raises(ValueError, match=r"version 4, which is newer.*Upgrade"):
+        saved.edited(["version"], 4)
+    with pytest.raises(ValueError, match=r"version 4, which is newer.*Upgrade"):
+        restore({"type": "Unheard"}, 4)
 
 
 def test_a_file_that_numpy_rewrote_is_read(saved):

@@ -54,9 +54,17 @@ def is_worthwhile(search: Multistart, degrees: int) -> bool:
 
 
 def draw(
-    search: Multistart, mode: Optimum, floor: float, degrees: int, rng: np.random.Generator
+    search: Multistart,
+    mode: Optimum,
+    floor: float,
+    degrees: int,
+    rng: np.random.Generator,
+    share: float,
 ) -> Draws:
-    """Runs the chains. The overall scale is integrated out if it can be, and drawn afterwards."""
+    """Runs this `share` of the usual chains.
+
+    The overall scale is integrated out if it can be, and drawn afterwards.
+    """
     space, is_dense = search.space, search.n <= _FASTEST_IN_CORE and not search.solver.adapts
     objective = search.optimizer(search.n, mode.x, floor, Dense() if is_dense else None).objective
     integrates = space.scalable and not any(
@@ -65,6 +73,7 @@ def draw(
         if power
     )
     schedule = _schedule(search.n, len(mode.x))
+    schedule = schedule._replace(chains=max(round(share * schedule.chains), 1))
     x = objective.sample(mode.x, mode.curvature, integrates, schedule, int(rng.integers(2**62)))
     log_scales = np.zeros((len(x), search.targets.data.Y.shape[1]))
     if integrates or search.targets.profiles_scales:

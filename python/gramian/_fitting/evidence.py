@@ -1,19 +1,23 @@
-"""The marginal likelihood of some data under any solver, as the core's objective asks for it."""
+"""The evidence of some data, as the core's objective asks for it."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
-from .._errors import ConvergenceError, NotPositiveDefiniteError
-from .._inference.means import Mean
+from .._errors import ConvergenceError, NotPositiveDefiniteError, raised_by_user
+from .._inference.latent import Evidence, Latent
+from .._inference.mixed import Separate, summed
 from .._inference.observations import Observations
-from .._inference.regression import Design, Regression, zero_variance_points
+from .._inference.planner import Planner
+from .._inference.prepared import Prepared, evidence_of, mean_derivatives
+from .._inference.problem import Effort
+from .._inference.regression import Derivatives
 from .._isa import core
-from .._kernels import Kernel
-from .._solvers import Noise, NotApplicableError, Plan, System
+from .._solvers import NotApplicableError
 from .._types import Array
 from .space import SearchSpace
 
@@ -21,87 +25,71 @@ _LARGE_SUBSET = 5000  # points, on which a dense evaluation takes seconds
 _NEAR_ITERATE = 0.1  # the relative change in each hyperparameter
 
 
-class Evaluation(NamedTuple):
-    """A log likelihood, in the form of cpp/gramian/fitting/likelihood.hpp."""
+class SearchedEvidence:
+    """The evidence as a function of the values of a search space.
 
-    constant: float
-    #: Takes the targets' scales. Gives the gradient by the transformed hyperparameters, and the
-    #: average information or None.
-    derivatives: Callable[[Array], tuple[Array, Array | None]]
-    misfit: Array = np.empty(0)
-    degrees: float = 0
-
-
-class GaussianEvidence:
-    """That of Gaussian data, as a function of the values of a search space.
-
-    On a large subset of some `whole`, no time is spent on values that the whole would refuse.
+    The plans suit the values `planned_for`. On a large subset of some `whole`, no time is spent on
+    values that the whole would refuse. Unless the evidence `is_precise`, as differences of
+    gradients need, sites settle only as far as a search needs.
     """
 
     def __init__(
         self,
         space: SearchSpace,
-        mean: Mean,
         data: Observations,
-        plan: Plan,
-        whole: GaussianEvidence | None = None,
+        planner: Planner,
+        planned_for: Array | None = None,
+        whole: SearchedEvidence | None = None,
+        is_precise: bool = False,
     ) -> None:
+        self._space, self._is_precise = space, is_precise
         self._whole = whole if len(data.X) > _LARGE_SUBSET else None
-        self._space, self._plan, self._kernel = space, plan, space.kernel.caching()
-        each = map(data.target, range(data.Y.shape[1])) if data.y_var.ndim > 1 else [data]
-        self._designs = [Design(mean, own) for own in each]
+        self._size = space.vector.parts["scales"].start
+        values = None if planned_for is None else planned_for[: self._size]
+        self._prepared = Prepared(space.model.caching(), data, planner, values)
+        self._highest = -math.inf
 
-    def renew_plan(self, kernel: Kernel) -> None:
+    def renew_plans(self, values: Array) -> None:
         """Let the solver choose again, for the functions that are made from now on."""
-        self._plan = self._plan.renewed(kernel)
+        self._prepared = self._prepared.renewed(values[: self._size])
 
-    def residual(self, values: Array, min_jitter: float) -> Array:
-        """`residual_of` the regression at these values."""
-        return residual_of(self._regress(self._plan, self._designs[0], values, min_jitter))
-
-    def _kernel_and_noise(self, design: Design, values: Array) -> tuple[Kernel, Noise]:
-        parts = self._space.vector.parts
-        kernel = self._kernel.with_values(values[parts["kernel"]].copy())
-        return kernel, Noise(values[parts["noise"]].item(), design.data.y_var)
-
-    def _regress(self, plan: Plan, design: Design, values: Array, min_jitter: float) -> Regression:
-        kernel, noise = self._kernel_and_noise(design, values)
-        return design.regress(plan, kernel, noise, min_jitter)
+    def residuals(self, values: Array, min_jitter: float) -> Array:
+        """(n, t): what the posterior mean leaves of y, or under sites each observation's score."""
+        data = self._prepared.data
+        try:
+            latent = self._latent(self._prepared, values, min_jitter)
+        except ConvergenceError:
+            return 0 * data.Y
+        if latent.model.likelihood.is_gaussian:
+            return data.Y - latent.mean(data.X, None, None)
+        return np.where(np.isnan(data.Y), np.nan, latent.alpha())
 
     def function(self, min_jitter: float, restricted: bool) -> core.LikelihoodFunction:
-        """The core needs no help with one dense factor, if every point has some variance."""
-        space, plan, kernel = self._space, self._plan, self._kernel
-        design, *others = self._designs
-        X, known = design.data.X, design.data.y_var
-        if (
-            plan.is_dense(kernel, design.B.shape[1])
-            and not others
-            and not zero_variance_points(kernel, X, Noise(space.noise.value, known))
-        ):
-            compiled = kernel.compiled(X.shape[1])
-            return core.LikelihoodFunction(
-                compiled, X, known, design.B, design.n_basis, min_jitter, restricted
-            )
+        """The core's own function if it has one, or else one that calls back."""
+        prepared = self._prepared
+        if (compiled := prepared.compiled(restricted, min_jitter)) is not None:
+            return compiled
 
-        def evaluate_one(design: Design, values: Array) -> Evaluation:
-            return _gaussian(self._regress(plan, design, values, min_jitter), restricted)
-
-        def evaluate(values: Array) -> Evaluation:
+        def evaluate(values: Array) -> Evidence:
             if self._whole is not None:
-                self._whole._require_affordable(values)
-            if not others:
-                return evaluate_one(design, values)
-            scaled = values * np.exp(np.outer(space.log_scales(values), space.powers))
-            return _summed(list(map(evaluate_one, self._designs, scaled)), space)
+                whole = self._whole._prepared
+                whole.problem.require_affordable(whole.model.with_values(values[: self._size]))
+            latent = self._latent(prepared, values, min_jitter)
+            if isinstance(latent, Separate) and len(values) > self._size:
+                return _with_searched_scales(latent, self._space, restricted)
+            evidence = evidence_of(latent, restricted)
+            if evidence.constant > self._highest:
+                self._highest = evidence.constant
+                prepared.problem.mark_best()
+            return evidence
 
-        return core.LikelihoodFunction(Trials(evaluate))
+        return core.LikelihoodFunction(Trials(evaluate, prepared.model.has_mean_parameters))
 
-    def _require_affordable(self, values: Array) -> None:
-        """Refuse what the solver would refuse as too large, if it can tell quickly."""
-        design = self._designs[0]
-        kernel, noise = self._kernel_and_noise(design, values)
-        system = System(kernel, design.data.X, noise, design.B, design.n_basis, 0.0)
-        self._plan.require_affordable(system)
+    def _latent(self, prepared: Prepared, values: Array, min_jitter: float) -> Latent:
+        model = prepared.model.with_values(values[: self._size])
+        if len(values) > self._size:
+            model = replace(model, scales=tuple(np.exp(self._space.log_scales(values)).tolist()))
+        return prepared.under(model, Effort(min_jitter, True, not self._is_precise))
 
 
 class Trials:
@@ -109,67 +97,61 @@ class Trials:
 
     That includes a trial step that is too large a problem, such as one to a short length scale.
     But a start that is refused, or a point next to the iterate, would keep the search from the
-    optimum, so then the refusal stands.
+    optimum, so then the refusal stands. If the model `has_mean_parameters`, values at which the
+    mean is not finite are ruled out too.
     """
 
-    def __init__(self, evaluate: Callable[[Array], Evaluation]) -> None:
-        self._evaluate = evaluate
+    def __init__(self, evaluate: Callable[[Array], Evidence], has_mean_parameters: bool) -> None:
+        self._evaluate, self._has_mean_parameters = evaluate, has_mean_parameters
         #: The last values whose derivatives were asked for, or else the first that were served.
         self._iterate: Array | None = None
 
-    def __call__(self, values: Array) -> Evaluation | None:
+    def __call__(self, values: Array) -> Evidence | None:
         try:
-            found = self._evaluate(values)
-        except (ConvergenceError, NotPositiveDefiniteError):
-            return None
-        except (MemoryError, NotApplicableError):
-            if self._iterate is None or np.allclose(values, self._iterate, _NEAR_ITERATE, 0):
+            evidence = self._evaluate(values)
+        except (ConvergenceError, MemoryError, ValueError) as error:
+            if raised_by_user(error) or not self._rules_out(error, values):
                 raise
             return None
         if self._iterate is None:
             self._iterate = values
 
-        def derivatives(scales: Array) -> tuple[Array, Array | None]:
+        def derivatives(scales: Array | None, with_information: bool = True) -> Derivatives:
             self._iterate = values
-            return found.derivatives(scales)
+            return evidence.derivatives(scales if len(evidence.misfit) else None, with_information)
 
-        return Evaluation(found.constant, derivatives, found.misfit, found.degrees)
+        return Evidence(evidence.constant, derivatives, evidence.misfit, evidence.degrees)
 
-
-def residual_of(regression: Regression) -> Array:
-    """(n,): what the posterior mean leaves of the first target."""
-    data = regression.design.data
-    return np.asarray(data.Y[:, 0] - regression.mean(data.X)[:, 0])
-
-
-def _gaussian(regression: Regression, restricted: bool) -> Evaluation:
-    degrees, logdet = regression.degrees_and_logdet(restricted)
-
-    def derivatives(scales: Array) -> tuple[Array, Array | None]:
-        return regression.gradient(scales, restricted), regression.information(scales)
-
-    misfit = regression.misfit
-    return Evaluation(-len(misfit) * logdet / 2, derivatives, misfit, degrees)
+    def _rules_out(self, error: Exception, values: Array) -> bool:
+        if isinstance(error, MemoryError | NotApplicableError):
+            return not (
+                self._iterate is None or np.allclose(values, self._iterate, _NEAR_ITERATE, 0)
+            )
+        return self._has_mean_parameters or isinstance(
+            error, ConvergenceError | NotPositiveDefiniteError
+        )
 
 
-def _summed(each: list[Evaluation], space: SearchSpace) -> Evaluation:
-    """Over targets whose amplitudes and noise are multiplied by their own scales."""
-    t, size = len(each), len(space.powers)
-    value = sum(
-        own.constant + core.log_density(own.misfit, None, int(own.degrees), 0) for own in each
-    )
+def _with_searched_scales(latent: Separate, space: SearchSpace, restricted: bool) -> Evidence:
+    """The evidence, with derivatives by the targets' log scales too, which sum to zero.
 
-    def derivatives(_: Array) -> tuple[Array, Array | None]:
-        gradient, information, known = np.zeros(size), np.zeros((size, size)), True
-        for own, by_scales in zip(each, np.eye(t) - 1 / t, strict=True):
-            jacobian = np.eye(size - t, size)
-            jacobian[:, space.vector.parts["scales"]] = np.outer(space.powers[:-t], by_scales)
-            slope, curvature = own.derivatives(np.ones(1))
-            gradient += slope @ jacobian
-            if curvature is None:
-                known = False
-            else:
-                information += jacobian.T @ curvature @ jacobian
-        return gradient, information if known else None
+    To raise a target's scale is to raise its amplitudes and its noise.
+    """
+    pairs = [(part.evidence(restricted), part.scales()) for part in latent.parts]
+    t, size, parts = len(pairs), len(space.powers), space.vector.parts
 
-    return Evaluation(value, derivatives)
+    def derivatives(_: Array | None, with_information: bool) -> Derivatives:
+        terms: list[Derivatives] = []
+        for (evidence, scale), by_scales in zip(pairs, np.eye(t) - 1 / t, strict=True):
+            gradient, information = evidence.derivatives(scale, with_information)
+            jacobian = np.eye(len(gradient), size)
+            jacobian[:, parts["scales"]] = np.outer(space.powers[: len(gradient)], by_scales)
+            information = None if information is None else jacobian.T @ information @ jacobian
+            terms.append((gradient @ jacobian, information))
+        gradient, information = summed(terms)
+        if "mean" not in parts:
+            return gradient, information
+        gradient[parts["mean"]] = mean_derivatives(latent, latent.scales(), False)[0]
+        return gradient, None
+
+    return Evidence(sum(evidence.value(scale) for evidence, scale in pairs), derivatives)

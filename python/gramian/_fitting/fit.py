@@ -3,27 +3,33 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import _inputs
-from .._errors import ConvergenceError, JitterWarning, warn
+from .._errors import ConvergenceError, JitterWarning, raised_by_user, warn
 from .._inference.approximate import require_support
-from .._inference.dispatch import infer
 from .._inference.latent import Latent
 from .._inference.means import is_trend
+from .._inference.mixed import built
 from .._inference.mixture import Mixture
 from .._inference.model import Model
 from .._inference.observations import Observations
+from .._inference.planner import Planner
+from .._inference.prepared import infer
+from .._kernels.categorical import completed
 from .._kernels.data_scales import DataScales
 from .._parameters import LARGEST, SMALLEST
 from .._solvers import Connection
 from .._types import Array, Seed
 from . import averaging
 from .multistart import Multistart
+from .optimizer import Optimum
 from .outputs import searched
 from .progress import Progress
 from .report import FitReport
@@ -47,6 +53,17 @@ class Settings(NamedTuple):
     copies_count_once: bool = False
     data_scales: DataScales | None = None
 
+    def checked(self, model: Model) -> Settings:
+        """The settings for a model, with a generator for the seed."""
+        is_restricted(self.objective)
+        if self.average not in (True, False):
+            raise TypeError(f"average must be True or False, not {self.average!r}")
+        return self._replace(
+            objective=self.objective if model.likelihood.is_gaussian else "reml",
+            restarts=_inputs.integer(self.restarts, "restarts"),
+            rng=np.random.default_rng(self.rng),
+        )
+
 
 def is_restricted(objective: str) -> bool:
     """Checks a user's ``objective=``."""
@@ -59,123 +76,180 @@ def fit_model(
     model: Model, data: Observations, settings: Settings, client: Connection | None
 ) -> tuple[Latent, FitReport]:
     """The latent function under the best hyperparameters or their average, and a report."""
-    weights = model.likelihood.robust_weights(data) if model.likelihood else None
-    fits = [_fit(model, data, settings, client, weights)]
-    if weights is None:
-        return fits[0]
-    # Far values may be gross errors or a tall peak, and a search finds each only in its own units.
-    with suppress(ConvergenceError, ValueError):
-        fits.append(_fit(model, data, settings, client, None))
-    return max(fits, key=lambda each: each[0].log_evidence())
-
-
-def _fit(
-    model: Model,
-    data: Observations,
-    settings: Settings,
-    client: Connection | None,
-    weights: Array | None,
-) -> tuple[Latent, FitReport]:
-    """One search, in the units that these `Targets` weights give y."""
-    objective, restricted = settings.objective, is_restricted(settings.objective)
-    restarts = _inputs.integer(settings.restarts, "restarts")
-    if settings.average not in (True, False):
-        raise TypeError(f"average must be True or False, not {settings.average!r}")
-    rng, is_gaussian = np.random.default_rng(settings.rng), model.likelihood is None
-    if not is_gaussian:
-        require_support(model, client, fits=True)
-        objective, restricted = "reml", True
-    with closing(Progress(settings.progress)) as progress, np.errstate(all="ignore"):
+    settings = settings.checked(model)
+    with closing(Progress(settings.progress)) as progress:
         if len(data.X) == 0:
-            return infer(model, data), FitReport(True, objective, 0, 0)
-        mean = "constant" if model.mean is None else model.mean
-        model, targets, data_scales = searched(model, mean, data, settings.data_scales, weights)
-        space = SearchSpace(model, targets, data_scales, settings.default_priors)
-        search = Multistart(model, targets, space, data_scales, restricted, progress, client)
-        optimum, floor = search.run(restarts, rng)
-        x = search.with_jitter_as_noise(optimum.x, floor)
-        best = replace(space.model, mean=mean)
-        best = _model_at(best, space, x, _target_scales(search, optimum.x, floor))
-        degrees, members = search.n - restricted * targets.coefficients, []
-        if settings.average and is_gaussian and averaging.is_worthwhile(search, degrees):
-            draws = averaging.draw(search, optimum, floor, degrees, rng)
-            for own, logs in zip(*draws, strict=True):
-                scales = _target_scales(search, own, floor, logs)
-                raised = search.with_jitter_as_noise(own, floor)
-                members.append(_model_at(best, space, raised, scales))
-    best, *members = map(targets.restored, [best, *members])
-    latent = _resolved(best, data, client) if is_gaussian else infer(best, data)
+            return infer(model, data), FitReport(True, settings.objective, 0, 0)
+        weights = None if model.kernel.has_outputs else model.likelihood.robust_weights(data)
+        fit = Fit(model, data, settings, client, progress, weights).search()
+        if weights is not None:
+            # Far values may be gross errors or a tall peak. A search finds each only in its units.
+            try:
+                other = Fit(model, data, settings, client, progress).search()
+                fit = max(fit, other, key=lambda each: each.value)
+            except (ConvergenceError, ValueError) as error:
+                if raised_by_user(error):
+                    raise
+        members = fit.members() if settings.average and fit.is_in_doubt() else []
+    mode = fit.conditioned(fit.best())
+    return averaged(mode, [(fit, member, 1.0) for member in members]), fit.report(mode)
 
-    names = np.array(best.names(), object)
-    lower, upper = (mask[: len(names)] for mask in space.on_bounds(optimum.x))
-    # The jitter, of the search or of the model, is then at least half of the noise.
-    jitters = [
-        i
-        for i in space.noise_indices
-        if latent.model is not best
-        or x[i] - optimum.x[i] > math.log(2)
-        or (lower[i] and not space.vector.free[i].param)
-    ]
-    if is_jitter := is_gaussian and _warn_if_unresolved(latent, targets.flat, bool(jitters)):
-        lower[jitters] = False
+
+def averaged(mode: Latent, members: Sequence[tuple[Fit, Model, float]]) -> Latent:
+    """The mixture of some models, each with the fit that it is from and a weight; or else the mode.
+
+    A member whose sites do not settle is left out.
+    """
+    kept: list[tuple[Latent, float]] = []
+
+    def conditioned(k: int) -> Latent:
+        fit, model, weight = members[k]
+        with suppress(ConvergenceError):
+            kept.append((fit.conditioned(model), weight))
+        return mode  # which is as large as any member
+
     if members:
-        each = [_resolved(member, data, client, warns=False) for member in members]
-        latent = Mixture(latent, each, np.full(len(each), 1 / len(each)))
-    return latent, FitReport(
-        optimum.converged,
-        objective,
-        optimum.value + targets.log_jacobian(restricted),
-        progress.evaluations,
-        tuple(names[lower]),
-        tuple(names[upper]),
-        tuple(name for name, each in zip(names, space.ranges, strict=False) if each.mixed),
-        is_jitter,
-        settings.default_priors,
-        settings.copies,
-        settings.copies_count_once,
-    )
+        built(conditioned, len(members), "members")
+    if not kept:
+        return mode
+    latents, weights = zip(*kept, strict=True)
+    return Mixture(mode, latents, np.array(weights) / sum(weights))
 
 
-def _model_at(like: Model, space: SearchSpace, x: Array, scales: tuple[float, ...] | None) -> Model:
-    own = like if scales is None else replace(like, scales=scales)
-    return own.with_parameters(space.parameters(x)[: len(like.vector)])
+class Fit:
+    """The fit of one model to one or more observations, in stages.
 
+    The search sees y in the units that the `weights` give it: see `Targets`.
+    """
 
-def _target_scales(
-    search: Multistart, x: Array, floor: float, drawn: Array | float = 0.0
-) -> tuple[float, ...] | None:
-    targets, logs = search.targets, search.targets.relative.copy()
-    if targets.profiles_scales:
-        best = search.optimizer(search.n, x, floor).objective.scales(x)
-        logs[targets.searched] += np.log(best) + drawn
-    elif targets.searches_scales:
-        logs += search.space.log_scales(search.space.values_at(x))
-    else:
-        return None
-    return tuple(np.clip(np.exp(logs), SMALLEST, LARGEST).tolist())
+    #: Where the search ended, and the least jitter under which it did.
+    optimum: Optimum
+    floor: float
 
+    def __init__(
+        self,
+        model: Model,
+        data: Observations,
+        settings: Settings,
+        client: Connection | None,
+        progress: Progress,
+        weights: Array | None = None,
+    ) -> None:
+        if not model.likelihood.is_gaussian:
+            require_support(model, fits=True)
+        self.data, self.settings, self._client = data, settings.checked(model), client
+        self._restricted = is_restricted(self.settings.objective)
+        self._rng = np.random.default_rng(self.settings.rng)
+        model = replace(model, mean="constant") if model.mean is None else model
+        with np.errstate(all="ignore"):
+            model, self.targets, scales = searched(model, data, settings.data_scales, weights)
+            self.space = SearchSpace(model, self.targets, scales, settings.default_priors)
+            self.multistart = Multistart(
+                self.targets, self.space, scales, self._restricted, progress, client
+            )
+        self._degrees = self.multistart.n - self._restricted * self.targets.coefficients
 
-def _resolved(
-    model: Model, data: Observations, client: Connection | None, warns: bool = True
-) -> Latent:
-    """Conditions the fitted model. A free noise that float64 cannot resolve is raised first."""
-    noise = model.noise
-    latent = infer(model, data, None, client, warns=warns and not (noise and noise.is_free))
-    factors = [group.observed.factor for group in latent.groups]
-    if noise is None or not noise.is_free or not any(factor.jitter for factor in factors):
-        return latent
-    resolved = max(float((each.total_noise() - each.noise.known).max()) for each in factors)
-    raised = noise.with_value(min(resolved, noise.limits[1] * noise.factor))
-    return infer(replace(model, noise=raised), data, None, client, warns=warns)
+    def search(self) -> Fit:
+        """Find the best optimum, from many starts."""
+        with np.errstate(all="ignore"):
+            self.optimum, self.floor = self.multistart.run(self.settings.restarts, self._rng)
+        return self
+
+    def climb(self, start: Array | None = None) -> Fit:
+        """Find the optimum above one start in the search space; by default the model's values."""
+        with np.errstate(all="ignore"):
+            self.optimum, self.floor = self.multistart.climb(start)
+        return self
+
+    @property
+    def value(self) -> float:
+        """The objective at the optimum, for y in the user's units."""
+        return self.optimum.value + self.targets.log_jacobian(self._restricted)
+
+    def best(self) -> Model:
+        """The model at the optimum."""
+        return self._model_at(self.optimum.x)
+
+    def is_in_doubt(self) -> bool:
+        """Whether the data are few enough for an average over the hyperparameters to matter."""
+        return averaging.is_worthwhile(self.multistart, self._degrees)
+
+    def members(self, share: float = 1.0) -> list[Model]:
+        """Draws from the hyperparameters' posterior, from this `share` of the usual chains."""
+        with np.errstate(all="ignore"):
+            draws = averaging.draw(
+                self.multistart, self.optimum, self.floor, self._degrees, self._rng, share
+            )
+        return list(map(self._model_at, *draws))
+
+    def _model_at(self, x: Array, log_scales: Array | float = 0.0) -> Model:
+        """The user's model at a point of the search, with these factors on the targets' scales."""
+        search, targets, model = self.multistart, self.targets, self.space.model
+        logs = targets.relative.copy()
+        with np.errstate(all="ignore"):
+            if targets.profiles_scales:
+                best = search.optimizer(search.n, x, self.floor).objective.scales(x)
+                logs[targets.searched] += np.log(best) + log_scales
+            elif targets.searches_scales:
+                logs += search.space.log_scales(search.space.values_at(x))
+            if targets.profiles_scales or targets.searches_scales:
+                scales = np.clip(np.exp(logs), SMALLEST, LARGEST)
+                model = replace(model, scales=tuple(scales.tolist()))
+            parameters = self.space.parameters(search.with_jitter_as_noise(x, self.floor))
+        model = targets.restored(model, parameters[: len(model.vector)])
+        return model.map_kernels(partial(completed, X=self.data.X)) if model.has_levels else model
+
+    def conditioned(self, model: Model) -> Latent:
+        """A fitted model given the data. A free noise is raised to what float64 resolves."""
+        latent, noises = infer(model, self.data, Planner(self._client)), model.noise
+        factors = [regression.factor for regression, _ in latent.regressions()]
+        if noises.by_output or not model.likelihood.is_gaussian:
+            return latent
+        if not ((noise := noises.hyperparameters()[0]).is_free and any(f.jitter for f in factors)):
+            return latent
+        resolved = max(float((each.total_noise() - each.noise.known).max()) for each in factors)
+        raised = noises.with_values(np.array([min(resolved, noise.limits[1] * noise.factor)]))
+        return infer(replace(model, noise=raised), self.data, Planner(self._client))
+
+    def report(self, mode: Latent) -> FitReport:
+        """How the fit ended, where `mode` is the `best` model `conditioned`. It may warn."""
+        space, x, settings = self.space, self.optimum.x, self.settings
+        names = np.array(mode.model.names(), object)
+        lower, upper = (mask[: len(names)] for mask in space.on_bounds(x))
+        is_jitter = False
+        if mode.model.likelihood.is_gaussian:
+            # The jitter, of the search or of the model, is then at least half of the noise.
+            units = np.broadcast_to(self.targets.parameter_units(space.model), len(names))
+            growth = mode.model.vector.parameters / units, space.parameters(x)
+            jitters = [
+                i
+                for i in space.noise_indices
+                if growth[0][i] > 2 * growth[1][i] or (lower[i] and not space.vector.free[i].param)
+            ]
+            if is_jitter := _warn_if_unresolved(mode, self.targets.flat, bool(jitters)):
+                lower[jitters] = False
+        return FitReport(
+            self.optimum.converged,
+            settings.objective,
+            self.value,
+            self.multistart.progress.evaluations,
+            tuple(names[lower]),
+            tuple(names[upper]),
+            tuple(name for name, each in zip(names, space.ranges, strict=False) if each.mixed),
+            is_jitter,
+            settings.default_priors,
+            settings.copies,
+            settings.copies_count_once,
+        )
 
 
 def _warn_if_unresolved(latent: Latent, is_flat: bool, noise_is_jitter: bool) -> bool:
     """Whether jitter stands in for a noise, beside which the data's detail is not negligible."""
-    group = latent.groups[0]
-    factor, design = group.observed.factor, group.observed.design
+    regression, scales = latent.regressions()[0]
+    factor, design = regression.factor, regression.design
     if is_flat or not (noise_is_jitter or factor.jitter):
         return False
-    noise = float(factor.total_noise().min()) * (1.0 if group.scales is None else group.scales[0])
+    noise = float(factor.total_noise().min()) * (1.0 if scales is None else scales[0])
     y = design.B[:, 0]
     size = float(np.abs(y).max())
     if not size or math.sqrt(noise / _EXACT) <= size * float(np.std(y / size)):

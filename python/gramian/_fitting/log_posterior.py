@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._errors import ConvergenceError
-from .._inference.dispatch import infer
-from .._inference.gaussian import Gaussian
+from .._errors import ConvergenceError, raised_by_user
+from .._inference.likelihoods import GAUSSIAN
 from .._inference.model import Model
+from .._inference.noise import NoiseVariances
 from .._inference.observations import Observations
-from .._solvers import Noise
+from .._inference.prepared import Prepared, evidence_of
 from .._types import Array, ArrayLike
 
 
@@ -23,20 +25,14 @@ class LogPosterior:
     """
 
     def __init__(self, model: Model, data: Observations, restricted: bool) -> None:
-        self._given = model, data, restricted
-        model = model.for_data(data)
-        self._model, self._plan = model.caching(), None
-        try:  # This refuses what no theta would mend, such as a kernel for other columns.
-            latent = infer(self._model, data, warns=False)
-        except ConvergenceError:
-            return
-        # Plain regression keeps its plan and designs, which can cost more than a factor does.
-        if type(latent) is Gaussian:
-            self._plan = model.chosen_solver.plan(model.kernel, data.X)
-            self._groups = [
-                (group.observed.design, group.observed.factor.noise.known, group.scales)
-                for group in latent.groups
-            ]
+        if not isinstance(model.noise, NoiseVariances):
+            model, data = _from_version_2(model, data)
+        self._given, self._restricted = (model, data, restricted), restricted
+        self._model = model.for_data(data).caching()
+        self._prepared = Prepared(self._model, data)
+        # One evaluation refuses what no theta would mend, such as a kernel for other columns.
+        with suppress(ConvergenceError):
+            self._prepared.under(self._model)
 
     def __call__(self, theta: ArrayLike) -> float:
         """Return the log density, which is minus infinity for an impossible `theta`."""
@@ -60,34 +56,37 @@ class LogPosterior:
         return array
 
     def _at(self, theta: Array, with_gradient: bool) -> tuple[float, Array | None]:
-        vector = self._model.vector
+        vector, gradient = self._model.vector, None
         if not (prior := vector.log_prior(theta)) > -math.inf:
             return -math.inf, None
         try:
             with np.errstate(all="ignore"):
-                value, gradient = self._evidence(vector.untransformed(theta), with_gradient)
-                if gradient is not None:
-                    gradient = vector.pull_back(gradient)
+                values = vector.values_at(vector.untransformed(theta))
+                latent = self._prepared.renewed(values).at(values)
+                evidence, scales = evidence_of(latent, self._restricted), latent.scales()
+                value = prior + evidence.value(scales)
+                if with_gradient:
+                    gradient = vector.pull_back(evidence.derivatives(scales, False)[0])
                     gradient += vector.prior_derivatives(theta, *vector.transformed_support)[1]
-        except (ConvergenceError, ValueError):  # an overflow, or a matrix that is not definite
+        except (ConvergenceError, ValueError) as error:  # an overflow, or an indefinite matrix
+            if raised_by_user(error):
+                raise
             return -math.inf, None
-        value += prior
         is_finite = math.isfinite(value) and (gradient is None or np.isfinite(gradient).all())
         return (value, gradient) if is_finite else (-math.inf, None)
 
-    def _evidence(self, parameters: Array, with_gradient: bool) -> tuple[float, Array | None]:
-        (_, data, restricted), model = self._given, self._model
-        if self._plan is None:
-            latent = infer(model.with_parameters(parameters), data, warns=False)
-            gradient = latent.gradient(restricted) if with_gradient else None
-            return latent.log_evidence(restricted), gradient
-        values, parts = model.vector.values_at(parameters), model.vector.parts
-        kernel, noise = model.kernel.with_values(values[parts["kernel"]]), values[parts["noise"]]
-        plan, value, gradient = self._plan.renewed(kernel), 0.0, None
-        for design, known, scales in self._groups:
-            regression = design.regress(plan, kernel, Noise(noise.item(), known)).refined()
-            value += regression.log_likelihood(scales, restricted)
-            if with_gradient:
-                own = regression.gradient(scales, restricted)
-                gradient = own if gradient is None else gradient + own
-        return value, gradient
+
+def _from_version_2(model: Any, data: Observations) -> tuple[Model, Observations]:
+    """The model and data of a pickle of format version 2, whose fields were these in this order.
+
+    The model had one noise or None, a likelihood or None, and any outputs' noises in the place of
+    the transform. The data had the logarithm of the exposure.
+    """
+    variances = model.transform or (model.noise and (model.noise,)) or ()
+    noise, likelihood = (
+        NoiseVariances(variances, bool(model.transform)),
+        model.likelihood or GAUSSIAN,
+    )
+    exposure = np.exp(data.exposure) if np.ndim(data.exposure) else 1.0
+    model = replace(model, noise=noise, likelihood=likelihood, transform=None)
+    return model, data._replace(exposure=exposure)

@@ -8,30 +8,23 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import cast
 
 import numpy as np
 
-from .._inference.model import Model
 from .._inference.observations import Observations
+from .._inference.planner import Planner
 from .._isa import core
-from .._kernels import Kernel
 from .._kernels.data_scales import DataScales
 from .._solvers import Connection, Dense, Solver
 from .._types import EPS, Array, Indices
 from . import subsets
-from .evidence import GaussianEvidence
+from .evidence import SearchedEvidence
 from .moves import Moves
 from .optimizer import Optimizer, Optimum, Start
-from .outputs import OutputTargets
-from .outputs_evidence import OutputsEvidence
 from .progress import Progress
-from .site_evidence import SiteEvidence
 from .space import MIN_JITTERS, SearchSpace
 from .starts import Starts
 from .targets import Targets
-
-Evidence = GaussianEvidence | OutputsEvidence | SiteEvidence
 
 # Found by benchmarks/tuning/search.py. Differences of the objective are in nats.
 _FEW_POINTS = 160  # on which many starts cost little
@@ -64,7 +57,6 @@ class Multistart:
 
     def __init__(
         self,
-        model: Model,
         targets: Targets,
         space: SearchSpace,
         scales: DataScales,
@@ -74,7 +66,11 @@ class Multistart:
         is_precise: bool = False,
     ) -> None:
         self._is_precise = is_precise
-        self.solver, self.restricted, self.progress = model.chosen_solver, restricted, progress
+        self.solver, self.restricted, self.progress = (
+            space.model.chosen_solver,
+            restricted,
+            progress,
+        )
         self.targets, self.space, self.scales, self.client = targets, space, scales, client
         self.starts = Starts(space)
         self.moves = Moves(space, self.starts)
@@ -82,7 +78,7 @@ class Multistart:
         least = max(_FEW_POINTS, 4 * targets.coefficients, 6 * len(space.low))
         self.sizes = subsets.sizes(targets.data.X, least)
         self._subsets = {self.n: targets.data}
-        self._evidences: dict[tuple[type, int], Evidence] = {}
+        self._evidences: dict[tuple[type, int], SearchedEvidence] = {}
         self._optimizers: dict[tuple[type, int, float], Optimizer] = {}
         if not self.solver.adapts:
             self.optimizer(self.n, space.given)  # refuses at once what is too large
@@ -109,6 +105,13 @@ class Multistart:
             optima = self._explore(size, optima) if later else optima
             others = [self._promote(size, [each], users[:0])[0] for each in others]
         return self._lower_floor(_best([optima[0], *others]))
+
+    def climb(self, start: Array | None) -> tuple[Optimum, float]:
+        """As `run`, by one local search on all the data, by default from the user's values."""
+        x = np.clip(self.space.given if start is None else start, self.space.low, self.space.high)
+        if not len(x) or (self.targets.flat and self.space.scalable):
+            return self.run(0, np.random.default_rng(0))
+        return self._lower_floor(self._maximize(self.n, Start(x[None])))
 
     def _scattered(self, search: Optimizer) -> list[Array]:
         """The best of some pseudo-random starts, for a sum: no grid covers its parts' roles."""
@@ -158,7 +161,8 @@ class Multistart:
         space, is_first, searches = self.space, size == self.sizes[0], self._searches(size)
         solver = _FIRST_SOLVER if is_first else self.solver
         evidence = self._evidences[type(solver), size]
-        residual = cache(lambda: evidence.residual(space.values_at(best.x), space.floor))
+        values = space.values_at(best.x)
+        residual = cache(lambda: self.targets.signal_of(evidence.residuals(values, space.floor)))
         count = max(int(_SCREENED * searches), 1)
         exhaustive = is_first and searches >= 1
         if not (moves := self.moves.around(best.x, scales, residual, count, exhaustive)):
@@ -171,7 +175,7 @@ class Multistart:
 
     def _searches(self, size: int) -> float:
         count = subsets.searches(size, self.n, len(self.space.kernel.summands))
-        return count / (_SWEEPS if self.space.model.likelihood else 1)
+        return count / (1 if self.space.model.likelihood.is_gaussian else _SWEEPS)
 
     def _lower_floor(self, optimum: Optimum) -> tuple[Optimum, float]:
         """Go on with less jitter, for as long as it matters. Also gives the last floor."""
@@ -207,12 +211,12 @@ class Multistart:
         space, floor, solver = self.space, floor or self.space.floor, solver or self.solver
         if (key := (type(solver), size, floor)) in self._optimizers:
             return self._optimizers[key]
-        kernel = space.kernel_at(x) if solver.adapts else space.kernel
+        values = space.values_at(x) if solver.adapts else None
         if (evidence := self._evidences.get(key[:2])) is None:
-            evidence = self._evidence(size, solver, kernel)
+            evidence = self._evidence(size, solver, values)
             self._evidences[key[:2]] = evidence
-        elif solver.adapts:
-            evidence.renew_plan(kernel)
+        elif values is not None:
+            evidence.renew_plans(values)
         # A few points may see no use in a part of the model that all of them do.
         proximal_precision = _PROXIMAL_PRECISION if size < self.n else 0.0
         objective = core.Objective(
@@ -228,18 +232,13 @@ class Multistart:
             self._optimizers[key] = found
         return found
 
-    def _evidence(self, size: int, solver: Solver, kernel: Kernel) -> Evidence:
-        space, mean, data = self.space, self.targets.mean, self._subset(size)
-        client = self.client if size == self.n and solver.distributes else None
-        if isinstance(self.targets, OutputTargets):
-            return OutputsEvidence(space, self.targets, data, solver, kernel, client)
-        plan = solver.plan(kernel, data.X, client)
-        if space.model.likelihood is None:
-            whole = self._evidences.get((type(solver), self.n))
-            return GaussianEvidence(space, mean, data, plan, cast("GaussianEvidence | None", whole))
-        second = space.model.second_kernel
-        plans = [plan, solver.plan(second, data.X)] if second else [plan]
-        return SiteEvidence(space, mean, data, plans, self._is_precise)
+    def _evidence(self, size: int, solver: Solver, values: Array | None) -> SearchedEvidence:
+        data = self.targets.for_inference(self._subset(size))
+        planner = Planner(
+            self.client if size == self.n and solver.distributes else None, None, solver
+        )
+        whole = self._evidences.get((type(solver), self.n))
+        return SearchedEvidence(self.space, data, planner, values, whole, self._is_precise)
 
     def _maximize(self, size: int, start: Start, floor: float | None = None) -> Optimum:
         """One search, planning again for as long as the kernel moves."""

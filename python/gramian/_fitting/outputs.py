@@ -6,15 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._inference.means import Mean, is_trend, mean_of_target
+from .._inference.means import is_trend, mean_of_target
 from .._inference.model import Model
+from .._inference.noise import NoiseVariances
 from .._inference.observations import Observations
 from .._inference.outputs import stacking
-from .._inference.outputs.latents import is_complete, is_exact, require_stackable
+from .._inference.transformed import log_jacobian, transformed
 from .._kernels import ADDED_AMPLITUDE, outputs, with_amplitudes
 from .._kernels.data_scales import DataScales
 from .._types import Array
 from . import subsets
+from .scaled_mean import ScaledMean
 from .targets import Targets
 
 
@@ -24,50 +26,48 @@ class OutputTargets(Targets):
     They share one unit if the kernel has a term that takes them to have one.
     """
 
-    def __init__(self, model: Model, mean: Mean, data: Observations) -> None:
-        self._given, self._sites = replace(model, mean=mean), data
-        self._seen = seen = ~np.isnan(data.Y)
+    def __init__(self, model: Model, data: Observations) -> None:
+        mean, likelihood, (d, t) = model.mean, model.likelihood, (data.X.shape[1], data.Y.shape[1])
+        self._sites, self._seen = data, ~np.isnan(data.Y)
         stacking.require_values(data)
-        t = seen.shape[1]
-        each = [
-            Targets(mean_of_target(mean, j, t), data.target(j).rows(np.flatnonzero(seen[:, j])))
-            for j in range(t)
+        alone = [
+            Targets(
+                mean_of_target(mean, j, t), data.target(j).rows(np.flatnonzero(seen)), likelihood
+            )
+            for j, seen in enumerate(self._seen.T)
         ]
-        for j, own in enumerate(each):
-            if len(own.data.X) <= own.coefficients:
-                raise ValueError(
-                    f"{data.output(j)} has {len(own.data.X)} value(s), which its trend fits"
-                    " exactly, so its variance is unknown. Give it more, or give a numeric mean"
-                )
-            # Its likelihood has no maximum, and would set the lengths that the others share.
-            if own.flat and not all(other.flat for other in each):
-                raise ValueError(
-                    f"{data.output(j)} never departs from its mean or trend, so it has no"
-                    " correlation with the others. Leave it out, or fit without Outputs"
-                )
-        spreads, R = np.exp([own.unit / 2 for own in each]), np.full(seen.shape, np.nan)
-        for j, own in enumerate(each):
-            R[seen[:, j], j] = own.data.Y[:, 0] * spreads[j]
+        _require_variation(alone, data, likelihood.uses_noise)
+        spreads = np.exp([output.unit / 2 for output in alone])
+        residuals = np.full(data.Y.shape, np.nan)
+        for j, output in enumerate(alone):
+            residuals[self._seen[:, j], j] = output.data.Y[:, 0] * spreads[j]
         self._units = spreads if outputs.follows_units(model.kernel) else np.ones(t)
-        stacked = stacking.stacked(data._replace(Y=R), self._units)
-        super().__init__(stacking.stacked_trend(mean, data), stacked)
-        self.noise_units = 2 * np.log(self._units)
-        self._counts = seen.sum(axis=0), np.array([own.coefficients for own in each])
-
-        kernel = outputs.in_units(model.kernel, self._units, keeps_defaults=True)
-        kernel = outputs.on_stacked_points(kernel, data.X.shape[1])
-        noises = model.noises or (model.noise or ADDED_AMPLITUDE,) * t
-        solver = stacking.stacked_solver(model.solver, t)
-        #: What is searched. Its noises are in the outputs' own units, and its kernel is not.
-        self.model = Model(kernel, None, self.mean, solver, noises=noises)
-        #: The trend of each output, if there is one.
-        self.trend: Mean = mean if is_trend(mean) else None
-        #: Whether the outputs, and every `subset` of them, can be rotated to independent ones.
-        self.is_separable = (
-            is_complete(data) and is_exact(solver) and outputs.separated(kernel) is not None
+        trend = stacking.stacked_mean(mean if is_trend(mean) else None, data, self._units)
+        super().__init__(
+            trend, stacking.stacked(data._replace(Y=residuals), self._units), likelihood
         )
-        if not self.is_separable:
-            require_stackable(solver)
+        self._counts = self._seen.sum(axis=0), np.array([each.coefficients for each in alone])
+        self.mean = mean if is_trend(mean) or not likelihood.uses_noise else None
+        if model.has_mean_parameters and likelihood.uses_noise:
+            self.mean, self.flat = ScaledMean(mean, self._units * np.exp(self.unit / 2)), False
+
+        noise = model.noise
+        if noise.given or likelihood.fits_noise:
+            noise = (noise if noise.given else NoiseVariances((ADDED_AMPLITUDE,))).for_each_output(
+                t
+            )
+            self.noise_units = 2 * np.log(self._units)
+        kernel = outputs.in_units(model.kernel, self._units, keeps_defaults=True)
+        #: What is searched. Its noises are in the outputs' own units, and its kernel is not.
+        self.model = replace(model, kernel=kernel, noise=noise).map_kernels(
+            lambda kernel: outputs.on_stacked_points(kernel, d)
+        )
+
+    def for_inference(self, rows: Observations) -> Observations:
+        return super().for_inference(stacking.unstacked(rows, self._sites))
+
+    def signal_of(self, values: Array) -> Array:
+        return values[~np.isnan(values)]
 
     def subset(self, scales: DataScales, size: int) -> Observations:
         """All the outputs at some points. One with few values gets more than its share."""
@@ -89,23 +89,42 @@ class OutputTargets(Targets):
 
     def parameter_units(self, model: Model) -> Array:
         units = outputs.hyperparameter_units(model.kernel, self._units)
-        return np.append(units, np.ones(len(self._units)))[model.vector.first_uses]
+        return np.append(units, np.ones(len(model.values) - len(units)))[model.vector.first_uses]
 
-    def restored(self, model: Model) -> Model:
-        given = self._given
-        own = replace(given, kernel=with_amplitudes(given.kernel), noise=None, noises=model.noises)
-        return own.with_parameters(model.vector.parameters * self.parameter_units(model))
+    def restored(self, model: Model, parameters: Array) -> Model:
+        users = replace(self.given.map_kernels(with_amplitudes), noise=model.noise)
+        return users.with_parameters(parameters * self.parameter_units(model))
+
+
+def _require_variation(alone: list[Targets], data: Observations, has_units: bool) -> None:
+    """Refuse an output whose variance or correlations its values cannot show."""
+    for j, output in enumerate(alone):
+        if has_units and len(output.data.X) <= output.coefficients:
+            raise ValueError(
+                f"{data.output(j)} has {len(output.data.X)} value(s), which its trend fits"
+                " exactly, so its variance is unknown. Give it more, or give a numeric mean"
+            )
+        # Its likelihood has no maximum, and would set the lengths that the others share.
+        if output.flat and not all(other.flat for other in alone):
+            raise ValueError(
+                f"{data.output(j)} never departs from its mean or trend, so it has no"
+                " correlation with the others. Leave it out, or fit without Outputs"
+            )
 
 
 def searched(
-    model: Model,
-    mean: Mean,
-    data: Observations,
-    scales: DataScales | None = None,
-    weights: Array | None = None,
+    model: Model, data: Observations, scales: DataScales | None = None, weights: Array | None = None
 ) -> tuple[Model, Targets, DataScales]:
     """The model and the data as a search is given them. The `scales` are those of X, if known."""
-    if not model.kernel.has_outputs:
-        return model, Targets(mean, data, model.likelihood, weights), scales or DataScales(data.X)
-    targets = OutputTargets(model, mean, data)
-    return targets.model, targets, DataScales(targets.data.X)
+    given = model = replace(model, likelihood=model.likelihood.for_fit(bool(model.noise.given)))
+    jacobian = 0.0
+    if model.transform is not None:
+        jacobian, data = log_jacobian(model.transform, data.Y), transformed(model.transform, data)
+    if model.kernel.has_outputs:
+        targets: Targets = (stacked := OutputTargets(model, data))
+        model, scales = stacked.model, None
+    else:
+        targets = Targets(model.mean, data, model.likelihood, weights)
+    targets.given, targets.transform_jacobian = given, jacobian
+    model = replace(model, mean=targets.mean, transform=None)
+    return model, targets, scales or DataScales(targets.data.X)

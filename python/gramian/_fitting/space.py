@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._inference.model import Model
+from .._inference.noise import NoiseVariances
 from .._isa import core
 from .._kernels import ADDED_AMPLITUDE, Kernel, with_amplitudes
 from .._kernels.data_scales import DataScales
@@ -17,6 +18,7 @@ from .._kernels.ranges import DECADE, VARIANCE, Range
 from .._parameters import LARGEST, SMALLEST, Hyperparameter, ParameterVector
 from .._types import Array
 from .priors import default_prior
+from .scaled_mean import mean_ranges
 from .targets import Targets
 
 #: The first rung of the jitter ladder in the search, and those for precise and for exact data.
@@ -45,8 +47,8 @@ class SearchSpace:
     def __init__(
         self, model: Model, targets: Targets, scales: DataScales, default_priors: bool = False
     ) -> None:
-        needs_noise = not model.noises and (model.likelihood is None or model.likelihood.fits_noise)
-        noise = model.noise or (ADDED_AMPLITUDE if needs_noise else None)
+        is_added = model.likelihood.fits_noise and not model.noise.given
+        noise = NoiseVariances((ADDED_AMPLITUDE,)) if is_added else model.noise
         #: The user's, with every amplitude that a fit adds.
         self.model = replace(model.map_kernels(with_amplitudes), noise=noise, scales=None)
         parts = self.model.hyperparameters()
@@ -55,9 +57,13 @@ class SearchSpace:
         #: A free one, if there is any.
         self.noise = next((each for each in self.noises if each.is_free), self.noises[0])
         #: For each hyperparameter, a number for the leaf that it belongs to.
-        self.owners = [*self.kernel.owners(), *[-1] * len(self.noises)]
-        if (second := self.model.second_kernel) is not None:
+        self.owners = [
+            *self.kernel.owners(),
+            *[-1] * (len(self.noises) + len(model.likelihood.scalars)),
+        ]
+        if (second := self.model.likelihood.kernel) is not None:
             self.owners += [len(self.owners) + leaf for leaf in second.owners()]
+        self.owners += [-1] * len(parts.get("mean", ()))
         t = targets.data.Y.shape[1] * targets.searches_scales
         self.vector = vector = ParameterVector(**parts, scales=[Hyperparameter(1.0)] * t)
         self._noise_positions = noises = range(len(vector.all))[vector.parts["noise"]]
@@ -73,7 +79,7 @@ class SearchSpace:
         powers, first = self.powers.tolist(), vector.first_uses
         #: Whether the best c is known in closed form.
         self.scalable = (
-            model.likelihood is None
+            model.likelihood.is_gaussian
             and not targets.data.y_var.any()
             and all(
                 each.value == 0 or (each.is_free and not each.prior)
@@ -131,11 +137,14 @@ class SearchSpace:
                 low, high, centring[i] = min(a, b) - 12 * DECADE, max(a, b) + headroom, b - a
                 found[i] = Range(low, high, a, a, is_variance=True)
         found += [_NOISE] * len(self.noises)
-        if (second := self.model.second_kernel) is not None:
+        found += self.model.likelihood.scalar_ranges()
+        if (second := self.model.likelihood.kernel) is not None:
             own_ranges = second.search_ranges(scales, np.abs(targets.signal))
             for each, log in zip(own_ranges, second.balanced(scales, False, 0.0)[0], strict=True):
                 variance = Range(log - 6 * DECADE, log + 3 * DECADE, log, log, is_variance=True)
                 found.append(variance if each.is_variance else each)
+        if self.model.has_mean_parameters:
+            found += mean_ranges(self.model.mean, targets.for_inference(targets.data).X)
         found += [_TARGET_SCALE] * (len(vector.all) - len(found))
 
         #: That of each free parameter.
@@ -151,7 +160,7 @@ class SearchSpace:
         #: What to add to x, for a kernel with an origin to explain only how y varies.
         self.centring: Array = centring[vector.first_uses]
         offset = self.centring.max(initial=0) > 4 * DECADE or targets.data.Y.var(0).min() < 1e-6
-        is_precise = (offset and not targets.flat) or self.model.likelihood is not None
+        is_precise = (offset and not targets.flat) or not self.model.likelihood.is_gaussian
         #: The least jitter at first. A kernel that must hold a large offset has as large a jitter,
         #: and sites have variances of their own.
         self.floor = MIN_JITTERS[1] if is_precise else MIN_JITTERS[0]

@@ -32,11 +32,11 @@ def standard_errors(
     errors = np.full(len(names), math.nan)
     with np.errstate(all="ignore"):
         if len(data.X) and names:
-            weights = model.likelihood.robust_weights(data) if model.likelihood else None
-            model, targets, scales = searched(model, model.mean, data, None, weights)
+            weights = None if model.kernel.has_outputs else model.likelihood.robust_weights(data)
+            model, targets, scales = searched(model, data, None, weights)
             space = SearchSpace(model, targets, scales, default_priors)
             search = Multistart(
-                model, targets, space, scales, restricted, Progress(False), None, is_precise=True
+                targets, space, scales, restricted, Progress(False), None, is_precise=True
             )
             x = space.given.copy()
             if targets.searches_scales and model.scales:

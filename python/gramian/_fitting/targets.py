@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._inference.likelihoods import Likelihood
+from .._inference.likelihoods import GAUSSIAN, Likelihood
 from .._inference.means import Basis, Mean, is_trend, mean_of_target
-from .._inference.model import Model
+from .._inference.model import Model, Part
 from .._inference.observations import Observations
 from .._inference.regression import Design
 from .._isa import core
@@ -16,6 +17,7 @@ from .._kernels.data_scales import DataScales
 from .._parameters import LARGEST, SMALLEST
 from .._types import EPS, Array
 from . import subsets
+from .scaled_mean import ScaledMean
 
 _OUTLIERS = 0.05  # the share at each end that a likelihood may not believe
 _FLAT_SPREAD = 1e-8  # given to a target that is its mean, as a share of its size
@@ -29,31 +31,39 @@ class Targets:
 
     #: The logarithm of a further unit for each noise, if there is one for each output.
     noise_units: Array | float = 0.0
+    #: The mean that the search gives to inference: a trend, one with parameters, or a link's.
+    mean: Mean
+    #: The user's model, which `restored` gives back with other values, and what its transform of y
+    #: adds to a log likelihood.
+    given: Model
+    transform_jacobian = 0.0
 
     def __init__(
         self,
         mean: Mean,
         data: Observations,
-        likelihood: Likelihood | None = None,
+        likelihood: Likelihood = GAUSSIAN,
         weights: Array | None = None,
     ) -> None:
-        if likelihood is None or likelihood.uses_noise:
-            self._standardise(mean, data, weights)
+        if likelihood.uses_noise:
+            self._standardise(mean, data, weights, likelihood.is_gaussian)
         else:
             self._keep(mean, data)
         #: (n,): values on the scale of the latent function, in which to seek periods.
         self.signal: Array = self.data.Y[:, 0]
-        if likelihood is not None:
+        if not likelihood.is_gaussian:
             values = likelihood.initial_sites(self.data.target(0), 1.0).values[0]
             self.signal = np.clip(values, *np.quantile(values, [_OUTLIERS, 1 - _OUTLIERS]))
 
-    def _standardise(self, mean: Mean, data: Observations, weights: Array | None) -> None:
+    def _standardise(
+        self, mean: Mean, data: Observations, weights: Array | None, has_scales: bool
+    ) -> None:
         t, has_errors = data.Y.shape[1], bool(data.y_var.any())
         #: Whether the targets' scales can be profiled out, which known variances prevent.
-        self.profiles_scales = t > 1 and not has_errors
+        self.profiles_scales = has_scales and t > 1 and not has_errors
         #: Whether they are arguments of the search instead.
-        self.searches_scales = t > 1 and has_errors
-        if self.searches_scales:
+        self.searches_scales = has_scales and t > 1 and has_errors
+        if t > 1 and has_errors:
             each = [_residuals(mean_of_target(mean, j, t), data.target(j)) for j in range(t)]
         else:
             plain = data if has_errors else data._replace(y_var=np.zeros(len(data.X)))
@@ -64,6 +74,10 @@ class Targets:
                 f"y has a spread of {spread[np.abs(np.log(spread)).argmax()]:.3g}, and float64"
                 " cannot hold the square of that as a variance. Rescale y"
             )
+        has_parameters = callable(mean) and isinstance(mean, Part)
+        flat &= not has_parameters
+        if not has_scales:  # so the targets share one unit
+            spread = np.full(t, np.exp(np.log(spread).mean()))
         #: The targets that the search looks at. A scale of zero would fit the others perfectly.
         self.searched = ~flat if self.profiles_scales and not flat.all() else np.full(t, True)
         #: Whether y is all mean, so that it says nothing about the kernel.
@@ -73,14 +87,13 @@ class Targets:
         self.unit = float(logs[self.searched].mean())
         #: (t,): the logarithm of each target's own, in that unit.
         self.relative = logs - self.unit
-        #: The trend, if there is one.
-        self.mean = mean if is_trend(mean) else None
-        #: How many coefficients it has.
+        self.mean = ScaledMean(mean, spread) if has_parameters else mean if is_trend(mean) else None
+        #: How many coefficients a trend has.
         self.coefficients = each[0].n_basis
         y_var = data.y_var.reshape(len(R), -1) / spread / spread
         self.data = data._replace(
             Y=np.ascontiguousarray((R / spread)[:, self.searched]),
-            y_var=y_var if self.searches_scales else y_var[:, 0].copy(),
+            y_var=y_var if t > 1 and has_errors else y_var[:, 0].copy(),
         )
 
     def _keep(self, mean: Mean, data: Observations) -> None:
@@ -95,20 +108,37 @@ class Targets:
         """About so many rows of the `data`."""
         return subsets.subset(self.data, scales, size)
 
+    def for_inference(self, rows: Observations) -> Observations:
+        """Some rows of the `data`, as inference takes them: with any `mean` that has parameters."""
+        return (
+            rows._replace(Y=rows.Y + self.mean(rows.X))
+            if isinstance(self.mean, ScaledMean)
+            else rows
+        )
+
+    def signal_of(self, values: Array) -> Array:
+        """Values (n, t) for the rows that were given `for_inference`, in the form of `signal`."""
+        return values[:, 0]
+
     # The way back from the search's units
 
     def log_jacobian(self, restricted: bool) -> float:
         """What the units add to a log likelihood."""
         degrees = len(self.data.X) - restricted * self.coefficients
-        return float(-degrees * self.searched.sum() * self.unit / 2)
+        # With the same share of the Jacobian, transforms compare alike in any unit of y.
+        share = degrees / len(self.data.X)
+        return share * self.transform_jacobian - float(
+            degrees * self.searched.sum() * self.unit / 2
+        )
 
     def parameter_units(self, model: Model) -> Array | float:
         """What `restored` multiplies each free parameter by."""
         return 1.0
 
-    def restored(self, model: Model) -> Model:
-        """The user's model, from one like that which was searched."""
-        return model
+    def restored(self, model: Model, parameters: Array) -> Model:
+        """The user's model, from one like that which was searched, and its free parameters."""
+        users = replace(model, mean=self.given.mean, transform=self.given.transform)
+        return users.with_parameters(parameters)
 
 
 class _Residuals(NamedTuple):

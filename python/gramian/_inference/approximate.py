@@ -2,212 +2,218 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial
+from collections import deque
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 
-from .._solvers import Connection, Noise, Plan
+from .._solvers import Connection, Noise
 from .._types import Array
-from .gaussian import Gaussian
-from .group import Group
-from .latent import Stage
-from .likelihoods import Likelihood
+from .gaussian import Gaussian, noise_of, noise_slopes
+from .latent import Evidence, Functions, FunctionSource, Latent, Wrapper
+from .likelihoods import GAUSSIAN
 from .likelihoods.base import Moments
-from .means import Basis, Mean, mean_of_target
-from .model import Model
+from .means import Basis
+from .model import Model, outputs_of
+from .noise import NoiseVariances
 from .observations import Observations
-from .regression import Design, Regression
+from .planner import Planner
+from .predictions import Prediction
+from .problem import EXACT, Effort, Problem
+from .regression import Derivatives, Design, Regression
 from .sites import TOLERANCE, FixedPoint, LatentProcess, Sites, iterate
 
+#: The evidence is stationary in the sites, so in a search its error is about the square of this.
+_ROUGH_TOLERANCE = 0.01
+#: Hyperparameters that need more sweeps are far from the optimum, or from where the sites started.
+_ROUGH_SWEEPS = 100
+#: How many sites of a search's earlier evaluations are kept for one target.
+_KEPT_SITES = 100_000
 
-class SiteProblem:
-    """One target's observations, ready to be approximated under any hyperparameters."""
+
+class SiteProblem(Problem):
+    """One target's observations. A trial starts from the sites of the nearest earlier one."""
 
     def __init__(
-        self, likelihood: Likelihood, mean: Mean, data: Observations, basis: Basis | None = None
+        self, model: Model, data: Observations, planner: Planner, basis: Basis | None = None
     ) -> None:
-        self._likelihood, self.data = likelihood, data
+        likelihood, solver, self._data = model.likelihood, model.chosen_solver, data
+        likelihood.check(data)
+        require_support(model, fits=False)
         # Only measurements have an offset to take out, and only theirs is in the latent's units.
-        values = data if likelihood.uses_noise else data._replace(Y=np.zeros_like(data.Y))
+        zeros = data._replace(Y=np.zeros_like(data.Y))
+        values = data if likelihood.uses_noise else zeros
         weights = likelihood.robust_weights(values)
-        self._designs = [Design(mean, values, basis, likelihood.trend_deviation, weights)]
+        self._designs = [Design(model.mean, values, basis, likelihood.trend_deviation, weights)]
+        self._plans = [planner.plan(solver, model.kernel, data.X)[0]]
         if likelihood.kernel is not None:
-            self._designs.append(Design(None, data._replace(Y=np.zeros_like(data.Y))))
+            self._designs.append(Design(None, zeros))
+            self._plans.append(solver.plan(likelihood.kernel, data.X, planner.client))
+        #: The transformed hyperparameters of the latest trials, and the sites that each reached.
+        self._trials: deque[tuple[Array, Sites]] = deque(
+            maxlen=_KEPT_SITES // (1 + len(data.X)) + 2
+        )
+        self._last_evidence: float | None = None
+        self._best_evidence: float | None = None
 
-    def solve(
-        self,
-        model: Model,
-        plans: Sequence[Plan],
-        start: Sites | None = None,
-        tolerance: float = TOLERANCE,
-        most_sweeps: int | None = None,
-        rival: float | None = None,
-    ) -> FixedPoint:
-        """Iterate the sites, with a plan for each of the model's kernels."""
-        likelihood, data, noise = self._likelihood, self.data, model.noise_variance
-        nugget = Noise(0.0 if likelihood.uses_noise else noise, data.y_var)
-        processes = [LatentProcess(self._designs[0], plans[0], model.kernel, nugget)]
-        if model.second_kernel is not None:
-            none = Noise(0.0, np.zeros(len(data.X)))
-            processes.append(LatentProcess(self._designs[1], plans[1], model.second_kernel, none))
-        start = start or likelihood.initial_sites(data, noise)
-        return iterate(
+    def at(self, model: Model, effort: Effort = EXACT, start: Sites | None = None) -> Approximate:
+        """Sites have variances, so they need no least jitter."""
+        likelihood, data, processes = model.likelihood, self._data, self._processes(model)
+        if len(data.X) == 0:
+            priors = [
+                each.design.regress(each.plan, each.kernel, each.nugget) for each in processes
+            ]
+            return Approximate(model, data, None, priors)
+        if effort.is_trial:
+            x = np.log(model.values, out=model.values.copy(), where=model.values > 0)
+            if self._trials:
+                distances = np.square([earlier for earlier, _ in self._trials] - x).sum(axis=1)
+                start = self._trials[int(distances.argmin())][1]
+        noise = model.noise_at(data.X)
+        point = iterate(
             processes,
             partial(likelihood.update, data, noise),
-            start,
+            start or likelihood.initial_sites(data, noise),
             likelihood.is_variational,
-            tolerance,
-            most_sweeps,
-            rival=rival,
+            _ROUGH_TOLERANCE if effort.is_rough else TOLERANCE,
+            _ROUGH_SWEEPS if effort.is_rough else None,
+            rival=self._best_evidence if effort.is_rough else None,
         )
+        latent = Approximate(model, data, point, [each.regression for each in point.marginals])
+        if effort.is_trial:
+            self._trials.append((x, point.update.sites))
+            self._last_evidence = latent.log_evidence()
+        return latent
+
+    def mark_best(self) -> None:
+        self._best_evidence = self._last_evidence
+
+    def _processes(self, model: Model) -> list[LatentProcess]:
+        data, second = self._data, model.likelihood.kernel
+        nugget = Noise(0.0, data.y_var) if model.likelihood.uses_noise else noise_of(model, data)
+        processes = [LatentProcess(self._designs[0], self._plans[0], model.kernel, nugget)]
+        if second is not None:
+            none = Noise(0.0, np.zeros(len(data.X)))
+            processes.append(LatentProcess(self._designs[1], self._plans[1], second, none))
+        return processes
 
 
-def gradient_at(point: FixedPoint) -> Array:
-    """Of the evidence. That is stationary in the sites, so this is the Gaussian one at them."""
-    first, *others = (each.regression.gradient(None, True) for each in point.marginals)
-    first[-1] += np.sum(point.update.by_noise)
-    return np.concatenate([first, *(own[:-1] for own in others)])
+class Approximate(Wrapper):
+    """One target, as the regression of each latent process on its sites at their fixed `point`.
 
-
-def information_at(point: FixedPoint) -> Array | None:
-    """The average information at fixed sites, ordered as `gradient_at`, if the solver gives it."""
-    first, *others = (each.regression.information(np.ones(1)) for each in point.marginals)
-    if first is None:
-        return None
-    first[-1, -1] += np.sum(point.update.noise_information)
-    for own in others:
-        if own is None:
-            return None
-        size, first = len(first), np.pad(first, (0, len(own) - 1))
-        first[size:, size:] = own[:-1, :-1]
-    return first
-
-
-class Approximate(Gaussian):
-    """Each target has sites of its own. They are always iterated from the likelihood's start.
-
-    So the answer depends on the data alone, not on the order of updates. A trend is integrated out.
+    A prior has no such point. A trend is always integrated out.
     """
-
-    likelihood: Likelihood
 
     def __init__(
         self,
         model: Model,
         observed: Observations,
-        pending: Observations | None = None,
-        client: Connection | None = None,
-        *,
-        stages: Sequence[Stage] | None = None,
-        basis: Basis | None = None,
+        point: FixedPoint | None,
+        regressions: list[Regression],
     ) -> None:
-        assert model.likelihood is not None
-        self.likelihood = model.likelihood
-        self.likelihood.check(observed)
-        require_support(model, client, fits=False)
-        self._basis = basis
-        self._points: list[FixedPoint] = []
-        self._second: Regression | None = None
-        super().__init__(model, observed, pending, stages=stages, separate=True)
+        self.model, self.observed = model, observed
+        self.point, self._regressions = point, regressions
 
-    def _group(self, targets: slice, earlier: Gaussian | None, client: Connection | None) -> Group:
-        model, likelihood, data = self.model, self.likelihood, self._own(self.observed, targets)
-        mean = mean_of_target(model.mean, targets.start or 0, self.observed.Y.shape[1])
-        common = 0.0 if likelihood.uses_noise else model.noise_variance
-        plans = [self._plan(data.X)]
-        if model.second_kernel is not None:
-            plans.append(model.chosen_solver.plan(model.second_kernel, data.X))
-        if len(data.X):
-            point = SiteProblem(likelihood, mean, data, self._basis).solve(model, plans)
-            self._points.append(point)
-            observed, *second = (each.regression for each in point.marginals)
-        else:
-            noise, kernel = Noise(common, data.y_var), model.second_kernel
-            observed = Design(mean, data).regress(plans[0], model.kernel, noise)
-            second = [Design(None, data).regress(plans[1], kernel, noise)] if kernel else []
-        self._second = second[0] if second else None
-        group = Group(targets, None, observed, observed)
-        if self.pending is None:
-            return group
-        planned = self._own(self.pending, targets)
-        predicted = group.predict(planned.X, None, False, None)
-        latent = self._moments(planned.X, *predicted, planned.exposure)
-        variances = likelihood.expected_site_variance(latent, model.noise_variance)[:, 0]
-        imputed = planned._replace(Y=observed.mean(planned.X), y_var=planned.y_var + variances)
-        sites = observed.design.data.joined(imputed)
-        design = Design(mean, sites, None, likelihood.trend_deviation)
-        whole = design.regress(self._plan(sites.X), model.kernel, Noise(common, sites.y_var))
-        return Group(targets, None, observed, whole)
+    @cached_property
+    def inner(self) -> Latent:  # type: ignore[override]
+        """The function given its sites, with a noise only if that is a nugget."""
+        model, regression = replace(self.model, likelihood=GAUSSIAN), self._regressions[0]
+        if self.model.likelihood.uses_noise:
+            model = replace(model, noise=NoiseVariances(), is_stacked=False)
+        sites = regression.design.data
+        if self.point is not None:
+            variances = self.point.marginals[0].site_variances
+            sites = sites._replace(y_var=self.observed.y_var + variances)
+        return Gaussian(model, sites, regression)
 
-    def _plan(self, X: Array) -> Plan:
-        stage = None if self._stored is None else next(self._stored)
-        return (stage.solver if stage else self.model.chosen_solver).plan(self.model.kernel, X)
+    @cached_property
+    def _others(self) -> list[Gaussian]:
+        """The likelihood's own latent process, if it has one."""
+        return [
+            Gaussian(Model(each.factor.kernel), each.design.data, each)
+            for each in self._regressions[1:]
+        ]
 
-    def log_evidence(self, restricted: bool = True) -> float:
-        return sum(point.log_evidence() for point in self._points)
+    @cached_property
+    def _log_evidence(self) -> float:
+        return 0.0 if self.point is None else self.point.log_evidence()
 
-    def gradient(self, restricted: bool = True) -> Array:
-        return sum(map(gradient_at, self._points), np.zeros(len(self.model.vector.all)))
+    def evidence(self, restricted: bool) -> Evidence:
+        return Evidence(self._log_evidence, self._derivatives)
 
-    def updated(self, data: Observations, client: Connection | None) -> Gaussian:
-        return Approximate(self.model, *self.joined(data), client)
+    def _derivatives(self, scales: Array | None, with_information: bool) -> Derivatives:
+        """The evidence is stationary in the sites, so these are the regressions' at fixed sites."""
+        model, X, size = self.model, self.observed.X, len(self.model.values)
+        size -= len(model.mean.hyperparameters()) if model.has_mean_parameters else 0  # type: ignore[union-attr]
+        gradient, information = np.zeros(size), np.zeros((size, size))
+        if self.point is None:
+            return gradient, None
+        update, noises = self.point.update, len(model.noise.hyperparameters())
+        slopes = noise_slopes(model, X)
+        if slopes is not None and model.likelihood.uses_noise:
+            slopes = np.zeros_like(slopes)
+        first, first_information = self._regressions[0].derivatives(
+            None, True, with_information, slopes
+        )
+        outputs = outputs_of(X) if model.is_stacked else np.zeros(len(X), np.intp)
+        of_likelihood = np.arange(len(first) - noises, len(first) + len(update.gradient))
+        for total, by_row, by_scalar in (
+            (gradient, update.by_noise, update.gradient),
+            (np.einsum("ii->i", information), update.noise_information, update.information),
+        ):
+            by_noise = np.bincount(outputs, np.broadcast_to(by_row, len(X)), noises)
+            total[of_likelihood] = np.concatenate([by_noise, by_scalar])
+        blocks = [(slice(len(first)), first, first_information)]
+        for regression in self._regressions[1:]:  # which has no noise
+            second, curvature = regression.derivatives(None, True, with_information)
+            curvature = None if curvature is None else curvature[:-1, :-1]
+            blocks.append((slice(size + 1 - len(second), size), second[:-1], curvature))
+        for positions, block_gradient, block_information in blocks:
+            gradient[positions] += block_gradient
+            if block_information is not None:
+                information[positions, positions] += block_information
+        return gradient, None if any(block[2] is None for block in blocks) else information
 
-    def log_density(self, data: Observations, client: Connection | None) -> float:
-        """The ratio of two approximate evidences. Pending points take no part."""
-        basis = self.groups[0].observed.design.basis
-        whole = Approximate(self.model, self.observed.joined(data), None, client, basis=basis)
+    def data_gradients(self, restricted: bool) -> tuple[Array, Array]:
+        """Classes and counts cannot move, so the derivative by them is zero."""
+        by_y, by_variance = self.inner.data_gradients(True)
+        return by_y * self.model.likelihood.uses_noise, by_variance
+
+    # More data
+
+    def updated(self, data: Observations, planner: Planner) -> Latent:
+        return SiteProblem(self.model, self.observed.joined(data), planner).at(self.model)
+
+    def supposing(self, data: Observations, planner: Planner) -> Latent:
+        """The sites stay as they are, and each new point gets one of the expected precision."""
+        mean, var, _ = self.moments(data.X)
+        moments = Moments(mean, var, np.reshape(data.exposure, (-1, 1)))
+        variances = self.model.likelihood.expected_site_variance(moments, self._noise_at(data.X))
+        supposed = Approximate(self.model, self.observed, self.point, self._regressions)
+        sites = data._replace(y_var=data.y_var + variances[:, 0])
+        supposed.inner = self.inner.updated(sites, planner)
+        return supposed
+
+    def log_density(self, data: Observations, planner: Planner) -> float:
+        """The ratio of two approximate evidences. Supposed points take no part."""
+        basis = self._regressions[0].design.basis
+        whole = SiteProblem(self.model, self.observed.joined(data), planner, basis).at(self.model)
         return whole.log_evidence() - self.log_evidence()
 
-    # New observations
-
-    def moments(self, Q: Array, exposure: Array | float = 1.0) -> Moments:
-        """Of all the latent processes, as the likelihood sees them: with the nugget."""
-        return self._moments(Q, *super().predict(Q, None, True, None), exposure)
-
-    def _moments(self, Q: Array, mean: Array, var: Array, exposure: Array | float) -> Moments:
-        each = [(mean, var)]
-        if (second := self._second) is not None:
-            smoothed, own = second.factor.predict(Q, True, second.factor.kernel)
-            each.append((smoothed, own[:, None]))
-        means, variances = np.array(each).transpose(1, 0, 2, 3)
-        return Moments(means, variances, np.reshape(exposure, (-1, 1)))
-
-    def cavities(self) -> Moments:
-        """`moments` at each observed point, without its own sites."""
-        shape = 2, 1 + (self._second is not None), *self.observed.Y.shape
-        found = np.empty(shape)
-        for j, point in enumerate(self._points):
-            found[..., j] = np.array([each.cavity for each in point.marginals]).transpose(1, 0, 2)
-        exposure = np.broadcast_to(self.observed.exposure, len(self.observed.X))
-        return Moments(found[0], found[1], exposure[:, None])
-
-    def site_precisions(self) -> Array:
-        """(n, t)."""
-        each = [point.sites.precisions[0] for point in self._points]
-        return np.reshape(each, self.observed.Y.shape[::-1]).T
-
-    def _error_variance(self, Q: Array) -> Array:
-        self._require_errors()
-        latent = self.moments(Q)
-        latent.var[0] = 0
-        return self.likelihood.response_moments(latent, self.model.noise_variance)[1]
-
-    def _require_errors(self) -> None:
-        if not self.likelihood.uses_noise:
-            raise ValueError(
-                f"under a {type(self.likelihood).__name__} likelihood an observation is not the"
-                " function plus noise. Leave out include_noise, or call predict_response"
-            )
+    # The function at queries
 
     def predict(
         self, Q: Array, component: int | None, include_noise: bool, client: Connection | None
-    ) -> tuple[Array, Array]:
-        mean, var = super().predict(Q, component, False, client)
-        return mean, var + self._error_variance(Q) if include_noise else var
+    ) -> Prediction:
+        prediction = self.inner.predict(Q, component, False, client)
+        return prediction._with_errors(self._error_variance(Q)) if include_noise else prediction
+
+    def mean(self, Q: Array, component: int | None, client: Connection | None) -> Array:
+        return self.inner.mean(Q, component, client)
 
     def covariance(self, Q: Array, Q2: Array | None, include_noise: bool) -> Array:
-        C = super().covariance(Q, Q2, False)
+        C = self.inner.covariance(Q, Q2, False)
         if include_noise:
             np.einsum("iit->it", C)[...] += self._error_variance(Q)
         return C
@@ -223,34 +229,61 @@ class Approximate(Gaussian):
     ) -> Array:
         if include_noise:
             self._require_errors()
-        latent = [super().draw(Q, count, rng, method, False, y_var)]
+        draws = self.inner.draw(Q, count, rng, method, False, y_var)
         if not include_noise:
-            return latent[0]
-        if (second := self._second) is not None:
-            group = Group(slice(None), None, second, second)
-            latent.append(group.draw(Q, count, rng, method, False, None))
-        errors = self.likelihood.draw_errors(np.array(latent), self.model.noise_variance, rng)
-        return latent[0] + errors
+            return draws
+        others = [process.draw(Q, count, rng, method, False, None) for process in self._others]
+        return draws + self.model.likelihood.draw_errors(
+            np.array([draws, *others]), self._noise_at(Q), rng
+        )
+
+    def functions(self, size: int, rng: np.random.Generator, source: FunctionSource) -> Functions:
+        return self.inner.functions(size, rng, source)
+
+    def input_gradients(self, Q: Array) -> tuple[Array, Array]:
+        return self.inner.input_gradients(Q)
+
+    # Observations
+
+    def moments(self, Q: Array) -> Moments:
+        predictions = [each.predict(Q, None, True, None) for each in (self.inner, *self._others)]
+        return Moments(*np.array([(each.mean, each.var) for each in predictions]).swapaxes(0, 1))
+
+    def cavities(self) -> Moments:
+        if self.point is None:
+            return self.moments(self.observed.X)
+        cavities = np.array([marginals.cavity for marginals in self.point.marginals])
+        return Moments(*cavities.swapaxes(0, 1)[..., None])
+
+    def site_precisions(self) -> Array:
+        return np.empty((0, 1)) if self.point is None else self.point.sites.precisions[:1].T
+
+    def _noise_at(self, Q: Array) -> Array | float:
+        """The noise variance, in a shape that broadcasts to (m, 1)."""
+        noise: Array = self.model.noise_at(Q)
+        return noise[:, None] if self.model.is_stacked else noise
+
+    def _error_variance(self, Q: Array) -> Array:
+        self._require_errors()
+        moments = self.moments(Q)
+        moments.var[0] = 0
+        return self.model.likelihood.response_moments(moments, self._noise_at(Q))[1]
+
+    def _require_errors(self) -> None:
+        if not self.model.likelihood.uses_noise:
+            raise ValueError(
+                f"under a {type(self.model.likelihood).__name__} likelihood an observation is not"
+                " the function plus noise. Leave out include_noise, or call predict_response"
+            )
 
 
-def require_support(model: Model, client: Connection | None, fits: bool) -> None:
-    """Refuse what a model with a likelihood cannot have. One that `fits` may lack a noise."""
-    assert model.likelihood is not None
-    name, has_noise = type(model.likelihood).__name__, model.noise_variance > 0
-    if model.likelihood.uses_noise and not (has_noise or (fits and model.noise is None)):
+def require_support(model: Model, fits: bool) -> None:
+    """Refuse what a model with sites cannot have. One that `fits` may lack a noise."""
+    name, has_noise = type(model.likelihood).__name__, np.all(model.noise.value > 0)
+    if model.likelihood.uses_noise and not (has_noise or (fits and not model.noise.given)):
         raise ValueError(
             f"a {name} likelihood needs a positive noise. Give the model one, or leave it out and"
             " let fit estimate it"
-        )
-    if model.solver is not None and model.solver.is_local:
-        raise NotImplementedError(
-            f"the {type(model.solver).__name__} solver cannot take a {name} likelihood, since it"
-            " approximates the noisy response and not the latent function. Leave out solver=, or"
-            " use gm.Inducing()"
-        )
-    if client is not None:
-        raise NotImplementedError(
-            f"a {name} likelihood cannot use a Dask client. Leave out client="
         )
     if model.scales is not None:
         raise ValueError(f"a {name} likelihood takes no scales")

@@ -21,7 +21,6 @@ _QUERIES_AT_ONCE = 512
 #: Data are too rough for a model if it takes this many times their variance to pass through them.
 _OVERSHOOT = 1e4
 _OFFSET = 10.0  # deviations, of the prior and of the data
-_SAMPLED_ROWS = 32
 
 
 def require_nonnegative_variance(
@@ -53,6 +52,8 @@ def require_nonnegative_variance(
 
 def warn_if_jitter_exceeds_noise(factor: Factor) -> None:
     """For a noise that is positive, but too small for float64 to resolve."""
+    if factor.jitter == 0:
+        return
     noise = factor.noise.common + factor.noise.known
     added = factor.total_noise() - noise
     if len(swamped := np.flatnonzero((noise > 0) & (added > NEGLIGIBLE * noise))):
@@ -87,8 +88,7 @@ def warn_if_contradicted(regression: Regression, scales: Array | None) -> None:
         return
     j = misfits.index(largest)
     unit = 1.0 if scales is None else math.sqrt(scales[j])
-    may_be_rough = largest > _OVERSHOOT * n
-    if not (may_be_rough or (design.basis is None and _may_be_offset(regression, j, unit))):
+    if design.basis is not None and largest <= _OVERSHOOT * n:
         return
     trusted = _trusted(design.data)
     residual = regression.residual(design.B)[trusted, j] / unit
@@ -108,25 +108,6 @@ def warn_if_contradicted(regression: Regression, scales: Array | None) -> None:
         noise_free = factor.jitter > 0 or factor.noise.common + factor.noise.known.min() == 0
         category = JitterWarning if noise_free else ModelWarning
         warn_if_too_rough(largest / n, size / prior, category)
-
-
-def _may_be_offset(regression: Regression, j: int, unit: float) -> bool:
-    """Whether most of a few evenly spaced values of target j are alike, and large for the prior.
-
-    Under an offset, all but 1 in 16 lie within 0.4 of it, by Chebyshev's inequality.
-    """
-    design, factor = regression.design, regression.factor
-    rows = slice(None, None, 1 + len(design.B) // _SAMPLED_ROWS)
-    sample = design.B[rows, j]
-    if any(design.data.y_var[rows].ravel().tolist()):
-        sample = sample[_trusted(design.data.rows(rows))]
-    values = sorted(sample.tolist())
-    low, high = values[len(values) // 4], values[-1 - len(values) // 4]
-    least: float = min(abs(low), abs(high)) / 0.6
-    if high - low > 0.8 * least:
-        return False
-    variance = float(factor.evaluator.variance(factor.X[rows]).min()) + factor.noise.common
-    return least > _OFFSET * unit * math.sqrt(max(variance, 0.0))
 
 
 def _trusted(data: Observations) -> Any:

@@ -1,9 +1,9 @@
-"""A weighted average of models that differ only in their hyperparameters."""
+"""A weighted average of models, which may differ in their hyperparameters, kernel and transform."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
+import math
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -12,54 +12,62 @@ from .._errors import ModelWarning, warn
 from .._isa import core
 from .._solvers import Connection
 from .._types import EPS, Array, Indices
-from .group import Group
-from .latent import Latent, Stage
+from .latent import Functions, FunctionSource, Latent, Wrapper
+from .likelihoods.base import Moments
+from .mixed import built
+from .model import Model
 from .observations import Observations
+from .planner import Planner
+from .predictions import MixturePrediction, Prediction, averaged
 
 #: Kish's effective sample size, below which the weights have degenerated.
 _FEWEST_EFFECTIVE = 2.0
+#: A member is dropped once its weight falls below this share of the greatest.
+_LOG_LEAST_WEIGHT = math.log(1e-9)
 
 
-class Mixture(Latent):
-    """Bayesian model averaging: the function follows `members[k]` with probability `weights[k]`.
+class Mixture(Wrapper):
+    """Bayesian model averaging: the function follows each member with the probability `weights`.
 
-    Whatever has no average, such as the evidence or a factor, is that of the most probable model,
-    the `mode`. All are given the same data.
+    Whatever has no average, such as the evidence or the trend, is that of the most probable model,
+    `inner`. All the models are given the same data.
     """
 
     def __init__(self, mode: Latent, members: Sequence[Latent], weights: Array) -> None:
-        self.mode, self.members, self.weights = mode, tuple(members), weights
-        self.model, self.groups = mode.model, mode.groups
-        self.observed, self.pending = mode.observed, mode.pending
+        self.inner, self._members, self.weights = mode, tuple(members), weights
+        self.model, self.observed = mode.model, mode.observed
 
-    def log_evidence(self, restricted: bool = False) -> float:
-        return self.mode.log_evidence(restricted)
+    def members(self) -> tuple[Sequence[Latent], Array]:
+        return self._members, self.weights
 
-    def gradient(self, restricted: bool = False) -> Array:
-        return self.mode.gradient(restricted)
-
-    def alpha(self) -> Array:
-        return self.mode.alpha()
-
-    def trend(self) -> tuple[Array, Array] | None:
-        return self.mode.trend()
-
-    def stages(self) -> list[Stage]:
-        """Those of the mode, and then of each member."""
-        return list(chain.from_iterable(each.stages() for each in (self.mode, *self.members)))
-
-    def updated(self, data: Observations, client: Connection | None) -> Mixture:
-        """Each weight is multiplied by its member's predictive density of the new observations."""
-        mode, *members = (each.updated(data, client) for each in (self.mode, *self.members))
-        if data.Y.size == 0:
-            return Mixture(mode, members, self.weights)
-        logs = self._log_weights() + [
-            after.log_evidence(restricted=True) - before.log_evidence(restricted=True)
-            for before, after in zip(self.members, members, strict=True)
+    def untransformed(self, keeps_kernel: bool) -> Latent:
+        form = _form(self.model, keeps_kernel)
+        kept = [
+            k for k, each in enumerate(self._members) if _form(each.model, keeps_kernel) == form
         ]
-        if not np.isfinite(logs.max()):  # data that every member rules out tell none apart
-            return Mixture(mode, members, self.weights)
-        weights = np.exp(logs - logs.max())
+        mode, weights = self.inner.untransformed(keeps_kernel), self.weights[kept]
+        members = [self._members[k].untransformed(keeps_kernel) for k in kept]
+        return Mixture(mode, members, weights / weights.sum()) if weights.any() else mode
+
+    # More data
+
+    def updated(self, data: Observations, planner: Planner) -> Latent:
+        """Each weight is multiplied by its member's predictive density of the new observations.
+
+        A member that loses its weight is dropped at once, so that its factor is not kept.
+        """
+        kept: dict[int, tuple[float, Latent]] = {}
+        for k in np.flatnonzero(self.weights).tolist():
+            before, after = self._members[k], self._members[k].updated(data, planner)
+            gain = after.log_evidence(restricted=True) - before.log_evidence(restricted=True)
+            kept[k] = math.log(self.weights[k]) + (gain if gain > -math.inf else -math.inf), after
+            least = max(log_weight for log_weight, _ in kept.values()) + _LOG_LEAST_WEIGHT
+            kept = {key: pair for key, pair in kept.items() if pair[0] >= least}
+            del after
+        logs, members = zip(*kept.values(), strict=True)
+        # Data that every member rules out tell none apart.
+        is_possible = math.isfinite(max(logs))
+        weights = np.exp(np.array(logs) - max(logs)) if is_possible else self.weights[list(kept)]
         weights /= weights.sum()
         if 1 / (weights @ weights) < _FEWEST_EFFECTIVE <= 1 / (self.weights @ self.weights):
             warn(
@@ -67,38 +75,45 @@ class Mixture(Latent):
                 " whose hyperparameters were drawn before them. Fit again, on all the data",
                 ModelWarning,
             )
-        return Mixture(mode, members, weights)
+        mode: Latent = members[int(weights.argmax())]
+        if not any(member is self.inner for member in self._members):
+            mode = max(self.inner.updated(data, planner), mode, key=Latent.log_evidence)
+        return mode if members == (mode,) else Mixture(mode, members, weights)
 
-    def log_density(self, data: Observations, client: Connection | None) -> float:
-        logs = self._log_weights() + [each.log_density(data, client) for each in self.members]
-        return float(np.logaddexp.reduce(logs))
+    def supposing(self, data: Observations, planner: Planner) -> Latent:
+        """Supposed values are no evidence, so the weights stay."""
+        models = self.inner, *self._members
+        mode, *members = built(lambda k: models[k].supposing(data, planner), len(models), "members")
+        return Mixture(mode, members, self.weights)
+
+    def log_density(self, data: Observations, planner: Planner) -> float:
+        densities = [member.log_density(data, planner) for member in self._members]
+        with np.errstate(divide="ignore"):
+            return float(np.logaddexp.reduce(np.log(self.weights) + densities))
+
+    # The function at queries
 
     def predict(
         self, Q: Array, component: int | None, include_noise: bool, client: Connection | None
-    ) -> tuple[Array, Array]:
-        each = self.stacked(lambda member: member.predict(Q, component, include_noise, client))
-        return self.moments(*each)
+    ) -> Prediction:
+        return self._averaged(lambda member: member.predict(Q, component, include_noise, client))
 
     def mean(self, Q: Array, component: int | None, client: Connection | None) -> Array:
-        return self._average(each.mean(Q, component, client) for each in self.members)
+        return self._average(member.mean(Q, component, client) for member in self._members)
 
     def covariance(self, Q: Array, Q2: Array | None, include_noise: bool) -> Array:
-        """The members' average, and the covariance of their means."""
+        """The members' average covariance, plus the covariance of their means."""
         t = self.observed.Y.shape[1]
         _memory.require(4 * t * len(Q) * len(Q if Q2 is None else Q2), "this covariance")
-        C = self._average(each.covariance(Q, Q2, include_noise) for each in self.members)
-        roots = np.sqrt(self.weights)[:, None, None]
-        left = roots * self._deviations(Q)
-        right = left if Q2 is None else roots * self._deviations(Q2)
+        C = self._average(member.covariance(Q, Q2, include_noise) for member in self._members)
+        left, right = self._weighted_deviations(Q, Q2)
         for j in range(t):
             C[..., j] += _between(left[..., j], right[..., j], Q2 is None)
         return C
 
     def cross_covariance(self, Q: Array, Q2: Array | None, include_noise: bool) -> Array:
-        C = self._average(each.cross_covariance(Q, Q2, include_noise) for each in self.members)
-        roots = np.sqrt(self.weights)[:, None]
-        left = roots * self._deviations(Q).reshape(len(roots), -1)
-        right = left if Q2 is None else roots * self._deviations(Q2).reshape(len(roots), -1)
+        C = self._average(member.cross_covariance(Q, Q2, include_noise) for member in self._members)
+        left, right = (each.reshape(len(each), -1) for each in self._weighted_deviations(Q, Q2))
         C += _between(left, right, Q2 is None).reshape(C.shape)
         return C
 
@@ -112,73 +127,96 @@ class Mixture(Latent):
         y_var: Array | None,
     ) -> Array:
         draws = np.empty((count, len(Q), self.observed.Y.shape[1]))
-        for member, own in self._assigned(count, rng):
-            draws[own] = member.draw(Q, len(own), rng, method, include_noise, y_var)
+        for member, rows in self._assigned(count, rng):
+            draws[rows] = member.draw(Q, len(rows), rng, method, include_noise, y_var)
         return draws
 
-    def pathwise_groups(self, size: int, rng: np.random.Generator) -> list[tuple[Group, Indices]]:
-        return [
-            (group, own[which])
-            for member, own in self._assigned(size, rng)
-            for group, which in member.pathwise_groups(len(own), rng)
-        ]
+    def functions(self, size: int, rng: np.random.Generator, source: FunctionSource) -> Functions:
+        assigned = self._assigned(size, rng)
+        drawn = [(member.functions(len(rows), rng, source), rows) for member, rows in assigned]
 
-    def leave_one_out(self) -> tuple[Array, Array]:
-        return self.moments(*self.stacked(lambda member: member.leave_one_out()))
+        def evaluate(Q: Array, slopes: bool) -> Array:
+            values = np.empty((size, len(Q), Q.shape[1] if slopes else 1, self.observed.Y.shape[1]))
+            for functions, rows in drawn:
+                values[rows] = functions(Q, slopes)
+            return values
+
+        return evaluate
 
     def explain(self, Q: Array) -> tuple[Array, ...]:
         """The members' average, with the variance of their means as the last part."""
-        explained = (each.explain(Q) for each in self.members)
+        explained = (member.explain(Q) for member in self._members)
         totals = [self.weights[0] * part for part in next(explained)]
         for weight, parts in zip(self.weights[1:], explained, strict=True):
             for total, part in zip(totals, parts, strict=True):
                 total += weight * part
-        totals[-1] += self._average(iter(np.square(self._deviations(Q))))
+        totals[-1] += self._average(np.square(self._deviations(Q)))
         return tuple(totals)
 
     def input_gradients(self, Q: Array) -> tuple[Array, Array]:
-        d_means, d_variances = self.stacked(lambda member: member.input_gradients(Q))
-        d_mean = self._average(iter(d_means))
+        _memory.require(
+            4 * len(self.weights) * Q.size * self.observed.Y.shape[1], "these gradients"
+        )
+        d_means, d_variances = np.array([m.input_gradients(Q) for m in self._members]).swapaxes(
+            0, 1
+        )
+        d_mean = self._average(d_means)
         d_variances += 2 * self._deviations(Q)[:, :, None] * (d_means - d_mean)
-        return d_mean, self._average(iter(d_variances))
+        return d_mean, self._average(d_variances)
 
-    def stacked(self, call: Callable[[Latent], tuple[Array, Array]]) -> tuple[Array, Array]:
-        """Two results of one shape from each member, along a new first axis."""
-        first = call(self.members[0])
-        shape = 2, len(self.members), *first[0].shape
-        what = f"the results of {len(self.members)} averaged models"
-        _memory.require(2 * len(self.members) * first[0].size, what, "Ask for fewer points at once")
-        both = np.empty(shape)
-        for k, pair in enumerate(chain([first], map(call, self.members[1:]))):
-            both[0, k], both[1, k] = pair
-        return both[0], both[1]
+    # Observations
 
-    def moments(self, means: Array, variances: Array) -> tuple[Array, Array]:
-        """The mixture's mean and variance, from the `stacked` ones of its members."""
-        mean = self._average(iter(means))
-        about_mean = (v + np.square(m - mean) for m, v in zip(means, variances, strict=True))
-        return mean, self._average(about_mean)
+    def moments(self, Q: Array) -> Moments:
+        """The moments of the mixture. They serve pictures, since `response` asks each member."""
+        means, variances = np.array([member.moments(Q)[:2] for member in self._members]).swapaxes(
+            0, 1
+        )
+        mixture = MixturePrediction.of(self.weights, means, variances)
+        return Moments(mixture.mean, mixture.var)
 
-    def _average(self, results: Iterator[Array]) -> Array:
-        """Holds one member's result at a time."""
-        total: Array = self.weights[0] * next(results)
-        for weight, result in zip(self.weights[1:].tolist(), results, strict=True):
-            total += weight * result
+    def response(self, Q: Array, exposure: Array | float) -> Prediction:
+        return self._averaged(lambda member: member.response(Q, exposure))
+
+    def leave_one_out(self, rows: Indices | slice) -> Prediction:
+        return self._averaged(lambda member: member.leave_one_out(rows))
+
+    def _averaged(self, predict: Callable[[Latent], Prediction]) -> Prediction:
+        first = predict(self._members[0])
+        what = f"the results of {len(self.weights)} averaged models"
+        _memory.require(
+            6 * len(self.weights) * first.mean.size, what, "Ask for fewer points at once"
+        )
+        return averaged(self.weights, [first, *map(predict, self._members[1:])])
+
+    def _average(self, results: Iterable[Array]) -> Array:
+        """The weighted mean of a result of each member, of which it holds one at a time."""
+        weighted = (w * result for w, result in zip(self.weights.tolist(), results, strict=True))
+        total: Array = next(weighted)
+        for result in weighted:
+            total += result
         return total
 
     def _deviations(self, Q: Array) -> Array:
         """(members, m, t): each member's mean, less the mixture's."""
-        means = np.array([each.mean(Q, None, None) for each in self.members])
-        return means - self._average(iter(means))
+        means = np.array([member.mean(Q, None, None) for member in self._members])
+        return means - self._average(means)
+
+    def _weighted_deviations(self, Q: Array, Q2: Array | None) -> tuple[Array, Array]:
+        """The `_deviations` at both sets of queries, times the roots of the weights."""
+        roots = np.sqrt(self.weights)[:, None, None]
+        left = roots * self._deviations(Q)
+        return left, left if Q2 is None else roots * self._deviations(Q2)
 
     def _assigned(self, count: int, rng: np.random.Generator) -> list[tuple[Latent, Indices]]:
-        """Each member that some of so many independent draws come from, and which ones."""
-        chosen = rng.choice(len(self.members), count, p=self.weights)
-        return [(self.members[k], np.flatnonzero(chosen == k)) for k in np.unique(chosen)]
+        """Each member that some of so many independent draws come from, and which draws."""
+        chosen = rng.choice(len(self._members), count, p=self.weights)
+        return [(self._members[k], np.flatnonzero(chosen == k)) for k in np.unique(chosen)]
 
-    def _log_weights(self) -> Array:
-        with np.errstate(divide="ignore"):
-            return np.log(self.weights)
+
+def _form(model: Model, with_kernel: bool) -> tuple[object, ...]:
+    """What two members must share for their results on the transformed scale to be averaged."""
+    summands = [part.labels() for part in model.kernel.summands] if with_kernel else []
+    return model.transform and model.transform.name, summands
 
 
 def _between(left: Array, right: Array, is_square: bool) -> Array:

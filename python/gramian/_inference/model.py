@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -14,92 +14,117 @@ from .._kernels import Kernel, for_schema, with_levels
 from .._kernels.outputs import for_outputs
 from .._parameters import Hyperparameter, ParameterVector
 from .._solvers import DEFAULT, Merging, Solver
-from .._types import Array
-from .likelihoods import Likelihood
-from .means import Mean
+from .._types import Array, Indices
+from .likelihoods import GAUSSIAN, Likelihood
+from .means import Mean, mean_of_target
+from .noise import NoiseVariances
 from .observations import Observations
 from .polynomial import PolynomialTrend
+from .transforms import Transform
 
-_NO_NOISE = Hyperparameter(0.0)
+
+@runtime_checkable
+class Part(Protocol):
+    """A part of a model that owns hyperparameters: a kernel, a noise, a likelihood or a mean."""
+
+    def hyperparameters(self) -> list[Hyperparameter]: ...
+    def labels(self) -> list[str]: ...
+    def with_values(self, values: Array) -> Any: ...
 
 
 @dataclass(eq=False)
 class Model:
-    """The checked arguments of a `GP`. It is never changed."""
+    """The checked arguments of a `GP`. A model is never changed."""
 
     kernel: Kernel
-    noise: Hyperparameter | None = None
+    noise: NoiseVariances = field(default_factory=NoiseVariances)
     mean: Mean = None
     solver: Solver | None = None
     scales: tuple[float, ...] | None = None
-    likelihood: Likelihood | None = None
-    #: In place of `noise`, one for each of the outputs of an `Outputs` kernel.
-    noises: tuple[Hyperparameter, ...] | None = None
-
-    def __post_init__(self) -> None:
-        #: Zero if there is none.
-        self.noise_variance = self.noise.value if self.noise else 0.0
-        #: The user's, or else the default, with repeated points merged above it.
-        self.chosen_solver = DEFAULT if self.solver is None else Merging(self.solver)
-        #: That of the likelihood's own latent process, if it has one.
-        self.second_kernel = second = None if self.likelihood is None else self.likelihood.kernel
-        #: Whether any of its kernels acts on categories.
-        self.has_levels = self.kernel.has_levels or (second is not None and second.has_levels)
+    likelihood: Likelihood = GAUSSIAN
+    transform: Transform | None = None
+    #: Whether the last column of each point is the number of an output, which selects its noise.
+    is_stacked: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Without what is derived from its fields."""
-        return Model, tuple(getattr(self, field.name) for field in fields(self))
+        """A model pickles as its fields, without what is derived from them."""
+        return Model, tuple(getattr(self, each.name) for each in fields(self))
 
-    def output_noises(self, t: int) -> Array:
-        """(t,): the noise variance of each output."""
-        return np.full(t, [each.value for each in self.noises or ()] or self.noise_variance)
+    @property
+    def chosen_solver(self) -> Solver:
+        """The user's solver, or else the default one, with repeated points merged above it."""
+        return DEFAULT if self.solver is None else Merging(self.solver)
+
+    @property
+    def has_levels(self) -> bool:
+        """Whether the kernel, or that of the likelihood, acts on categories."""
+        second = self.likelihood.kernel
+        return self.kernel.has_levels or (second is not None and second.has_levels)
+
+    @property
+    def has_mean_parameters(self) -> bool:
+        """Whether the mean is a function with hyperparameters."""
+        return callable(self.mean) and isinstance(self.mean, Part)
+
+    def noise_at(self, X: Array) -> Any:
+        """The noise variance: a float, or an array (n,) for n stacked points."""
+        return self.noise.value[outputs_of(X)] if self.is_stacked else self.noise.value
+
+    def noise_of_targets(self) -> Any:
+        """The noise variance in the targets' units: a float, or an array (t,)."""
+        return self.noise.value if self.scales is None else self.noise.value * np.array(self.scales)
+
+    # Hyperparameters
+
+    def parts(self) -> dict[str, Part]:
+        """The parts that own hyperparameters, in the order of a gradient."""
+        names = ("kernel", "noise", "likelihood", "mean")[: 3 + self.has_mean_parameters]
+        return {name: getattr(self, name) for name in names}
 
     def hyperparameters(self) -> dict[str, list[Hyperparameter]]:
-        """Those of each part, in the order of a gradient."""
-        second = self.second_kernel
-        return {
-            "kernel": self.kernel.hyperparameters(),
-            "noise": list(self.noises or [self.noise or _NO_NOISE]),
-            "likelihood": second.hyperparameters() if second else [],
-        }
+        """The hyperparameters of each of the `parts`."""
+        return {name: part.hyperparameters() for name, part in self.parts().items()}
 
     @cached_property
     def vector(self) -> ParameterVector:
-        """All the `hyperparameters`."""
+        """All the `hyperparameters`, and the free parameters that they follow."""
         return ParameterVector(**self.hyperparameters())
 
+    @cached_property
+    def values(self) -> Array:
+        """The value of each of the `hyperparameters`."""
+        return self.vector.values
+
     def names(self) -> list[str]:
-        """Those of the free parameters."""
-        noises = [f"noise[{j}]" for j in range(len(self.noises))] if self.noises else ["noise"]
-        second = self.second_kernel.labels() if self.second_kernel else []
+        """The names of the free parameters."""
         return self.vector.names(
-            [*self.kernel.labels(), *noises, *(f"likelihood.{each}" for each in second)]
+            [
+                label if name in ("kernel", "noise") else f"{name}.{label}"
+                for name, part in self.parts().items()
+                for label in part.labels()
+            ]
         )
 
     def with_parameters(self, parameters: Array) -> Model:
         """The model in which the free parameters have these unchecked values."""
         vector = self.vector.moved(parameters)
-        twin = self.with_values(vector.values)
-        twin.vector = vector
-        return twin
+        model = self.with_values(vector.values)
+        model.vector = vector
+        return model
 
     def with_values(self, values: Array) -> Model:
-        """The same, from all the values of the `vector`."""
-        parts, likelihood = self.vector.parts, self.likelihood
-        kernel = self.kernel.with_values(values[parts["kernel"]])
-        variances = values[parts["noise"]].tolist()
-        noise = self.noise and self.noise.with_value(variances[0])
-        noises = self.noises and tuple(map(Hyperparameter.with_value, self.noises, variances))
-        if likelihood and likelihood.kernel:
-            likelihood = likelihood.with_kernel(
-                likelihood.kernel.with_values(values[parts["likelihood"]])
-            )
-        return Model(kernel, noise, self.mean, self.solver, self.scales, likelihood, noises)
+        """The model in which all the hyperparameters have these unchecked `values`."""
+        arguments = {each.name: getattr(self, each.name) for each in _FIELDS}
+        for name, positions in self.vector.parts.items():
+            arguments[name] = arguments[name].with_values(values[positions])
+        model = Model(**arguments)
+        model.values = values
+        return model
 
     def map_kernels(self, function: Callable[[Kernel], Kernel]) -> Model:
-        """The model with each of its kernels replaced."""
+        """The model with its kernel replaced, and that of its likelihood if there is one."""
         likelihood = self.likelihood
-        if likelihood and likelihood.kernel:
+        if likelihood.kernel is not None:
             likelihood = likelihood.with_kernel(function(likelihood.kernel))
         return replace(self, kernel=function(self.kernel), likelihood=likelihood)
 
@@ -107,9 +132,16 @@ class Model:
         """An equal model, whose kernels are `Kernel.caching`."""
         return self.map_kernels(lambda kernel: kernel.caching())
 
+    # The model for some data
+
+    def target(self, j: int, t: int) -> Model:
+        """The model of target j alone, among t independent ones."""
+        scales = self.scales and self.scales[j : j + 1]
+        return replace(self, mean=mean_of_target(self.mean, j, t), scales=scales)
+
     def with_levels(self, X: Array, schema: Schema) -> Schema:
         """The schema of X, with the levels of each column on which a `Categorical` acts."""
-        kernels = (self.kernel, self.second_kernel) if self.second_kernel else (self.kernel,)
+        kernels = [kernel for kernel in (self.kernel, self.likelihood.kernel) if kernel is not None]
         mean_reads_points = (
             not isinstance(self.mean, float | tuple | None) and self.mean != "constant"
         )
@@ -117,7 +149,7 @@ class Model:
 
     def for_data(self, data: Observations) -> Model:
         """The model for these columns, with a row in each covariance for each level or output."""
-        schema, kernel, mean = data.schema, self.kernel, self.mean
+        schema, kernel, mean, t = data.schema, self.kernel, self.mean, data.Y.shape[1]
         if kernel.names_columns or kernel.has_levels:
             kernel = for_schema(kernel, schema)
         if isinstance(mean, PolynomialTrend):
@@ -126,10 +158,18 @@ class Model:
         elif schema.levels and mean == "linear":
             schema.refuse_text(range(schema.width), 'mean="linear", or PolynomialTrend(1),')
         if kernel.has_outputs:
-            kernel = for_outputs(kernel, t := data.Y.shape[1])
-            if self.noises and len(self.noises) != t:
-                raise ValueError(f"noise has {len(self.noises)} values, but y has {t} output(s)")
-        likelihood = self.likelihood and self.likelihood.for_data(data)
+            kernel = for_outputs(kernel, t)
+        if self.noise.by_output and len(self.noise.given) != t:
+            raise ValueError(f"noise has {len(self.noise.given)} values, but y has {t} output(s)")
+        likelihood = self.likelihood.for_data(data)
         if mean is self.mean and kernel is self.kernel and likelihood is self.likelihood:
             return self
         return replace(self, kernel=kernel, mean=mean, likelihood=likelihood)
+
+
+_FIELDS = fields(Model)
+
+
+def outputs_of(points: Array) -> Indices:
+    """The number of the output that each stacked point is for."""
+    return points[:, -1].astype(np.intp)

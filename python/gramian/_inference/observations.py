@@ -34,8 +34,7 @@ class Observations(NamedTuple):
         """These observations followed by the later ones."""
         if len(self.X) == 0:
             return later
-        if (t := later.Y.shape[1]) != self.Y.shape[1]:
-            raise ValueError(f"y has {t} target(s), but the model has {self.Y.shape[1]}")
+        self.require_same_targets(later)
         variances = [self.y_var, later.y_var]
         if self.y_var.ndim != later.y_var.ndim:
             t = max(variances, key=np.ndim).shape[1]
@@ -55,6 +54,11 @@ class Observations(NamedTuple):
             later.target_names,
             exposure,
         )
+
+    def require_same_targets(self, later: Observations) -> None:
+        """Refuse later observations of another number of targets."""
+        if len(self.X) and (t := later.Y.shape[1]) != self.Y.shape[1]:
+            raise ValueError(f"y has {t} target(s), but the model has {self.Y.shape[1]}")
 
     def y(self) -> Array:
         """A copy of the values, in the shape that they were given."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from .._solvers import Factor, Noise, Plan, ResidualMap
 from .._types import Array
 from .means import Basis, Mean, is_trend, known_mean, known_mean_gradients
 from .observations import Observations
+
+#: A gradient by transformed hyperparameters, and their average information if it is known.
+Derivatives: TypeAlias = "tuple[Array, Array | None]"
 
 _ROUNDING = 1e-12  # relative, in putting a trend through points
 _INFORMATION_TARGETS = 3  # at most, from which the curvature is estimated
@@ -45,7 +49,7 @@ class Design:
         weights: Array | None = None,
     ) -> None:
         self.mean = mean
-        self.data = data
+        self.data, self.prior_deviation = data, prior_deviation
         self.targets: int = data.Y.shape[1]
         has_basis = mean is not None and is_trend(mean) and len(data.X)
         self.basis = basis or (Basis(mean, data.X) if has_basis else None)
@@ -152,6 +156,7 @@ class Regression:
         Where K has little variance along the trend, K⁻¹y is mostly the trend's, and cancels.
         """
         design, factor, t = self.design, self.factor, self.design.targets
+        _inputs.representable(factor.quad_diag)
         if design.basis is None or design.prior_precision:
             return self
         for whole, misfit in zip(factor.quad_diag.tolist(), self.misfit.tolist(), strict=False):
@@ -222,25 +227,64 @@ class Regression:
             by_basis = np.hstack([by_basis, math.sqrt(self.design.targets) * self.root])
         return ResidualMap(targets, by_basis, by_target)
 
-    def gradient(self, scales: Array | None = None, restricted: bool = False) -> Array:
-        """Of `log_likelihood`, by the kernel's transformed hyperparameters and the log noise."""
-        residuals = self.weighted(scales, restricted)
-        by_kernel, by_noise = self.factor.gradient(residuals, self.design.targets)
-        return np.concatenate([by_kernel, by_noise * self.factor.noise.common])
+    def derivatives(
+        self,
+        scales: Array | None,
+        restricted: bool,
+        with_information: bool,
+        noise_slopes: Array | None = None,
+    ) -> Derivatives:
+        """The `gradient`, and if it is wanted the `information`."""
+        gradient = self.gradient(scales, restricted, noise_slopes)
+        return gradient, self.information(scales, noise_slopes) if with_information else None
 
-    def information(self, scales: Array) -> Array | None:
+    def gradient(
+        self,
+        scales: Array | None = None,
+        restricted: bool = False,
+        noise_slopes: Array | None = None,
+    ) -> Array:
+        """The gradient of `log_likelihood`, by the kernel's hyperparameters and the log noise.
+
+        In place of the common noise there may be several, whose logarithms move the noise of each
+        point by the `noise_slopes` (n, noises).
+        """
+        residuals, t = self.weighted(scales, restricted), self.design.targets
+        by_kernel, by_noise = self.factor.gradient(residuals, t, noise_slopes is not None)
+        if noise_slopes is None:
+            return np.concatenate([by_kernel, by_noise * self.factor.noise.common])
+        return np.concatenate([by_kernel, np.einsum("i,ij->j", by_noise, noise_slopes)])
+
+    def information(self, scales: Array | None, noise_slopes: Array | None = None) -> Array | None:
         """The average information, ordered as `gradient`, if the solver gives it."""
-        t, factor = self.design.targets, self.factor
-        chosen = range(0, t, -(-t // _INFORMATION_TARGETS))
-        total: Array | float = 0.0
-        for j in chosen:
-            target = slice(j, j + 1)
-            residual = ResidualMap(target, self.residual.by_basis[:, target])
+        t, terms = self.design.targets, []
+        for j in range(0, t, -(-t // _INFORMATION_TARGETS)):
+            if (information := self._information(j, noise_slopes)) is None:
+                return None
+            terms.append(information if scales is None else information / scales[j])
+        return np.asarray(sum(terms) * (t / len(terms)))
+
+    def _information(self, j: int, noise_slopes: Array | None) -> Array | None:
+        """The average information from target j, if the solver gives it."""
+        factor, target = self.factor, slice(j, j + 1)
+        residual = ResidualMap(target, self.residual.by_basis[:, target])
+        if noise_slopes is None:
             if (information := factor.information(residual, self.root)) is None:
                 return None
-            total = total + information / scales[j]
-        by_logs = np.append(np.ones(len(factor.kernel.hyperparameters())), factor.noise.common)
-        return np.asarray(total * by_logs * by_logs[:, None] * (t / len(chosen)))
+            by_logs = np.append(np.ones(len(information) - 1), factor.noise.common)
+            return np.asarray(information * by_logs * by_logs[:, None])
+        if not factor.has_derivatives:
+            return None
+        alpha = residual(factor.solved())
+        products = np.hstack(
+            [factor.derivative_products(alpha[:, 0])[:, :-1], alpha * noise_slopes]
+        )
+        return factor.information_of(products, self.root)
+
+    def noise_gradients(self, restricted: bool, scales: Array | None) -> Array:
+        """(n, 1): the derivative of `log_likelihood` by the noise of each point."""
+        residuals = self.weighted(scales, restricted)
+        return self.factor.gradient(residuals, self.design.targets, True)[1][:, None]
 
     def moments(self, Q: Array, smoothed: Array, var: Array | None, whole: bool = True) -> Array:
         """The posterior mean (m, t), from k*ᵀK⁻¹B, which it may overwrite.

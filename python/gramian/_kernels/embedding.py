@@ -18,6 +18,7 @@ from .categorical import Categorical
 from .leaf import Leaf
 from .maps import Map
 from .nonstationary import Linear
+from .outputs import Outputs
 
 
 def unfolded(kernel: Kernel, d: int) -> tuple[Kernel, tuple[Map, ...]]:
@@ -72,18 +73,20 @@ class LevelMap(Record):
 
 
 def with_linear_levels(kernel: Kernel, d: int) -> tuple[Kernel, tuple[Map | LevelMap, ...]]:
-    """As `unfolded`, and each `Categorical` becomes a `Linear` kernel of new coordinates."""
+    """As `unfolded`, and each `Categorical` or `Outputs` is a `Linear` kernel of new columns."""
     kernel, own = unfolded(kernel, d)
     maps: list[Map | LevelMap] = list(own)
 
     def each(leaf: Leaf) -> Kernel:
         first = d + sum(earlier.width for earlier in maps)
-        if not isinstance(leaf, Categorical):
+        if not isinstance(leaf, Categorical | Outputs):
             return leaf.on_columns(leaf.columns(d)) if leaf.dims is None else leaf
         maps.append(LevelMap(leaf.columns(d)[0], *leaf.features()))
         return Linear(dims=list(range(first, first + maps[-1].width)))
 
-    return kernel.map_leaves(each) if kernel.has_levels else kernel, tuple(maps)
+    return kernel.map_leaves(each) if kernel.has_levels or kernel.has_outputs else kernel, tuple(
+        maps
+    )
 
 
 def embedded(X: Array, maps: Sequence[Map | LevelMap]) -> Array:

@@ -45,6 +45,10 @@ class Outputs(Table):
             )
         return super().terms(d)
 
+    def features(self) -> tuple[Array, Array]:
+        """The number of each output, and rows whose products are the kernel."""
+        return np.arange(self.size, dtype=float), self.root()
+
 
 def output_count(kernel: Kernel) -> int:
     """How many outputs its covariances are for; zero if none was given."""

@@ -39,7 +39,7 @@ class Summand(NamedTuple):
 def require_spectrum(kernel: Kernel) -> None:
     """Refuse a kernel with a leaf whose spectrum is unknown."""
     for leaf in reversed(list(kernel.nested_leaves())):  # so a map is not blamed for its leaves
-        if not (leaf.has_spectrum or leaf.has_levels):
+        if not (leaf.has_spectrum or leaf.has_levels or leaf.has_outputs):
             remedy = "Use sample, at all the points that you need at once"
             leaf.refuse("sample_functions", "has no known spectrum", remedy)
 

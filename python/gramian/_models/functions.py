@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _inputs, _memory
 from .._description import Described
-from .._inference.group import Group
-from .._inference.latent import Latent
+from .._inference.latent import Functions, Latent
 from .._inference.means import is_trend
 from .._inference.regression import Regression
 from .._inputs import Schema
@@ -23,7 +23,7 @@ from .._isa import core
 from .._kernels.spectral import require_spectrum
 from .._matrices import product
 from .._solvers import Factor
-from .._types import EPS, Array, ArrayLike, Indices, Seed
+from .._types import EPS, Array, ArrayLike, Seed
 from .paths import Paths
 from .results import shaped
 
@@ -33,7 +33,7 @@ _PROBES = 32
 
 
 class _Draws(NamedTuple):
-    """The random part of a group's functions, with a row for each target and then each function."""
+    """The random part of a regression's functions, with a row for each target and function."""
 
     paths: Paths
     weights: Array  # (rows, points), for `Factor.smooth`, which reads their transpose
@@ -61,7 +61,7 @@ class SampledFunctions(Described):
         self._seed = np.random.default_rng(rng).integers(2**63, size=2)
         self._drawn: dict[None, list[_Draws]] = {}
         if process._schema is not None:
-            self._drawn[None] = self._draw(process._latent, process._schema)
+            self._drawn[None] = self._functions(process._latent, None)[1]
         elif is_trend(process._model.mean):
             process._at([])  # refuses it
 
@@ -97,46 +97,37 @@ class SampledFunctions(Described):
         kind = type(self._process).__name__
         return f"<{self.size} function(s) drawn from a {kind} of {self._process._model.kernel!r}>"
 
-    def _groups(self, latent: Latent) -> tuple[list[tuple[Group, Indices]], np.random.Generator]:
-        rng = np.random.default_rng(self._seed)
-        return latent.pathwise_groups(self.size, rng), rng
+    def _functions(
+        self, latent: Latent, stored: list[_Draws] | None
+    ) -> tuple[Functions, list[_Draws]]:
+        """The functions, and their random parts: the `stored` ones, or else new ones."""
+        rng, drawn = np.random.default_rng(self._seed), list[_Draws]()
+        schema = (latent.pending or latent.observed).schema
 
-    def _draw(self, latent: Latent, schema: Schema) -> list[_Draws]:
-        groups, rng = self._groups(latent)
-        return [_draws(g.with_pending, len(own), self._waves, schema, rng) for g, own in groups]
+        def source(regression: Regression, scales: Array | None, size: int) -> Functions:
+            if stored is None:
+                drawn.append(_draws(regression, size, self._waves, schema, rng))
+            else:
+                drawn.append(stored[len(drawn)])
+            return partial(_values, regression, scales, size, drawn[-1])
+
+        # An average chooses its members before anything is drawn, so that choice can be repeated.
+        return latent.functions(self.size, rng, source), drawn
 
     def _evaluate(self, given: ArrayLike, slopes: bool) -> Array:
         """(size, m, 1 or d), and an axis for the targets if y had one."""
-        drawn = self._drawn.get(None)
-        Q, latent = self._process._at(given, drawn[0].schema if drawn else None)
-        if drawn is None:
-            drawn = self._draw(latent, latent.observed.schema)
-            if len(Q):  # No points settle nothing. Of threads that race, all take the first one's.
-                self._drawn.setdefault(None, drawn)
-                return self._evaluate(given, slopes)
-        shape = self.size, len(Q), Q.shape[1] if slopes else 1, latent.observed.Y.shape[1]
-        _memory.require(math.prod(shape), "these values", "Ask for fewer points")
-        result = np.empty(shape)
-        for (group, own), draws in zip(self._groups(latent)[0], drawn, strict=True):
-            mean = (
-                group.observed.input_gradients(Q, False)[0]
-                if slopes
-                else group.observed.mean(Q)[:, None]
-            )
-            width, t = mean.shape[1:]
-            scales = 1.0 if group.scales is None else np.sqrt(group.scales)
-            for block in _blocks(len(Q), width * draws.paths.breadth):
-                points = Q[block]
-                rows = draws.paths(points, slopes)
-                _add_corrections(rows, group.with_pending, draws, points, slopes)
-                rows = rows.reshape(t, len(own), width, len(points)).transpose(1, 3, 2, 0)
-                rows *= scales
-                rows += mean[block]
-                result[own, block, :, group.targets] = rows
-        return shaped(result, latent)
+        stored = self._drawn.get(None)
+        Q, latent = self._process._at(given, stored[0].schema if stored else None)
+        functions, drawn = self._functions(latent, stored)
+        # No points settle nothing. Of threads that race, all take the first one's draws.
+        if stored is None and len(Q) and self._drawn.setdefault(None, drawn) is not drawn:
+            return self._evaluate(given, slopes)
+        size = self.size * (Q.size if slopes else len(Q)) * latent.observed.Y.shape[1]
+        _memory.require(size, "these values", "Ask for fewer points")
+        return shaped(functions(Q, slopes), latent)
 
     def _arguments(self) -> dict[str, Any]:
-        drawn = self._drawn.get(None)
+        drawn: Any = self._drawn.get(None)
         return {
             "process": self._process,
             "size": self.size,
@@ -175,19 +166,39 @@ def _draws(
     _memory.require(4 * count * len(X), "this number of functions", "Draw fewer at a time")
     trend = core.product(rng.standard_normal((count, len(regression.root))), regression.root.T)
     if len(X) == 0:
-        paths = Paths(factor.kernel, np.zeros(schema.width), count, waves, _LEAST_TAIL, rng)
+        paths = Paths(factor.kernel, np.zeros(X.shape[1]), count, waves, _LEAST_TAIL, rng)
         return _Draws(paths, np.empty((count, 0)), trend, schema)
 
     points = factor.evaluator.points
     normals = rng.standard_normal((count, factor.errors_per_point * len(points)))
     origin = X.min(axis=0) / 2 + X.max(axis=0) / 2
-    paths = Paths(factor.kernel, origin, count, waves, _least_tail(factor, schema), rng)
+    paths = Paths(
+        factor.kernel, origin, count, waves, _least_tail(factor, regression.design.data.schema), rng
+    )
     values = np.empty((len(points), count))
     for block in _blocks(len(points), paths.breadth):
         values[block] = paths(points[block], False)[:, 0].T
     # The trend's uncertainty is a draw of its coefficients that the data correct likewise.
     weights = factor.observe(values, normals.T) + product(factor.mean_weights()[:, t:], trend.T)
     return _Draws(paths, np.negative(weights, order="C").T, trend, schema)
+
+
+def _values(
+    regression: Regression, scales: Array | None, size: int, draws: _Draws, Q: Array, slopes: bool
+) -> Array:
+    """The `Functions` of one regression."""
+    mean = regression.input_gradients(Q, False)[0] if slopes else regression.mean(Q)[:, None]
+    width, t = mean.shape[1:]
+    values = np.empty((size, *mean.shape))
+    for block in _blocks(len(Q), width * draws.paths.breadth):
+        points = Q[block]
+        rows = draws.paths(points, slopes)
+        _add_corrections(rows, regression, draws, points, slopes)
+        rows = rows.reshape(t, size, width, len(points)).transpose(1, 3, 2, 0)
+        if scales is not None:
+            rows *= np.sqrt(scales)
+        np.add(rows, mean[block], out=values[:, block])
+    return values
 
 
 def _add_corrections(

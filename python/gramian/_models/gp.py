@@ -8,13 +8,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _inputs
-from .._inference.dispatch import infer, observe_for
-from .._inference.likelihoods import Likelihood
+from .._inference.likelihoods import GAUSSIAN, Likelihood
 from .._inference.means import Mean, checked_mean
 from .._inference.model import Model
+from .._inference.noise import NoiseVariances
 from .._inference.observations import Observations, required
+from .._inference.planned import planned
+from .._inference.planner import Planner
+from .._inference.prepared import evidence_of, infer
+from .._inference.reading import observe_for
+from .._inference.transforms import checked_transform
 from .._kernels import Kernel, checked_kernel
-from .._parameters import Hyperparameter, Param, per_column, positive, real
+from .._parameters import Param, positive, real
 from .._solvers import Solver
 from .._types import Array, ArrayLike, Indices, Seed
 from .._value import Value
@@ -36,13 +41,16 @@ class GP(Process, Value):
     noise : float or Param, optional
         The variance of the observations' errors. None is zero, until `fit` estimates it. With an
         `Outputs` kernel it may be a sequence, with one for each output.
-    mean : float, callable, "constant", "linear", PolynomialTrend or Trend, optional
-        A number (or one for each target), a function of points of shape (n, d), or a trend to
-        estimate. None is zero, until `fit` estimates a constant.
+    mean : float, callable, Mean, "constant", "linear", PolynomialTrend or Trend, optional
+        A number (or one for each target), a function of points of shape (n, d), a `Mean` with
+        parameters, or a trend to estimate. None is zero, until `fit` estimates a constant.
     solver : Solver, optional
         By default an exact one.
     likelihood : Likelihood, optional
         Such as `Bernoulli` or `Poisson`. By default the errors are Gaussian.
+    transform : {None, "sqrt", "log"}
+        The kernel, the noise and the mean then describe that transform of y. Results stay in the
+        units of y: the function that is predicted and drawn is E[y | f].
     scales : sequence of float, optional
         For several targets, what each multiplies the kernel and the noise by. `fit` sets it.
     """
@@ -55,30 +63,29 @@ class GP(Process, Value):
         solver: Solver | None = None,
         likelihood: Likelihood | None = None,
         *,
+        transform: str | None = None,
         scales: Sequence[float] | None = None,
     ) -> None:
         if solver is not None and not isinstance(solver, Solver):
             raise TypeError(f"solver must be a solver such as gm.Dense(), not {solver!r}")
         if likelihood is not None and not isinstance(likelihood, Likelihood):
             raise TypeError(f"likelihood must be one such as gm.Poisson(), not {likelihood!r}")
-        kernel, noises = checked_kernel(kernel), None
-        if kernel.has_outputs:
-            if scales is not None:
-                raise ValueError("an Outputs kernel holds each output's scale: leave out scales=")
-            if likelihood is not None:
-                raise NotImplementedError(
-                    f"an Outputs kernel cannot take a {type(likelihood).__name__} likelihood. Model"
-                    " each output alone, or stack them with a Categorical column"
-                )
-            noises = _output_noises(noise)
+        kernel = checked_kernel(kernel)
+        if kernel.has_outputs and scales is not None:
+            raise ValueError("an Outputs kernel holds each output's scale: leave out scales=")
+        if transform is not None and likelihood is not None:
+            raise ValueError(
+                f"a transform takes Gaussian errors: a {type(likelihood).__name__} likelihood has"
+                " its own link, or tails that would leave y without a mean. Leave out one of them"
+            )
         vars(self)["_model"] = Model(
             kernel,
-            None if noise is None or noises else _checked_noise(noise),
+            NoiseVariances.checked(noise, kernel.has_outputs),
             checked_mean(mean),
             solver,
             None if scales is None else _checked_scales(scales),
-            likelihood,
-            noises,
+            GAUSSIAN if likelihood is None else likelihood,
+            checked_transform(transform),
         )
 
     @classmethod
@@ -96,9 +103,10 @@ class GP(Process, Value):
     @property
     def noise(self) -> Any:
         """The variance of the observations' errors: a float, a tuple by output, or None."""
-        if self._model.noises:
-            return tuple(each.value for each in self._model.noises)
-        return None if self._model.noise is None else self._model.noise.value
+        noise = self._model.noise
+        return (
+            tuple(noise.value.tolist()) if noise.by_output else noise.value if noise.given else None
+        )
 
     @property
     def mean(self) -> Mean:
@@ -113,7 +121,12 @@ class GP(Process, Value):
     @property
     def likelihood(self) -> Likelihood | None:
         """None if the errors are Gaussian."""
-        return self._model.likelihood
+        return None if self._model.likelihood.is_gaussian else self._model.likelihood
+
+    @property
+    def transform(self) -> Any:
+        """The name of the transform of y that the process models, or None."""
+        return self._model.transform and self._model.transform.name
 
     @property
     def scales(self) -> tuple[float, ...] | None:
@@ -153,13 +166,15 @@ class GP(Process, Value):
                 *_inputs.read_points(X, "X", texts=self._model.has_levels)
             )
             observed = self._nothing(points, schema)
-            model, planned = observe_for(self._model, X, None, y_var, exposure, observed)
-            model, pending = model.for_data(observed), planned if len(points) else None
+            model, pending = observe_for(self._model, X, None, y_var, exposure, observed)
+            model = model.for_data(observed)
         else:
             (model, observed), pending = self._observe(X, y, y_var, exposure), None
         is_sized = (model.has_levels or model.kernel.has_outputs) and len(observed.X)
         with model.chosen_solver.connect(client) as lent:
-            latent = diagnosed(infer(model, observed, pending, lent))
+            latent = diagnosed(
+                planned(infer(model, observed, Planner(lent)), pending, Planner(lent))
+            )
         return Posterior(self._of(model) if is_sized else self, latent)
 
     def fit(
@@ -211,11 +226,6 @@ class GP(Process, Value):
         from .._fitting.fit import Settings
 
         model, data = self._observe(X, required(y), y_var, exposure)
-        if average and model.likelihood is not None:
-            raise NotImplementedError(
-                f"a fit under a {type(model.likelihood).__name__} likelihood cannot be averaged."
-                " Leave out average=, or give log_posterior to a sampler"
-            )
         if objective is None:
             objective = "reml" if average else "ml"
         copies = find_copies(data, model.likelihood)
@@ -238,7 +248,7 @@ class GP(Process, Value):
         """
         model, data = self._observe(X, required(y), y_var, exposure, kept=False)
         with model.chosen_solver.connect(client) as lent:
-            return infer(model, data, None, lent).log_evidence()
+            return diagnosed(infer(model, data, Planner(lent)), False).log_evidence()
 
     def log_likelihood_and_gradient(
         self,
@@ -259,9 +269,10 @@ class GP(Process, Value):
         if model.kernel.python_calls:
             model = model.caching()
         with model.chosen_solver.connect(client) as lent:
-            latent = infer(model, data, None, lent)
-            gradient = vector.pull_back(latent.gradient())
-        return latent.log_evidence(), _inputs.representable(gradient)
+            latent = diagnosed(infer(model, data, Planner(lent)), False)
+            evidence, scales = evidence_of(latent, False), latent.scales()
+            gradient = vector.pull_back(evidence.derivatives(scales, False)[0])
+        return evidence.value(scales), _inputs.representable(gradient)
 
     def log_posterior(
         self,
@@ -286,7 +297,7 @@ class GP(Process, Value):
         from .._fitting.log_posterior import LogPosterior
 
         model, data = self._observe(X, required(y), y_var, exposure)
-        if model.second_kernel and not self._model.second_kernel:
+        if model.likelihood.kernel and not self._model.likelihood.kernel:
             raise ValueError(
                 "theta must hold all the parameters: give the likelihood its kernel, or fit first"
             )
@@ -294,7 +305,7 @@ class GP(Process, Value):
 
     @property
     def parameters(self) -> dict[str, float]:
-        """The free parameters by name: the kernel's from left to right, then the noise."""
+        """The free parameters by name: the kernel's, the noise, the likelihood's and the mean's."""
         return dict(zip(self._model.names(), self._model.vector.parameters.tolist(), strict=True))
 
     def with_parameters(self, mapping: Mapping[str, float]) -> GP:
@@ -334,13 +345,13 @@ class GP(Process, Value):
         return self._model.vector.log_prior(self.theta)
 
     def _arguments(self) -> dict[str, Any]:
-        noise, noises = self._model.noise, self._model.noises
         return {
             "kernel": self.kernel,
-            "noise": tuple(each.given for each in noises) if noises else noise and noise.given,
+            "noise": self._model.noise.argument,
             "mean": self.mean,
             "solver": self.solver,
             "likelihood": self.likelihood,
+            "transform": self.transform,
             "scales": self.scales,
         }
 
@@ -374,21 +385,6 @@ def fitted(
     with model.chosen_solver.connect(client) as lent:
         latent, report = fit_model(model, data, settings, lent)
     return Posterior(kind._of(latent.model), diagnosed(latent), report, rows)
-
-
-def _checked_noise(noise: Any) -> Hyperparameter:
-    if isinstance(noise, list | tuple | np.ndarray) and np.ndim(noise) > 0:
-        raise ValueError(
-            "noise must be one variance. Pass one for each point as y_var=, or for each column of y"
-            " with an Outputs kernel"
-        )
-    return positive(noise, "noise", zero_allowed=True)
-
-
-def _output_noises(noise: Any) -> tuple[Hyperparameter, ...] | None:
-    """None unless it is a sequence."""
-    own = None if noise is None else per_column(noise, "noise", zero_allowed=True)
-    return tuple(own) if isinstance(own, list) else None
 
 
 def _checked_scales(scales: ArrayLike) -> tuple[float, ...]:

@@ -8,18 +8,22 @@ from typing import TYPE_CHECKING, Any, Generic
 
 import numpy as np
 
-from .._inference.approximate import Approximate
-from .._inference.diagnostics import warn_if_contradicted, warn_if_dropped
-from .._inference.dispatch import observe_for
+from .. import _inputs
+from .._inference.diagnostics import (
+    warn_if_contradicted,
+    warn_if_dropped,
+    warn_if_jitter_exceeds_noise,
+)
 from .._inference.latent import Latent
 from .._inference.likelihoods import Multiclass, StudentT
-from .._inference.likelihoods.base import Moments
-from .._inference.mixture import Mixture
 from .._inference.observations import Observations, required
+from .._inference.planned import all_points, conditioned, given_data
+from .._inference.planner import Planner
+from .._inference.predictions import Prediction
+from .._inference.reading import observe_for
 from .._types import Array, ArrayLike, Indices
 from .process import Process
-from .response import response
-from .results import Explanation, Prediction, PredictionGradient, TrendEstimate, mixed, shaped
+from .results import Explanation, PredictionGradient, TrendEstimate, finished, shaped
 from .stored import latent_from, rows_from, stored_latent
 
 # The type of `prior`. That is `GP`, whose module imports this one.
@@ -43,7 +47,8 @@ class Posterior(Process, Generic[Prior]):
     in `X` and in the weights of `explain`, and take no part in the mean, `log_evidence` or `loo`.
 
     An averaged model predicts as the mixture of its `members`. Its `alpha`, `trend`, `jitter` and
-    `log_evidence` are those of `prior`.
+    `log_evidence` are those of `prior`. Under a transform, `alpha`, `trend` and `explain` are on
+    the transformed scale, and all else is in the units of y.
 
     Attributes
     ----------
@@ -84,25 +89,30 @@ class Posterior(Process, Generic[Prior]):
 
     @cached_property
     def _members(self) -> tuple[Posterior[Prior], ...]:
-        members = self._latent.members if isinstance(self._latent, Mixture) else ()
-        prior_of = self.prior._of  # type: ignore[attr-defined]
-        return tuple(Posterior(prior_of(each.model), each, None, self._rows) for each in members)
+        members = self._latent.members()[0]
+        if len(members) == 1 and members[0].model is self._model:
+            return ()
+        return tuple(Posterior(self._prior_of(each), each, None, self._rows) for each in members)
+
+    def _prior_of(self, latent: Latent) -> Any:
+        return self.prior if latent.model is self._model else self.prior._of(latent.model)  # type: ignore[attr-defined]
 
     @property
     def weights(self) -> Array:
         """The probability of each of the `members`."""
-        return self._latent.weights.copy() if isinstance(self._latent, Mixture) else np.ones(1)
+        return self._latent.members()[1].copy()
 
     @property
     def X(self) -> Array:
         """A copy of the training points, of shape (n, d)."""
-        return self._by_row(self._latent.all_points().X.copy())
+        X = all_points(self._latent).X
+        return self._by_row(np.where(X == _inputs.GAP, np.nan, X))
 
     @property
     def y(self) -> Array:
         """A copy of the observed values, or labels."""
         y = self._by_row(self._latent.observed.y())
-        return y if self._model.likelihood is None else np.asarray(self._model.likelihood.shown(y))
+        return np.asarray(self._model.likelihood.shown(y))
 
     @property
     def classes(self) -> Any:
@@ -116,10 +126,10 @@ class Posterior(Process, Generic[Prior]):
 
         It is about one for most, and near zero for an outlier.
         """
-        latent = self._latent
-        if not (isinstance(latent, Approximate) and isinstance(latent.likelihood, StudentT)):
+        if not isinstance(self._model.likelihood, StudentT):
             return None
-        return shaped(self._by_row(latent.site_precisions() * self._model.noise_variance), latent)
+        weights = self._latent.site_precisions() * self._model.noise.value
+        return shaped(self._by_row(weights), self._latent)
 
     @property
     def log_evidence(self) -> float:
@@ -129,7 +139,7 @@ class Posterior(Process, Generic[Prior]):
     @property
     def jitter(self) -> float:
         """The share of each diagonal entry of K that had to be added to it."""
-        return max(group.with_pending.factor.jitter for group in self._latent.groups)
+        return max(regression.factor.jitter for regression, _ in self._latent.regressions())
 
     @property
     def alpha(self) -> Array:
@@ -145,7 +155,7 @@ class Posterior(Process, Generic[Prior]):
     @property
     def inducing_points(self) -> Array | None:
         """A copy of the points, (m, d), that the `Inducing` solver uses; None for other solvers."""
-        points = self._latent.groups[0].with_pending.factor.inducing_points
+        points = self._latent.regressions()[0][0].factor.inducing_points
         return None if points is None else points.copy()
 
     @property
@@ -154,7 +164,7 @@ class Posterior(Process, Generic[Prior]):
 
         The approximation is close if this is far below the noise. None for other solvers.
         """
-        return self._latent.groups[0].with_pending.factor.unexplained
+        return self._latent.regressions()[0][0].factor.unexplained
 
     def condition(
         self,
@@ -169,17 +179,18 @@ class Posterior(Process, Generic[Prior]):
 
         An observation at a point that was given without y takes its place.
         The dense factor grows in O(n²) a point, and starts again only if the jitter must rise.
-        An averaged model keeps its members, and weighs each by how well it predicted the new data.
+        An averaged model weighs each member by how well it predicted the new data, drops those
+        that are left with no weight, and chooses its `prior` again.
         """
         if self._schema is None:
             return self.prior.condition(X, y, y_var=y_var, exposure=exposure, client=client)  # type: ignore[attr-defined, no-any-return]
         data = self._observe(X, y, y_var, exposure)
         with self._model.chosen_solver.connect(client) as lent:
-            latent = self._latent.updated(data, lent)
+            latent = conditioned(self._latent, data, Planner(lent))
         rows = self._rows
         if rows is not None:
             rows = np.r_[rows, len(self._latent.observed.X) : len(latent.observed.X)]
-        return Posterior(self.prior, latent if y is None else diagnosed(latent), None, rows)
+        return Posterior(self._prior_of(latent), diagnosed(latent, y is not None), None, rows)
 
     def log_likelihood(
         self,
@@ -198,7 +209,7 @@ class Posterior(Process, Generic[Prior]):
             return self.prior.log_likelihood(X, y, y_var=y_var, exposure=exposure, client=client)  # type: ignore[attr-defined, no-any-return]
         data = self._observe(X, required(y), y_var, exposure)
         with self._model.chosen_solver.connect(client) as lent:
-            return self._latent.log_density(data, lent)
+            return self._latent.log_density(data, Planner(lent))
 
     def loo(self) -> Prediction:
         """Predict each observation from all the others, noise included, in closed form.
@@ -207,18 +218,8 @@ class Posterior(Process, Generic[Prior]):
         each point. Copies that `gramian.fit` counted once are left out together. Under a
         likelihood it is the response given the other observations' sites.
         """
-        if isinstance(self._latent, Approximate):
-            rows = slice(None) if self._rows is None else self._rows
-            cavities = (np.asarray(array)[..., rows, :] for array in self._latent.cavities())
-            return response(self._latent, Moments(*cavities))
-
-        def of(latent: Latent) -> tuple[Array, Array]:
-            mean, var = latent.leave_one_out()
-            return self._by_row(mean), self._by_row(var)
-
-        if isinstance(self._latent, Mixture):
-            return mixed(self._latent, *self._latent.stacked(of))
-        return Prediction(*self._shaped(of(self._latent)))
+        prediction = self._latent.leave_one_out(slice(None) if self._rows is None else self._rows)
+        return finished(prediction, self._latent, self._model.likelihood.is_gaussian)
 
     def explain(self, Q: ArrayLike) -> Explanation:
         """Split the variance at each query into its sources, and weigh the training points.
@@ -232,7 +233,7 @@ class Posterior(Process, Generic[Prior]):
         Explanation
         """
         points, latent = self._at(Q)
-        weights, *parts = latent.explain(points)
+        weights, *parts = latent.untransformed(keeps_kernel=False).explain(points)
         weights = self._by_row(weights.swapaxes(0, 1), shared=True).swapaxes(0, 1)
         return Explanation(weights, *self._shaped(parts))
 
@@ -275,7 +276,10 @@ class Posterior(Process, Generic[Prior]):
         earlier = self._latent.observed
         if earlier.schema is not self._schema:
             earlier = earlier._replace(schema=self._schema)
-        return observe_for(self._model, X, y, y_var, exposure, earlier)[1]
+        data = observe_for(self._model, X, y, y_var, exposure, earlier)[1]
+        if y is not None:
+            earlier.require_same_targets(data)
+        return data
 
     def _by_row(self, values: Array, shared: bool = False) -> Array:
         """Values along the first axis, repeated for copies of a point or `shared` among them."""
@@ -288,6 +292,7 @@ class Posterior(Process, Generic[Prior]):
         return {
             "prior": self.prior,
             **stored_latent(self._latent),
+            "members": tuple(member.prior for member in self._members) or None,
             "rows": self._rows,
             "fit_report": self.fit_report,
         }
@@ -297,18 +302,24 @@ class Posterior(Process, Generic[Prior]):
         from .._fitting.report import FitReport
 
         prior, report = arguments["prior"], arguments["fit_report"]
-        if not isinstance(prior, Process) or isinstance(prior, Posterior):
-            raise TypeError("prior must be a GP")
+        members = arguments.get("members") or ()
+        if any(
+            not isinstance(gp, Process) or isinstance(gp, Posterior) for gp in (prior, *members)
+        ):
+            raise TypeError("prior must be a GP, and so must each member")
         if not isinstance(report, FitReport | None):
             raise TypeError("fit_report must be a FitReport")
-        latent = latent_from(prior._model, arguments)
+        latent = latent_from(prior._model, [member._model for member in members], arguments)
         return Posterior(prior, latent, report, rows_from(arguments, len(latent.observed.X)))
 
 
-def diagnosed(latent: Latent) -> Latent:
-    """The same, after a warning if its model cannot hold the data."""
-    for group in latent.groups:
-        warn_if_dropped(group.observed.design)
-        if latent.model.likelihood is None:
-            warn_if_contradicted(group.observed, group.scales)
+def diagnosed(latent: Latent, judges_data: bool = True) -> Latent:
+    """The same distribution, after a warning if its model cannot hold the data."""
+    if latent.model.likelihood.is_gaussian:
+        for regression, _ in latent.regressions():
+            warn_if_jitter_exceeds_noise(regression.factor)
+    for regression, scales in given_data(latent).regressions() if judges_data else ():
+        warn_if_dropped(regression.design)
+        if latent.model.likelihood.is_gaussian:
+            warn_if_contradicted(regression, scales)
     return latent

@@ -7,20 +7,19 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import _inputs, _memory
-from .._inference.approximate import Approximate
-from .._inference.dispatch import checked_exposure, infer
 from .._inference.latent import Latent
 from .._inference.means import is_trend, known_mean
-from .._inference.mixture import Mixture
 from .._inference.model import Model
 from .._inference.observations import Observations, known_variances
+from .._inference.predictions import Prediction
+from .._inference.prepared import infer
+from .._inference.reading import checked_exposure
 from .._inputs import Schema
 from .._kernels.outputs import output_count
 from .._types import Array, ArrayLike, Seed
 from .._value import Immutable
 from .functions import SampledFunctions
-from .response import response
-from .results import Prediction, mixed, shaped
+from .results import finished, shaped
 
 
 class Process(Immutable, abstract=True):
@@ -29,8 +28,6 @@ class Process(Immutable, abstract=True):
     _model: Model
     #: Given the data. Without any points it is made for each call, whose columns may differ.
     _latent: Latent | None = None
-    #: The last that was so made. A mean function may change its number of targets.
-    _last_prior: Latent | None = None
     #: That of the data's points, if there are any.
     _schema: Schema | None = None
 
@@ -45,11 +42,8 @@ class Process(Immutable, abstract=True):
             )
         texts = self._model.has_levels
         points, schema = self._suited(*_inputs.read_points(Q, "Q", like, "their first call", texts))
-        last = self._last_prior
-        if last is None or last.observed.schema != schema or callable(self._model.mean):
-            nothing = self._nothing(points, schema)
-            last = vars(self)["_last_prior"] = infer(self._model.for_data(nothing), nothing)
-        return points, last
+        nothing = self._nothing(points, schema)
+        return points, infer(self._model.for_data(nothing), nothing)
 
     def _suited(self, points: Array, schema: Schema) -> tuple[Array, Schema]:
         """With the kernel's levels. An empty list has no width, so it takes one that suits it."""
@@ -64,12 +58,14 @@ class Process(Immutable, abstract=True):
             observed = self._latent.observed
             return observed._replace(X=points[:0].copy(), schema=schema)
         scales, likelihood = self._model.scales, self._model.likelihood
-        if likelihood is not None and likelihood.targets:
+        if likelihood.targets:
             return Observations.none(schema, likelihood.targets)._replace(flat=False)
         mean = known_mean(self._model.mean, points[:1], None) if scales is None else 0.0
         t = len(scales) if scales else 1 if isinstance(mean, float) else mean.shape[1]
         if self._model.kernel.has_outputs:
-            t = output_count(self._model.kernel) or len(self._model.noises or ())
+            t = output_count(self._model.kernel) or self._model.noise.by_output * len(
+                self._model.noise.given
+            )
             if not t:
                 raise ValueError(
                     "this model's number of outputs is unknown until it has data: call condition or"
@@ -96,7 +92,8 @@ class Process(Immutable, abstract=True):
         y_var : float, or array_like of shape (m,) or (m, t), optional
             Known variances to add.
         component : int, optional
-            Predict only this summand of the kernel, without the model's mean.
+            Predict only this summand of the kernel, without the model's mean, and on the scale of
+            any transform. In an average, only members with the kernel of `prior` take part.
         client : dask.distributed.Client, optional
             Share the queries among its workers, with the `Vecchia` or `Inducing` solver.
 
@@ -105,22 +102,12 @@ class Process(Immutable, abstract=True):
         Prediction
         """
         points, latent = self._at(Q)
-        if isinstance(latent, Mixture):
-            with self._model.chosen_solver.connect(client) as lent:
-                mean, var = latent.stacked(
-                    lambda member: member.predict(points, component, include_noise, lent)
-                )
-            if y_var is not None:
-                var.T[...] += _known(y_var, Q, len(points), latent).T[..., None]
-            return mixed(latent, mean, var)
-        if client is None:
-            mean, var = latent.predict(points, component, include_noise, None)
-        else:
-            with self._model.chosen_solver.connect(client) as lent:
-                mean, var = latent.predict(points, component, include_noise, lent)
+        latent = latent if component is None else latent.untransformed(keeps_kernel=True)
+        with self._model.chosen_solver.connect(client) as lent:
+            prediction = latent.predict(points, component, include_noise, lent)
         if y_var is not None:
-            var.T[...] += _known(y_var, Q, len(points), latent).T
-        return Prediction(shaped(mean, latent), shaped(var, latent))
+            prediction = prediction._with_errors(_known(y_var, Q, len(points), latent))
+        return finished(prediction, latent)
 
     def predict_response(self, Q: ArrayLike, *, exposure: ArrayLike | None = None) -> Prediction:
         """Return the distribution of a new observation at each query, under any likelihood.
@@ -137,19 +124,18 @@ class Process(Immutable, abstract=True):
         -------
         Prediction
         """
-        if self._model.likelihood is None and exposure is None:
-            return self.predict(Q, include_noise=True)
-        _inputs.check_aligned(Q=Q, exposure=exposure)
+        if exposure is not None:
+            _inputs.check_aligned(Q=Q, exposure=exposure)
         points, latent = self._at(Q)
-        exposures = checked_exposure(self._model, exposure, len(points))
-        assert isinstance(latent, Approximate)
-        return response(latent, latent.moments(points, exposures))
+        prediction = latent.response(points, checked_exposure(self._model, exposure, len(points)))
+        return finished(prediction, latent, self._model.likelihood.is_gaussian)
 
     def predict_mean(
         self, Q: ArrayLike, *, component: int | None = None, client: Any = None
     ) -> Array:
         """Return the mean alone, which is much cheaper than the variance. See `predict`."""
         points, latent = self._at(Q)
+        latent = latent if component is None else latent.untransformed(keeps_kernel=True)
         with self._model.chosen_solver.connect(client) as lent:
             return shaped(latent.mean(points, component, lent), latent)
 
@@ -269,6 +255,7 @@ def _covariance(
 
 
 def _known(y_var: ArrayLike, Q: ArrayLike, m: int, latent: Latent) -> Array:
-    """The known variances of m queries: (m,) or (m, t)."""
+    """The known variances of m queries: (m, 1) or (m, t)."""
     _inputs.check_aligned(Q=Q, y_var=y_var)
-    return known_variances(y_var, m, latent.observed.Y.shape[1], latent.observed.target_names)
+    known = known_variances(y_var, m, latent.observed.Y.shape[1], latent.observed.target_names)
+    return known if known.ndim > 1 else known[:, None]

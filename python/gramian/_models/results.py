@@ -1,62 +1,14 @@
 """What the methods of a model return."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from .. import _inputs
 from .._inference.latent import Latent
-from .._inference.mixture import Mixture
-from .._isa import core
+from .._inference.predictions import Prediction as Prediction  # where old pickles look for it
 from .._types import Array
 from .._value import Record
-
-
-@dataclass(slots=True, eq=False)
-class Prediction(Record):
-    """A distribution at each of m points: normal, or from an averaged model a mixture of those.
-
-    Attributes
-    ----------
-    mean, var : ndarray, shape (m,), or (m, t) for t targets
-    """
-
-    mean: Array
-    var: Array
-
-    @property
-    def std(self) -> Array:
-        """The standard deviation."""
-        return np.sqrt(self.var)
-
-    def interval(self, level: float = 0.95) -> tuple[Array, Array]:
-        """Return the lower and upper ends of the central interval with this probability."""
-        from statistics import NormalDist
-
-        if not 0 < _inputs.number(level, "level") < 1:
-            raise ValueError(
-                f"level must be a probability between 0 and 1, such as 0.95, not {level}"
-            )
-        return self._ends(-NormalDist().inv_cdf((1 - level) / 2))
-
-    def _ends(self, z: float) -> tuple[Array, Array]:
-        half = z * self.std
-        return self.mean - half, self.mean + half
-
-
-@dataclass(slots=True, eq=False)
-class MixturePrediction(Prediction):
-    """A `Prediction` that keeps the moments of each member, from which its quantiles follow."""
-
-    weights: Array = field(repr=False)
-    member_means: Array = field(repr=False)
-    member_vars: Array = field(repr=False)
-
-    def _ends(self, z: float) -> tuple[Array, Array]:
-        count, shape = len(self.weights), self.member_means.shape[1:]
-        each = self.member_means.reshape(count, -1), self.member_vars.reshape(count, -1)
-        lower, upper = core.central_intervals(self.weights, *each, z)
-        return lower.reshape(shape), upper.reshape(shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +23,8 @@ class Explanation(Record):
     ----------
     weights : ndarray, shape (m, n)
         α = K⁻¹k*: how much each training point counts for each query. It is (m, n, t) for targets
-        whose known variances differ in the units of their scales.
+        that have factors of their own. Under `Outputs` it is (m, n, t, t): how much each output
+        at a training point counts for each output at a query.
     prior : ndarray
         k**, the squared length of the query's feature vector φ.
     explained : ndarray
@@ -129,15 +82,16 @@ class TrendEstimate(Record):
     cov: Array
 
 
-def mixed(mixture: Mixture, means: Array, variances: Array) -> Prediction:
-    """The prediction of a mixture, from the `stacked` moments of its members."""
-    mean, var, means, variances = (
-        shaped(each, mixture) for each in (*mixture.moments(means, variances), means, variances)
-    )
-    return MixturePrediction(mean, var, mixture.weights.copy(), means, variances)
-
-
 def shaped(values: Array, latent: Latent) -> Array:
     """A finite result as users get it: without the targets' axis if y had none."""
     _inputs.representable(values)
     return values.squeeze(-1) if latent.observed.flat else values
+
+
+def finished(prediction: Prediction, latent: Latent, is_finite: bool = True) -> Prediction:
+    """A new prediction as users get it. Only a response may have moments that are not finite."""
+    if is_finite:
+        _inputs.representable(prediction.mean), _inputs.representable(prediction.var)
+    if latent.observed.flat:
+        prediction.mean, prediction.var = prediction.mean[:, 0], prediction.var[:, 0]
+    return prediction

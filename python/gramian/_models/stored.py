@@ -1,31 +1,38 @@
 """A latent function as a posterior's description holds it: data and choices, but no factor.
 
-What is read may come from a file that anyone wrote. Keys that version 1 lacks are optional.
+What is read may come from a file that anyone wrote. Keys that earlier versions lack are optional.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from .. import _inputs, _memory
-from .._inference.dispatch import infer
-from .._inference.latent import Latent, Stage
+from .. import _inputs
+from .._inference.latent import Latent
+from .._inference.mixed import built
 from .._inference.mixture import Mixture
 from .._inference.model import Model
 from .._inference.observations import Observations, observe
+from .._inference.planned import Planned, all_points, believed
+from .._inference.planner import MISCOUNTED, Planner, Stage
+from .._inference.prepared import infer
 from .._inputs import Schema
-from .._solvers import Dense, Solver
-from .._solvers.replicates import DistinctPoints, Merged
-from .._types import Indices
+from .._solvers import Solver
+from .._types import Array, Indices
 
 
 def stored_latent(latent: Latent) -> dict[str, Any]:
     """Its share of a posterior's arguments."""
-    points, (jitters, solvers) = latent.all_points(), zip(*latent.stages(), strict=True)
+    points = all_points(latent)
+    versions = (latent.inner, latent.supposed) if isinstance(latent, Planned) else (latent,)
+    stages = [model.stages() for version in versions for model in _mode_and_members(version)]
+    jitters, solvers = zip(*(stage for of_model in stages for stage in of_model), strict=True)
     stored: dict[str, Any] = {
         "X": points.X,
         "y": latent.observed.y(),
@@ -37,51 +44,56 @@ def stored_latent(latent: Latent) -> dict[str, Any]:
         "targets": latent.observed.target_names,
         "jitters": jitters,
         "solvers": solvers,
+        "factor_counts": tuple(map(len, stages)),
     }
-    if latent.model.likelihood is not None:
+    if not latent.model.likelihood.is_gaussian:
         stored["likelihood"], stored["exposure"] = latent.model.likelihood, points.exposure
-    if isinstance(latent, Mixture):
-        models = [each.model for each in latent.members]
-        stored["weights"] = latent.weights
-        stored["member_parameters"] = np.array([each.vector.parameters for each in models])
-        stored["member_scales"] = latent.model.scales and np.array([each.scales for each in models])
+    if isinstance(versions[0], Mixture):
+        stored["weights"] = versions[0].weights
     return stored
 
 
-def latent_from(model: Model, stored: dict[str, Any]) -> Latent:
-    """Factors again, from the stored jitters and choices."""
+def _mode_and_members(latent: Latent) -> list[Latent]:
+    return [latent.inner, *latent.members()[0]] if isinstance(latent, Mixture) else [latent]
+
+
+def latent_from(model: Model, members: list[Model], stored: dict[str, Any]) -> Latent:
+    """The latent function of a model and any members, factored from the stored choices."""
     observed, pending = _data(stored, model.kernel.has_outputs)
-    stages = _stages(stored["jitters"], stored["solvers"])
-    if model.likelihood is not None:
+    if not model.likelihood.is_gaussian:
         if not isinstance(stored["likelihood"], type(model.likelihood)):
             raise TypeError("likelihood must be of the prior's kind")
         model = replace(model, likelihood=stored["likelihood"])
     schema = model.with_levels(stored["X"], observed.schema)
-    observed, pending = (
-        observed._replace(schema=schema),
-        pending and pending._replace(schema=schema),
-    )
-    model = model.for_data(observed)
-    if stored.get("weights") is None:
-        return infer(model, observed, pending, stages=stages)
-    models = [model, *_members(model, stored)]
-    weights = _inputs.floats(stored["weights"], "weights")
-    if weights.shape != (len(models) - 1,) or (weights < 0).any():
+    observed = observed._replace(schema=schema)
+    if stored.get("member_parameters") is not None:
+        members = _members_of_version_2(model.for_data(observed), stored)
+    models = [each.for_data(observed) for each in (model, *members)]
+    weights, count = _weights(stored, len(members)), len(models)
+    planners = [Planner(None, each) for each in _stages(stored, count, pending is not None)]
+
+    def combined(make: Callable[[int], Latent]) -> Latent:
+        mode, *others = built(make, count, "members")
+        return Mixture(mode, others, weights) if others else mode
+
+    latent = combined(lambda k: infer(models[k], observed, planners[k]))
+    if pending is not None:
+        known, pending = _mode_and_members(latent), pending._replace(schema=schema)
+        values = believed(latent, pending)
+        supposed = combined(lambda k: known[k].supposing(values, planners[count + k]))
+        latent = Planned(latent, supposed, pending)
+    if any(planner.stages_left for planner in planners):
+        raise ValueError(MISCOUNTED)
+    return latent
+
+
+def _weights(stored: dict[str, Any], members: int) -> Array:
+    weights = _inputs.floats(stored.get("weights", ()), "weights")
+    if weights.shape != (members,) or (weights < 0).any():
         raise ValueError("weights must hold a probability for each member")
-    if not math.isclose(weights.sum(), 1):
+    if members and not math.isclose(weights.sum(), 1):
         raise ValueError("the weights must sum to one")
-    each, left = divmod(len(stages), len(models))
-    if left or not each:
-        raise ValueError("there must be one jitter and one solver for each factor")
-    sites = len(DistinctPoints.of(observed.X).first_row)
-    rows = {Dense(): len(stored["X"]), Merged(Dense()): sites}
-    entries = sum(rows.get(stage.solver, 0) ** 2 / 2 for stage in stages)
-    _memory.require(entries, "the factors of this model's members")
-    mode, *members = (
-        infer(own, observed, pending, stages=stages[k * each : (k + 1) * each], warns=k == 0)
-        for k, own in enumerate(models)
-    )
-    return Mixture(mode, members, weights)
+    return weights
 
 
 def rows_from(stored: dict[str, Any], observations: int) -> Indices | None:
@@ -94,7 +106,8 @@ def rows_from(stored: dict[str, Any], observations: int) -> Indices | None:
     return rows.astype(np.intp)
 
 
-def _members(model: Model, stored: dict[str, Any]) -> list[Model]:
+def _members_of_version_2(model: Model, stored: dict[str, Any]) -> list[Model]:
+    """Members that differ from the model only in their parameters and scales."""
     parameters = _inputs.floats(stored["member_parameters"], "member_parameters")
     vector = model.vector
     if parameters.shape[1:] != (len(vector),) or not parameters.size:
@@ -143,9 +156,18 @@ def _data(stored: dict[str, Any], gaps: bool) -> tuple[Observations, Observation
     return observed._replace(**labels), pending._replace(**labels) if len(pending.X) else None
 
 
-def _stages(jitters: Any, solvers: Any) -> list[Stage]:
+def _stages(stored: dict[str, Any], models: int, has_pending: bool) -> list[list[Stage]]:
+    """The stages of each model given the data, and then of each with any planned points."""
+    jitters, solvers, counts = stored["jitters"], stored["solvers"], stored.get("factor_counts")
     if len(jitters) != len(solvers) or not all(isinstance(s, Solver) for s in solvers):
-        raise TypeError("there must be one jitter and one solver for each factor")
-    return [
+        raise TypeError(MISCOUNTED)
+    stages = [
         Stage(_inputs.number(j, "jitter", 0, 1), s) for j, s in zip(jitters, solvers, strict=True)
     ]
+    if counts is None:  # Before version 3, a factor with planned points followed that without.
+        stages = stages[::2] + stages[1::2] if has_pending else stages
+        counts = [len(stages) // (models * (1 + has_pending))] * (models * (1 + has_pending))
+    counts = [_inputs.integer(count, "factor_counts") for count in counts]
+    if sum(counts) != len(stages) or len(counts) != models * (1 + has_pending):
+        raise ValueError(MISCOUNTED)
+    return [stages[first:last] for first, last in pairwise(accumulate(counts, initial=0))]

@@ -11,7 +11,6 @@ import numpy as np
 from .._fitting.report import FitReport
 from .._inference.latent import Latent
 from .._inference.likelihoods import Multiclass
-from .._inference.mixture import Mixture
 from .._kernels import Kernel
 from .._solvers import Solver
 from .._solvers.replicates import Merged
@@ -29,8 +28,8 @@ class Summary:
     def __init__(self, latent: Latent, points: int, report: FitReport | None) -> None:
         d = latent.observed.X.shape[1]
         self.title = f"Posterior of {points} points in {d} dimension{'s' * (d > 1)}"
-        if isinstance(latent, Mixture):
-            self.title += f", averaged over {len(latent.members)} models. The most probable:"
+        if (count := len(latent.members()[1])) > 1:
+            self.title += f", averaged over {count} models. The most probable:"
         self.facts = [
             (name, _printable(str(fact) if isinstance(fact, Value) else abridged(str(fact))))
             for name, fact in _facts(latent, report).items()
@@ -66,8 +65,8 @@ class Summary:
 
 
 def _facts(latent: Latent, report: FitReport | None) -> dict[str, object]:
-    model, factor = latent.model, latent.groups[0].with_pending.factor
-    noises = model.output_noises(len(model.noises or [None])).tolist()
+    model, factor = latent.model, latent.regressions()[0][0].factor
+    noises = np.ravel(model.noise.value).tolist()
     facts: dict[str, object] = {"kernel": model.kernel, "noise": ", ".join(map(str, noises))}
     if report is not None:
         values = [float(_digits(each.value)) for each in model.kernel.hyperparameters()]
@@ -76,9 +75,10 @@ def _facts(latent: Latent, report: FitReport | None) -> dict[str, object]:
     facts |= {
         "mean": model.mean,
         "scales": model.scales and ", ".join(map(_digits, model.scales)),
-        "likelihood": model.likelihood and type(model.likelihood).__name__,
+        "likelihood": None if model.likelihood.is_gaussian else type(model.likelihood).__name__,
+        "transform": model.transform and model.transform.name,
         "solver": model.solver or _chosen(factor.plan.solver),
-        "jitter": max(group.with_pending.factor.jitter for group in latent.groups) or None,
+        "jitter": max(stage.jitter for stage in latent.stages()) or None,
     }
     if (points := factor.inducing_points) is not None:
         facts["unexplained"] = f"{factor.unexplained:.3g}, with {len(points)} inducing points"

@@ -67,6 +67,8 @@ def explain(
     row = middle if query is None else _inputs.integer(query, "query", -m, m - 1) % m
     parts = _parts(model, scene, points)
     weights = model.explain(scene.query(points[[row]])).weights[0]
+    if weights.ndim == 3:  # of correlated outputs, each output's own values are shown
+        weights = np.einsum("ntt->nt", weights)
     weights = weights if weights.ndim == 1 else scene.own(weights)
 
     ax, (split, of_weights) = _canvas.panels(ax, 2)

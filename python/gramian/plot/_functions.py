@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from .. import _inputs
-from .._inference.approximate import Approximate
 from .._inference.likelihoods.base import Moments
 from .._models.process import Process
 from .._models.results import Prediction
@@ -56,7 +55,7 @@ def samples(
     # Joint draws may cost the cube of their points, so they get not many more than the data.
     points = _in_order(scene.points(most=2000 + len(scene.X), side=50))
     draws, likelihood = model.sample(scene.query(points), size, rng), model._model.likelihood
-    if likelihood is not None and not likelihood.uses_noise:
+    if not likelihood.uses_noise:
         latent = np.atleast_3d(draws)[None]
         draws = likelihood.response_moments(Moments(latent, np.zeros_like(latent)), 0.0)[0]
     draws = scene.own(draws, 2)
@@ -136,17 +135,16 @@ def _curves(
 ) -> list[Array]:
     """The mean, a deviation and an interval. Under a link, those of the probability or the rate."""
     query, likelihood = scene.query(points), model._model.likelihood
-    if include_noise or likelihood is None or likelihood.uses_noise:
+    if include_noise or likelihood.uses_noise:
         found = model.predict_response(query) if include_noise else model.predict(query)
         return list(map(scene.own, (found.mean, found.std, *found.interval(level))))
     points, latent = model._at(query)
-    assert isinstance(latent, Approximate)
     moments = latent.moments(points)
     centre, variance = scene.own(moments.mean[0]), scene.own(moments.var[0])
     function = Prediction(centre.copy(), variance.copy())
 
     def response() -> Array:
-        return scene.own(latent.likelihood.response_moments(moments, 0.0)[0])
+        return scene.own(likelihood.response_moments(moments, 0.0)[0])
 
     def at(values: Array) -> Array:
         centre[...], variance[...] = values, 0

@@ -24,10 +24,11 @@ def GP(
     solver: Solver | None = None,
     likelihood: Likelihood | None = None,
     *,
+    transform: str | None = None,
     scales: Sequence[float] | None = None,
 ) -> gp.GP:
     """A `gramian.GP` that computes with the `Textbook` solver, in place of any other."""
-    return gp.GP(kernel, noise, mean, Textbook(), likelihood, scales=scales)
+    return gp.GP(kernel, noise, mean, Textbook(), likelihood, transform=transform, scales=scales)
 
 
 class TextbookEvaluator(Evaluator):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from .base import Likelihood
 
 
@@ -13,6 +15,9 @@ class GaussianNoise(Likelihood, abstract=True):
     """
 
     is_gaussian = uses_noise = True
+
+    def __reduce__(self) -> Any:
+        return "GAUSSIAN"
 
 
 GAUSSIAN = GaussianNoise()

@@ -1,5 +1,5 @@
-"""Exact inference for correlated outputs, by way of `Gaussian` models of one target."""
+"""Correlated outputs: rotated to independent targets where they allow it, or else stacked."""
 
-from .latents import correlated
+from .problem import OutputsProblem
 
-__all__ = ["correlated"]
+__all__ = ["OutputsProblem"]

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ..._inputs import Schema
 from ..._solvers import Inducing, Solver
-from ..._types import Array, Indices
-from ..means import Basis, Mean, Trend, is_trend
+from ..._types import Array
+from ..means import Basis, Mean, Trend, is_trend, known_mean, known_mean_gradients
+from ..model import outputs_of
 from ..observations import Observations
-from ..regression import Regression
 
 
 def stacked_points(X: Array, t: int) -> Array:
@@ -17,35 +19,44 @@ def stacked_points(X: Array, t: int) -> Array:
     return np.column_stack([X.repeat(t, axis=0), np.tile(np.arange(t, dtype=float), len(X))])
 
 
-def outputs_of(points: Array) -> Indices:
-    """Which one each stacked point is for."""
-    return points[:, -1].astype(np.intp)
+def stacked(data: Observations, units: Array) -> Observations:
+    """A row for each value that is not a gap, in its output's unit."""
+    (n, d), t = data.X.shape, len(units)
+    known = data.y_var if data.y_var.ndim > 1 else data.y_var[:, None]
+    y, known = (data.Y / units).ravel(), (known / units / units).ravel()
+    schema = Schema(d + 1, None, None, (*map(data.schema.levels_of, range(d)), tuple(range(t))))
+    exposure = data.exposure if isinstance(data.exposure, float) else data.exposure.repeat(t)
+    rows = Observations(stacked_points(data.X, t), y[:, None], known, True, schema, None, exposure)
+    return rows.rows(np.flatnonzero(~np.isnan(y))) if n else rows
 
 
-def stacked(data: Observations, units: Array, noise: Array | float = 0.0) -> Observations:
-    """A row for each value that is not a gap, in its output's unit. The noise counts as known."""
-    n, t = len(data.X), len(units)
-    known = np.broadcast_to(data.y_var if data.y_var.ndim > 1 else data.y_var[:, None], (n, t))
-    known = ((known + noise) / units / units).ravel()
-    Y = (data.Y / units).reshape(-1, 1) if data.Y.shape[1] else np.empty((n * t, 0))
-    seen = ~np.isnan(Y).any(axis=1)
-    points = stacked_points(data.X, t)[seen]
-    return Observations(points, Y[seen], known[seen], True, Schema(points.shape[1], None, None))
+def unstacked(rows: Observations, like: Observations) -> Observations:
+    """The inverse of `stacked` in units of one, for some rows of the data `like`."""
+    X, outputs = rows.X[:, :-1], outputs_of(rows.X)
+    is_first = np.r_[True, (outputs[1:] <= outputs[:-1]) | (X[1:] != X[:-1]).any(axis=1)]
+    Y = np.full((np.count_nonzero(is_first), like.Y.shape[1]), np.nan)
+    y_var, cells = np.zeros(Y.shape), (np.cumsum(is_first) - 1, outputs)
+    Y[cells], y_var[cells] = rows.Y[:, 0], rows.y_var
+    exposure = rows.rows(np.flatnonzero(is_first)).exposure
+    known = y_var if y_var.any() else np.zeros(len(Y))
+    return like._replace(X=X[is_first], Y=Y, y_var=known, exposure=exposure)
 
 
 def stacked_solver(solver: Solver | None, t: int) -> Solver | None:
-    """A user's inducing points serve every output."""
+    """The solver for stacked points. A user's inducing points serve every output."""
     if isinstance(solver, Inducing) and not isinstance(solver.points, int):
         return Inducing(stacked_points(solver.points, t))
     return solver
 
 
-def stacked_trend(mean: Mean, data: Observations) -> Trend | None:
-    """The one in which each output has coefficients of its own, if the mean is a trend."""
-    if not is_trend(mean) or not len(data.X):
+def stacked_mean(mean: Mean, data: Observations, units: Array) -> Mean:
+    """The mean of the stacked values. Under a trend, each output has its own coefficients."""
+    if not is_trend(mean):
+        return mean if mean is None else _KnownMean(mean, units)
+    if not len(data.X):
         return None
     require_values(data)
-    return Trend(OutputBasis(mean, data.X, data.Y.shape[1]))
+    return Trend(OutputBasis(mean, data.X, len(units)))
 
 
 def require_values(data: Observations) -> None:
@@ -55,6 +66,25 @@ def require_values(data: Observations) -> None:
             f"{data.output(int(empty[0]))} has no values, so it cannot be fitted and its trend is"
             " unknown. Leave it out, or condition a model that has a numeric mean"
         )
+
+
+@dataclass(frozen=True, eq=False)
+class _KnownMean:
+    """The known mean of the outputs, at stacked points and in the outputs' units."""
+
+    mean: Mean
+    units: Array
+
+    def __call__(self, points: Array) -> Array:
+        values = known_mean(self.mean, points[:, :-1], len(self.units)) / self.units
+        rows = np.arange(len(points))
+        return np.broadcast_to(values, (len(rows), len(self.units)))[rows, outputs_of(points)]
+
+    def gradient(self, points: Array) -> Array:
+        slopes = np.zeros((*points.shape, len(self.units)))
+        if callable(self.mean):
+            slopes[:, :-1] = known_mean_gradients(self.mean, points[:, :-1].copy()) / self.units
+        return slopes[np.arange(len(points)), :, outputs_of(points)]
 
 
 class OutputBasis:
@@ -68,33 +98,13 @@ class OutputBasis:
 
     def gradient(self, points: Array) -> Array:
         """(n, d + 1, t p)."""
-        own = np.zeros((*points.shape, self.shared.to_raw.shape[1]))
+        slopes = np.zeros((*points.shape, self.shared.to_raw.shape[1]))
         if not self.shared.is_constant:
-            own[:, :-1] = self.shared.input_gradients(np.ascontiguousarray(points[:, :-1]))
-        return self._in_blocks(own, points)
+            slopes[:, :-1] = self.shared.input_gradients(np.ascontiguousarray(points[:, :-1]))
+        return self._in_blocks(slopes, points)
 
     def _in_blocks(self, values: Array, points: Array) -> Array:
         *leading, p = values.shape
         blocks = np.zeros((*leading, self.t, p))
         blocks[np.arange(len(points)), ..., outputs_of(points), :] = values
         return blocks.reshape(*leading, self.t * p)
-
-
-def gradient(regression: Regression, noise: Array, scale: float, restricted: bool) -> Array:
-    """`Regression.gradient`, with the logarithm of each output's noise in place of the common."""
-    factor, residuals = regression.factor, regression.weighted(np.array([scale]), restricted)
-    by_kernel, by_row = factor.gradient(residuals, 1, each_noise=True)
-    return np.concatenate(
-        [by_kernel, np.bincount(outputs_of(factor.X), by_row, len(noise)) * noise]
-    )
-
-
-def information(regression: Regression, noise: Array, scale: float) -> Array | None:
-    """The average information, ordered as `gradient`, if the solver gives what it needs."""
-    factor = regression.factor
-    if not factor.has_derivatives:
-        return None
-    alpha = regression.residual(factor.solved())
-    by_noise = alpha * np.diag(noise)[outputs_of(factor.X)]
-    V = np.hstack([factor.derivative_products(alpha[:, 0])[:, :-1], by_noise])
-    return factor.information_of(V, regression.root) / scale

@@ -1,39 +1,15 @@
-"""From a model and what users give to checked data, and to the inference that suits them."""
+"""From a model and what users give to checked data."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from .. import _inputs
-from .._solvers import Connection
 from .._types import Array, ArrayLike
-from .approximate import Approximate
-from .gaussian import Gaussian
-from .latent import Latent, Stage
 from .model import Model
 from .observations import Observations, observe
-
-
-def infer(
-    model: Model,
-    observed: Observations,
-    pending: Observations | None = None,
-    client: Connection | None = None,
-    *,
-    stages: Sequence[Stage] | None = None,
-    warns: bool = True,
-) -> Latent:
-    """The latent function of a model that has come from `for_data`. See `Gaussian`."""
-    if model.likelihood is not None:
-        return Approximate(model, observed, pending, client, stages=stages)
-    if model.kernel.has_outputs:
-        from .outputs import correlated
-
-        return correlated(model, observed, pending, client, stages=stages, warns=warns)
-    return Gaussian(model, observed, pending, client, stages=stages, warns=warns)
 
 
 def observe_for(
@@ -49,14 +25,13 @@ def observe_for(
     """As `observe`, with the model whose likelihood has learnt what it needs of these data."""
     likelihood, gaps = model.likelihood, model.kernel.has_outputs
     texts = texts or model.has_levels
-    if likelihood is None and exposure is None:
+    if likelihood.is_gaussian and exposure is None:
         return model, observe(X, y, y_var, earlier, kept, texts, gaps)
     _inputs.check_aligned(X=X, y=y, exposure=exposure)
-    if likelihood is not None and y is not None:
+    if y is not None:
         likelihood, y = likelihood.read(y)
     data = observe(X, y, y_var, earlier, kept, texts, gaps)
     data = data._replace(exposure=checked_exposure(model, exposure, len(data.X)))
-    assert likelihood is not None
     likelihood.check(data)
     return replace(model, likelihood=likelihood), data
 
@@ -65,7 +40,7 @@ def checked_exposure(model: Model, exposure: ArrayLike | None, n: int) -> Array 
     """The exposure of each of n points, or one if the user gave none."""
     if exposure is None:
         return 1.0
-    if model.likelihood is None or not model.likelihood.takes_exposure:
+    if not model.likelihood.takes_exposure:
         raise ValueError("exposure belongs to counts: give the model likelihood=gm.Poisson()")
     array = _inputs.floats(exposure, "exposure")
     if array.shape not in ((), (n,), (n, 1)):

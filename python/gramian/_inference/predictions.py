@@ -1,0 +1,290 @@
+"""The distribution at each of some points: its moments, and its quantiles.
+
+Inference gives every array a last axis for the targets. Before users see a prediction, its `mean`
+and `var` lose that axis if y had none, and its other arrays keep it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from .. import _inputs
+from .._isa import core
+from .._parameters import SMALLEST
+from .._types import EPS, Array
+from .._value import Record
+from .likelihoods import Likelihood
+from .likelihoods.base import Moments, bisect
+from .transforms import Normal, checked_transform
+
+_MOST_STEPS = 200  # of the search for a quantile
+_TOLERANCE = 1e-10  # of a quantile, in normal deviations
+
+
+@dataclass(slots=True, eq=False)
+class Prediction(Record):
+    """A distribution at each of m points.
+
+    It is normal for one model with Gaussian errors. Otherwise `interval` has its own quantiles.
+
+    Attributes
+    ----------
+    mean, var : ndarray, shape (m,), or (m, t) for t targets
+    """
+
+    mean: Array
+    var: Array
+
+    @property
+    def std(self) -> Array:
+        """The standard deviation."""
+        return np.sqrt(self.var)
+
+    def interval(self, level: float = 0.95) -> tuple[Array, Array]:
+        """Return the lower and upper ends of the central interval with this probability."""
+        from statistics import NormalDist
+
+        if not 0 < _inputs.number(level, "level") < 1:
+            raise ValueError(
+                f"level must be a probability between 0 and 1, such as 0.95, not {level}"
+            )
+        lower, upper = self._ends(-NormalDist().inv_cdf((1 - level) / 2))
+        return lower.reshape(self.mean.shape), upper.reshape(self.mean.shape)
+
+    def _ends(self, z: float) -> tuple[Array, Array]:
+        """The quantiles whose probabilities are those of -z and z under a standard normal."""
+        half = z * self.std
+        return self.mean - half, self.mean + half
+
+    def _cdf(self, values: Array) -> Array:
+        """The probability of at most these values."""
+        return _normal_cdf(values, self.mean, self.var)
+
+    def _is_discrete(self) -> bool:
+        return False
+
+    def _with_errors(self, variances: Array) -> Prediction:
+        """The prediction of the same quantity plus independent errors of these variances."""
+        return Prediction(self.mean, self.var + variances)
+
+
+@dataclass(slots=True, eq=False)
+class Response(Prediction):
+    """The prediction of new observations under a likelihood that is not Gaussian."""
+
+    likelihood: Likelihood = field(repr=False)
+    noise: Array | float = field(repr=False)
+    latent_mean: Array = field(repr=False)
+    latent_var: Array = field(repr=False)
+    exposure: Array | float = field(default=1.0, repr=False)
+
+    def _moments(self) -> Moments:
+        return Moments(self.latent_mean, self.latent_var, self.exposure)
+
+    def _ends(self, z: float) -> tuple[Array, Array]:
+        quantile, tail = self.likelihood.response_quantile, _tail(z)
+        moments = self._moments()
+        return quantile(moments, self.noise, tail), quantile(moments, self.noise, 1 - tail)
+
+    def _cdf(self, values: Array) -> Array:
+        return self.likelihood.response_cdf(self._moments(), self.noise, values)
+
+    def _is_discrete(self) -> bool:
+        return self.likelihood.is_discrete
+
+
+def response(likelihood: Likelihood, noise: Array | float, moments: Moments) -> Prediction:
+    """The prediction of observations with these latent moments. Its variance may be infinite."""
+    if likelihood.is_gaussian:
+        return Prediction(moments.mean[0], moments.var[0])
+    mean, var = likelihood.response_moments(moments, noise)
+    return Response(mean, var, likelihood, noise, moments.mean, moments.var, moments.exposure)
+
+
+@dataclass(slots=True, eq=False)
+class TransformedPrediction(Prediction):
+    """The prediction of E[y | f] for a normal f, where the transform of y is f plus a `noise`."""
+
+    transform: Any = field(repr=False)
+    noise: Array | float = field(repr=False)
+    latent_mean: Array = field(repr=False)
+    latent_var: Array = field(repr=False)
+
+    @classmethod
+    def of(cls, name: Any, noise: Array | float, f: Prediction) -> TransformedPrediction:
+        """The prediction under the transform of this name."""
+        transform, z = checked_transform(name), Normal(f.mean, f.var + noise)
+        assert transform is not None
+        return cls(
+            transform.expected(z), transform.covariance(z, z, f.var), name, noise, f.mean, f.var
+        )
+
+    def _transform(self) -> Any:
+        return checked_transform(self.transform)
+
+    def _ends(self, z: float) -> tuple[Array, Array]:
+        lower, upper = Prediction(self.latent_mean, self.latent_var)._ends(z)
+        expected = self._transform().expected
+        return expected(Normal(lower, self.noise)), expected(Normal(upper, self.noise))
+
+    def _cdf(self, values: Array) -> Array:
+        levels = self._transform().level(values, self.noise)
+        return _normal_cdf(levels, self.latent_mean, self.latent_var)
+
+    def _with_errors(self, variances: Array) -> Prediction:
+        """For the quantiles, the errors are carried to the scale of f by the mean slope."""
+        slope = self._transform().slopes(Normal(self.latent_mean, self.latent_var + self.noise))[0]
+        widened = self.latent_var + variances / np.maximum(slope**2, EPS * variances + SMALLEST)
+        return replace(self, var=self.var + variances, latent_var=widened)
+
+
+@dataclass(slots=True, eq=False)
+class ShiftedPrediction(Prediction):
+    """Another prediction, moved so that it has this mean."""
+
+    original: Prediction = field(repr=False)
+
+    def _ends(self, z: float) -> tuple[Array, Array]:
+        lower, upper = self.original._ends(z)
+        shift = self.mean.reshape(lower.shape) - self.original.mean
+        return lower + shift, upper + shift
+
+    def _with_errors(self, variances: Array) -> Prediction:
+        return with_mean(self.original._with_errors(variances), self.mean)
+
+
+def with_mean(prediction: Prediction, mean: Array) -> Prediction:
+    """The same distribution about another mean."""
+    if type(prediction) is Prediction:
+        return Prediction(mean, prediction.var)
+    return ShiftedPrediction(mean, prediction.var, prediction)
+
+
+@dataclass(slots=True, eq=False)
+class MixturePrediction(Prediction):
+    """A mixture of normal distributions, whose moments have a first axis for the members."""
+
+    weights: Array = field(repr=False)
+    member_means: Array = field(repr=False)
+    member_vars: Array = field(repr=False)
+
+    @classmethod
+    def of(cls, weights: Array, means: Array, variances: Array) -> MixturePrediction:
+        """The mixture of members with these moments."""
+        return cls(*_mixed_moments(weights, means, variances), weights.copy(), means, variances)
+
+    def _ends(self, z: float) -> tuple[Array, Array]:
+        count = len(self.weights)
+        means, variances = self.member_means.reshape(count, -1), self.member_vars.reshape(count, -1)
+        lower, upper = core.central_intervals(self.weights, means, variances, z)
+        return lower.reshape(self.member_means.shape[1:]), upper.reshape(
+            self.member_means.shape[1:]
+        )
+
+    def _with_errors(self, variances: Array) -> Prediction:
+        return replace(self, var=self.var + variances, member_vars=self.member_vars + variances)
+
+
+@dataclass(slots=True, eq=False)
+class AveragedPrediction(Prediction):
+    """A mixture of predictions of any kinds."""
+
+    weights: Array = field(repr=False)
+    members: Sequence[Prediction] = field(repr=False)
+
+    def _cdf(self, values: Array) -> Array:
+        pairs = zip(self.weights.tolist(), self.members, strict=True)
+        return np.asarray(sum(weight * member._cdf(values) for weight, member in pairs))
+
+    def _is_discrete(self) -> bool:
+        return self.members[0]._is_discrete()
+
+    def _ends(self, z: float) -> tuple[Array, Array]:
+        """The searches start from the interval of the member of most weight."""
+        lower, upper = self.members[int(self.weights.argmax())]._ends(z)
+        is_discrete = self._is_discrete()
+        step = np.maximum((upper - lower) / 4, EPS * np.abs(upper) + SMALLEST)
+        step = np.ceil(step) if is_discrete else step
+        return (
+            _quantile(self._cdf, _tail(z), lower, step, is_discrete),
+            _quantile(self._cdf, 1 - _tail(z), upper, step, is_discrete),
+        )
+
+    def _with_errors(self, variances: Array) -> Prediction:
+        return averaged(self.weights, [member._with_errors(variances) for member in self.members])
+
+
+def averaged(weights: Array, members: Sequence[Prediction]) -> Prediction:
+    """The mixture of some predictions."""
+    means = np.array([member.mean for member in members])
+    variances = np.array([member.var for member in members])
+    if all(type(member) is Prediction for member in members):
+        return MixturePrediction.of(weights, means, variances)
+    with np.errstate(over="ignore", invalid="ignore"):  # a response's moments may be infinite
+        mean, var = _mixed_moments(weights, means, variances)
+    return AveragedPrediction(mean, np.where(np.isnan(var), np.inf, var), weights.copy(), members)
+
+
+def _mixed_moments(weights: Array, means: Array, variances: Array) -> tuple[Array, Array]:
+    mean = np.einsum("k,k...->...", weights, means)
+    return mean, np.einsum("k,k...->...", weights, variances + np.square(means - mean))
+
+
+def _tail(z: float) -> float:
+    from statistics import NormalDist
+
+    return NormalDist().cdf(-z)
+
+
+def _normal_cdf(values: Array, mean: Array, var: Array) -> Array:
+    from scipy.special import ndtr
+
+    with np.errstate(over="ignore"):
+        return np.asarray(ndtr((values - mean) / np.sqrt(var + SMALLEST)))
+
+
+def _quantile(
+    cdf: Callable[[Array], Array], probability: float, start: Array, step: Array, is_whole: bool
+) -> Array:
+    """The least values whose `cdf` reaches a probability, searched in steps from a start.
+
+    Once bracketed, a continuous quantile is found by the Illinois method on the probit scale, on
+    which a cdf is nearly a line.
+    """
+    from scipy.special import ndtri
+
+    def excess(values: Array) -> Array:
+        return np.asarray(ndtri(np.clip(cdf(values), SMALLEST, 1 - EPS)) - ndtri(probability))
+
+    low, high = start - step, start + step
+    below, above = excess(low), excess(high)
+    for _ in range(_MOST_STEPS):
+        if not ((down := below >= 0) | (up := above < 0)).any():
+            break
+        step = 4 * step
+        trial = np.where(down, low - step, np.where(up, high + step, high))
+        value = excess(trial)
+        low, high = np.select([down, up], [trial, high], low), np.where(down, low, trial)
+        below, above = np.select([down, up], [value, above], below), np.where(down, below, value)
+    if is_whole:
+        return bisect(cdf, low, high, probability, whole=True)
+    best, is_open, last_side = high, np.ones(high.shape, bool), np.zeros(high.shape)
+    for _ in range(_MOST_STEPS):
+        trial = low + (high - low) * (below / np.minimum(below - above, -SMALLEST))
+        # Zero is tried from both sides, since the square root gives it a probability of its own.
+        trial = np.where((low < -SMALLEST) & (high >= 0), np.where(high > 0, 0, -SMALLEST), trial)
+        value = excess(trial)
+        side = np.where(value >= 0, 1.0, -1.0)
+        shrink = np.where(side == last_side, 0.5, 1.0)
+        low, below = np.where(side < 0, trial, low), np.where(side < 0, value, shrink * below)
+        high, above = np.where(side > 0, trial, high), np.where(side > 0, value, shrink * above)
+        is_met, last_side = np.abs(value) < _TOLERANCE, side
+        best = np.where(is_open, np.where(is_met, trial, high), best)
+        is_open &= ~is_met & (high - low > 4 * EPS * np.abs(high) + SMALLEST)
+        if not is_open.any():
+            break
+    return best

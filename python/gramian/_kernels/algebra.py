@@ -66,8 +66,10 @@ class Constant(Leaf):
     def balanced(
         self, scales: DataScales, centred: bool, wanted: float | None
     ) -> tuple[list[float], float]:
-        own = (wanted or 0.0) if self.hyperparameters()[0].is_free else math.log(self.value or 1.0)
-        return [own], own
+        log_value = (
+            (wanted or 0.0) if self.hyperparameters()[0].is_free else math.log(self.value or 1.0)
+        )
+        return [log_value], log_value
 
     def inverse_lengths(self, sample: Array, extents: Array) -> Array:
         return np.zeros(len(extents))
@@ -140,11 +142,11 @@ class Combination(Kernel, abstract=True):
 
     def _powers_of_parts(self) -> list[dict[int, float]]:
         """The `amplitude_powers` of each part, by positions within the whole."""
-        found, first = [], 0
+        by_part, first = [], 0
         for part in self.parts:
-            found.append({first + i: power for i, power in part.amplitude_powers().items()})
+            by_part.append({first + i: power for i, power in part.amplitude_powers().items()})
             first += len(part.hyperparameters())
-        return found
+        return by_part
 
     def _arguments(self) -> dict[str, Any]:
         return {"parts": self.parts}
@@ -177,8 +179,10 @@ class Sum(Combination):
         return max(part.peak_sharpness() for part in self.parts)
 
     def amplitude_powers(self) -> dict[int, float]:
-        each = self._powers_of_parts()
-        return {i: power for own in each for i, power in own.items()} if all(each) else {}
+        by_part = self._powers_of_parts()
+        return (
+            {i: power for powers in by_part for i, power in powers.items()} if all(by_part) else {}
+        )
 
     def with_inner_amplitudes(self) -> Kernel:
         parts = [part.with_inner_amplitudes() for part in self.parts]
@@ -194,17 +198,19 @@ class Sum(Combination):
             share = share if math.isfinite(share) else 0.0
         else:
             share = wanted - math.log(len(self.parts))
-        each = [part.balanced(scales, centred, share) for part in self.parts]
-        total = float(np.logaddexp.reduce([variance for _, variance in each]))
-        return [x for own, _ in each for x in own], total
+        by_part = [part.balanced(scales, centred, share) for part in self.parts]
+        total = float(np.logaddexp.reduce([variance for _, variance in by_part]))
+        return [x for logs, _ in by_part for x in logs], total
 
     def inverse_lengths(self, sample: Array, extents: Array) -> Array:
         """They combine as curvatures do: the squares are averaged, by the terms' variances."""
-        each = np.array([part.inverse_lengths(sample, extents) for part in self.parts])
+        by_part = np.array([part.inverse_lengths(sample, extents) for part in self.parts])
         variances = [part.compiled(len(extents)).diagonal(sample).max() for part in self.parts]
         finite = np.nan_to_num(variances)  # an overflow is reported by the factorisation
-        shares = finite / finite.max() if finite.any() else np.ones(len(each))
-        return np.asarray(np.hypot.reduce(each * np.sqrt(shares / shares.sum())[:, None], axis=0))
+        shares = finite / finite.max() if finite.any() else np.ones(len(by_part))
+        return np.asarray(
+            np.hypot.reduce(by_part * np.sqrt(shares / shares.sum())[:, None], axis=0)
+        )
 
     def column_factors(self, d: int) -> ColumnFactors | None:
         columns = self.used_columns(d)
@@ -229,14 +235,14 @@ class Product(Combination):
     def peak_sharpness(self) -> float:
         """Peaks of unrelated periods seldom meet."""
         *others, sharpest = sorted(part.peak_sharpness() for part in self.parts)
-        return sharpest * math.prod(max(each, 1.0) for each in others)
+        return sharpest * math.prod(max(other, 1.0) for other in others)
 
     def _amplitude_factor(self) -> int:
         """Which factor sets the amplitude: the first with a free one, or else with any."""
 
         def rank(part: Kernel) -> int:
-            own, powers = part.hyperparameters(), part.amplitude_powers()
-            return bool(powers) * (1 + all(own[position].is_free for position in powers))
+            parameters, powers = part.hyperparameters(), part.amplitude_powers()
+            return bool(powers) * (1 + all(parameters[position].is_free for position in powers))
 
         ranks = list(map(rank, self.parts))
         return ranks.index(max(ranks))
@@ -253,20 +259,24 @@ class Product(Combination):
         self, scales: DataScales, centred: bool, wanted: float | None
     ) -> tuple[list[float], float]:
         i = self._amplitude_factor()
-        each = [p.balanced(scales, centred, None) for p in (*self.parts[:i], *self.parts[i + 1 :])]
-        rest = sum(variance for _, variance in each)
+        by_part = [
+            p.balanced(scales, centred, None) for p in (*self.parts[:i], *self.parts[i + 1 :])
+        ]
+        rest = sum(variance for _, variance in by_part)
         left = None if wanted is None else wanted - rest
-        each.insert(i, self.parts[i].balanced(scales, centred, left))
-        return [x for own, _ in each for x in own], rest + each[i][1]
+        by_part.insert(i, self.parts[i].balanced(scales, centred, left))
+        return [x for logs, _ in by_part for x in logs], rest + by_part[i][1]
 
     def inverse_lengths(self, sample: Array, extents: Array) -> Array:
         """They combine as curvatures do: the squares add."""
-        each = [part.inverse_lengths(sample, extents) for part in self.parts]
-        return np.asarray(np.hypot.reduce(each, axis=0))
+        by_part = [part.inverse_lengths(sample, extents) for part in self.parts]
+        return np.asarray(np.hypot.reduce(by_part, axis=0))
 
     def column_factors(self, d: int) -> ColumnFactors | None:
-        each = [part.column_factors(d) for part in self.parts]
-        return None if None in each else [factor for own in each for factor in own or ()]
+        by_part = [part.column_factors(d) for part in self.parts]
+        return (
+            None if None in by_part else [factor for factors in by_part for factor in factors or ()]
+        )
 
     def expansion(self, d: int, stationary: dict[Any, int]) -> Polynomial:
         result, *others = (part.expansion(d, stationary) for part in self.parts)
@@ -302,8 +312,8 @@ class Power(Combination):
 
     def peak_sharpness(self) -> float:
         """A cosine's powers narrow as those of a `Periodic` kernel of length scale 1 do."""
-        own = self.base.peak_sharpness()
-        return max(own, 1.0) * math.sqrt(self.exponent) if own else 0.0
+        sharpness = self.base.peak_sharpness()
+        return max(sharpness, 1.0) * math.sqrt(self.exponent) if sharpness else 0.0
 
     def amplitude_powers(self) -> dict[int, float]:
         return {i: power / self.exponent for i, power in self.base.amplitude_powers().items()}

@@ -86,7 +86,7 @@ class Kernel(Value, abstract=True):
         raise NotImplementedError
 
     def nested_leaves(self) -> Iterator[Any]:
-        """The same, with each input map followed by the leaves within it."""
+        """The leaves, with each input map followed by the leaves within it."""
         for leaf in self.leaves():
             yield from leaf.nested_leaves()
 
@@ -99,8 +99,8 @@ class Kernel(Value, abstract=True):
         raise NotImplementedError
 
     def hyperparameters(self) -> list[Hyperparameter]:
-        """All of them, held ones too, in the order of the core's vector and of gradients."""
-        return [each for leaf in self.leaves() for each in leaf.hyperparameters()]
+        """Every hyperparameter, held ones too, in the order of the core's vector and gradients."""
+        return [parameter for leaf in self.leaves() for parameter in leaf.hyperparameters()]
 
     def labels(self) -> list[str]:
         """A readable name for each hyperparameter. Leaves of one kind are numbered from one."""
@@ -117,12 +117,12 @@ class Kernel(Value, abstract=True):
 
     def with_values(self, values: Array) -> Kernel:
         """The same kernel with new, unchecked numbers for all its hyperparameters."""
-        twin: Kernel = self.with_next_values(iter(values.tolist()))
-        vars(twin)["_origin"] = self._origin[0] if self._origin else self, values
-        return twin
+        kernel: Kernel = self.with_next_values(iter(values.tolist()))
+        vars(kernel)["_origin"] = self._origin[0] if self._origin else self, values
+        return kernel
 
     def with_next_values(self, values: Iterator[float]) -> Any:
-        """Its share of `with_values`."""
+        """The kernel, with as many values as it has hyperparameters taken from the iterator."""
         raise NotImplementedError
 
     def for_columns(self, names: Sequence[str] | None) -> Kernel:
@@ -147,7 +147,7 @@ class Kernel(Value, abstract=True):
         else:
             functions = [leaf.tables for leaf in self._python_leaves()]
             functions = list(map(_cached, functions)) if self._caches else functions
-            values = [each.value for each in self.hyperparameters()]
+            values = [parameter.value for parameter in self.hyperparameters()]
             compiled = core.Kernel(list(self.terms(d)), values, d, functions)
         vars(self)["_cache"] = d, compiled
         return compiled
@@ -176,7 +176,7 @@ class Kernel(Value, abstract=True):
 
     def search_ranges(self, scales: DataScales, y: Array) -> list[Range]:
         """The bounds and starts of each hyperparameter, for these data."""
-        return [each for leaf in self.leaves() for each in leaf.search_ranges(scales, y)]
+        return [bounds for leaf in self.leaves() for bounds in leaf.search_ranges(scales, y)]
 
     def amplitude_powers(self) -> dict[int, float]:
         """Positions and powers: multiplying each by c^power multiplies the kernel by c.
@@ -216,7 +216,7 @@ class Kernel(Value, abstract=True):
         return None
 
     def used_columns(self, d: int) -> list[int]:
-        """Those on which it depends, in order."""
+        """The columns on which it depends, in order."""
         varying = (leaf for leaf in self.leaves() if leaf.column_factors(d) != [(None, leaf)])
         return sorted({column for leaf in varying for column in leaf.columns(d)})
 
@@ -239,11 +239,11 @@ class Kernel(Value, abstract=True):
         )
 
     def _changed(self, name: str, value: object) -> Any:
-        twin = object.__new__(type(self))
+        kernel = object.__new__(type(self))
         state = self.__dict__.copy()
         state[name], state["_cache"], state["_origin"] = value, None, None
-        object.__setattr__(twin, "__dict__", state)
-        return twin
+        object.__setattr__(kernel, "__dict__", state)
+        return kernel
 
 
 def _cached(tables: Callable[..., Iterable[Array]]) -> Callable[..., Iterable[Array]]:

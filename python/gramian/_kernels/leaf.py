@@ -42,7 +42,7 @@ class Leaf(Kernel, abstract=True):
 
     def __init__(self, dims: Dims, **parameters: Hyperparameter | list[Hyperparameter]) -> None:
         chosen = checked_dims(dims)
-        named = chosen is not None and any(isinstance(each, str) for each in chosen)
+        named = chosen is not None and any(isinstance(column, str) for column in chosen)
         vars(self).update(
             dims=chosen,
             names_columns=named,
@@ -57,7 +57,7 @@ class Leaf(Kernel, abstract=True):
         return self._parameters.numbers()
 
     def columns(self, d: int) -> Sequence[int]:
-        """Those it acts on, out of d."""
+        """The positions of the columns that it acts on, out of d."""
         if self.dims is None:
             self._check_width(d, ". A flat array is n points on a line, not one point" * (d == 1))
             return range(d)
@@ -70,10 +70,10 @@ class Leaf(Kernel, abstract=True):
 
     def _check_width(self, width: int, hint: str = "") -> None:
         kind = type(self).__name__
-        for name, own in self._parameters.items():
-            if isinstance(own, list) and len(own) not in (1, width):
+        for name, entry in self._parameters.items():
+            if isinstance(entry, list) and len(entry) not in (1, width):
                 raise ValueError(
-                    f"{kind} has {len(own)} values of {name} for {width} column(s){hint}"
+                    f"{kind} has {len(entry)} values of {name} for {width} column(s){hint}"
                 )
         if self.max_columns is not None and width > self.max_columns:
             raise ValueError(
@@ -90,7 +90,7 @@ class Leaf(Kernel, abstract=True):
     def search_range(
         self, name: str, given: float, scales: DataScales, served: list[int], y: Array
     ) -> Range:
-        """That of one free hyperparameter, which acts on the `served` columns."""
+        """The range of one free hyperparameter, which acts on the `served` columns."""
         return ranges.UNITLESS
 
     def log_variance(self, scales: DataScales, centred: bool) -> float:
@@ -122,14 +122,16 @@ class Leaf(Kernel, abstract=True):
         return self._parameters.flat()
 
     def own_labels(self, number: str) -> list[str]:
-        """Its share of the `labels`."""
+        """The `labels` of its hyperparameters, without those of any kernel within it."""
         prefix = re.sub("(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower() + number
         return [f"{prefix}.{label}" for label in self._parameters.labels()]
 
     def fewest_columns(self) -> int:
         if self.dims is not None:
             return 1 + max(self._positions or (0,))
-        return max([1, *(len(own) for own in self._parameters.values() if isinstance(own, list))])
+        return max(
+            [1, *(len(entry) for entry in self._parameters.values() if isinstance(entry, list))]
+        )
 
     def with_next_values(self, values: Iterator[float]) -> Any:
         return self._changed("_parameters", self._parameters.with_next_values(values))
@@ -154,19 +156,19 @@ class Leaf(Kernel, abstract=True):
         return not self.is_stationary
 
     def search_ranges(self, scales: DataScales, y: Array) -> list[Range]:
-        vary, found = scales.vary.tolist(), []
+        vary, search_ranges = scales.vary.tolist(), []
         columns = list(self.columns(len(vary)))
-        for name, own in self._parameters.items():
-            group = own if isinstance(own, list) else [own]
-            for i, each in enumerate(group):
+        for name, entry in self._parameters.items():
+            group = entry if isinstance(entry, list) else [entry]
+            for i, parameter in enumerate(group):
                 served = [j for j in (columns if len(group) == 1 else [columns[i]]) if vary[j]]
-                given = each.value if each.is_real else math.log(each.value or 1.0)
-                found.append(
+                given = parameter.value if parameter.is_real else math.log(parameter.value or 1.0)
+                search_ranges.append(
                     self.search_range(name, given, scales, served, y)
-                    if served and each.is_free
+                    if served and parameter.is_free
                     else ranges.around(given)
                 )
-        return found
+        return search_ranges
 
     def balanced(
         self, scales: DataScales, centred: bool, wanted: float | None
@@ -174,7 +176,7 @@ class Leaf(Kernel, abstract=True):
         return [0.0] * len(self.hyperparameters()), self.log_variance(scales, centred)
 
     def is_isotropic(self) -> bool:
-        per_column = any(isinstance(own, list) for own in self._parameters.values())
+        per_column = any(isinstance(entry, list) for entry in self._parameters.values())
         return self.is_stationary and self.dims is None and not per_column
 
     def column_factors(self, d: int) -> ColumnFactors | None:

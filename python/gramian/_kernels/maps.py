@@ -1,4 +1,4 @@
-"""Input maps: a kernel on other coordinates of two columns."""
+"""Input maps: a kernel on other coordinates of some columns."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _STEPS_A_DEGREE = 2
 
 
 class Map(Leaf, abstract=True):
-    """k(φ(x), φ(y)), where φ takes two columns to `width` coordinates.
+    """k(φ(x), φ(y)), where φ takes some columns, by default two, to `width` coordinates.
 
     To the kernels around it a map is one leaf, whose hyperparameters are its own and then those
     of its `kernel`. The ``dims=`` within count among the new coordinates.
@@ -81,7 +81,7 @@ class Map(Leaf, abstract=True):
         raise NotImplementedError
 
     def jacobians(self, X: Array) -> Array:
-        """(n or 1, width, 2): the derivatives of φ by its two columns."""
+        """(n or 1, width, columns): the derivatives of φ by its columns."""
         raise NotImplementedError
 
     def bare(self, columns: Sequence[int]) -> Map:
@@ -92,7 +92,15 @@ class Map(Leaf, abstract=True):
         """Nearly the same φ, which a small change in a hyperparameter seldom changes."""
         return self
 
-    # The interface of every kernel
+    def scales_of(self, scales: DataScales) -> DataScales:
+        """The scales of the coordinates, from those of the raw points."""
+        return DataScales(self.coordinates(scales.X))
+
+    def sources_of(self, coordinates: Sequence[int], d: int) -> Sequence[int]:
+        """The columns, out of d, on which these coordinates depend."""
+        return self.columns(d)
+
+    # The interface of every kernel: the inner kernel's answers at the mapped points
 
     def hyperparameters(self) -> list[Hyperparameter]:
         return super().hyperparameters() + self.kernel.hyperparameters()
@@ -105,9 +113,9 @@ class Map(Leaf, abstract=True):
         return max(2, super().fewest_columns())
 
     def with_next_values(self, values: Iterator[float]) -> Any:
-        twin = super().with_next_values(values)
-        vars(twin)["kernel"] = self.kernel.map_leaves(lambda leaf: leaf.with_next_values(values))
-        return twin
+        mapped = super().with_next_values(values)
+        vars(mapped)["kernel"] = self.kernel.with_next_values(values)
+        return mapped
 
     def terms(self, d: int) -> Iterator[Term]:
         yield self.formula, 1, len(self._parameters), self.columns(d), self.constants()
@@ -117,24 +125,25 @@ class Map(Leaf, abstract=True):
         return self.kernel.can_vanish()
 
     def search_ranges(self, scales: DataScales, y: Array) -> list[Range]:
-        inner = self.kernel.search_ranges(DataScales(self.coordinates(scales.X)), y)
-        own = self.columns(len(scales.vary))
-        return [each._replace(columns=own) if each.columns else each for each in inner]
+        d = len(scales.vary)
+        return [
+            inner._replace(columns=self.sources_of(inner.columns, d)) if inner.columns else inner
+            for inner in self.kernel.search_ranges(self.scales_of(scales), y)
+        ]
 
     def amplitude_powers(self) -> dict[int, float]:
-        own = len(self._parameters)
-        return {own + i: power for i, power in self.kernel.amplitude_powers().items()}
+        first = len(self._parameters)
+        return {first + i: power for i, power in self.kernel.amplitude_powers().items()}
 
     def with_inner_amplitudes(self) -> Kernel:
-        twin: Map = self._changed("kernel", self.kernel)
-        twin._wrap(self.kernel.with_inner_amplitudes())
-        return twin
+        mapped: Map = self._changed("kernel", self.kernel)
+        mapped._wrap(self.kernel.with_inner_amplitudes())
+        return mapped
 
     def balanced(
         self, scales: DataScales, centred: bool, wanted: float | None
     ) -> tuple[list[float], float]:
-        inner = DataScales(self.coordinates(scales.X))
-        logs, variance = self.kernel.balanced(inner, centred, wanted)
+        logs, variance = self.kernel.balanced(self.scales_of(scales), centred, wanted)
         return [0.0] * len(self._parameters) + logs, variance
 
     def is_isotropic(self) -> bool:
@@ -292,6 +301,6 @@ def _elongated(first: Range, second: Range) -> list[Range]:
     smooth, rough = (first.smooth + second.smooth) / 2, (first.rough + second.rough) / 2
     half = math.log(_START_RATIO) / 2
     return [
-        own._replace(low=low, high=high, smooth=smooth + shift, rough=rough + shift)
-        for own, shift in ((first, half), (second, -half))
+        length._replace(low=low, high=high, smooth=smooth + shift, rough=rough + shift)
+        for length, shift in ((first, half), (second, -half))
     ]

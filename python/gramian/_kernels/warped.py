@@ -16,7 +16,6 @@ from .base import Kernel
 from .data_scales import DataScales
 from .leaf import Dims
 from .maps import Map
-from .ranges import Range
 
 #: The scales of mapped points, by those of the raw points and then by the map. The candidates of
 #: one fit share a few maps, and each asks several times.
@@ -133,23 +132,14 @@ class Warped(Map):
         return cast(Map, self.around(checked_kernel(1.0)).on_columns(columns))
 
     def scales_of(self, scales: DataScales) -> DataScales:
-        """The scales of the coordinates, from those of the raw points."""
         by_map = _MAPPED_SCALES.setdefault(scales, {})
         if (key := (self._positions, self.constants())) not in by_map:
-            by_map[key] = DataScales(self.coordinates(scales.X))
+            by_map[key] = super().scales_of(scales)
         return by_map[key]
 
-    def search_ranges(self, scales: DataScales, y: Array) -> list[Range]:
-        sources = self.sources(len(scales.vary))
-        return [
-            inner._replace(columns=[sources[j] for j in inner.columns])
-            for inner in self.kernel.search_ranges(self.scales_of(scales), y)
-        ]
-
-    def balanced(
-        self, scales: DataScales, centred: bool, wanted: float | None
-    ) -> tuple[list[float], float]:
-        return self.kernel.balanced(self.scales_of(scales), centred, wanted)
+    def sources_of(self, coordinates: Sequence[int], d: int) -> Sequence[int]:
+        sources = self.sources(d)
+        return [sources[j] for j in coordinates]
 
     def _arguments(self) -> dict[str, Any]:
         is_bent = np.isfinite(self.widths).any()

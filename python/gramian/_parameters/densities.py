@@ -58,10 +58,10 @@ def _closed_form(prior: Any) -> LogDensity | None:
     *shapes, loc, scale = (float(given[name]) for name in names)
     formula, (low, high) = _FORMULAS[family.name], map(float, prior.support())
     middle = float(prior.median())
-    own = formula((middle - loc) / scale, *shapes) if low < middle < high else math.nan
-    if not math.isfinite(own):
+    at_median = formula((middle - loc) / scale, *shapes) if low < middle < high else math.nan
+    if not math.isfinite(at_median):
         return None
-    constant = float(prior.logpdf(middle)) - own
+    constant = float(prior.logpdf(middle)) - at_median
     return lambda values: [
         constant + formula((value - loc) / scale, *shapes) if low <= value <= high else -math.inf
         for value in values

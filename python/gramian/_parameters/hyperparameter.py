@@ -102,10 +102,10 @@ def positive(given: Any, name: str, zero_allowed: bool = False) -> Hyperparamete
         raise ValueError(f"{name} must be {'zero or ' * zero_allowed}positive, not {value}")
     if value != 0 and not SMALLEST <= value <= LARGEST:
         raise ValueError(f"{name} must lie between {SMALLEST} and {LARGEST}, not {value}")
-    found = Hyperparameter(value, param)
-    if param is not None and (param.factor < 0 or not 0 <= found.limits[0] < found.limits[1]):
+    checked = Hyperparameter(value, param)
+    if param is not None and (param.factor < 0 or not 0 <= checked.limits[0] < checked.limits[1]):
         raise ValueError(f"{name} is positive, and so must its bounds and factor be: {param!r}")
-    return found
+    return checked
 
 
 def per_column(

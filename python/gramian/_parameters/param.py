@@ -49,15 +49,15 @@ class Param(Value):
             raise ValueError(f"value must be a number or a flat sequence, not shape {array.shape}")
         if name is not None and not (isinstance(name, str) and name):
             raise TypeError(f"name must be some text, not {name!r}")
-        own: Any = array.tolist()
+        plain: Any = array.tolist()
         if array.ndim:
-            own = tuple(map(tuple, own) if array.ndim > 1 else own)
+            plain = tuple(map(tuple, plain) if array.ndim > 1 else plain)
         vars(self).update(
-            value=own, bounds=_checked_bounds(bounds), prior=_checked_prior(prior), name=name
+            value=plain, bounds=_checked_bounds(bounds), prior=_checked_prior(prior), name=name
         )
         low, high = self.bounds or (None, None)
         if (low is not None and (array < low).any()) or (high is not None and (array > high).any()):
-            raise ValueError(f"value {own} lies outside its bounds {self.bounds}")
+            raise ValueError(f"value {plain} lies outside its bounds {self.bounds}")
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -85,9 +85,9 @@ class Param(Value):
 
     def changed(self, **attributes: Any) -> Param:
         """An unchecked copy: a sampler may put the value outside the bounds."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), **attributes)
-        return twin
+        param = object.__new__(type(self))
+        vars(param).update(vars(self), **attributes)
+        return param
 
     def _arguments(self) -> dict[str, Any]:
         named = {"name": self.name, "factor": self.factor} if self.name else {}

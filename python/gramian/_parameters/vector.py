@@ -31,29 +31,29 @@ class ParameterVector:
         self.all: list[Hyperparameter] = []
         #: Where each part lies among `all`.
         self.parts: dict[str, slice] = {}
-        for part, own in parts.items():
-            self.parts[part] = slice(len(self.all), len(self.all) + len(own))
-            self.all += own
-        self.values: Array = np.array([each.value for each in self.all])
+        for part, members in parts.items():
+            self.parts[part] = slice(len(self.all), len(self.all) + len(members))
+            self.all += members
+        self.values: Array = np.array([item.value for item in self.all])
         #: For each free parameter, the position of its first use.
         self.first_uses: list[int] = []
         #: For each free hyperparameter, its position, and that of its parameter in `theta`.
         self.links: list[tuple[int, int]] = []
         named: dict[str | int, int] = {}
-        for position, each in enumerate(self.all):
-            if each.is_free:
-                source = named.setdefault(each.name or position, len(named))
+        for position, item in enumerate(self.all):
+            if item.is_free:
+                source = named.setdefault(item.name or position, len(named))
                 if source == len(self.first_uses):
                     self.first_uses.append(position)
                 else:
-                    _require_same(self.all[self.first_uses[source]], each)
+                    _require_same(self.all[self.first_uses[source]], item)
                 self.links.append((position, source))
         #: The first use of each free parameter.
         self.free = [self.all[position] for position in self.first_uses]
         #: The values of the free parameters.
-        self.parameters: Array = np.array([each.parameter for each in self.free])
-        self.is_real = np.array([each.is_real for each in self.free], bool)
-        self._has_real = any(each.is_real for each in self.free)
+        self.parameters: Array = np.array([item.parameter for item in self.free])
+        self.is_real = np.array([item.is_real for item in self.free], bool)
+        self._has_real = any(item.is_real for item in self.free)
         self._positions, self._sources = np.array(self.links, np.intp).reshape(-1, 2).T
         self._factors = np.array([self.all[position].factor for position, _ in self.links])
         self._is_identity = len(self.free) == len(self.all) and all(self._factors == 1)
@@ -62,7 +62,7 @@ class ParameterVector:
         return len(self.free)
 
     def names(self, labels: Sequence[str]) -> list[str]:
-        """Those of the free parameters, given a label for each hyperparameter."""
+        """The names of the free parameters, given a label for each hyperparameter."""
         names = [self.all[i].name or labels[i] for i in self.first_uses]
         if len(set(names)) < len(names):
             clash = max(names, key=names.count)
@@ -91,10 +91,10 @@ class ParameterVector:
 
     def moved(self, parameters: Array) -> ParameterVector:
         """The vector in which the free parameters have these values."""
-        twin = object.__new__(ParameterVector)
-        twin.__dict__ = self.__dict__.copy()
-        twin.parameters, twin.values = parameters, self.values_at(parameters)
-        return twin
+        vector = object.__new__(ParameterVector)
+        vector.__dict__ = self.__dict__.copy()
+        vector.parameters, vector.values = parameters, self.values_at(parameters)
+        return vector
 
     def values_at(self, parameters: Array) -> Array:
         """All the `values`, when the free parameters have these."""
@@ -106,21 +106,24 @@ class ParameterVector:
 
     def pull_back(self, gradient: Array) -> Array:
         """The gradient by `theta`, from that by each transformed hyperparameter."""
-        own = gradient[self._positions]
-        if len(own) == len(self.free) and not self._has_real:
-            return own
+        by_use = gradient[self._positions]
+        if len(by_use) == len(self.free) and not self._has_real:
+            return by_use
         slopes = np.where(self.is_real[self._sources], self._factors, 1.0)
-        return np.asarray(np.bincount(self._sources, slopes * own, len(self.free)), float)
+        return np.asarray(np.bincount(self._sources, slopes * by_use, len(self.free)), float)
+
+    def allows(self, theta: Array) -> bool:
+        """Whether `theta` lies within the user's bounds, and within what float64 can hold."""
+        pairs = zip(theta.tolist(), self._allowed, strict=True)
+        return all(low <= x <= high for x, (low, high) in pairs)
 
     def log_prior(self, theta: Array) -> float:
         """The log density of `theta` under the priors and bounds, up to a constant."""
-        given = theta.tolist()
-        for x, (low, high) in zip(given, self._allowed, strict=True):
-            if not low <= x <= high:
-                return -math.inf
-        total = 0.0
-        for own in self._sharing_priors:
-            total += sum(_log_densities(self.free[own[0]], [given[i] for i in own]))
+        if not self.allows(theta):
+            return -math.inf
+        given, total = theta.tolist(), 0.0
+        for group in self._sharing_priors:
+            total += sum(_log_densities(self.free[group[0]], [given[i] for i in group]))
         return total
 
     def prior_derivatives(
@@ -132,15 +135,15 @@ class ParameterVector:
         """
         total, gradient, hessian_diag = 0.0, [0.0] * len(theta), [0.0] * len(theta)
         given, lows, highs = theta.tolist(), low.tolist(), high.tolist()
-        for own in self._sharing_priors:
-            steps = [min(_STEP, (highs[i] - lows[i]) / 2) or _STEP for i in own]
+        for group in self._sharing_priors:
+            steps = [min(_STEP, (highs[i] - lows[i]) / 2) or _STEP for i in group]
             stencils: list[float] = []
-            for i, step in zip(own, steps, strict=True):
+            for i, step in zip(group, steps, strict=True):
                 middle = min(max(given[i], lows[i] + step), highs[i] - step)
                 stencils += given[i], middle - step, middle, middle + step
-            found = _log_densities(self.free[own[0]], stencils)
-            for k, (i, step) in enumerate(zip(own, steps, strict=True)):
-                here, before, between, after = found[4 * k : 4 * k + 4]
+            densities = _log_densities(self.free[group[0]], stencils)
+            for k, (i, step) in enumerate(zip(group, steps, strict=True)):
+                here, before, between, after = densities[4 * k : 4 * k + 4]
                 total += here
                 gradient[i] = (after - before) / (2 * step)
                 hessian_diag[i] = max(2 * between - before - after, 0) / step / step
@@ -150,25 +153,25 @@ class ParameterVector:
     @cached_property
     def transformed_support(self) -> Array:
         """(2, free): the least `theta` and the greatest that the bounds and priors allow."""
-        ends = [_transformed_ends(each, *each.support()) for each in self.free]
+        ends = [_transformed_ends(item, *item.support()) for item in self.free]
         return np.array(ends).reshape(-1, 2).T
 
     @cached_property
     def _allowed(self) -> list[tuple[float, float]]:
         """The bounds of `theta`, widened so that a value on one survives its logarithm."""
         return [
-            _transformed_ends(each, low - _SLACK * abs(low), high + _SLACK * abs(high))
-            for each in self.free
-            for low, high in [each.limits]
+            _transformed_ends(item, low - _SLACK * abs(low), high + _SLACK * abs(high))
+            for item in self.free
+            for low, high in [item.limits]
         ]
 
     @cached_property
     def _sharing_priors(self) -> list[list[int]]:
         """The parameters that have each prior, for which SciPy need be called only once."""
         groups: dict[tuple[int, bool], list[int]] = {}
-        for i, each in enumerate(self.free):
-            if each.prior:
-                groups.setdefault((id(each.prior), each.is_real), []).append(i)
+        for i, item in enumerate(self.free):
+            if item.prior:
+                groups.setdefault((id(item.prior), item.is_real), []).append(i)
         return list(groups.values())
 
 
@@ -180,7 +183,7 @@ def _transformed_ends(parameter: Hyperparameter, low: float, high: float) -> tup
 
 
 def _log_densities(parameter: Hyperparameter, xs: list[float]) -> list[float]:
-    """Those of the transformed parameter under its prior, with the Jacobian."""
+    """The log densities of the transformed parameter under its prior, with the Jacobian."""
     if parameter.is_real:
         return log_densities(parameter.prior, xs)
     return list(map(operator.add, log_densities(parameter.prior, list(map(math.exp, xs))), xs))

@@ -29,6 +29,8 @@ from .state_space import StateSpace, StateSpaceFactor
 _FEWEST_ROWS = 256
 _LEAST_REPEATS = 0.25  # the share of rows that repeat an earlier one
 _NANOSECONDS_PER_ROW = 60
+#: With more columns, a triangular root of their deviations costs more than a fit saves by it.
+_MOST_COMPRESSED_COLUMNS = 32
 
 
 class DistinctPoints(NamedTuple):
@@ -60,6 +62,23 @@ class ReplicateStatistics(NamedTuple):
     @classmethod
     def of(cls, sites: DistinctPoints, noise: Array, R: Array) -> ReplicateStatistics:
         return cls(*core.merge_replicates(sites.of_row, len(sites.first_row), noise, R))
+
+
+class Scatter(NamedTuple):
+    """The sufficient statistics of some columns, under any noise that is the same in every row."""
+
+    counts: Array  # (sites,)
+    log_counts: float  # their sum
+    means: Array  # (sites, c)
+    #: Few rows, whose products of columns are those of the deviations from the means.
+    root: Array
+
+    @classmethod
+    def of(cls, sites: DistinctPoints, R: Array) -> Scatter:
+        merged = ReplicateStatistics.of(sites, np.ones(len(R)), R)
+        is_narrow = R.shape[1] <= _MOST_COMPRESSED_COLUMNS
+        root = np.linalg.qr(merged.deviations, mode="r") if is_narrow else merged.deviations
+        return cls(np.bincount(sites.of_row).astype(float), merged.logdet, merged.means, root)
 
 
 class Merging(Solver, abstract=True):
@@ -146,24 +165,37 @@ class MergedPlan(Plan):
     def factor_system(self, system: System) -> Factor:
         """Jitter is a share of each row's own diagonal entry, so it is added here, not within."""
         kernel, sites = system.kernel, self.sites
-        last_attempt: list[tuple[Factor, Array, ReplicateStatistics]] = []
+        last_attempt: list[MergedFactor] = []
         variances = kernel.compiled(self.X.shape[1]).diagonal(self._inner.X)
+        common, largest = system.noise.common, float(variances.max())
 
         def attempt(jitter: float) -> int | None:
-            noise = system.noise.common + system.noise.known
+            if jitter and self._afresh is not None:
+                self._inner, self._afresh = self._afresh.plan(kernel, self._inner.X), None
+            level = common + jitter * (common + largest)
+            is_even = level > core.smallest_eigenvalue * largest and (
+                not jitter or variances.min() == largest
+            )
+            if is_even and (scatter := self.arranged(system)) is not None:
+                last_attempt[:] = [EvenlyMergedFactor(self, system, jitter, level, scatter)]
+                return len(self.X) if last_attempt[0].inner.jitter else None
+            noise = common + system.noise.known
             if jitter:
                 noise += jitter * (noise + variances[sites.of_row])
-                if self._afresh is not None:
-                    self._inner, self._afresh = self._afresh.plan(kernel, self._inner.X), None
-            merged = ReplicateStatistics.of(sites, noise, system.B)
-            inner = self._inner.factor(kernel, Noise(0, merged.noise), merged.means, system.n_basis)
-            last_attempt[:] = [(inner, noise, merged)]
-            return len(noise) if inner.jitter else _unresolved_row(sites, noise, variances)
+            last_attempt[:] = [factor := MergedFactor(self, system, jitter, noise)]
+            return len(noise) if factor.inner.jitter else _unresolved_row(sites, noise, variances)
 
-        jitter = core.least_jitter(system.min_jitter, attempt)
-        inner = last_attempt[0][0]
-        plan = self if inner.plan is self._inner else MergedPlan(self.X, sites, inner.plan)
-        return MergedFactor(plan, system, jitter, *last_attempt[0])
+        core.least_jitter(system.min_jitter, attempt)
+        return last_attempt[0]
+
+    def arrange(self, known: Array, B: Array) -> Scatter | None:
+        return None if known.any() else Scatter.of(self.sites, B)
+
+    def factor_sites(self, system: System, noise: Array, means: Array) -> tuple[MergedPlan, Factor]:
+        """The factor of the sites, after the plan that would make it again."""
+        inner = self._inner.factor(system.kernel, Noise(0, noise), means, system.n_basis)
+        is_same = inner.plan is self._inner
+        return self if is_same else MergedPlan(self.X, self.sites, inner.plan), inner
 
     def require_affordable(self, system: System) -> None:
         kernel, _, noise, B, n_basis, min_jitter = system
@@ -190,20 +222,32 @@ def _unresolved_row(sites: DistinctPoints, noise: Array, variances: Array) -> in
 class MergedFactor(Factor):
     """The factor of all the rows, from that of the sites. The jitter is in their noise."""
 
-    def __init__(
+    def __init__(self, plan: MergedPlan, system: System, jitter: float, noise: Array) -> None:
+        self._sites, self._row_noise, self.B = plan.sites, noise, system.B
+        merged = self._merged
+        within = merged.logdet, merged.deviations, merged.solved
+        self._finish(plan, system, jitter, merged.noise, merged.means, within)
+
+    @cached_property
+    def _merged(self) -> ReplicateStatistics:
+        return ReplicateStatistics.of(self._sites, self._row_noise, self.B)
+
+    def _finish(
         self,
         plan: MergedPlan,
         system: System,
         jitter: float,
-        inner: Factor,
         noise: Array,
-        merged: ReplicateStatistics,
+        means: Array,
+        within: tuple[float, Array, Array],
     ) -> None:
-        super().__init__(plan, system)
+        """Factor the sites, and add what lies `within` them: a log determinant, B and D B."""
+        plan, inner = plan.factor_sites(system, noise, means)
+        Factor.__init__(self, plan, system)
         self.inner, self.jitter = inner, jitter
-        self._sites, self._row_noise, self._merged = plan.sites, noise, merged
-        self.logdet = inner.logdet + merged.logdet
-        quad_diag, quad_basis = core.inner_products(merged.deviations, merged.solved, self.n_basis)
+        logdet, deviations, solved = within
+        self.logdet = inner.logdet + logdet
+        quad_diag, quad_basis = core.inner_products(deviations, solved, self.n_basis)
         self.quad_diag, self.quad_basis = inner.quad_diag + quad_diag, inner.quad_basis + quad_basis
         self.is_bound, self.inducing_points = inner.is_bound, inner.inducing_points
         self.unexplained, self.is_exact = inner.unexplained, inner.is_exact
@@ -235,12 +279,17 @@ class MergedFactor(Factor):
         """It takes every site's noise to move at the mean rate, as is so for equal replication."""
         if (information := self.inner.information(residual, trend_root)) is None:
             return None
-        merged, r = self._merged, residual(self._merged.solved)[:, 0]
-        rate = np.square(merged.weights).sum() / len(merged.noise)
+        rate, within = self._noise_information(residual)
         information[-1] *= rate
         information[:, -1] *= rate
-        information[-1, -1] += (r * r / np.where(r, self._row_noise, 1.0)).sum() / 2
+        information[-1, -1] += within
         return information
+
+    def _noise_information(self, residual: ResidualMap) -> tuple[float, float]:
+        """The mean rate of the sites' noises, and what the deviations say of the common noise."""
+        merged, r = self._merged, residual(self._merged.solved)[:, 0]
+        rate = np.square(merged.weights).sum() / len(merged.noise)
+        return rate, (r * r / np.where(r, self._row_noise, 1.0)).sum() / 2
 
     # Solves
 
@@ -308,3 +357,34 @@ class MergedFactor(Factor):
         self, Q: Array, residuals: ResidualMap, basis_weights: Array | None
     ) -> tuple[Array, Array]:
         return self.inner.input_gradients(Q, residuals, basis_weights)
+
+
+class EvenlyMergedFactor(MergedFactor):
+    """The same for one noise `level` in every row. A step of a fit then reads only the sites."""
+
+    def __init__(
+        self, plan: MergedPlan, system: System, jitter: float, level: float, scatter: Scatter
+    ) -> None:
+        self._sites, self._level, self._scatter = plan.sites, level, scatter
+        self._row_noise = np.broadcast_to(level, len(plan.X))
+        self._solved_root = scatter.root / level
+        logdet = (len(plan.X) - len(scatter.counts)) * math.log(level) + scatter.log_counts
+        within = logdet, scatter.root, self._solved_root
+        self._finish(plan, system, jitter, level / scatter.counts, scatter.means, within)
+
+    def gradient(
+        self, residuals: ResidualMap, weight: float, each_noise: bool = False
+    ) -> tuple[Array, Array]:
+        if each_noise:
+            return super().gradient(residuals, weight, True)
+        by_kernel, by_site = self.inner.gradient(residuals, weight, True)
+        counts, squares = self._scatter.counts, np.square(residuals(self._solved_root)).sum()
+        within = (squares - weight * (len(self.X) - len(counts)) / self._level) / 2
+        totals = by_site / counts + within / len(counts)
+        if self.jitter:
+            by_kernel += self.kernel.prepared(self.inner.X).pull_back_diagonal(self.jitter * totals)
+        return by_kernel, (1 + self.jitter) * totals.sum(keepdims=True)
+
+    def _noise_information(self, residual: ResidualMap) -> tuple[float, float]:
+        squares = np.square(residual(self._solved_root)[:, 0]).sum()
+        return float((1 / self._scatter.counts).mean()), squares / self._level / 2

@@ -193,7 +193,9 @@ def test_damaged_members_are_refused(name, change, text, tmp_path):
         gm.load(tmp_path / "model.npz")
 
 
-def test_merged_members_that_cannot_fit_are_refused_once_the_mode_is_factored(tmp_path, monkeypatch):
+def test_merged_members_that_cannot_fit_are_refused_once_the_mode_is_factored(
+    tmp_path, monkeypatch
+):
     points = np.tile(np.random.default_rng(0).random((100, 2)), (3, 1))
     mode, *members = (
         gm.GP(gm.Matern(length), 0.1, solver=gm.Dense()).condition(points, points[:, 0])

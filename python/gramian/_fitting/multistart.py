@@ -76,7 +76,7 @@ class Multistart:
         self.moves = Moves(space, self.starts)
         self.n = len(targets.data.X)
         least = max(_FEW_POINTS, 4 * targets.coefficients, 6 * len(space.low))
-        self.sizes = subsets.sizes(targets.data.X, least)
+        self.sizes = subsets.sizes(targets.data.X, least, bool(space.is_variance.all()))
         self._subsets = {self.n: targets.data}
         self._evidences: dict[tuple[type, int], SearchedEvidence] = {}
         self._optimizers: dict[tuple[type, int, float], Optimizer] = {}

@@ -26,12 +26,17 @@ _LEAST_GROWTH = 1.5
 _CLUSTERS, _CLUSTERED_SHARE = 4, 0.4
 
 
-def sizes(X: Array, least: int) -> list[int]:
-    """Rising sizes from about `least` to all of X, each of which costs little beside the next."""
+def sizes(X: Array, least: int, only_variances: bool = False) -> list[int]:
+    """Rising sizes from about `least` to all of X, each of which costs little beside the next.
+
+    A search for `only_variances` takes a few steps from any start, so small stages save it nothing.
+    """
     stages = [len(X)]
     while stages[0] > _LEAST_GROWTH * least:
         smaller = stages[0] // (_GROWTH if stages[0] < _LARGE_SIZE else _LARGE_GROWTH)
         stages.insert(0, smaller if smaller > _LEAST_GROWTH * least else least)
+    if only_variances:
+        stages[1:-1] = [size for size in stages[1:-1] if size >= _LARGE_SIZE]
     if len(stages) > 2 and core.sample_has_repeats(X):
         distinct = len(core.number_sites(X)[1])  # all of X costs only what these points do
         stages[1:-1] = [size for size in stages[1:-1] if _LEAST_GROWTH * size < distinct]

@@ -67,10 +67,15 @@ def pivoting_budget(n: int, m: int, count: int, bandwidth: float) -> float:
     return 0.0 if m < FEWEST_QUERIES or 2 * n * width * count > direct else direct / _PIVOTING_COST
 
 
+def rank_within(flops: float, n: int) -> int:
+    """The most pivots among n points that so many flops find."""
+    return min(n, int(math.sqrt(min(flops, _LONGEST_SEARCH) / n)))
+
+
 def low_rank_root(kernel: Kernel, points: Sequence[Array], flops: float) -> Array | None:
     """R (r, n) with RᵀR = k to rounding, over these sets of points, if so many flops find it."""
     n, d = sum(map(len, points)), points[0].shape[1]
-    rank = min(n, int(math.sqrt(min(flops, _LONGEST_SEARCH) / n)))
+    rank = rank_within(flops, n)
     if rank == 0 or (rank < n and is_rough(kernel)):
         return None
     rank, select = affordable_rank(n, rank), kernel.compiled(d).select

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from functools import reduce
 
@@ -13,7 +12,7 @@ from .._kernels import Kernel
 from .._kernels.level_terms import level_terms
 from .._matrices import affordable_rank
 from .._types import Array, Indices
-from .draws import PriorSampler, own_seed, pivoting_budget
+from .draws import PriorSampler, own_seed, pivoting_budget, rank_within
 from .pivots import RESIDUAL_TOLERANCE
 
 _NUMBERS_AT_ONCE = 2**23  # in one batch of draws
@@ -66,7 +65,7 @@ def level_sampler(
         return None
     stream, total = np.random.default_rng(own_seed(rng)), len(X) + len(Q)
     flops = pivoting_budget(len(X), len(Q), count, bandwidth)
-    if not flops or not (most := affordable_rank(total, int(math.sqrt(flops / total)))):
+    if not flops or not (most := affordable_rank(total, rank_within(flops, total))):
         return None
     points, roots = np.concatenate([X, Q]), []
     for term in terms:

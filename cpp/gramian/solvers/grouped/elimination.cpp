@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "gramian/runtime/parallel.hpp"
 
@@ -159,6 +160,27 @@ void Elimination::assemble(Index block, const double* noise) const {
   product(features.transposed(), to.w, to.l, Update::kAdd);
 }
 
+// Turns L L^T into L. A whole block must also be resolved beside the diagonal of the whole matrix.
+Breakdown Elimination::factor_triangle(Index block, const double* noise,
+                                       const double* diagonal) const {
+  const Matrix l = parts(block).l;
+  const Index m = l.rows, *members = blocks_->rows(block);
+  if (m == 1) {
+    const double square = std::exchange(l(0, 0), std::sqrt(l(0, 0)));
+    return square > (is_whole_ ? kSmallestEigenvalue * diagonal[*members] : 0) ? Breakdown() : 0;
+  }
+  const Scratch reciprocals(m), variances(m);
+  const Breakdown pivot = llt(l, reciprocals.data());
+  if (pivot || !is_whole_) return pivot;
+  double noise_share = 1;
+  for (Index i = 0; i < m; ++i) {
+    variances[i] = diagonal[members[i]];
+    noise_share = std::min(noise_share, noise[members[i]] / variances[i]);
+  }
+  return check_min_eigenvalue(m, variances.data(), reciprocals.data(), noise_share,
+                              [&](double* v) { Cholesky(l).solve(v, Solve::kBoth); });
+}
+
 void Elimination::factor_block(Index block, const double* noise, const double* diagonal,
                                Index* position) {
   Block& result = factors_[block];
@@ -168,19 +190,9 @@ void Elimination::factor_block(Index block, const double* noise, const double* d
   result.storage.resize((m + b + result.touched.size()) * m);
   assemble(block, noise);
   const Parts to = parts(block);
-  const Temporary reciprocals(m, 1);
-  Breakdown pivot = m > 0 ? llt(to.l, reciprocals.data) : Breakdown();
-  if (!pivot && is_whole_) {
-    const Temporary variances(b, 1);
-    double noise_share = 1;
-    for (Index i = 0; i < b; ++i) {
-      variances(i, 0) = diagonal[members[i]];
-      noise_share = std::min(noise_share, noise[members[i]] / variances(i, 0));
-    }
-    pivot = check_min_eigenvalue(b, variances.data, reciprocals.data, noise_share,
-                                 [&](double* v) { Cholesky(to.l).solve(v, Solve::kBoth); });
+  if (const Breakdown pivot = factor_triangle(block, noise, diagonal)) {
+    return void(result.breakdown = members[is_whole_ ? *pivot : 0]);
   }
-  if (pivot) return void(result.breakdown = members[is_whole_ ? *pivot : 0]);
 
   solve_triangular(to.l, to.w.transposed(), Solve::kLower);
   LogProduct determinant;
@@ -237,8 +249,14 @@ void Elimination::factor_crossed() {
 void Elimination::solve_blocks(ConstMatrix r, Matrix alpha, Matrix weights) const {
   for_levels(blocks_->count(), flops() * r.cols, [&](Index block) {
     const Parts from = parts(block);
-    const Temporary part(from.w.rows, r.cols);
     const Matrix h = weights.middle_rows(first_unknown_[block], from.w.cols);
+    if (is_whole_ && h.rows == 1) {  // as every block is, once the rows of an intercept are merged
+      const Index row = *blocks_->rows(block);
+      const double precision = from.w(0, 0) * from.w(0, 0);
+      for (Index j = 0; j < r.cols; ++j) h(0, j) = alpha(row, j) = precision * r(row, j);
+      return;
+    }
+    const Temporary part(from.w.rows, r.cols);
     blocks_->gather(block, r, part);
     product(from.w.transposed(), part, h, Update::kSet);
     for (Index i = 0; i < part.rows; ++i) {

@@ -71,6 +71,7 @@ class Elimination {
   void for_blocks(FunctionRef<void(Index, Index*)> body) const;
   void find_touched(Index block, Index* position);
   void assemble(Index block, const double* noise) const;
+  Breakdown factor_triangle(Index block, const double* noise, const double* diagonal) const;
   void factor_block(Index block, const double* noise, const double* diagonal, Index* position);
   void factor_crossed();
   void solve_blocks(ConstMatrix r, Matrix alpha, Matrix weights) const;

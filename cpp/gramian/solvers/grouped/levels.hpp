@@ -1,6 +1,7 @@
 // Rows sorted by their level, and the dense algebra of one level, whose matrices are often tiny.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "gramian/linalg/cholesky.hpp"
@@ -32,12 +33,19 @@ class Levels {
   std::vector<Index> level_of_, place_of_, order_, starts_;
 };
 
-// A temporary matrix, under the rules of Scratch.
-class Temporary : private Scratch, public Matrix {
+// A temporary matrix, under the rules of Scratch. A tiny one lies on the stack.
+class Temporary : public Matrix {
  public:
-  Temporary(Index height, Index width)
-      : Scratch(height * width), Matrix(Scratch::data(), height, width) {}
-  using Matrix::data;
+  Temporary(Index height, Index width) : Matrix(nullptr, height, width) {
+    data = height * width <= kTiny ? tiny_ : scratch_.emplace(height * width).data();
+  }
+  Temporary(const Temporary&) = delete;
+  Temporary& operator=(const Temporary&) = delete;
+
+ private:
+  static constexpr Index kTiny = 128;
+  alignas(64) double tiny_[kTiny];
+  std::optional<Scratch> scratch_;
 };
 
 // `count` levels are shared among tasks in ranges of this many.

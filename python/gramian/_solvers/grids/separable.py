@@ -16,6 +16,7 @@ import numpy as np
 from ... import _memory
 from ..._isa import core
 from ..._kernels import Kernel
+from ..._kernels.level_terms import level_terms
 from ..._types import Array
 from ..draws import low_rank_root
 from .axes import exact_axis, flat_index
@@ -35,6 +36,8 @@ def separable_field(kernel: Kernel, request: Request, budget: float) -> Field | 
         own = reduce(operator.mul, parts)
         if own.has_levels:  # which are names: no rounding may move one, and none lies between two
             axes[column] = exact_axis(Q[:, column])
+            if len(axes[column].lines) ** 2 > m and level_terms(own, d):
+                return None  # many small groups are drawn one by one
         points = np.zeros((len(axes[column].lines) + n, d))
         points[:, column] = np.append(axes[column].lines, X[:, column])
         root = low_rank_root(own, [points], budget / PER_PIVOTING_FLOP / d)

@@ -64,7 +64,9 @@ def _layout(blocks: Grouping, groupings: Sequence[Grouping], features: dict[int,
         fixed = sum(_PER_LEVEL * len(groupings[i]) + _PER_ROW * n for i in terms)
         return float(fixed + 4 * _PER_BLOCK_PRODUCT * squares)
 
-    whole, compressed = block_cost(rows), block_cost(local_features) + pivoting_cost(local)
+    evaluation = (_PER_ROW * n + _PER_ENTRY * rows @ rows) * len(local)
+    whole = block_cost(rows) + float(evaluation)
+    compressed = block_cost(local_features) + pivoting_cost(local)
     width = rows if whole <= compressed else local_features
     scattered = touched @ touched / 2 + n * in_a_row**2 + total**2 / 2
     of_crossed = pivoting_cost(crossed) + _PER_ENTRY * scattered + _PER_CUBE * total**3

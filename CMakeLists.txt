@@ -30,6 +30,9 @@ if(MSVC)
   add_compile_options(/bigobj $<$<BOOL:${GRAMIAN_WERROR}>:/WX>)
 else()
   set(flags_avx2 -mavx2 -mfma)
+  if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU") # GCC aligns Windows' stack to 16 bytes only
+    list(APPEND flags_avx2 -Wa,-muse-unaligned-vector-move)
+  endif()
   set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU") # GCC 12 finds these faults in its own AVX-512 headers
     list(APPEND flags_avx512 -Wno-uninitialized -Wno-maybe-uninitialized)

@@ -5,6 +5,7 @@ check_core.py compare FILE    checks the core that is imported against them
 """
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 import numpy as np
@@ -88,7 +89,8 @@ def main(action, file):
     if action == "record":
         np.savez(file, **dict(answers(mirror=True)))
         return
-    results = list(errors(np.load(file)))
+    with ThreadPoolExecutor() as thread:  # whose end releases what the core keeps for each thread
+        results = thread.submit(list, errors(np.load(file))).result()
     failures = [result for result in results if not result[1] <= result[2]]
     for name, error, limit in failures:
         print(f"{name}: {error:.1e} is above {limit:.0e}")

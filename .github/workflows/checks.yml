@@ -17,4 +17,5 @@ jobs:
     steps:
       - uses: actions/checkout@v7
       - run: git config --global --add safe.directory "$PWD"
+      - uses: mamba-org/setup-micromamba@v2 # which installs Windows' Python
       - run: .ci/run

@@ -1,13 +1,13 @@
 // Which instruction sets the CPU and the operating system support. The build asks this too.
 #pragma once
 
-#if defined(_M_X64)
+#if defined(_MSC_VER) && defined(_M_X64)  // MinGW defines the latter too
 #include <intrin.h>
 #endif
 
 // How far up the list baseline, avx2, avx512 this machine goes.
 inline long cpu_level() {
-#if defined(_M_X64)
+#if defined(_MSC_VER) && defined(_M_X64)
   int basic[4], extended[4];
   __cpuid(basic, 1);
   __cpuidex(extended, 7, 0);

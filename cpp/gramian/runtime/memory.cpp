@@ -7,6 +7,11 @@
 #ifdef __linux__
 #include <sys/mman.h>
 #endif
+#ifdef __MINGW32__
+#include <cxxabi.h>
+
+extern "C" void* __dso_handle;
+#endif
 
 namespace gramian {
 namespace {
@@ -51,7 +56,21 @@ struct ScratchStack {
   std::size_t depth = 0;
 };
 
-thread_local ScratchStack stack;
+// The calling thread's stack, which is freed when the thread ends.
+ScratchStack& scratch_stack() {
+#ifdef __MINGW32__  // which frees the storage of a thread_local before it calls the destructor
+  thread_local ScratchStack* stack = nullptr;
+  if (stack == nullptr) {
+    stack = new ScratchStack;
+    const auto destroy = [](void* ended) { delete static_cast<ScratchStack*>(ended); };
+    abi::__cxa_thread_atexit(destroy, stack, &__dso_handle);
+  }
+  return *stack;
+#else
+  thread_local ScratchStack stack;
+  return stack;
+#endif
+}
 
 }  // namespace
 
@@ -76,20 +95,20 @@ Buffer::Buffer(Index count) : size_(count) {
 }
 
 Scratch::Scratch(Index count) {
-  ScratchStack& own = stack;
-  if (own.depth == own.levels.size()) own.levels.emplace_back();
-  Buffer& level = own.levels[own.depth];
+  ScratchStack& stack = scratch_stack();
+  if (stack.depth == stack.levels.size()) stack.levels.emplace_back();
+  Buffer& level = stack.levels[stack.depth];
   if (level.size() < count) {
     level = Buffer();
     level = Buffer(count);
   }
   data_ = level.data();
-  ++own.depth;
+  ++stack.depth;
 }
 
 Scratch::~Scratch() {
-  ScratchStack& own = stack;
-  Buffer& level = own.levels[--own.depth];
+  ScratchStack& stack = scratch_stack();
+  Buffer& level = stack.levels[--stack.depth];
   if (level.size() > kLargestCached) level = Buffer();
 }
 

@@ -14,6 +14,8 @@ using SiteArrays = std::pair<Array, Array>;
 // Whether the evidence is a bound, the tolerance, the most sweeps, the memory, and any rival.
 using SettlingTuple = std::tuple<bool, double, Index, Index, std::optional<double>>;
 
+using SharedEvidence = std::shared_ptr<fitting::SiteEvidence>;
+
 Values to_values(const Array& array) {
   return Eigen::Map<const Values>(array.data(), array.size());
 }
@@ -104,11 +106,12 @@ fitting::Columns to_matrix(const Array& array) {
 }
 
 // Each target is its y (n,), its mean (n,) and its first sites.
-fitting::LikelihoodFunction dense_site_function(
-    Family family, const std::vector<SharedKernel>& kernels, const Array& x /* (n, d) */,
-    const Array& y_var, const Array& exposure, const Array& basis /* (n, p) */,
-    double prior_precision, const std::vector<std::tuple<Array, Array, SiteArrays>>& targets,
-    const SettlingTuple& settling, bool is_precise) {
+SharedEvidence make_site_evidence(Family family, const std::vector<SharedKernel>& kernels,
+                                  const Array& x /* (n, d) */, const Array& y_var,
+                                  const Array& exposure, const Array& basis /* (n, p) */,
+                                  double prior_precision,
+                                  const std::vector<std::tuple<Array, Array, SiteArrays>>& targets,
+                                  const SettlingTuple& settling, bool is_precise) {
   const Index n = view(x).rows, processes = process_count(family);
   require(n > 0 && view(basis).rows == n && static_cast<Index>(kernels.size()) == processes);
   fitting::SiteProblem problem{family,
@@ -121,21 +124,31 @@ fitting::LikelihoodFunction dense_site_function(
                                {},
                                to_settling(settling),
                                is_precise};
-  Index count = has_scalar(family) ? 2 : 1;
   for (const SharedKernel& kernel : kernels) {
     points_view(*kernel, x);
-    count += kernel->parameter_count();
   }
   for (const auto& [y, mean, start] : targets) {
     problem.targets.push_back(
         {to_values(y, n), to_values(mean, n), to_sites(start, n * processes)});
   }
-  const auto evidence = std::make_shared<fitting::SiteEvidence>(
-      std::make_shared<const fitting::SiteProblem>(std::move(problem)));
-  return {[evidence, count](const fitting::Vector& values) {
-    require(values.size() == count);
+  return std::make_shared<fitting::SiteEvidence>(std::move(problem));
+}
+
+fitting::LikelihoodFunction site_function(const SharedEvidence& evidence) {
+  return {[evidence](const fitting::Vector& values) {
+    require(values.size() == evidence->value_count());
     return evidence->at(values);
   }};
+}
+
+// The first target's sites under these values, if they settle.
+std::optional<SiteArrays> settled_sites(fitting::SiteEvidence& evidence, const Array& given) {
+  const fitting::Vector values = to_values(given);
+  require(values.size() == evidence.value_count());
+  if (!compute([&] { return evidence.at(values) != nullptr; })) return std::nullopt;
+  const Sites& sites = evidence.latest_sites();
+  const Index n = evidence.size();
+  return SiteArrays{rows_of(sites.values, n), rows_of(sites.precisions, n)};
 }
 
 // Returns the objective, the new point (2, n) and its sites (2, n).
@@ -168,7 +181,10 @@ void bind_likelihoods(py::module_& module) {
   module.def("tilted", tilted);
   module.def("update_sites", update_sites);
   module.def("settle_sites", settle_sites);
-  module.def("dense_site_function", dense_site_function);
+  py::class_<fitting::SiteEvidence, SharedEvidence>(module, "SiteEvidence", py::module_local())
+      .def(py::init(&make_site_evidence))
+      .def("function", site_function)
+      .def("settled", settled_sites);
   module.def("maximize_logistic", maximize_logistic);
 }
 

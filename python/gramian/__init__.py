@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 from . import _description
 from ._errors import ConvergenceError, JitterWarning, ModelWarning, NotPositiveDefiniteError
-from ._inference.likelihoods import Bernoulli, Heteroscedastic, Multiclass, Poisson, StudentT
+from ._inference.likelihoods import (
+    Bernoulli,
+    Binomial,
+    Heteroscedastic,
+    Multiclass,
+    Poisson,
+    StudentT,
+)
 from ._inference.mean_function import Mean
 from ._inference.means import Trend
 from ._inference.polynomial import PolynomialTrend
@@ -54,6 +61,7 @@ __all__ = [
     "RBF",
     "SHO",
     "Bernoulli",
+    "Binomial",
     "Categorical",
     "Cholesky",
     "Constant",

@@ -257,19 +257,25 @@ def settle_sites(
     settling: tuple[bool, float, int, int, float | None],
     /,
 ) -> tuple[bool, float]: ...
-def dense_site_function(
-    family: Family,
-    kernels: list[Kernel],
-    X: Array,
-    y_var: Array,
-    exposure: Array | float,
-    basis: Array,
-    prior_precision: float,
-    targets: list[tuple[Array, Array, tuple[Array, Array]]],
-    settling: tuple[bool, float, int, int, float | None],
-    is_precise: bool,
-    /,
-) -> LikelihoodFunction: ...
+
+class SiteEvidence:
+    def __init__(
+        self,
+        family: Family,
+        kernels: list[Kernel],
+        X: Array,
+        y_var: Array,
+        exposure: Array | float,
+        basis: Array,
+        prior_precision: float,
+        targets: Sequence[tuple[Array, Array, tuple[Array, Array]]],
+        settling: tuple[bool, float, int, int, float | None],
+        is_precise: bool,
+        /,
+    ) -> None: ...
+    def function(self) -> LikelihoodFunction: ...
+    def settled(self, values: Array, /) -> tuple[Array, Array] | None: ...
+
 def maximize_logistic(
     factor: Cholesky,
     precisions: Array,

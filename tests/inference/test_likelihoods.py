@@ -13,8 +13,7 @@ from scipy import stats
 from scipy.special import log_expit, log_ndtr, logsumexp, ndtr, softmax
 
 import gramian as gm
-from gramian._inference import sites
-from gramian._inference.likelihoods import Binomial
+from gramian._inference import approximate
 from gramian._isa import core
 
 rng = np.random.default_rng(0)
@@ -189,7 +188,7 @@ def test_updates_storage_and_planned_points(likelihood, noise, y, tmp_path):
     gm.save(planned, tmp_path / "model.npz")
     for post in gm.load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(planned)):
         assert_array_equal(post.predict(q).var, planned.predict(q).var)
-        assert_array_equal(post.condition(x[10:], y[10:]).loo().var, whole.loo().var)
+        assert_allclose(post.condition(x[10:], y[10:]).loo().var, whole.loo().var, rtol=1e-5)
     assert_array_equal(whole.y, y)
     fixed = model(likelihood, noise)
     density = fixed.condition(x[:10], y[:10]).log_likelihood(x[10:], y[10:])
@@ -221,12 +220,14 @@ def test_the_response_is_that_of_simulated_observations(likelihood, noise, y):
 
 @pytest.mark.parametrize("variance", [1e-12, 0.01, 1, 9])
 @pytest.mark.parametrize("exposure", [0, 1, 12, 3000])
-@pytest.mark.parametrize("likelihood", [*map(gm.Poisson, [0, 1e-4, 0.3, 8]), Binomial()], ids=repr)
+@pytest.mark.parametrize(
+    "likelihood", [*map(gm.Poisson, [0, 1e-4, 0.3, 8]), gm.Binomial()], ids=repr
+)
 def test_the_intervals_of_counts_are_their_quantiles(likelihood, exposure, variance):
     gp = gm.GP(gm.Constant(variance), mean=0.4, likelihood=likelihood)
     response, z = gp.predict_response([0.0], exposure=exposure), np.linspace(-7, 7, 4001)
     f, weights = 0.4 + np.sqrt(variance) * z, softmax(-(z**2) / 2)
-    if isinstance(likelihood, Binomial):
+    if isinstance(likelihood, gm.Binomial):
         given_f = stats.binom(exposure, ndtr(f))
     elif dispersion := likelihood.dispersion:
         given_f = stats.nbinom(1 / dispersion, 1 / (1 + dispersion * exposure * np.exp(f)))
@@ -242,7 +243,7 @@ def test_the_intervals_of_counts_are_their_quantiles(likelihood, exposure, varia
         assert_allclose(response.var, weights @ variances, rtol=1e-5)
 
 
-@pytest.mark.parametrize("likelihood", [Binomial(), gm.Poisson(0.4)], ids=repr)
+@pytest.mark.parametrize("likelihood", [gm.Binomial(), gm.Poisson(0.4)], ids=repr)
 def test_exposures_against_the_mirror(likelihood):
     y, exposure = np.array([0, 2, 9, 1, 30.0]), np.array([10, 12, 20, 1, 30.0])
     post = model(likelihood, None).condition(x[:15:3], y, exposure=exposure)
@@ -316,7 +317,7 @@ def test_hard_data_converge(amplitude, mean, kind):
 
 
 def test_an_iteration_that_does_not_settle_is_an_error(monkeypatch):
-    monkeypatch.setattr(sites, "_MOST_SWEEPS", 2)
+    monkeypatch.setattr(approximate, "MOST_SWEEPS", 2)
     with pytest.raises(gm.ConvergenceError, match="does not settle"):
         model(gm.Bernoulli(), None).condition(t, np.sin(t) > 0)
 
@@ -339,9 +340,9 @@ def test_an_iteration_that_does_not_settle_is_an_error(monkeypatch):
             ValueError,
             "zero where the exposure is zero",
         ),
-        (lambda: model(Binomial(), None).condition([0], [2]), ValueError, "trials in exposure="),
+        (lambda: model(gm.Binomial(), None).condition([0], [2]), ValueError, "trials in exposure="),
         (
-            lambda: model(Binomial(), None).predict_response([0], exposure=2.5),
+            lambda: model(gm.Binomial(), None).predict_response([0], exposure=2.5),
             ValueError,
             "whole numbers of trials",
         ),

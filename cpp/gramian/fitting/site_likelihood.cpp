@@ -108,6 +108,12 @@ struct SettledSites final : Likelihood {
 
 }  // namespace
 
+Index SiteEvidence::value_count() const {
+  Index count = has_scalar(problem_.family) ? 2 : 1;
+  for (const KernelPointer& kernel : problem_.kernels) count += kernel->parameter_count();
+  return count;
+}
+
 const SiteEvidence::Solution* SiteEvidence::nearest(const Vector& transformed) const {
   const auto is_nearer = [&](const Solution& a, const Solution& b) {
     return (a.transformed - transformed).squaredNorm() <
@@ -118,7 +124,7 @@ const SiteEvidence::Solution* SiteEvidence::nearest(const Vector& transformed) c
 }
 
 LikelihoodPointer SiteEvidence::at(const Vector& values) {
-  const SiteProblem& problem = *problem_;
+  const SiteProblem& problem = problem_;
   const Index n = problem.x.rows(), t = static_cast<Index>(problem.targets.size());
   auto result = std::make_unique<SettledSites>();
   result->count = values.size(), result->noise = problem.kernels[0]->parameter_count();

@@ -31,12 +31,15 @@ struct SiteProblem {
 // Each evaluation starts from the sites of the nearest earlier one, so only one may run at a time.
 class SiteEvidence {
  public:
-  explicit SiteEvidence(std::shared_ptr<const SiteProblem> problem)
-      : problem_(std::move(problem)) {}
+  explicit SiteEvidence(SiteProblem problem) : problem_(std::move(problem)) {}
 
+  Index size() const { return problem_.x.rows(); }
+  Index value_count() const;
   // The values are the first kernel's parameters, the noise, any scalar of the likelihood, and then
   // the second kernel's parameters. Gives null where the sites do not settle.
   LikelihoodPointer at(const Vector& values);
+  // Those of the first target, in the latest evaluation that gave a result.
+  const likelihoods::Sites& latest_sites() const { return solutions_.back().sweeps[0].next; }
 
  private:
   // Where the sites of each target settled under some hyperparameters.
@@ -48,7 +51,7 @@ class SiteEvidence {
 
   const Solution* nearest(const Vector& transformed) const;
 
-  std::shared_ptr<const SiteProblem> problem_;
+  SiteProblem problem_;
   std::deque<Solution> solutions_;
   likelihoods::Values best_;  // each target's share of the highest evidence so far; may be empty
 };

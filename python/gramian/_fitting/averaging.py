@@ -15,6 +15,7 @@ from .optimizer import Optimum
 _CHAINS, _DRAWS = 4, 8
 #: Evaluations of the likelihood on this many points; fewer on more, and more on fewer.
 _EVALUATIONS, _POINTS = 1000, 100
+_EVALUATIONS_WITH_SITES = 160  # each of which takes several factors
 _EVALUATIONS_FOR_A_PARAMETER = 400  # at most
 _EVALUATIONS_FOR_A_DRAW = 8  # at least, or members would cost more than they add
 _BURN_IN = 0.3  # of each chain
@@ -72,7 +73,7 @@ def draw(
         for each, power in zip(space.vector.all, space.powers, strict=True)
         if power
     )
-    schedule = _schedule(search.n, len(mode.x))
+    schedule = _schedule(search.n, len(mode.x), not space.model.likelihood.is_gaussian)
     schedule = schedule._replace(chains=max(round(share * schedule.chains), 1))
     x = objective.sample(mode.x, mode.curvature, integrates, schedule, int(rng.integers(2**62)))
     log_scales = np.zeros((len(x), search.targets.data.Y.shape[1]))
@@ -84,9 +85,11 @@ def draw(
     return Draws(x, log_scales)
 
 
-def _schedule(n: int, parameters: int) -> Schedule:
+def _schedule(n: int, parameters: int, has_sites: bool) -> Schedule:
     ratio = _POINTS / n
     evaluations = _EVALUATIONS * ratio ** (1 if ratio > 1 else 1.5)
+    if has_sites:
+        evaluations = min(evaluations, _EVALUATIONS_WITH_SITES * ratio)
     each = min(evaluations, _EVALUATIONS_FOR_A_PARAMETER * parameters) / _CHAINS
     draws = min(_DRAWS, max(round(each / _EVALUATIONS_FOR_A_DRAW), 2))
     interval = max(round((1 - _BURN_IN) * each / draws), 1)

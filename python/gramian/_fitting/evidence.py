@@ -66,8 +66,8 @@ class SearchedEvidence:
 
     def function(self, min_jitter: float, restricted: bool) -> core.LikelihoodFunction:
         """The core's own function if it has one, or else one that calls back."""
-        prepared = self._prepared
-        if (compiled := prepared.compiled(restricted, min_jitter)) is not None:
+        prepared, effort = self._prepared, Effort(min_jitter, True, not self._is_precise)
+        if (compiled := prepared.compiled(restricted, effort)) is not None:
             return compiled
 
         def evaluate(values: Array) -> Evidence:

@@ -27,7 +27,7 @@ from .._kernels.data_scales import DataScales
 from .._parameters import LARGEST, SMALLEST
 from .._solvers import Connection
 from .._types import Array, Seed
-from . import averaging
+from . import averaging, varying_noise
 from .multistart import Multistart
 from .optimizer import Optimum
 from .outputs import searched
@@ -80,19 +80,35 @@ def fit_model(
     with closing(Progress(settings.progress)) as progress:
         if len(data.X) == 0:
             return infer(model, data), FitReport(True, settings.objective, 0, 0)
-        weights = None if model.kernel.has_outputs else model.likelihood.robust_weights(data)
-        fit = Fit(model, data, settings, client, progress, weights).search()
-        if weights is not None:
-            # Far values may be gross errors or a tall peak. A search finds each only in its units.
-            try:
-                other = Fit(model, data, settings, client, progress).search()
-                fit = max(fit, other, key=lambda each: each.value)
-            except (ConvergenceError, ValueError) as error:
-                if raised_by_user(error):
-                    raise
+        fit = searched_fit(model, data, settings, client, progress)
         members = fit.members() if settings.average and fit.is_in_doubt() else []
     mode = fit.conditioned(fit.best())
     return averaged(mode, [(fit, member, 1.0) for member in members]), fit.report(mode)
+
+
+def searched_fit(
+    model: Model,
+    data: Observations,
+    settings: Settings,
+    client: Connection | None,
+    progress: Progress,
+) -> Fit:
+    """The fit at the best optimum, from all the searches that the model's likelihood calls for."""
+    fit_of = partial(Fit, data=data, settings=settings, client=client, progress=progress)
+    if model.likelihood.kernel is not None:
+        fit: Fit = varying_noise.searched(model, fit_of)
+        return fit
+    weights = None if model.kernel.has_outputs else model.likelihood.robust_weights(data)
+    fit = fit_of(model, weights=weights).search()
+    if weights is None:
+        return fit
+    # Far values may be gross errors or a tall peak. A search finds each only in its own units.
+    try:
+        return max(fit, fit_of(model).search(), key=lambda each: each.value)
+    except (ConvergenceError, ValueError) as error:
+        if raised_by_user(error):
+            raise
+        return fit
 
 
 def averaged(mode: Latent, members: Sequence[tuple[Fit, Model, float]]) -> Latent:
@@ -119,7 +135,8 @@ def averaged(mode: Latent, members: Sequence[tuple[Fit, Model, float]]) -> Laten
 class Fit:
     """The fit of one model to one or more observations, in stages.
 
-    The search sees y in the units that the `weights` give it: see `Targets`.
+    The search sees y in the units that the `weights` give it: see `Targets`. If `held` is
+    given, the kernel is that of another fit, and the likelihood's kernel has a bounded variance.
     """
 
     #: Where the search ended, and the least jitter under which it did.
@@ -134,6 +151,7 @@ class Fit:
         client: Connection | None,
         progress: Progress,
         weights: Array | None = None,
+        held: varying_noise.Held | None = None,
     ) -> None:
         if not model.likelihood.is_gaussian:
             require_support(model, fits=True)
@@ -141,9 +159,12 @@ class Fit:
         self._restricted = is_restricted(self.settings.objective)
         self._rng = np.random.default_rng(self.settings.rng)
         model = replace(model, mean="constant") if model.mean is None else model
+        self._held = held
         with np.errstate(all="ignore"):
             model, self.targets, scales = searched(model, data, settings.data_scales, weights)
             self.space = SearchSpace(model, self.targets, scales, settings.default_priors)
+            if held is not None:
+                held.bound(self.space)
             self.multistart = Multistart(
                 self.targets, self.space, scales, self._restricted, progress, client
             )
@@ -176,6 +197,9 @@ class Fit:
 
     def members(self, share: float = 1.0) -> list[Model]:
         """Draws from the hyperparameters' posterior, from this `share` of the usual chains."""
+        if self._held is not None:
+            best = self.best()
+            return [replace(best, kernel=member.kernel) for member in self._held.fit.members(share)]
         with np.errstate(all="ignore"):
             draws = averaging.draw(
                 self.multistart, self.optimum, self.floor, self._degrees, self._rng, share
@@ -195,7 +219,9 @@ class Fit:
             if targets.profiles_scales or targets.searches_scales:
                 scales = np.clip(np.exp(logs), SMALLEST, LARGEST)
                 model = replace(model, scales=tuple(scales.tolist()))
-            parameters = self.space.parameters(search.with_jitter_as_noise(x, self.floor))
+            if model.likelihood.is_gaussian:  # sites have variances in place of a least jitter
+                x = search.with_jitter_as_noise(x, self.floor)
+            parameters = self.space.parameters(x)
         model = targets.restored(model, parameters[: len(model.vector)])
         return model.map_kernels(partial(completed, X=self.data.X)) if model.has_levels else model
 
@@ -203,7 +229,11 @@ class Fit:
         """A fitted model given the data. A free noise is raised to what float64 resolves."""
         latent, noises = infer(model, self.data, Planner(self._client)), model.noise
         factors = [regression.factor for regression, _ in latent.regressions()]
-        if noises.by_output or not model.likelihood.is_gaussian:
+        if (
+            likelihood := model.likelihood.calibrated(self.data, latent.cavities)
+        ) is not model.likelihood:
+            latent.model = replace(latent.model, likelihood=likelihood)
+        if noises.by_output or not likelihood.is_gaussian:
             return latent
         if not ((noise := noises.hyperparameters()[0]).is_free and any(f.jitter for f in factors)):
             return latent
@@ -215,7 +245,9 @@ class Fit:
         """How the fit ended, where `mode` is the `best` model `conditioned`. It may warn."""
         space, x, settings = self.space, self.optimum.x, self.settings
         names = np.array(mode.model.names(), object)
-        lower, upper = (mask[: len(names)] for mask in space.on_bounds(x))
+        lower, upper = (
+            (mask & (space.low < space.high))[: len(names)] for mask in space.on_bounds(x)
+        )
         is_jitter = False
         if mode.model.likelihood.is_gaussian:
             # The jitter, of the search or of the model, is then at least half of the noise.

@@ -116,7 +116,9 @@ def searched(
     model: Model, data: Observations, scales: DataScales | None = None, weights: Array | None = None
 ) -> tuple[Model, Targets, DataScales]:
     """The model and the data as a search is given them. The `scales` are those of X, if known."""
-    given = model = replace(model, likelihood=model.likelihood.for_fit(bool(model.noise.given)))
+    given = model = replace(
+        model, likelihood=model.likelihood.for_fit(data, bool(model.noise.given))
+    )
     jacobian = 0.0
     if model.transform is not None:
         jacobian, data = log_jacobian(model.transform, data.Y), transformed(model.transform, data)

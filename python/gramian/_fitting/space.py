@@ -107,6 +107,9 @@ class SearchSpace:
         self.given: Array = self._clipped(vector.transformed(vector.parameters) - self._shift)
         self._derive(targets, scales, shifts, _HEADROOM[default_priors])
         self._obey_user()
+        if (offset := self.centring.max(initial=0) - self.centring.min(initial=0)) > 0:
+            likelihood = self.model.likelihood.for_offset(math.exp(offset / 2))
+            self.model = replace(self.model, likelihood=likelihood)
         self._take_units()
         self._prior = (
             default_prior(

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 
+from .._isa import core
 from .._solvers import Connection, Noise
 from .._types import Array
 from .gaussian import Gaussian, noise_of, noise_slopes
@@ -22,7 +25,16 @@ from .planner import Planner
 from .predictions import Prediction
 from .problem import EXACT, Effort, Problem
 from .regression import Derivatives, Design, Regression
-from .sites import TOLERANCE, FixedPoint, LatentProcess, Sites, iterate
+from .sites import (
+    MOST_SWEEPS,
+    TOLERANCE,
+    FixedPoint,
+    LatentProcess,
+    Marginals,
+    Settling,
+    Sites,
+    iterate,
+)
 
 #: The evidence is stationary in the sites, so in a search its error is about the square of this.
 _ROUGH_TOLERANCE = 0.01
@@ -30,6 +42,10 @@ _ROUGH_TOLERANCE = 0.01
 _ROUGH_SWEEPS = 100
 #: How many sites of a search's earlier evaluations are kept for one target.
 _KEPT_SITES = 100_000
+#: On so few points, Python's calls cost more than a dense sweep within the core.
+_FEW_POINTS = 250
+#: The noise for which a search's first sites are made, where y is of size one.
+_FIRST_NOISE = 0.1
 
 
 class SiteProblem(Problem):
@@ -39,6 +55,7 @@ class SiteProblem(Problem):
         self, model: Model, data: Observations, planner: Planner, basis: Basis | None = None
     ) -> None:
         likelihood, solver, self._data = model.likelihood, model.chosen_solver, data
+        self._model = model
         likelihood.check(data)
         require_support(model, fits=False)
         # Only measurements have an offset to take out, and only theirs is in the latent's units.
@@ -71,13 +88,23 @@ class SiteProblem(Problem):
                 distances = np.square([earlier for earlier, _ in self._trials] - x).sum(axis=1)
                 start = self._trials[int(distances.argmin())][1]
         noise = model.noise_at(data.X)
+        start = start or likelihood.initial_sites(data, noise)
+        if (
+            not effort.is_rough
+            and len(data.X) <= _FEW_POINTS
+            and self._is_dense(model.solver is None)
+        ):
+            settling = Settling(likelihood.is_variational, TOLERANCE, MOST_SWEEPS)
+            evidence = self._in_core(model, [(self, start)], settling, is_precise=True)
+            settled = evidence.settled(model.values[: _count_without_mean(model)])
+            start = start if settled is None else Sites(*settled)
         point = iterate(
             processes,
             partial(likelihood.update, data, noise),
-            start or likelihood.initial_sites(data, noise),
+            start,
             likelihood.is_variational,
             _ROUGH_TOLERANCE if effort.is_rough else TOLERANCE,
-            _ROUGH_SWEEPS if effort.is_rough else None,
+            _ROUGH_SWEEPS if effort.is_rough else MOST_SWEEPS,
             rival=self._best_evidence if effort.is_rough else None,
         )
         latent = Approximate(model, data, point, [each.regression for each in point.marginals])
@@ -85,6 +112,55 @@ class SiteProblem(Problem):
             self._trials.append((x, point.update.sites))
             self._last_evidence = latent.log_evidence()
         return latent
+
+    def compiled_sites(
+        self, is_rough: bool, others: Sequence[Problem] = ()
+    ) -> core.LikelihoodFunction | None:
+        """The core iterates the sites itself, with one Gram matrix for all the targets."""
+        model, problems = self._model, cast("list[SiteProblem]", [self, *others])
+        if not self._is_dense() or any((p._data.y_var != self._data.y_var).any() for p in problems):
+            return None
+        settling = Settling(model.likelihood.is_variational, TOLERANCE, MOST_SWEEPS)
+        if is_rough:
+            settling = settling._replace(tolerance=_ROUGH_TOLERANCE, most_sweeps=_ROUGH_SWEEPS)
+        starts = [(p, model.likelihood.initial_sites(p._data, _FIRST_NOISE)) for p in problems]
+        return self._in_core(model, starts, settling, not is_rough).function()
+
+    def _is_dense(self, any_plan: bool = False) -> bool:
+        """Whether the core's dense sweeps can serve, for these plans unless `any_plan` will do."""
+        kernels = self._model.kernel, self._model.likelihood.kernel
+        return not self._model.is_stacked and all(
+            any_plan or plan.is_dense(kernel, design.B.shape[1])
+            for plan, kernel, design in zip(self._plans, kernels, self._designs, strict=False)
+            if kernel is not None
+        )
+
+    def _in_core(
+        self,
+        model: Model,
+        starts: list[tuple[SiteProblem, Sites]],
+        settling: Settling,
+        is_precise: bool,
+    ) -> core.SiteEvidence:
+        """The evidence of some targets at these points, each with the sites that it starts from."""
+        data, design, likelihood = self._data, self._designs[0], model.likelihood
+        kernels = [kernel for kernel in (model.kernel, likelihood.kernel) if kernel is not None]
+        targets = [
+            (problem._data.Y, problem._designs[0].data.Y - problem._designs[0].B[:, :1], start)
+            for problem, start in starts
+        ]
+        return core.SiteEvidence(
+            likelihood.family,
+            [kernel.compiled(data.X.shape[1]) for kernel in kernels],
+            data.X,
+            data.y_var,
+            data.exposure,
+            design.B[:, 1:],
+            design.prior_precision,
+            targets,
+            settling,
+            is_precise,
+        )
 
     def mark_best(self) -> None:
         self._best_evidence = self._last_evidence
@@ -144,8 +220,7 @@ class Approximate(Wrapper):
 
     def _derivatives(self, scales: Array | None, with_information: bool) -> Derivatives:
         """The evidence is stationary in the sites, so these are the regressions' at fixed sites."""
-        model, X, size = self.model, self.observed.X, len(self.model.values)
-        size -= len(model.mean.hyperparameters()) if model.has_mean_parameters else 0  # type: ignore[union-attr]
+        model, X, size = self.model, self.observed.X, _count_without_mean(self.model)
         gradient, information = np.zeros(size), np.zeros((size, size))
         if self.point is None:
             return gradient, None
@@ -183,7 +258,23 @@ class Approximate(Wrapper):
     # More data
 
     def updated(self, data: Observations, planner: Planner) -> Latent:
-        return SiteProblem(self.model, self.observed.joined(data), planner).at(self.model)
+        problem = SiteProblem(self.model, self.observed.joined(data), planner)
+        return problem.at(self.model, start=self._continued(data))
+
+    def _continued(self, data: Observations) -> Sites | None:
+        """These sites, followed by those that the new points' predictions call for.
+
+        A variational bound may have several maxima, of which the data alone must choose one, so its
+        sites start afresh. So do those of data that are mostly new.
+        """
+        likelihood, m = self.model.likelihood, len(data.X)
+        if self.point is None or likelihood.is_variational or not 0 < m <= len(self.observed.X):
+            return None
+        moments = self.moments(data.X)
+        mean, var = moments.mean.ravel(), moments.var.ravel()
+        cavities = Marginals(self._regressions[0], mean, np.zeros(m), np.zeros(m), var + data.y_var)
+        added = likelihood.update(data, 0.0, [cavities]).sites
+        return Sites(*np.concatenate([self.point.update.sites, added], axis=2))
 
     def supposing(self, data: Observations, planner: Planner) -> Latent:
         """The sites stay as they are, and each new point gets one of the expected precision."""
@@ -192,14 +283,16 @@ class Approximate(Wrapper):
         variances = self.model.likelihood.expected_site_variance(moments, self._noise_at(data.X))
         supposed = Approximate(self.model, self.observed, self.point, self._regressions)
         sites = data._replace(y_var=data.y_var + variances[:, 0])
-        supposed.inner = self.inner.updated(sites, planner)
+        supposed.inner = self.inner.supposing(sites, planner)
         return supposed
 
     def log_density(self, data: Observations, planner: Planner) -> float:
         """The ratio of two approximate evidences. Supposed points take no part."""
         basis = self._regressions[0].design.basis
-        whole = SiteProblem(self.model, self.observed.joined(data), planner, basis).at(self.model)
-        return whole.log_evidence() - self.log_evidence()
+        whole = SiteProblem(self.model, self.observed.joined(data), planner, basis)
+        return (
+            whole.at(self.model, start=self._continued(data)).log_evidence() - self.log_evidence()
+        )
 
     # The function at queries
 
@@ -275,6 +368,11 @@ class Approximate(Wrapper):
                 f"under a {type(self.model.likelihood).__name__} likelihood an observation is not"
                 " the function plus noise. Leave out include_noise, or call predict_response"
             )
+
+
+def _count_without_mean(model: Model) -> int:
+    """How many of the model's values belong to its kernel, noise and likelihood."""
+    return int(model.vector.parts["likelihood"].stop)
 
 
 def require_support(model: Model, fits: bool) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import _memory
+from .._isa import core
 from .._matrices import product
 from .._solvers import Connection
 from .._types import Array
@@ -174,6 +175,11 @@ class SeparateProblem(Problem):
         t = len(self.parts)
         parts = built(lambda j: self.parts[j].at(model.target(j, t), effort), t)
         return Separate(model, self._data, parts)
+
+    def compiled_sites(
+        self, is_rough: bool, others: Sequence[Problem] = ()
+    ) -> core.LikelihoodFunction | None:
+        return self.parts[0].compiled_sites(is_rough, [*self.parts[1:], *others])
 
     def require_affordable(self, model: Model) -> None:
         self.parts[0].require_affordable(model.target(0, len(self.parts)))

@@ -83,11 +83,13 @@ class Prepared:
             return self
         return Prepared(self.model, self.data, self._planner.again(True), values)
 
-    def compiled(self, restricted: bool, min_jitter: float) -> core.LikelihoodFunction | None:
+    def compiled(self, restricted: bool, effort: Effort) -> core.LikelihoodFunction | None:
         """The evidence as a function that the core evaluates alone, if it can."""
         if self.model.has_mean_parameters:
             return None
-        return self.problem.compiled(restricted, min_jitter)
+        if not self.model.likelihood.is_gaussian:
+            return self.problem.compiled_sites(effort.is_rough)
+        return self.problem.compiled(restricted, effort.min_jitter)
 
 
 def evidence_of(latent: Latent, restricted: bool) -> Evidence:

@@ -39,6 +39,12 @@ class Problem(ABC):
         """The same evidence as a function that the core evaluates alone, if it can."""
         return None
 
+    def compiled_sites(
+        self, is_rough: bool, others: Sequence[Problem] = ()
+    ) -> core.LikelihoodFunction | None:
+        """As `compiled`, under sites. It includes any `others`: further targets at these points."""
+        return None
+
     def require_affordable(self, model: Model) -> None:  # noqa: B027
         """Raise what `at` would for a problem that is too large, if that is quick."""
 

@@ -17,7 +17,7 @@ from .regression import Design, Regression
 
 #: Of the root sum of squared changes in the sites, in their own deviations, for 100 sites.
 TOLERANCE = 1e-6
-_MOST_SWEEPS = 1000
+MOST_SWEEPS = 1000
 _MEMORY = 6  # of Anderson's acceleration
 
 
@@ -119,7 +119,7 @@ def iterate(
     start: Sites,
     is_bound: bool,
     tolerance: float = TOLERANCE,
-    most_sweeps: int | None = None,
+    most_sweeps: int = MOST_SWEEPS,
     memory: int = _MEMORY,
     rival: float | None = None,
 ) -> FixedPoint:
@@ -141,7 +141,7 @@ def iterate(
             evidence,
         )
 
-    settling = Settling(is_bound, tolerance, most_sweeps or _MOST_SWEEPS, memory, rival)
+    settling = Settling(is_bound, tolerance, most_sweeps, memory, rival)
     with np.errstate(all="ignore"):
         has_settled, least_change = core.settle_sites(sweep, start, settling)
     if has_settled:

@@ -20,7 +20,7 @@ from ..sites import Marginals, Sites, Update
 
 _BISECTIONS = 64
 #: A ceiling on a log-normal quantity is never nearer than this to the mean of its logarithm.
-_LEAST_HEADROOM = 3.0
+LEAST_HEADROOM = 3.0
 
 _Self = TypeVar("_Self", bound="Likelihood")
 
@@ -124,8 +124,8 @@ class Likelihood(Value, abstract=True):
         """Where a fit searches for the logarithm of each of the `scalars`."""
         return [scalar.search_range for scalar in self.scalars]
 
-    def for_fit(self, has_noise: bool) -> Likelihood:
-        """The likelihood that a fit searches, in which the scalars that were left out are free."""
+    def for_fit(self: _Self, data: Observations, has_noise: bool) -> _Self:
+        """The likelihood of a fit to these data, in which scalars that were left out are free."""
         given = tuple(
             Param(math.exp(scalar.search_range.smooth)) if argument is None else argument
             for scalar, argument in zip(self.scalars, self._given, strict=True)
@@ -160,7 +160,7 @@ class Likelihood(Value, abstract=True):
         """The likelihood whose trend can cancel an offset of so many times the kernel's spread."""
         return self
 
-    def calibrated(self, data: Observations, cavities: Moments) -> Likelihood:
+    def calibrated(self, data: Observations, cavities: Callable[[], Moments]) -> Likelihood:
         """The likelihood with what its responses learn from a fit. Its sites are unaffected."""
         return self
 
@@ -274,7 +274,7 @@ def log_normal_moment(mean: Array, var: Array, order: int, ceiling: float | None
     if ceiling is None:
         return whole
     deviation = np.sqrt(np.maximum(var, 1e-100))
-    z = np.maximum(math.log(ceiling) - mean, _LEAST_HEADROOM) / deviation
+    z = np.maximum(math.log(ceiling) - mean, LEAST_HEADROOM) / deviation
     return np.asarray(whole + log_ndtr(z - order * deviation) - log_ndtr(z))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -137,12 +137,12 @@ class Multiclass(Bernoulli):
     def shown(self, y: Array) -> Any:
         return np.array(self.classes)[y.argmax(axis=1)]
 
-    def calibrated(self, data: Observations, cavities: Moments) -> Likelihood:
+    def calibrated(self, data: Observations, cavities: Callable[[], Moments]) -> Likelihood:
         """Temperature scaling (Guo and others), on each point's prediction from the others."""
         from scipy.optimize import minimize_scalar
         from scipy.special import log_ndtr, log_softmax
 
-        logs = log_ndtr(_probits(cavities))
+        logs = log_ndtr(_probits(cavities()))
 
         def loss(log_sharpness: float) -> float:
             fit = (data.Y * log_softmax(math.exp(log_sharpness) * logs, axis=1)).sum()

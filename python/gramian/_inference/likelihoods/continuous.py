@@ -17,7 +17,15 @@ from ..._parameters import LARGEST, SMALLEST, Param
 from ..._types import Array
 from ..observations import Observations
 from ..sites import Sites
-from .base import Likelihood, Moments, Scalar, bisect, normal_nodes
+from .base import (
+    LEAST_HEADROOM,
+    Likelihood,
+    Moments,
+    Scalar,
+    bisect,
+    normal_nodes,
+    optional_positive,
+)
 
 _MAD_TO_DEVIATION = 1.4826
 _GROSS = 5.0  # times the range of the bulk of y: a value beyond it sets no scale
@@ -27,10 +35,39 @@ class ScaleMixture(Likelihood, abstract=True):
     """y is the latent function plus a normal error, whose variance is itself uncertain."""
 
     uses_noise = is_variational = True
+    #: The greatest variance of a new observation's error, unless that is near its typical one.
+    ceiling: float | None
+
+    def for_fit(self, data: Observations, has_noise: bool) -> ScaleMixture:
+        """No error is expected to be much larger than the range of the data."""
+        with np.errstate(over="ignore"):
+            square = np.nanmax(np.square(data.Y - np.nanmedian(data.Y, axis=0)))
+        return (
+            super()
+            .for_fit(data, has_noise)
+            ._changed(ceiling=min(max(float(square), SMALLEST), LARGEST))
+        )
+
+    def typical_variance(self, latent_means: Array, noise: Array | float) -> Array:
+        """That of an error, given the means (processes, ...) of the latent processes."""
+        return np.asarray(noise + np.zeros_like(latent_means[0]))
+
+    def variance_factors(self, latent: Moments) -> tuple[Array, Array]:
+        """Nodes (..., k) and weights (k,) of a quadrature over the variance, in the typical one."""
+        raise NotImplementedError
 
     def error_variances(self, latent: Moments, noise: Array | float) -> tuple[Array, Array]:
-        """Nodes (..., k) and weights (k,) of a quadrature over that variance."""
-        raise NotImplementedError
+        """Nodes (m, t, k) and weights (k,) of a quadrature over an error's variance."""
+        factors, weights = self.variance_factors(latent)
+        return self._capped(self.typical_variance(latent.mean, noise)[..., None], factors), weights
+
+    def _capped(self, typical: Array, factors: Array) -> Array:
+        most = np.maximum(self.ceiling or math.inf, math.exp(LEAST_HEADROOM) * typical)
+        return np.asarray(np.minimum(typical * factors, most))
+
+    def _capped_moments(self, latent: Moments, noise: Array | float) -> tuple[Array, Array]:
+        variances, weights = self.error_variances(latent, noise)
+        return latent.mean[0], latent.var[0] + variances @ weights
 
     def response_cdf(self, latent: Moments, noise: Array | float, y: Array) -> Array:
         from scipy.special import ndtr
@@ -62,13 +99,19 @@ class StudentT(ScaleMixture):
     df : float or Param, optional
         The degrees of freedom. The fewer, the heavier the tails. A number is held. By default `fit`
         estimates it, from 1 up, and until then it is 4.
+    ceiling : float, optional
+        Each error is normal, given a variance of its own. For a new observation, that variance is
+        at most this or 20 times the noise, so that its `var` is finite under any `df`. `fit` sets
+        it to the square of the greatest distance of y from its median.
     """
 
     family = core.Family.student
     scalars = (Scalar("df", 4.0, Range(0.0, math.log(100), math.log(4), math.log(4)), (0.5, 1e6)),)
 
-    def __init__(self, df: float | Param | None = None) -> None:
-        vars(self)["_given"] = (self.scalars[0].checked(df),)
+    def __init__(self, df: float | Param | None = None, *, ceiling: float | None = None) -> None:
+        vars(self).update(
+            _given=(self.scalars[0].checked(df),), ceiling=optional_positive(ceiling, "ceiling")
+        )
 
     @property
     def df(self) -> float:
@@ -76,12 +119,12 @@ class StudentT(ScaleMixture):
         return self._scalar_values()[0]
 
     def robust_weights(self, data: Observations) -> Array | None:
-        """The bulk is all but a share 1 / (df + 1), which is the breakdown point of the scale."""
+        """The bulk of y is four fifths of it, or else the half that is much nearer its median."""
         if len(data.Y) == 0:
             return None
         deviations = np.abs(data.Y - np.median(data.Y, axis=0))
-        bulk = max(self.df / (self.df + 1), 0.5)
-        limits = _GROSS * np.quantile(deviations, bulk, axis=0, method="higher")
+        half, most = np.sort(deviations, axis=0)[[len(data.Y) // 2, len(data.Y) * 4 // 5]]
+        limits = _GROSS * np.asarray(np.where((half > 0) & (most > _GROSS * half), half, most))
         is_gross = (limits > 0) & (deviations > limits)
         if not is_gross.any():
             return None
@@ -100,19 +143,24 @@ class StudentT(ScaleMixture):
         return np.full(latent.mean[0].shape, noise)
 
     def response_moments(self, latent: Moments, noise: Array | float) -> tuple[Array, Array]:
+        if self.ceiling:
+            return self._capped_moments(latent, noise)
         of_errors = noise * self.df / (self.df - 2) if self.df > 2 else math.inf
         return latent.mean[0], latent.var[0] + of_errors
 
-    def error_variances(self, latent: Moments, noise: Array | float) -> tuple[Array, Array]:
+    def variance_factors(self, latent: Moments) -> tuple[Array, Array]:
         """The trapezoidal rule in the logarithm of the gamma-distributed precision."""
         shape = self.df / 2
         step = 1 / math.sqrt(9 + 2 * shape)
         logs = np.arange(-20 / shape - 7 / math.sqrt(shape), min(7 / math.sqrt(shape), 5), step)
         weights = np.exp(shape * (logs - np.expm1(logs)))
-        return np.multiply.outer(noise, np.exp(-logs)), weights / weights.sum()
+        return np.exp(-logs), weights / weights.sum()
 
     def draw_errors(self, latent: Array, noise: Array | float, rng: np.random.Generator) -> Array:
         return np.asarray(np.sqrt(noise) * rng.standard_t(self.df, latent.shape[1:]))
+
+    def _arguments(self) -> dict[str, Any]:
+        return {**super()._arguments(), "ceiling": self.ceiling}
 
 
 class Heteroscedastic(ScaleMixture):
@@ -124,16 +172,22 @@ class Heteroscedastic(ScaleMixture):
         That of g, which `fit` adjusts like the model's own. By default Matérn 5/2 with a variance
         of one, and each column's deviation for its length scale, times a `Categorical` for each
         column of categories.
+    ceiling : float, optional
+        The noise of a new observation is at most this or 20 times its median, however uncertain g
+        is. `fit` sets it as for `StudentT`.
     """
 
     family = core.Family.varying_noise
 
-    def __init__(self, kernel: Kernel | None = None) -> None:
-        vars(self)["kernel"] = None if kernel is None else checked_kernel(kernel)
+    def __init__(self, kernel: Kernel | None = None, *, ceiling: float | None = None) -> None:
+        vars(self).update(
+            kernel=None if kernel is None else checked_kernel(kernel),
+            ceiling=optional_positive(ceiling, "ceiling"),
+        )
 
     def for_data(self, data: Observations) -> Likelihood:
         kernel = for_schema(self.kernel or _default_kernel(data), data.schema)
-        return self if kernel is self.kernel else Heteroscedastic(kernel)
+        return self if kernel is self.kernel else self.with_kernel(kernel)
 
     def initial_sites(self, data: Observations, noise: Array | float) -> Sites:
         """Those of g are at zero, with its Fisher information."""
@@ -144,19 +198,23 @@ class Heteroscedastic(ScaleMixture):
         return np.asarray(noise * np.exp(latent.mean[1] - latent.var[1] / 2))
 
     def response_moments(self, latent: Moments, noise: Array | float) -> tuple[Array, Array]:
+        if self.ceiling:
+            return self._capped_moments(latent, noise)
         return latent.mean[0], latent.var[0] + noise * np.exp(latent.mean[1] + latent.var[1] / 2)
 
-    def error_variances(self, latent: Moments, noise: Array | float) -> tuple[Array, Array]:
+    def typical_variance(self, latent_means: Array, noise: Array | float) -> Array:
+        return np.asarray(noise * np.exp(latent_means[1]))
+
+    def variance_factors(self, latent: Moments) -> tuple[Array, Array]:
         nodes, weights = normal_nodes()
-        g = latent.mean[1][..., None] + np.sqrt(latent.var[1])[..., None] * nodes
-        return np.expand_dims(noise, -1) * np.exp(g), weights
+        return np.exp(np.sqrt(latent.var[1])[..., None] * nodes), weights
 
     def draw_errors(self, latent: Array, noise: Array | float, rng: np.random.Generator) -> Array:
-        deviations = np.sqrt(noise * np.exp(latent[1]))
+        deviations = np.sqrt(np.minimum(noise * np.exp(latent[1]), self.ceiling or math.inf))
         return np.asarray(deviations * rng.standard_normal(latent.shape[1:]))
 
     def _arguments(self) -> dict[str, Any]:
-        return {"kernel": self.kernel}
+        return {"kernel": self.kernel, "ceiling": self.ceiling}
 
 
 def _default_kernel(data: Observations) -> Kernel:

@@ -14,7 +14,7 @@ from ..._parameters import Param
 from ..._types import Array
 from ..observations import Observations
 from ..sites import Sites
-from .base import Likelihood, Moments, Scalar, bisect, log_normal_moment, optional_positive
+from .base import Moments, Scalar, bisect, log_normal_moment, optional_positive
 from .discrete import (
     LARGEST_COUNT,
     WEAKEST_SITE,
@@ -50,6 +50,7 @@ class Poisson(Discrete):
 
     family = core.Family.counts
     takes_exposure = True
+    fits_noise = False  # a log-normal term would inflate the mean
     scalars = (Scalar("dispersion", 0.0, _DISPERSIONS, (0.0, 1e6)),)
     ceiling: float | None
 
@@ -71,20 +72,14 @@ class Poisson(Discrete):
         """What multiplies the square of a count's mean in its variance."""
         return self._scalar_values()[0]
 
-    @property
-    def fits_noise(self) -> bool:  # type: ignore[override]
-        return self._given == (None,)
-
-    def for_fit(self, has_noise: bool) -> Likelihood:
-        return self if has_noise else super().for_fit(has_noise)
+    def for_fit(self, data: Observations, has_noise: bool) -> Poisson:
+        likelihood = self if has_noise else super().for_fit(data, has_noise)
+        return likelihood._changed(ceiling=float(np.nanmax(_rates(data))))
 
     def check(self, data: Observations) -> None:
         self._refuse_uncountable(data)
         is_unexposed = np.reshape(data.exposure, (-1, 1)) == 0
         self._refuse(data, (data.Y > 0) & is_unexposed, "zero where the exposure is zero")
-
-    def calibrated(self, data: Observations, cavities: Moments) -> Likelihood:
-        return self._changed(ceiling=float(_rates(data).max()))
 
     def initial_sites(self, data: Observations, noise: Array | float) -> Sites:
         """Each near its own likelihood's mode."""
@@ -152,7 +147,7 @@ class Poisson(Discrete):
 def _rates(data: Observations) -> Array:
     """(t, n): each row's own rate, with half a count added, and the exposure that it would take."""
     counts, exposure = data.Y.T, data.exposure + np.zeros(len(data.Y))
-    for_one_count = (exposure.sum() or 1.0) / (counts.sum(axis=1, keepdims=True) + 0.5)
+    for_one_count = (exposure.sum() or 1.0) / (np.nansum(counts, axis=1, keepdims=True) + 0.5)
     return np.asarray((counts + 0.5) / (exposure + for_one_count / 2))
 
 

@@ -36,44 +36,76 @@ class LogPosterior:
 
     def __call__(self, theta: ArrayLike) -> float:
         """Return the log density, which is minus infinity for an impossible `theta`."""
-        return self._at(self._checked(theta), False)[0]
+        theta = self._checked(theta)
+        if (prior := self._model.vector.log_prior(theta)) > -math.inf and (
+            results := likelihood_at(self._prepared, theta, self._restricted)
+        ):
+            return prior + float(results[0])
+        return -math.inf
 
     def value_and_gradient(self, theta: ArrayLike) -> tuple[float, Array]:
         """Return the log density and its gradient, which is zero for an impossible `theta`."""
-        checked = self._checked(theta)
-        value, gradient = self._at(checked, True)
-        return value, np.zeros(len(checked)) if gradient is None else gradient
+        theta, vector = self._checked(theta), self._model.vector
+        if (prior := vector.log_prior(theta)) > -math.inf and (
+            results := likelihood_at(self._prepared, theta, self._restricted, by_theta=True)
+        ):
+            gradient = results[1] + vector.prior_derivatives(theta, *vector.transformed_support)[1]
+            if np.isfinite(gradient).all():
+                return prior + float(results[0]), gradient
+        return -math.inf, np.zeros(len(theta))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LogPosterior, self._given
 
     def _checked(self, theta: ArrayLike) -> Array:
         array = np.asarray(theta, float)
-        if array.shape != (len(self._model.vector),):
-            raise ValueError(
-                f"theta has shape {array.shape}, but the parameters are {self._model.names()}"
-            )
+        require_theta_shape(self._model, array.shape)
         return array
 
-    def _at(self, theta: Array, with_gradient: bool) -> tuple[float, Array | None]:
-        vector, gradient = self._model.vector, None
-        if not (prior := vector.log_prior(theta)) > -math.inf:
-            return -math.inf, None
-        try:
-            with np.errstate(all="ignore"):
-                values = vector.values_at(vector.untransformed(theta))
-                latent = self._prepared.renewed(values).at(values)
-                evidence, scales = evidence_of(latent, self._restricted), latent.scales()
-                value = prior + evidence.value(scales)
-                if with_gradient:
-                    gradient = vector.pull_back(evidence.derivatives(scales, False)[0])
-                    gradient += vector.prior_derivatives(theta, *vector.transformed_support)[1]
-        except (ConvergenceError, ValueError) as error:  # an overflow, or an indefinite matrix
-            if raised_by_user(error):
-                raise
-            return -math.inf, None
-        is_finite = math.isfinite(value) and (gradient is None or np.isfinite(gradient).all())
-        return (value, gradient) if is_finite else (-math.inf, None)
+
+def require_theta_shape(model: Model, shape: tuple[int, ...]) -> None:
+    """Refuse a `theta` that does not have one number for each free parameter."""
+    if shape != (len(model.vector),):
+        raise ValueError(f"theta has shape {shape}, but the parameters are {model.names()}")
+
+
+def likelihood_at(
+    prepared: Prepared,
+    theta: Array,
+    restricted: bool,
+    data: Observations | None = None,
+    by_theta: bool = False,
+    by_y: bool = False,
+    by_y_var: bool = False,
+) -> list[Any] | None:
+    """The log likelihood, and then the derivatives that are asked for; None if it is impossible.
+
+    The `data` are other values at the prepared points.
+    """
+    model, vector = prepared.model, prepared.model.vector
+    if not vector.allows(theta):
+        return None
+    try:
+        with np.errstate(all="ignore"):
+            values = vector.values_at(vector.untransformed(theta))
+            latent = prepared.renewed(values).at(values, data=data)
+            evidence, scales = evidence_of(latent, restricted), latent.scales()
+            results: list[Any] = [evidence.value(scales)]
+            if by_theta:
+                results.append(vector.pull_back(evidence.derivatives(scales, False)[0]))
+            if by_y_var or (by_y and not (model.likelihood.is_gaussian and not model.transform)):
+                y_slopes, variance_slopes = latent.data_gradients(restricted)
+                if latent.observed.y_var.ndim == 1:
+                    variance_slopes = variance_slopes.sum(axis=1)
+                results += [y_slopes] * by_y + [variance_slopes] * by_y_var
+            elif by_y:
+                results.append(-latent.alpha())
+    except (ConvergenceError, ValueError) as error:  # an overflow, or an indefinite matrix
+        if raised_by_user(error):
+            raise
+        return None
+    is_finite = math.isfinite(results[0]) and all(np.isfinite(r).all() for r in results[1:])
+    return results if is_finite else None
 
 
 def _from_version_2(model: Any, data: Observations) -> tuple[Model, Observations]:

@@ -12,6 +12,7 @@ nav:
       - fitting.md
       - models.md
       - kernels.md
+      - functions.md
       - likelihoods.md
       - outputs.md
       - sampling.md

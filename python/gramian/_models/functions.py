@@ -81,7 +81,7 @@ class SampledFunctions(Described):
     def gradient(self, Q: ArrayLike) -> Array:
         """Return the derivatives of each function by the query point.
 
-        A mean function or a trend's basis needs a ``gradient`` attribute: see `Trend`.
+        A user's own function is differentiated by central differences, unless it has a ``gradient``.
 
         Parameters
         ----------

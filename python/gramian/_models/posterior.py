@@ -240,7 +240,7 @@ class Posterior(Process, Generic[Prior]):
     def predict_gradient(self, Q: ArrayLike) -> PredictionGradient:
         """Return the derivatives of the mean and the variance by the query point.
 
-        A mean function or a trend's basis needs a ``gradient`` attribute: see `Trend`.
+        A user's own function is differentiated by central differences, unless it has a ``gradient``.
 
         Parameters
         ----------

@@ -102,7 +102,8 @@ class Targets:
         self.profiles_scales = self.searches_scales = self.flat = False
         self.searched, self.unit, self.relative = np.full(t, True), 0.0, np.zeros(t)
         self.mean, self.data = mean, data
-        self.coefficients = Basis(mean, data.X).to_raw.shape[1] if is_trend(mean) else 0
+        basis = Basis(mean, data.X, data.schema.globes) if is_trend(mean) else None
+        self.coefficients = basis.to_raw.shape[1] if basis else 0
 
     def subset(self, scales: DataScales, size: int) -> Observations:
         """About so many rows of the `data`."""

@@ -196,8 +196,9 @@ class Basis:
         self.to_raw = uncentre @ self._to_orthonormal
 
     def suits(self, X: Array) -> bool:
-        """Whether it counts longitudes as the basis of these training points would."""
-        return self._seamless == Seamless.of(X, [longitude[:2] for longitude in self._seamless])
+        """Whether it spans what a new basis would, for training points that begin with its own."""
+        globes = [longitude[:2] for longitude in self._seamless]
+        return not self.dropped() and self._seamless == Seamless.of(X, globes)
 
     def dropped(self) -> list[int]:
         """The user's columns that depend on earlier ones over the training points."""

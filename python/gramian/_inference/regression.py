@@ -52,7 +52,7 @@ class Design:
         self.data, self.prior_deviation = data, prior_deviation
         self.targets: int = data.Y.shape[1]
         has_basis = mean is not None and is_trend(mean) and len(data.X)
-        self.basis = basis or (Basis(mean, data.X) if has_basis else None)
+        self.basis = basis or (Basis(mean, data.X, data.schema.globes) if has_basis else None)
         #: That of each coefficient of the basis.
         self.prior_precision = prior_deviation**-2 / self.basis.size if self.basis else 0.0
         H = None
@@ -79,7 +79,9 @@ class Design:
         It keeps the basis and the ordinary trend. None if the later points call for a new basis.
         """
         n, basis = len(self.B), self.basis
-        if not _appendable.begins_with(data.Y, self.data.Y) or (basis and basis.dropped()):
+        if not _appendable.begins_with(data.Y, self.data.Y):
+            return None
+        if basis and not basis.suits(data.X):
             return None
         twin, X, H = self._changed(data=data, B=data.Y), data.X[n:], None
         if basis is not None:

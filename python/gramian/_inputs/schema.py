@@ -23,6 +23,9 @@ class Schema(NamedTuple):
     #: Pairs of a column and a value that the model's data hold, though it is not among the
     #: `levels`: a level that came later, or `GAP` among numbers.
     familiar: frozenset[tuple[int, Any]] = frozenset()
+    #: The pairs of columns that a trend takes for longitude and latitude. A model that was stored
+    #: by release 0.2 or earlier has none.
+    globes: tuple[tuple[int, ...], ...] = ()
 
     def column(self, j: int) -> str:
         """A column, for a message."""

@@ -41,6 +41,7 @@ def stored_latent(latent: Latent) -> dict[str, Any]:
         "kinds": points.schema.kinds,
         "levels": points.schema.levels,
         "zones": points.schema.zones,
+        "globes": points.schema.globes,
         "targets": latent.observed.target_names,
         "jitters": jitters,
         "solvers": solvers,
@@ -151,7 +152,11 @@ def _data(stored: dict[str, Any], gaps: bool) -> tuple[Observations, Observation
         exposure = _inputs.variances(exposure, "exposure", len(X), 1).reshape(len(X))
         observed = observed._replace(exposure=exposure[:n])
         pending = pending._replace(exposure=exposure[n:])
-    schema = Schema(d, columns, kinds, levels, zones)
+    globes = tuple(
+        tuple(_inputs.integer(j, "globes", 0, d - 1) for j in (longitude, latitude))
+        for longitude, latitude in stored.get("globes", ())
+    )
+    schema = Schema(d, columns, kinds, levels, zones, globes=globes)
     labels: dict[str, Any] = {"schema": schema, "target_names": targets}
     return observed._replace(**labels), pending._replace(**labels) if len(pending.X) else None
 

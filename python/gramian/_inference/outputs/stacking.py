@@ -56,7 +56,7 @@ def stacked_mean(mean: Mean, data: Observations, units: Array) -> Mean:
     if not len(data.X):
         return None
     require_values(data)
-    return Trend(OutputBasis(mean, data.X, len(units)))
+    return Trend(OutputBasis(Basis(mean, data.X, data.schema.globes), len(units)))
 
 
 def require_values(data: Observations) -> None:
@@ -90,8 +90,8 @@ class _KnownMean:
 class OutputBasis:
     """A trend's basis in a block of columns for each output, and zero in the other blocks."""
 
-    def __init__(self, trend: Mean, X: Array, t: int) -> None:
-        self.shared, self.t = Basis(trend, X), t
+    def __init__(self, shared: Basis, t: int) -> None:
+        self.shared, self.t = shared, t
 
     def __call__(self, points: Array) -> Array:
         return self._in_blocks(self.shared(np.ascontiguousarray(points[:, :-1])), points)

@@ -81,7 +81,7 @@ class SampledFunctions(Described):
     def gradient(self, Q: ArrayLike) -> Array:
         """Return the derivatives of each function by the query point.
 
-        A user's own function is differentiated by central differences, unless it has a ``gradient``.
+        A user's own function gets central differences, unless it has a ``gradient`` attribute.
 
         Parameters
         ----------

@@ -240,7 +240,7 @@ class Posterior(Process, Generic[Prior]):
     def predict_gradient(self, Q: ArrayLike) -> PredictionGradient:
         """Return the derivatives of the mean and the variance by the query point.
 
-        A user's own function is differentiated by central differences, unless it has a ``gradient``.
+        A user's own function gets central differences, unless it has a ``gradient`` attribute.
 
         Parameters
         ----------

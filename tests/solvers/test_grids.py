@@ -110,6 +110,40 @@ def test_axis_by_axis_is_exact(kernel, X, Q):
     assert_exact(kernel, [field], np.r_[X, Q])
 
 
+MIXTURES = [
+    (2 * gm.Matern([30, 5], 2.5), OFF, grid(4, 3)),
+    (gm.Matern(1e4, 0.5), OFF[:1], grid(2, 2)),
+    (gm.Matern([0.3, 2], 12.0) * gm.Cosine(3, dims=1), NONE, np.exp(grid(3, 3) / 3)),
+    (gm.RationalQuadratic(2, 1.7, dims=[2, 0]), np.array([[0.5, 9, 0.1]]), grid(3, 1, 2)),
+]
+
+
+@pytest.mark.parametrize(("kernel", "X", "Q"), MIXTURES)
+def test_a_mixture_of_length_scales_is_exact(kernel, X, Q):
+    _, field = sampler.mixture_field(kernel, Request(X, Q, grid_axes(Q), 2))
+    assert_exact(kernel, [field], np.r_[X, Q])
+
+
+@pytest.mark.parametrize("length", [0.03, 2.0])
+def test_draws_of_outputs_that_some_points_lack(length, rng):
+    X, Y = rng.random((8, 2)), rng.standard_normal((8, 2))
+    Y[::3, 0] = np.nan
+    kernel = gm.Matern(length, 2.5) * gm.Outputs([[1, 0.8], [0.8, 2]])
+    post, Q = gm.GP(kernel, 0.01).condition(X, Y), grid(50, 50) / 49
+    p = post.predict(Q)
+    standard = (post.sample(Q, 60, rng) - p.mean) / p.std
+    assert_allclose(standard.std(axis=(0, 1)), 1, atol=0.15)
+    C = np.array([post.covariance(q[None], cross=True)[0, :, 0] for q in Q[::50]])
+    correlation = np.mean(C[:, 0, 1] / np.sqrt(C[:, 0, 0] * C[:, 1, 1]))
+    assert_allclose(standard.prod(axis=2).mean(), correlation, atol=0.15)
+
+
+def test_a_stationary_field_times_a_plane():
+    Q = grid(300, 300) + 1
+    draws = gm.GP(gm.Matern(2) * gm.Linear()).sample(Q, 2, rng=0)
+    assert_allclose((draws / np.hypot(*Q.T)).var(), 1, atol=0.05)
+
+
 def test_a_sum_is_drawn_term_by_term():
     kernel = 5 + gm.Linear() + gm.Cosine(3.3, dims=0) + gm.Matern(0.5) + gm.Spherical(2)
     Q = grid(16, 10) + np.array([-3, 9])
@@ -170,6 +204,24 @@ def test_lines_are_found_through_rounding_masks_and_shuffles(origin, step, size,
     assert axis.step == pytest.approx(step, rel=1e-5)
 
 
+@pytest.mark.parametrize(
+    "stored",
+    [
+        np.float32,
+        lambda x: x.round(4),
+        lambda x: [float(f"{value:.7g}") for value in x],
+        lambda x: x.astype(np.float32).astype(str),
+    ],
+)
+def test_lines_are_found_as_files_store_them(stored):
+    index = np.delete(np.arange(500), [7, 8, 300])
+    x = np.array(stored(-95.9 + index / 120), float)
+    (axis,) = grid_axes(x[:, None])
+    assert_array_equal(axis.line_of, index)
+    assert_array_equal(axis.lines[index], x)
+    assert axis.step == pytest.approx(1 / 120, rel=1e-4)
+
+
 def test_other_points_are_no_grid(rng):
     moved = grid(40, 30)
     moved[17, 1] += 1e-9
@@ -179,9 +231,8 @@ def test_other_points_are_no_grid(rng):
 
 
 def test_where_no_exact_way_is_affordable_the_error_names_the_others():
-    for kernel in gm.Matern(1e4), gm.Matern(9) * gm.Linear():
-        with pytest.raises(MemoryError, match=r"sample_functions.*Vecchia"):
-            gm.GP(kernel).sample(grid(700, 700))
+    with pytest.raises(MemoryError, match=r"sample_functions.*Vecchia"):
+        gm.GP(gm.Rotated(gm.Matern([1e4, 2e4]), 30)).sample(grid(700, 700))
 
 
 @pytest.mark.parametrize("levels", [[0.1, 0.2, 0.3, 0.4], [0, 1, 3, 4]])

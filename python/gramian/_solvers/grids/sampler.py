@@ -9,10 +9,12 @@ from functools import partial, reduce
 import numpy as np
 
 from ..._kernels import Kernel
+from ..._kernels.scale_mixtures import factors_of
 from ..._types import Array
 from ..draws import PriorSampler, draw_from_root, low_rank_root, own_seed, root_sampler
 from .axes import grid_axes
 from .circulant import embeddings
+from .mixture import mixture_field
 from .request import PER_FLOP, PER_NORMAL, PER_PIVOTING_FLOP, Field, Request
 from .separable import separable_field
 
@@ -24,6 +26,8 @@ _SETUP, _PER_CELL, _PER_ENTRY = 9e5, 30.0, 2.0
 _SEARCH_SHARE = 0.25
 #: Factors are tried before an embedding, and again once a larger one costs so many times more.
 _RETRY_FROM = 4.0
+#: The highest rank of a factor that multiplies stationary fields.
+_MOST_MODULATIONS = 32
 _NUMBERS_AT_ONCE = 2**23  # in one batch of draws
 
 
@@ -87,14 +91,43 @@ def _fields(kernel: Kernel, request: Request, budget: float) -> list[Field] | No
 
 
 def _field(kernel: Kernel, request: Request, budget: float) -> Field | None:
-    """On the smallest torus that serves, unless a factor is cheaper."""
-    tried = 0.0
+    """On the smallest torus that serves, unless factors are cheaper."""
+    cost_of_mixture, mixture = mixture_field(kernel, request) or (math.inf, None)
+    if cost_of_mixture > budget:
+        mixture = None
+    tried, budget = 0.0, min(budget, cost_of_mixture)
+    if field := _modulated(kernel, request, budget):
+        return field
     for cost, attempt in embeddings(kernel, request, budget):
         if cost > _RETRY_FROM * tried and (field := _factored(kernel, request, tried := cost)):
             return field
         if field := attempt():
             return field
-    return _factored(kernel, request, budget)
+    return _factored(kernel, request, budget) or mixture
+
+
+def _modulated(kernel: Kernel, request: Request, budget: float) -> Field | None:
+    """For a stationary kernel times one of a low rank, such as that between outputs.
+
+    Each row of the second's root multiplies an independent field of the first.
+    """
+    X, Q, _, count = request
+    stationary = [factor for factor in factors_of(kernel) if factor.is_stationary]
+    others = [factor for factor in factors_of(kernel) if not factor.is_stationary]
+    if not (stationary and others) or kernel.column_factors(Q.shape[1]) is not None:
+        return None
+    flops = _MOST_MODULATIONS**2 * (len(X) + len(Q))
+    if (root := low_rank_root(reduce(operator.mul, others), [X, Q], flops)) is None:
+        return None
+    shared = reduce(operator.mul, stationary)
+    if (field := _field(shared, request._replace(draws=count * len(root)), budget)) is None:
+        return None
+
+    def draw(rng: np.random.Generator, size: int) -> Array:
+        fields = field.draw(rng, len(root) * size).reshape(root.shape[1], len(root), size)
+        return np.asarray(np.einsum("ri,irk->ik", root, fields))
+
+    return Field(draw, max(len(root), 1) * field.numbers)
 
 
 def _factored(kernel: Kernel, request: Request, budget: float) -> Field | None:

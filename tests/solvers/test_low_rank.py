@@ -215,3 +215,26 @@ def test_a_noise_below_the_residual_is_reported():
     with pytest.warns(gm.JitterWarning, match="cannot resolve"):
         post = models(gm.RBF(0.3), 1e-16, None)[0].condition(X, np.sin(X[:, 0]))
     assert_allclose(post.predict_mean(X[:9]), np.sin(X[:9, 0]), atol=1e-6)
+
+
+@pytest.mark.parametrize("mean", [None, "constant"])
+def test_isolated_points_are_left_out_under_a_tiny_noise(mean):
+    X = np.r_[[[3.0, 4.5], [5.0, 2.0]], sample(20_000)[0]]
+    gp, y = gm.GP(gm.RBF(1.0), 1e-8, mean, gm.LowRank()), np.sin(X.sum(axis=1))
+    without = [gp.condition(np.delete(X, i, 0), np.delete(y, i)) for i in (0, 1)]
+    right = [post.predict_response(X[[i]]).var[0] for i, post in enumerate(without)]
+    assert_allclose(gp.condition(X, y).loo().var[:2], right, rtol=0.01)
+
+
+@pytest.mark.parametrize("is_curve", [False, True])
+def test_slopes_and_components_at_many_queries(is_curve):
+    """Beside data on a curve, the pivots explain a query but not its slope across the curve."""
+    (X, y), Q = sample(1200), 1.1 * sample(1500, seed=3)[0]
+    if is_curve:
+        X[:, 1], Q[:, 1] = X[:, 0] ** 2, Q[:, 0] ** 2
+    ours, dense = posteriors(X, y)
+    for component in 0, 1:
+        assert_same_predictions(ours, dense, Q, 1e-8, component=component)
+    found, wanted = ours.predict_gradient(Q), dense.predict_gradient(Q)
+    assert_allclose(found.d_mean, wanted.d_mean, atol=1e-7)
+    assert_allclose(found.d_var, wanted.d_var, atol=1e-9)

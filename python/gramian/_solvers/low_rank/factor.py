@@ -10,18 +10,20 @@ from contextlib import suppress
 
 import numpy as np
 
+from ... import _memory
 from ..._isa import core
 from ..._kernels import Kernel
 from ..._matrices import product
 from ..._types import EPS, Array, Indices
 from ..base import NotApplicableError, Plan
-from ..distributed import add
+from ..distributed import add, spans
 from ..draws import FEWEST_QUERIES
 from ..evaluator import Evaluator
-from ..factor import System
+from ..factor import System, contracted
 from ..inducing import passes
 from ..inducing.nystrom import NystromFactor
 from ..inducing.passes import Rows, Statistics, in_blocks
+from ..residuals import ResidualMap
 from ..woodbury import with_isolated_rows_solved
 from . import cost
 from .certificate import (
@@ -40,6 +42,8 @@ MOST_TRACE = 0.1
 _ENTRIES_AT_ONCE, _FEWEST_QUERIES_AT_ONCE = 2**21, 64
 #: Further pivots are tried if that could pay even at this multiple of the rank.
 _LEAST_GROWTH = 1.5
+#: A slope is explained if a point is that lies beside the query by this share of the data's span.
+_STEP = 1e-3
 #: Columns are combinations of others if no entry differs by more than this share of the largest.
 _SAME_COLUMNS = 64 * EPS
 
@@ -99,9 +103,11 @@ class LowRankFactor(NystromFactor):
 
     def predict(self, Q: Array, variance: bool, part: Kernel) -> tuple[Array, Array]:
         direct = cost.of_direct_prediction(len(self.X), self.rank, len(Q), variance)
-        # The pivots explain the sum, and a summand only to the square root of rounding.
-        if part is not self.kernel or direct < cost.of_query_check(self.rank, len(Q)):
+        if direct < cost.of_query_check(self.rank, len(Q)):
             return self._predict_directly(Q, variance, part)
+        if part is not self.kernel:
+            predicted = self._predict_summand(Q, variance, part, direct)
+            return predicted or self._predict_directly(Q, variance, part)
         means, variances = super().predict(Q, variance, part)
         if len(rows := self._unexplained(Q)):
             if (wider := self._widened(Q[rows], variance)) is None:
@@ -111,6 +117,31 @@ class LowRankFactor(NystromFactor):
             if variance:
                 variances[rows] = left
         return means, variances
+
+    def input_gradients(
+        self, Q: Array, residuals: ResidualMap, basis_weights: Array | None
+    ) -> tuple[Array, Array]:
+        """From pivots that explain each query, and a point beside it along each column."""
+        (m, d), variance = Q.shape, basis_weights is not None
+        direct = d * cost.of_direct_prediction(len(self.X), self.rank, m, variance)
+        if direct < cost.of_query_check(self.rank, (d + 1) * m):
+            return super().input_gradients(Q, residuals, basis_weights)
+        steps = np.eye(d + 1, d, -1) * _STEP * np.ptp(self._model.Z, axis=0)
+        outside = np.concatenate([(Q + step)[self._unexplained(Q + step)] for step in steps])
+        factor = self._widened(outside, variance, m) if len(outside) else self
+        if factor is None:
+            return super().input_gradients(Q, residuals, basis_weights)
+        (kernel, _, _, Z, L), beta = factor._model, factor._beta
+        at_pivots, parts = Evaluator(kernel, Z), []
+        for block in spans(m, _ENTRIES_AT_ONCE // (1 + len(Z))):
+            by_query = None
+            if variance:
+                by_query = product(
+                    factor._shrinkage, core.solve_lower(L, at_pivots.cross(Q[block]))
+                )
+            parts.append(at_pivots.cross_gradients(Q[block], beta, by_query))
+        d_columns, d_var = map(np.concatenate, zip(*parts, strict=True))
+        return contracted(d_columns, -2.0 * d_var, residuals, basis_weights)
 
     def covariance(self, Q: Array, Q2: Array | None) -> Array:
         if (factor := self._explaining(Q if Q2 is None else np.concatenate([Q, Q2]))) is not None:
@@ -135,6 +166,38 @@ class LowRankFactor(NystromFactor):
         beta = core.solve_upper(model.L, core.solve_upper(factor._inner, normals))
         return np.ascontiguousarray(passes.fitted(Q, model, beta).T)
 
+    def _predict_summand(
+        self, Q: Array, variance: bool, part: Kernel, budget: float
+    ) -> tuple[Array, Array] | None:
+        """By pivots of its own, since those of the sum give it only to the square root of rounding.
+
+        With V its whitened k(Z, X), k* is Vᵀv for a query's v. None if that passes the budget.
+        """
+        most = min(cost.rank_within(budget, part, *self.B.shape), len(Q) // 2)
+        if most < self.rank // 2:
+            return None
+        try:
+            _, _, _, Z, L = compress(self.system._replace(kernel=part), self._blocks, most, Q).model
+        except NotApplicableError:
+            return None
+        at_pivots = Evaluator(part, Z)
+        row_blocks = spans(len(self.X), _ENTRIES_AT_ONCE // (1 + len(Z)))
+
+        def whitened(points: Array) -> Array:
+            return core.solve_lower(L, at_pivots.cross(points))
+
+        _memory.require(2 * variance * len(Z) * len(self.X), "the variances of this component")
+        V = np.hstack([whitened(self.X[rows]) for rows in row_blocks]) if variance else None
+        weights = sum(product(whitened(self.X[rows]), self.solved()[rows]) for rows in row_blocks)
+        means = at_pivots.cross_product(Q, core.solve_upper(L, np.asarray(weights)))
+        if V is None:
+            return means, np.empty(0)
+        explained, variances = product(V, self.solve(V.T)), at_pivots.variance(Q)
+        for block in spans(len(Q), _ENTRIES_AT_ONCE // (1 + len(Z))):
+            v = whitened(Q[block])
+            variances[block] -= np.maximum(np.einsum("ij,ij->j", v, product(explained, v)), 0)
+        return means, np.maximum(variances, 0)
+
     def _predict_directly(self, Q: Array, variance: bool, part: Kernel) -> tuple[Array, Array]:
         evaluator = self.evaluator if part is self.kernel else Evaluator(part, self.X)
         means = evaluator.cross_product(Q, self.solved())
@@ -155,10 +218,10 @@ class LowRankFactor(NystromFactor):
         """A factor whose pivots explain all the queries, unless solves for them are cheaper."""
         return self._widened(Q, True) if len(self._unexplained(Q)) else self
 
-    def _widened(self, Q: Array, variance: bool) -> LowRankFactor | None:
-        """The same with pivots that are chosen afresh."""
+    def _widened(self, Q: Array, variance: bool, queries: int = 0) -> LowRankFactor | None:
+        """The same with fresh pivots, if they beat solves for Q, or for so many `queries`."""
         n, columns = self.B.shape
-        budget = cost.of_direct_prediction(n, self.rank, len(Q), variance)
+        budget = cost.of_direct_prediction(n, self.rank, queries or len(Q), variance)
         most = cost.rank_within(budget, self.kernel, n, columns)
         if most >= _LEAST_GROWTH * self.rank:
             system = self.system._replace(min_jitter=self.jitter)

@@ -44,9 +44,24 @@ def test_the_choice(n, kernel, noise, expected):
     assert chosen_solver(gm.GP(kernel, noise).condition(surface(n)[0], np.zeros(n))) == expected
 
 
-def test_a_large_search_takes_a_low_rank_at_any_noise():
+def test_many_points_take_a_low_rank_at_any_noise():
     gp, data = gm.GP(gm.RBF(1.0), 1e-12), surface(5001, noise=0)
     assert regress(gp, *data, min_jitter=1e-10).factor.plan.solver == gm.LowRank()
+    assert chosen_solver(gm.GP(gm.RBF(1.0), 1e-9).condition(*data)) == gm.LowRank()
+
+
+@pytest.mark.parametrize(
+    ("kernel", "expected"),
+    [
+        (gm.RBF(50) * gm.Periodic(1, 3.65) * gm.Periodic(1, 0.9), gm.Dense()),
+        (gm.RBF(50) * gm.Periodic(1, 1) + gm.RBF(80) * gm.Periodic(1, 7), gm.Dense()),
+        (gm.RBF(8) * gm.Cosine(3.65), gm.Hierarchical()),
+        (gm.Matern(300, nu=1.0) * gm.Periodic(0.3, 100), gm.Hierarchical()),  # of few periods
+    ],
+)
+def test_many_harmonics_are_left_to_the_dense_solver(kernel, expected):
+    t = np.linspace(0, 200, 2000)
+    assert chosen_solver(gm.GP(kernel, 0.1).condition(t, np.sin(t))) == expected
 
 
 def test_a_high_rank_is_seen_without_a_search(monkeypatch):

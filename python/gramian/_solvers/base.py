@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from .._errors import NotPositiveDefiniteError
 from .._kernels import Kernel
 from .._types import Array, Indices
 from .._value import Value
@@ -18,6 +19,10 @@ _LOCAL = nullcontext()
 
 class NotApplicableError(ValueError):
     """An exact solver cannot serve this problem to rounding. The default then tries the next."""
+
+
+class TooLittleNoiseError(NotApplicableError, NotPositiveDefiniteError):
+    """The default turns to another solver, and a fit under this one turns back."""
 
 
 class Solver(Value, ABC, abstract=True):

@@ -11,11 +11,13 @@ from .. import _memory
 from .._errors import NotPositiveDefiniteError
 from .._isa import core
 from .._kernels import Kernel
-from .._types import Array
-from .base import ExactSolver, NotApplicableError, Plan
+from .._kernels.scale_mixtures import factors_of
+from .._types import EPS, Array
+from .base import ExactSolver, NotApplicableError, Plan, TooLittleNoiseError
 from .distributed import Connection
 from .factor import Factor, System, contracted
 from .line import Line
+from .pivots import subsample
 from .residuals import ResidualMap
 
 # These were measured by benchmarks/tuning/hierarchical.py.
@@ -26,9 +28,15 @@ COMPRESSION_COST = 15.0
 _FEWEST_POINTS = 450
 # Nanoseconds.
 _PER_CALL, _PER_POINT, _PER_POINT_AND_LEAF, _PER_POINT_AND_COLUMN = 1e5, 600.0, 350.0, 15.0
-#: Harmonics raise the rank. Each point costs this times the squared `peak_sharpness`, up to the one
-#: at which the few thousand points that are a close choice no longer compress at all.
-_PER_POINT_AND_SHARPNESS, _SATURATING_SHARPNESS = 12000.0, 1.5
+#: A periodic kernel gains so many harmonics for each unit of `peak_sharpness`, from the two of a
+#: cosine. Each adds the second number to the rank.
+_HARMONICS_PER_SHARPNESS, _RANK_PER_HARMONIC = 24.0, 10.0
+#: Each point that is left once the clusters span a period costs this times the squared rank. The
+#: limit lets this solver take whatever is too large for the dense one.
+_PER_POINT_AND_SQUARED_RANK, _MOST_PER_POINT = 2.0, 1.7e6
+#: So many points are left for each of the kernel's shortest length scales.
+_POINTS_PER_LENGTH = 3.0
+_SAMPLE_POINTS = 512  # among which the kernel's reach is measured
 
 #: A kernel of a greater `peak_sharpness` has a rank of thousands.
 _MOST_SHARPNESS = 200.0
@@ -38,10 +46,6 @@ _MARGIN = 0.5
 _MARGIN_STEP = 16.0
 #: Distances are measured up to this, and their sums must not overflow.
 _FARTHEST = 1e306
-
-
-class TooLittleNoiseError(NotApplicableError, NotPositiveDefiniteError):
-    """The default turns to another solver, and a fit under this one turns back."""
 
 
 class Hierarchical(ExactSolver):
@@ -64,13 +68,34 @@ class Hierarchical(ExactSolver):
         return HierarchicalPlan(self, X, column)
 
     def cost(self, kernel: Kernel, X: Array, columns: int) -> float:
-        if len(X) < _FEWEST_POINTS or _column_of(kernel, X.shape[1]) is None:
+        if len(X) < _FEWEST_POINTS or (column := _column_of(kernel, X.shape[1])) is None:
             return math.inf
         if (sharpness := kernel.peak_sharpness()) > _MOST_SHARPNESS:
             return math.inf
         per_point = _PER_POINT + _PER_POINT_AND_LEAF * kernel.leaf_count
-        per_point += _PER_POINT_AND_SHARPNESS * min(sharpness, _SATURATING_SHARPNESS) ** 2
-        return _PER_CALL + len(X) * (per_point + _PER_POINT_AND_COLUMN * columns)
+        smooth = _PER_CALL + len(X) * (per_point + _PER_POINT_AND_COLUMN * columns)
+        return smooth + (_cost_of_harmonics(kernel, X, column) if sharpness else 0.0)
+
+
+def _cost_of_harmonics(kernel: Kernel, X: Array, column: int) -> float:
+    """The ranks of summands add. Each is at most the number of points within its reach."""
+    sample = subsample(X, _SAMPLE_POINTS)
+    extents, rank, left = np.ptp(sample, axis=0), 0.0, 0.0
+    for term in kernel.summands:
+        # The harmonics of factors multiply.
+        peaks = filter(None, (factor.peak_sharpness() for factor in factors_of(term)))
+        harmonics = [max(2, _HARMONICS_PER_SHARPNESS * sharpness - 4) for sharpness in peaks]
+        if not harmonics:
+            continue
+        envelope = [factor for factor in factors_of(term) if not factor.peak_sharpness()]
+        reach = np.ones(len(sample), bool)
+        for factor in envelope:
+            row = np.abs(factor.compiled(X.shape[1]).gram(sample[len(sample) // 2, None], sample))
+            reach &= row[0] > EPS * row.max()
+        rank += min(_RANK_PER_HARMONIC * math.prod(harmonics), len(X) * reach.mean())
+        left += _POINTS_PER_LENGTH * extents[column] * term.inverse_lengths(sample, extents)[column]
+    left = min(len(X), left)
+    return float(left * min(_PER_POINT_AND_SQUARED_RANK * min(rank, left) ** 2, _MOST_PER_POINT))
 
 
 def _column_of(kernel: Kernel, d: int) -> int | None:

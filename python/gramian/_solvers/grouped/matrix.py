@@ -11,12 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._errors import NotPositiveDefiniteError
 from ..._isa import core
 from ..._kernels.level_terms import LevelTerm
 from ..._matrices import product
 from ..._types import Array
-from ..base import NotApplicableError
+from ..base import TooLittleNoiseError
 from ..factor import System
 from ..groupings import Grouping
 from ..woodbury import refinement_steps, with_isolated_rows_solved
@@ -27,10 +26,6 @@ COMMON_ARRAYS = 5
 #: Pivots whose last had this share of its variance left, while the next had only rounding, have
 #: found an exact rank. They then serve any query, whether or not they explain it.
 _EXACT_RANK_SHARE = 1e-6
-
-
-class TooLittleNoiseError(NotApplicableError, NotPositiveDefiniteError):
-    """The default turns to another solver, and a fit under this one turns back."""
 
 
 class Term(NamedTuple):

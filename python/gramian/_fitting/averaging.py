@@ -62,7 +62,7 @@ def draw(
     rng: np.random.Generator,
     share: float,
 ) -> Draws:
-    """Runs this `share` of the usual chains.
+    """Draws this `share` of the usual members, or fewer, from about that share of the chains.
 
     The overall scale is integrated out if it can be, and drawn afterwards.
     """
@@ -73,8 +73,11 @@ def draw(
         for each, power in zip(space.vector.all, space.powers, strict=True)
         if power
     )
-    schedule = _schedule(search.n, len(mode.x), not space.model.likelihood.is_gaussian)
-    schedule = schedule._replace(chains=max(round(share * schedule.chains), 1))
+    whole = _schedule(search.n, len(mode.x), not space.model.likelihood.is_gaussian)
+    chains = max(round(share * whole.chains), 1)
+    draws = max(int(share * whole.chains * whole.draws / chains), 1)
+    interval = whole.interval * min(whole.draws, 2 * draws) // draws
+    schedule = whole._replace(chains=chains, draws=draws, interval=interval)
     x = objective.sample(mode.x, mode.curvature, integrates, schedule, int(rng.integers(2**62)))
     log_scales = np.zeros((len(x), search.targets.data.Y.shape[1]))
     if integrates or search.targets.profiles_scales:

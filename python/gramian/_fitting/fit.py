@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
@@ -25,7 +27,7 @@ from .._inference.prepared import infer
 from .._kernels.categorical import completed
 from .._kernels.data_scales import DataScales
 from .._parameters import LARGEST, SMALLEST
-from .._solvers import Connection
+from .._solvers import Connection, Solver
 from .._types import Array, Seed
 from . import averaging, varying_noise
 from .multistart import Multistart
@@ -37,6 +39,9 @@ from .space import SearchSpace
 
 #: Data whose noise is below this share of their variance count as exact.
 _EXACT = 1e-6
+#: On so few points, a model with new summands is also started afresh: with this share of noise,
+#: and with its other variances this much smaller, in their logarithms.
+_FEW_POINTS, _LITTLE_NOISE, _HANDICAP = 200, 1e-2, 2.0
 
 
 class Settings(NamedTuple):
@@ -52,6 +57,8 @@ class Settings(NamedTuple):
     copies: int = 0
     copies_count_once: bool = False
     data_scales: DataScales | None = None
+    #: A gain in the objective that is not worth a further step. At zero, the search converges.
+    tolerance: float = 0.0
 
     def checked(self, model: Model) -> Settings:
         """The settings for a model, with a generator for the seed."""
@@ -121,7 +128,7 @@ def averaged(mode: Latent, members: Sequence[tuple[Fit, Model, float]]) -> Laten
     def conditioned(k: int) -> Latent:
         fit, model, weight = members[k]
         with suppress(ConvergenceError):
-            kept.append((fit.conditioned(model), weight))
+            kept.append((mode if model is mode.model else fit.conditioned(model), weight))
         return mode  # which is as large as any member
 
     if members:
@@ -156,6 +163,8 @@ class Fit:
         if not model.likelihood.is_gaussian:
             require_support(model, fits=True)
         self.data, self.settings, self._client = data, settings.checked(model), client
+        #: Whether the search's units leave out far values, and the solver of the fitted models.
+        self.is_robust, self._solver = weights is not None, model.solver
         self._restricted = is_restricted(self.settings.objective)
         self._rng = np.random.default_rng(self.settings.rng)
         model = replace(model, mean="constant") if model.mean is None else model
@@ -168,6 +177,7 @@ class Fit:
             self.multistart = Multistart(
                 self.targets, self.space, scales, self._restricted, progress, client
             )
+        self.multistart.tolerance = settings.tolerance
         self._degrees = self.multistart.n - self._restricted * self.targets.coefficients
 
     def search(self) -> Fit:
@@ -180,6 +190,49 @@ class Fit:
         """Find the optimum above one start in the search space; by default the model's values."""
         with np.errstate(all="ignore"):
             self.optimum, self.floor = self.multistart.climb(start)
+        return self
+
+    def climb_from(self, other: Fit, hopeless: float = -math.inf) -> Fit:
+        """Find the optimum above that of a similar model, on the same data or on fewer.
+
+        The search is abandoned once it is unlikely to reach the `hopeless` value.
+        """
+        search, fewer, roles = self.multistart, other.multistart.n, self._roles()
+        with np.errstate(all="ignore"):
+            fresh = search.starts.derived(0.0)
+            # Each parameter keeps its distance from the start that the data suggest, which is
+            # free of the units of y and of the columns.
+            moved = other.optimum.x - other.multistart.starts.derived(0.0)
+            distances = dict(zip(other._roles(), moved.tolist(), strict=True))
+            x = fresh + [distances.get(role, 0.0) for role in roles]
+            if fewer < search.n:
+                self.optimum, self.floor = search.grow(x, fewer)
+                return self
+            starts, is_new = [x], np.array([role not in distances for role in roles], bool)
+            if search.n <= _FEW_POINTS and (is_new & self.space.is_variance).any():
+                # New summands may do better what the old ones have learnt to do.
+                quiet = search.starts.derived(0.0, _LITTLE_NOISE)
+                starts.append(quiet - _HANDICAP * (self.space.is_variance & ~is_new))
+            rival = hopeless - self.targets.log_jacobian(self._restricted)
+            ends = [search.climb(start, rival) for start in starts]
+        self.optimum, self.floor = max(ends, key=lambda end: end[0].value)
+        return self
+
+    def _roles(self) -> list[tuple[str, int]]:
+        """For each argument of the search, its name without its kernel's, and a serial number."""
+        names = [name.rpartition(".")[2] for name in self.space.model.names()]
+        names += ["scale"] * (len(self.space.low) - len(names))
+        counters: dict[str, Iterator[int]] = defaultdict(itertools.count)
+        return [(name, next(counters[name])) for name in names]
+
+    def converge(self) -> Fit:
+        """Go on from the optimum, without the settings' tolerance."""
+        self.multistart.tolerance = 0.0
+        return self.climb(self.optimum.x)
+
+    def serving(self, data: Observations, solver: Solver | None) -> Fit:
+        """From now on, give models for these data and this solver, in place of the search's."""
+        self.data, self._solver = data, solver
         return self
 
     @property
@@ -223,6 +276,7 @@ class Fit:
                 x = search.with_jitter_as_noise(x, self.floor)
             parameters = self.space.parameters(x)
         model = targets.restored(model, parameters[: len(model.vector)])
+        model = model if model.solver is self._solver else replace(model, solver=self._solver)
         return model.map_kernels(partial(completed, X=self.data.X)) if model.has_levels else model
 
     def conditioned(self, model: Model) -> Latent:

@@ -55,6 +55,9 @@ _FIRST_SOLVER = Dense()
 class Multistart:
     """The state of one fit."""
 
+    #: A gain on all the data that is not worth a further step.
+    tolerance = 0.0
+
     def __init__(
         self,
         targets: Targets,
@@ -73,6 +76,9 @@ class Multistart:
         )
         self.targets, self.space, self.scales, self.client = targets, space, scales, client
         self.starts = Starts(space)
+        #: The summands that could take each other's roles, as one with only an amplitude cannot.
+        free = [sum(p.is_free for p in part.hyperparameters()) for part in space.kernel.summands]
+        self._summands = max(sum(count > 1 for count in free), 1)
         self.moves = Moves(space, self.starts)
         self.n = len(targets.data.X)
         least = max(_FEW_POINTS, 4 * targets.coefficients, 6 * len(space.low))
@@ -96,7 +102,7 @@ class Multistart:
         grid, values = search.best(self.starts.grid())
         count = math.ceil(_FIRST_SHARE * self._searches(first))
         starts = [*users, *grid[_highest(values, count)], *self._scattered(search), *random]
-        found = search.maximize([Start(x[None]) for x in starts], _ROUGH_TOLERANCE)
+        found = search.maximize([Start(x[None]) for x in starts], self._rough_tolerance(first))
         own = len(starts) - restarts
         # Each restart goes on alone, so that it cannot displace an optimum that would have won.
         optima, others = self._explore(first, _distinct(found[:own])), found[own:]
@@ -106,16 +112,35 @@ class Multistart:
             others = [self._promote(size, [each], users[:0])[0] for each in others]
         return self._lower_floor(_best([optima[0], *others]))
 
-    def climb(self, start: Array | None) -> tuple[Optimum, float]:
-        """As `run`, by one local search on all the data, by default from the user's values."""
+    def climb(self, start: Array | None, rival: float = -math.inf) -> tuple[Optimum, float]:
+        """As `run`, by one local search on all the data, by default from the user's values.
+
+        It ends early if it is unlikely to reach the `rival` value.
+        """
         x = np.clip(self.space.given if start is None else start, self.space.low, self.space.high)
         if not len(x) or (self.targets.flat and self.space.scalable):
             return self.run(0, np.random.default_rng(0))
-        return self._lower_floor(self._maximize(self.n, Start(x[None])))
+        return self._lower_floor(self._maximize(self.n, Start(x[None]), None, rival))
+
+    def grow(self, start: Array, fewer: int) -> tuple[Optimum, float]:
+        """The later stages of `run`, from an optimum on so many `fewer` points."""
+        if not len(start) or self.targets.flat:
+            return self.climb(start)
+        optimum = Optimum(np.clip(start, self.space.low, self.space.high), 0, False, np.empty(0))
+        sizes = [size for size in self.sizes[:-1] if size > 2 * fewer][-1:]
+        for size in (*sizes, self.n):
+            optimum = self._maximize(size, Start(optimum.x[None]))
+            if size == (sizes or [self.n])[0]:  # what fewer points could not show, once
+                optimum = self._explore(size, [optimum])[0]
+        return self._lower_floor(optimum)
+
+    def _rough_tolerance(self, size: int) -> float:
+        """The gain that is not worth a step, in a search that only ranks optima."""
+        return max(_ROUGH_TOLERANCE, self.tolerance * size / self.n)
 
     def _scattered(self, search: Optimizer) -> list[Array]:
         """The best of some pseudo-random starts, for a sum: no grid covers its parts' roles."""
-        if len(self.space.kernel.summands) == 1:
+        if self._summands == 1:
             return []
         rng, count = np.random.default_rng(0), int(self._searches(self.sizes[0]))
         groups = [np.array([self.starts.random(rng) for _ in range(_DRAWN)]) for _ in range(count)]
@@ -136,7 +161,7 @@ class Multistart:
         """Add the optima that are one move from the best, or from one that nearly ties with it."""
         is_whole, is_first = size == self.n, size == self.sizes[0]
         scales = self.scales if is_whole else DataScales(self._subset(size).X)
-        least_gain = _ROUGH_TOLERANCE if is_whole else _GAIN
+        least_gain = max(self._rough_tolerance(size), 0 if is_whole else _GAIN)
         explored: list[Optimum] = []
         for _ in range(_ROUNDS):
             best = optima[0]
@@ -171,10 +196,11 @@ class Multistart:
         starts, values = search.best(moves, (best.value + _TABU[0], best.value + _TABU[1]))
         least = best.value - _CLOSE * size if searches < 1 else -math.inf
         chosen = [starts[k] for k in _highest(values, math.ceil(searches)) if values[k] > least]
-        return search.maximize([Start(x[None]) for x in chosen], _ROUGH_TOLERANCE, rival=best.value)
+        tolerance = self._rough_tolerance(size)
+        return search.maximize([Start(x[None]) for x in chosen], tolerance, rival=best.value)
 
     def _searches(self, size: int) -> float:
-        count = subsets.searches(size, self.n, len(self.space.kernel.summands))
+        count = subsets.searches(size, self.n, self._summands)
         return count / (1 if self.space.model.likelihood.is_gaussian else _SWEEPS)
 
     def _lower_floor(self, optimum: Optimum) -> tuple[Optimum, float]:
@@ -240,14 +266,18 @@ class Multistart:
         whole = self._evidences.get((type(solver), self.n))
         return SearchedEvidence(self.space, data, planner, values, whole, self._is_precise)
 
-    def _maximize(self, size: int, start: Start, floor: float | None = None) -> Optimum:
+    def _maximize(
+        self, size: int, start: Start, floor: float | None = None, rival: float = -math.inf
+    ) -> Optimum:
         """One search, planning again for as long as the kernel moves."""
         space, whole, floor = self.space, size == self.n, floor or self.space.floor
-        tolerance = _tolerance(size, floor) if whole else _ROUGH_TOLERANCE
-        replans = whole and self.solver.adapts
+        converges = whole and not self.tolerance
+        tolerance = _tolerance(size, floor) if converges else self._rough_tolerance(size)
+        replans = converges and self.solver.adapts
         for _ in range(_PLANS):
             planned = start.candidates[0]
-            [optimum] = self.optimizer(size, planned, floor).maximize([start], tolerance, whole)
+            search = self.optimizer(size, planned, floor)
+            [optimum] = search.maximize([start], tolerance, converges, rival)
             if not replans or (np.abs(optimum.x - planned)[~space.is_variance] < _SAME_PLAN).all():
                 break
             start = Start(optimum.x[None], optimum.curvature)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -37,6 +38,10 @@ class FitReport(Value):
         How many rows equal an earlier one in X, y and ``y_var``.
     copies_count_once : bool
         Whether the model leaves those out.
+    candidates : tuple of (str, float)
+        What `gramian.fit` chose, in words, and the weight of each, from the most probable down.
+    approximation : str
+        What `gramian.fit` approximated because the data are many; empty if nothing.
     """
 
     converged: bool
@@ -50,6 +55,8 @@ class FitReport(Value):
     default_priors: bool
     copies: int
     copies_count_once: bool
+    candidates: tuple[tuple[str, float], ...]
+    approximation: str
     _fitted: tuple[Model, Observations] | None = None
 
     def __init__(
@@ -65,8 +72,11 @@ class FitReport(Value):
         default_priors: bool = False,
         copies: int = 0,
         copies_count_once: bool = False,
+        candidates: Sequence[tuple[str, float]] = (),
+        approximation: str = "",
     ) -> None:
-        if not all(isinstance(n, str) for n in (objective, *at_lower, *at_upper, *mixed_spreads)):
+        texts = objective, *at_lower, *at_upper, *mixed_spreads, *dict(candidates), approximation
+        if not all(isinstance(text, str) for text in texts):
             raise TypeError("the objective and the parameters must be named by text")
         vars(self).update(
             converged=bool(converged),
@@ -80,6 +90,8 @@ class FitReport(Value):
             default_priors=bool(default_priors),
             copies=int(copies),
             copies_count_once=bool(copies_count_once),
+            candidates=tuple((words, float(weight)) for words, weight in candidates),
+            approximation=approximation,
         )
 
     @property
@@ -98,6 +110,10 @@ class FitReport(Value):
             return {}
         restricted = self.objective == "reml"
         return standard_errors(*self._fitted, restricted, self.default_priors, self.at_bounds)
+
+    def _replace(self, **changes: Any) -> FitReport:
+        """A report that differs in these attributes."""
+        return FitReport(**self._arguments() | changes)
 
     def _of(self, model: Model, data: Observations) -> FitReport:
         """An equal report, which knows what was fitted."""

@@ -10,6 +10,7 @@ from .schema import Schema
 
 #: A column is refused if more than this share of its rows, or of its levels, read as one kind.
 _NEARLY_ALL = 0.8
+_FEW_LEVELS = 10
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _PATTERNS = {
@@ -30,7 +31,8 @@ _CONVERSIONS = {
 def refuse_disguised(X: Array, schema: Schema, declared: Collection[int], name: str = "X") -> None:
     """Refuse a column of text that is nearly all numbers or dates, unless `declared` categories.
 
-    Two levels are let through, since they give the same model under either reading.
+    Two levels are let through, since they give the same model under either reading. So are a few
+    levels among which is a word, such as cylinders of "4", "6" and "rotary".
     """
     for j, levels in enumerate(schema.levels or ()):
         if not schema.is_text(j) or j in declared or len(levels) <= 2:
@@ -40,6 +42,9 @@ def refuse_disguised(X: Array, schema: Schema, declared: Collection[int], name: 
         for kind in _PATTERNS:
             matches = readings == kind
             if matches.sum() < 2 or max(matches.mean(), matches[row_levels].mean()) <= _NEARLY_ALL:
+                continue
+            odd_levels = np.array(levels, object)[~matches]
+            if len(levels) <= _FEW_LEVELS and not all(map(_means_missing, odd_levels)):
                 continue
             example, odd_entry = levels[matches.argmax()], ""
             if not matches.all():
@@ -51,6 +56,12 @@ def refuse_disguised(X: Array, schema: Schema, declared: Collection[int], name: 
                 f"{odd_entry}. {conversion_advice(kind)}. To have them taken as categories"
                 ' instead, declare the column so, as with .astype("category")'
             )
+
+
+def _means_missing(text: str) -> bool:
+    """Whether a text is one of the usual marks of a missing value."""
+    letters = re.sub(r"\W", "", text).lower()
+    return letters in ("", "na", "nan", "null", "none", "missing", "missingvalue", "unknown")
 
 
 def reading_of(text: str) -> str:

@@ -12,6 +12,7 @@ from .._fitting.report import FitReport
 from .._inference.latent import Latent
 from .._inference.likelihoods import Multiclass
 from .._kernels import Kernel
+from .._kernels.warped import Warped
 from .._solvers import Solver
 from .._solvers.replicates import Merged
 from .._value import Value, abridged
@@ -29,7 +30,14 @@ class Summary:
         d = latent.observed.X.shape[1]
         self.title = f"Posterior of {points} points in {d} dimension{'s' * (d > 1)}"
         if (count := len(latent.members()[1])) > 1:
-            self.title += f", averaged over {count} models. The most probable:"
+            self.title += f", averaged over {count} models"
+        #: The weight of each kind of model that `gramian.fit` chose, and the words for it.
+        self.choices: list[tuple[str, str]] = []
+        if report is not None:
+            self.choices = [
+                (f"{weight:.0%}", _printable(words)) for words, weight in report.candidates
+            ]
+        self.caption = "The most probable:" if count > 1 else ""
         self.facts = [
             (name, _printable(str(fact) if isinstance(fact, Value) else abridged(str(fact))))
             for name, fact in _facts(latent, report).items()
@@ -41,7 +49,9 @@ class Summary:
 
     def text(self) -> str:
         """Lines with aligned columns."""
-        lines = [self.title, *(f"  {name + ':':<14}{fact}" for name, fact in self.facts)]
+        lines = [self.title, *(f"  {weight:>4}  {words}" for weight, words in self.choices)]
+        lines += [self.caption] * bool(self.caption)
+        lines += [f"  {name + ':':<14}{fact}" for name, fact in self.facts]
         if self.rows:
             table = [_HEADER, *self.rows]
             a, b, c = (max(map(len, column)) for column in zip(*table, strict=True))
@@ -57,7 +67,9 @@ class Summary:
             inner = (f'<{tag} style="text-align:{a}">{escape(text)}</{tag}>' for text, a in cells)
             return f"<tr>{''.join(inner)}</tr>"
 
-        tables = [[row(*fact, align="left") for fact in self.facts]]
+        captions = [(self.caption, "")] * bool(self.caption)
+        groups = self.choices, captions + self.facts
+        tables = [[row(*pair, align="left") for pair in group] for group in groups if group]
         if self.rows:
             tables.append([row(*_HEADER, tag="th"), *(row(*each) for each in self.rows)])
         body = "".join(f"<table>{''.join(rows)}</table>" for rows in tables)
@@ -82,6 +94,7 @@ def _facts(latent: Latent, report: FitReport | None) -> dict[str, object]:
     }
     if (points := factor.inducing_points) is not None:
         facts["unexplained"] = f"{factor.unexplained:.3g}, with {len(points)} inducing points"
+    facts["approximate"] = (report and report.approximation) or None
     return facts | {"log evidence": f"{latent.log_evidence():.6g}", "fit": report}
 
 
@@ -112,8 +125,13 @@ def _served_columns(kernel: Kernel, names: Sequence[str]) -> Iterator[tuple[int,
     first = 0
     for leaf in kernel.leaves():
         labels, columns = enumerate(leaf.own_labels(""), first), leaf.columns(len(names))
-        lengths = [position for position, label in labels if ".length_scale[" in label]
-        if len(lengths) == len(columns):
+        if isinstance(leaf, Warped):
+            inner = [names[j] for j in columns] + [
+                f"gap in {names[columns[j]]}" for j in leaf.marked
+            ]
+            yield from ((first + i, name) for i, name in _served_columns(leaf.kernel, inner))
+        lengths = [position for position, label in labels if ".length_scale" in label]
+        if len(lengths) == len(columns) and len(names) > 1:
             yield from zip(lengths, (names[j] for j in columns), strict=True)
         first += len(leaf.hyperparameters())
 

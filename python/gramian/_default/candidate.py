@@ -1,0 +1,53 @@
+"""A model that `gramian.fit` may try, and the transforms of y that are worth trying."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from .._inference.means import Mean
+from .._inference.observations import Observations
+from .._kernels import Kernel
+from .._parameters import Param
+
+#: Fewer points than this cannot bound the variance of log y, which the mean of y grows with.
+_FEWEST_FOR_A_TRANSFORM = 10
+#: Over a smaller ratio of the greatest y to the least, the transforms are nearly linear.
+_LEAST_RATIO = 1.5
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Arguments of `GP`. The user's own noise and mean take precedence over the candidate's."""
+
+    #: What it is, for the print. The transform is added to these.
+    words: str
+    kernel: Kernel
+    transform: str | None = None
+    noise: float | Param | None = None
+    mean: Mean = None
+    #: Added to the logarithm of its weight.
+    log_prior: float = 0.0
+    #: Gives the candidates to try next if this one takes the lead, each from this one's optimum.
+    variants: Callable[[], Iterable[Candidate]] | None = None
+    #: Whether it must be fitted exactly and to every row, however many there are.
+    needs_all_rows: bool = False
+
+    def next_to_try(self) -> Iterator[Candidate]:
+        """Its `variants`, which are made one at a time."""
+        return iter(self.variants() if self.variants else ())
+
+    def __str__(self) -> str:
+        return (
+            self.words + {None: "", "sqrt": ", for sqrt(y)", "log": ", for log(y)"}[self.transform]
+        )
+
+
+def plausible_transforms(data: Observations) -> tuple[str | None, ...]:
+    """From the weakest to the strongest. A y whose origin seems arbitrary is left as it is."""
+    if len(data.Y) < _FEWEST_FOR_A_TRANSFORM:
+        return (None,)
+    least, greatest = data.Y.min(axis=0), data.Y.max(axis=0)
+    if not ((least >= 0) & (greatest > _LEAST_RATIO * least)).all():
+        return (None,)
+    return (None, "sqrt", "log") if least.min() > 0 else (None, "sqrt")

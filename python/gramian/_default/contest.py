@@ -1,0 +1,162 @@
+"""Fits the candidates, weighs them, and averages those that earn a weight."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from .._errors import ConvergenceError
+from .._fitting import subsets
+from .._fitting.fit import Fit, Settings, averaged, searched_fit
+from .._fitting.progress import Progress
+from .._fitting.report import FitReport
+from .._inference.latent import Latent
+from .._inference.model import Model
+from .._inference.observations import Observations
+from .._kernels.data_scales import DataScales
+from .._solvers import Connection, Solver
+from . import size
+from .candidate import Candidate
+
+# A weight is the evidence to the power 1 / temperature. No candidate is the true model, so plain
+# evidence is too sure of the best. The temperature grows with the data, so that the weights come
+# to depend only on the gain for each point.
+_LEAST_TEMPERATURE, _POINTS_FOR_A_DEGREE = 2.0, 15
+#: A candidate with less than this share of the leader's weight is dropped.
+_LEAST_SHARE = 0.1
+#: A search ends when a step would change the logarithm of its weight by less than this.
+_TOLERANCE = 0.02
+
+
+class _Trial(NamedTuple):
+    """A candidate that has been fitted."""
+
+    candidate: Candidate
+    fit: Fit
+    log_weight: float
+
+
+class Contest(NamedTuple):
+    """The choice among the candidates for some data."""
+
+    #: Gives a candidate's model, with whatever the user specified.
+    model_of: Callable[[Candidate], Model]
+    data: Observations
+    settings: Settings
+    client: Connection | None
+    progress: Progress
+
+    def run(self, candidates: list[Candidate]) -> tuple[Latent, FitReport]:
+        """The average of the best candidates, and the report on the most probable."""
+        first, approximation = self.model_of(candidates[0]), ""
+        is_alone = len(candidates) == 1 and candidates[0].variants is None
+        if candidates[0].needs_all_rows or not size.needs_a_trial(first, self.data, is_alone):
+            trials = self._kept(self._trials(candidates, first.solver, is_alone))
+            if not (is_alone or self.settings.average):
+                trials[0].fit.converge()
+        else:
+            on_subset = self._on_rows(size.trial_rows(first))._replace(client=None)
+            trials = self._kept(on_subset._trials(candidates, None, False))
+            trials, approximation = self._promoted(trials, is_alone)
+        shares = [math.exp(trial.log_weight - trials[0].log_weight) for trial in trials]
+        weights = [share / sum(shares) for share in shares]
+        leader = trials[0].fit
+        mode, members = leader.conditioned(leader.best()), []
+        has_chains = self.settings.average and (len(trials) == 1 or size.is_small(first, self.data))
+        for (_, fit, _), weight in zip(trials, weights, strict=True):
+            if has_chains and fit.is_in_doubt():
+                models = fit.members(weight)
+            else:
+                models = [mode.model if fit is leader else fit.best()]
+            members += [(fit, model, weight / len(models)) for model in models]
+        words = [str(trial.candidate) for trial in trials if trial.candidate.words]
+        report = leader.report(mode)._replace(
+            candidates=tuple(zip(words, weights, strict=False)), approximation=approximation
+        )
+        return averaged(mode, members) if len(members) > 1 else mode, report
+
+    def _on_rows(self, count: int) -> Contest:
+        """The same contest on a subset of about so many rows."""
+        assert self.settings.data_scales is not None
+        data = subsets.subset(self.data, self.settings.data_scales, count)
+        if data is self.data:
+            return self
+        settings = self.settings._replace(data_scales=DataScales(data.X))
+        return self._replace(data=data, settings=settings)
+
+    def _temperature(self) -> float:
+        return max(_LEAST_TEMPERATURE, self.data.Y.size / _POINTS_FOR_A_DEGREE)
+
+    def _fit(
+        self,
+        model: Model,
+        earlier: Fit | None = None,
+        hopeless: float = -math.inf,
+        converges: bool = False,
+    ) -> Fit:
+        """A global search, or a local one from an `earlier` fit: see `Fit.climb_from`."""
+        tolerance = 0.0 if converges else _TOLERANCE * self._temperature()
+        settings = self.settings._replace(tolerance=tolerance)
+        arguments = model, self.data, settings, self.client, self.progress
+        if earlier is None:
+            return searched_fit(*arguments)
+        weights = model.likelihood.robust_weights(self.data) if earlier.is_robust else None
+        return Fit(*arguments, weights).climb_from(earlier, hopeless)
+
+    def _trials(
+        self, candidates: list[Candidate], solver: Solver | None, converges: bool
+    ) -> list[_Trial]:
+        """Each candidate by a global search, and then the leader's variants by a local one each."""
+        temperature = self._temperature()
+        searches = solver if converges else size.contest_solver(solver, self.data)
+
+        def tried(candidate: Candidate, model: Model, leader: _Trial | None) -> _Trial:
+            model = replace(model, solver=searches)
+            if leader is None:
+                fit = self._fit(model, converges=converges)
+            else:
+                hopeless = leader.fit.value + temperature * math.log(_LEAST_SHARE)
+                fit = self._fit(model, leader.fit, hopeless)
+            log_weight = fit.value / temperature + candidate.log_prior
+            return _Trial(candidate, fit.serving(self.data, solver), log_weight)
+
+        trials = [tried(candidate, self.model_of(candidate), None) for candidate in candidates]
+        leader = max(trials, key=lambda trial: trial.log_weight)
+        untried = leader.candidate.next_to_try()
+        while not leader.fit.targets.flat and (candidate := next(untried, None)):
+            if size.serves(model := self.model_of(candidate), self.data):
+                with suppress(ConvergenceError):
+                    trials.append(tried(candidate, model, leader))
+            if trials[-1].log_weight > leader.log_weight:
+                leader, untried = trials[-1], candidate.next_to_try()
+        return trials
+
+    def _kept(self, trials: list[_Trial]) -> list[_Trial]:
+        """The trials that earn a weight, from the best down."""
+        best, *others = sorted(trials, key=lambda trial: -trial.log_weight)
+        least = best.log_weight + math.log(_LEAST_SHARE)
+        most = size.most_averaged(best.fit.space.model, self.data) if self.settings.average else 1
+        return [best, *(trial for trial in others if trial.log_weight > least)][:most]
+
+    def _promoted(self, trials: list[_Trial], is_alone: bool) -> tuple[list[_Trial], str]:
+        """Trials on a subset as models of all the data, and words on any approximation.
+
+        Only the leader is searched again. The others are averaged only where the subset is a good
+        part of the data, and then keep its parameters.
+        """
+        leader, *others = trials
+        model = self.model_of(leader.candidate)
+        route = size.route(model, leader.fit.best(), self.data)
+        # A user's kernel may have optima that the subset cannot show.
+        earlier = None if is_alone else leader.fit
+        searched = replace(model, solver=route.searches)
+        fit = self._on_rows(route.rows)._fit(
+            searched, earlier, converges=is_alone and not route.words
+        )
+        promoted = [leader._replace(fit=fit), *others]
+        for trial in promoted:
+            trial.fit.serving(self.data, route.predicts)
+        return promoted, route.words

@@ -1,0 +1,148 @@
+"""`gramian.fit`: from a user's arguments to checked data, and to the candidates that suit them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .. import _inputs
+from .._fitting.copies import find_copies
+from .._fitting.fit import Settings
+from .._fitting.progress import Progress
+from .._inference.likelihoods import Bernoulli, Likelihood, Multiclass
+from .._inference.means import Mean
+from .._inference.model import Model
+from .._inference.observations import Observations, required
+from .._inference.reading import observe_for
+from .._kernels import Kernel, Matern
+from .._kernels.data_scales import DataScales
+from .._models.gp import GP, fitted
+from .._models.posterior import Posterior, diagnosed
+from .._parameters import Param
+from .._solvers import Solver
+from .._types import ArrayLike, Seed
+from . import tables
+from .candidate import Candidate, plausible_transforms
+from .contest import Contest
+
+#: A column is an identifier if it has more levels than the first, for more than this share of rows.
+_FEW_LEVELS, _IDENTIFIER_SHARE = 4, 0.8
+
+
+def fit(
+    X: ArrayLike,
+    y: ArrayLike,
+    objective: str = "reml",
+    restarts: int = 0,
+    rng: Seed = 0,
+    progress: bool | None = None,
+    *,
+    y_var: ArrayLike | None = None,
+    kernel: Kernel | None = None,
+    noise: float | Param | Sequence[float | Param] | None = None,
+    mean: Mean = None,
+    solver: Solver | None = None,
+    likelihood: Likelihood | None = None,
+    exposure: ArrayLike | None = None,
+    transform: str | None = "auto",
+    average: bool = True,
+    client: Any = None,
+) -> Posterior[GP]:
+    """Fit a model to a table as it comes, with nothing to choose.
+
+    It tries smooth, rough and additive kernels, skewed columns as they are and warped, and y, its
+    square root and its logarithm. The result averages those that the data support, and with few
+    data also their hyperparameters. Its print says what was chosen.
+
+    X may hold numbers, dates, text, categories and gaps. A y of text or categories is classes.
+    Rows that copy another count once. Where no exact solver is quick, the fit approximates, and
+    its print says how.
+
+    Parameters
+    ----------
+    X, y, objective, restarts, rng, progress, y_var, exposure, client
+        As for `GP.fit`, but the objective is the restricted likelihood by default.
+    kernel, noise, mean, solver, likelihood : optional
+        As for `GP`, in place of that part of every model that is tried: ``noise=0`` declares the
+        data exact. Free parameters without a prior of their own get the default ones.
+    transform : {"auto", None, "sqrt", "log"}
+        What the process models of y. "auto" tries them, unless a kernel, noise, mean, likelihood or
+        `y_var` is given. All results are in the units of y.
+    average : bool
+        If False, give only the most probable model.
+
+    Returns
+    -------
+    Posterior
+    """
+    if likelihood is None and _inputs.holds_classes(y):
+        likelihood = Multiclass()
+    is_auto = isinstance(transform, str) and transform == "auto"
+    given_transform = None if is_auto else transform
+    stand_in = Matern() if kernel is None else kernel
+    given = GP(stand_in, noise, mean, solver, likelihood, transform=given_transform)._model
+    given, data = observe_for(given, X, required(y), y_var, exposure, texts=kernel is None)
+    if kernel is None:
+        data = _with_categories(data, _inputs.categorical_columns(X))
+    settings = Settings(objective, restarts, rng, progress, average, True).checked(given)
+    if len(data.X) == 0:
+        prior = given if kernel else replace(given, kernel=Matern(np.ones(data.X.shape[1]), 2.5))
+        return fitted(GP, prior.for_data(data), data, settings, client)
+
+    def model_of(candidate: Candidate) -> Model:
+        own_noise = candidate.noise if noise is None else noise
+        own_mean = candidate.mean if mean is None else mean
+        parts = GP(candidate.kernel, own_noise, own_mean, solver, transform=candidate.transform)
+        return replace(parts._model, likelihood=given.likelihood)
+
+    rows = None
+    if copies := find_copies(data, given.likelihood):
+        data, rows = copies.counted, copies.rows
+        settings = settings._replace(copies=copies.number, copies_count_once=rows is not None)
+    with np.errstate(all="ignore"):
+        scales = DataScales(data.X)
+        tries_transforms = is_auto and all(
+            a is None for a in (kernel, noise, mean, likelihood, y_var)
+        )
+        transforms = plausible_transforms(data) if tries_transforms else (given_transform,)
+        if kernel is None:
+            candidates = tables.candidates(
+                data, scales, transforms, isinstance(likelihood, Bernoulli | Multiclass)
+            )
+        else:
+            candidates = [Candidate("", given.kernel, given_transform)]
+    first = model_of(candidates[0])
+    data = data._replace(schema=first.with_levels(data.X, data.schema))
+    if (first := first.for_data(data)).likelihood.kernel is not None:
+        # A noise that varies reads the columns too, and its guarded search serves one kernel.
+        data = data._replace(schema=first.with_levels(data.X, data.schema))
+        candidates = [replace(candidates[0], variants=None)]
+    settings = settings._replace(data_scales=scales)
+    with given.chosen_solver.connect(client) as lent, closing(Progress(progress)) as bar:
+        contest = Contest(lambda c: model_of(c).for_data(data), data, settings, lent, bar)
+        latent, report = contest.run(candidates)
+    return Posterior(GP._of(latent.model), diagnosed(latent), report, rows)
+
+
+def _with_categories(data: Observations, declared: list[int]) -> Observations:
+    """The data with levels for the `declared` columns too. An identifier is refused.
+
+    A declared column of two numbers stays numeric, since its length scale is one correlation.
+    """
+    schema, n = data.schema, len(data.X)
+    _inputs.refuse_disguised(data.X, schema, declared)
+    for j in declared:
+        if not schema.is_text(j) and len(values := np.unique(data.X[:, j])) > 2:
+            schema = schema.with_levels(j, tuple(values.tolist()))
+    for j, levels in enumerate(schema.levels or ()):
+        if len(levels) > max(_FEW_LEVELS, _IDENTIFIER_SHARE * n):
+            raise ValueError(
+                f"{schema.column(j)} of X has {len(levels)} different values in {n} rows, such as"
+                f" {levels[0]!r:.40}, so it is an identifier, from which nothing can be learnt."
+                " Drop it"
+            )
+    return data if schema is data.schema else data._replace(schema=schema)

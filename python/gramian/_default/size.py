@@ -1,0 +1,123 @@
+"""Which solver searches and which predicts, where the data are many.
+
+A search takes many factors and tolerates a rough one; predictions take one, and gain from a close
+one. Costs are the solvers' own estimates, in nanoseconds, so no choice depends on the machine.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from .._inference.model import Model
+from .._inference.observations import Observations
+from .._solvers import Dense, ExactSolver, Noise, Solver
+from .._solvers.select import exact_cost, has_structure
+from .._solvers.vecchia import Vecchia
+from .._solvers.vecchia.neighbors import require_lengths
+
+#: Where an exact search would not be quick, the candidates compete on so many rows.
+_TRIAL_ROWS, _TRIAL_ROWS_WITH_SITES = 800, 300
+#: The cost of a factor that is quick enough for each step of a search: in all, or for each row.
+_QUICK_STEP, _QUICK_STEP_FOR_A_ROW = 2e7, 3e3
+#: The same for the one factor that predicts.
+_QUICK_FACTOR, _QUICK_FACTOR_FOR_A_ROW = 2e9, 5e4
+_STEPS = 3  # what a search costs beside that factor, under a solver that finds a structure
+_SWEEPS = 5  # the factors that a likelihood's sites take to settle
+#: An approximate search sees at most so many rows.
+_MOST_SEARCHED = 100_000
+#: Neighbours, which are enough on a map; those that predict in more columns; and the most in all.
+_NEIGHBORS, _NEIGHBORS_IN_MANY_COLUMNS, _MOST_NEIGHBORS = 30, 100, 50_000_000
+_COLUMNS_OF_A_MAP = 3
+#: The rows of all averaged candidates, in multiples of the trial's; and the most candidates.
+_AVERAGED_ROWS, _MOST_AVERAGED = 7, 4
+_AMPLE, _AMPLE_WITH_SITES = 300, 80
+
+
+class Route(NamedTuple):
+    """How a model is fitted to all the data. A solver of None is the default exact one."""
+
+    searches: Solver | None
+    #: The most that the search sees.
+    rows: int
+    predicts: Solver | None
+    #: What is approximate, for the print.
+    words: str = ""
+
+
+def trial_rows(model: Model) -> int:
+    """On how many rows the candidates compete, where an exact search of all would not be quick."""
+    return _TRIAL_ROWS if model.likelihood.is_gaussian else _TRIAL_ROWS_WITH_SITES
+
+
+def needs_a_trial(model: Model, data: Observations, is_alone: bool) -> bool:
+    """Whether a fit should begin on a subset, to choose among candidates or among solvers."""
+    if len(data.X) <= (_TRIAL_ROWS if is_alone else trial_rows(model)) or model.kernel.has_outputs:
+        return False
+    if model.solver is not None:
+        return not is_alone
+    return _factors(model, data) * exact_cost(model.kernel, data.X) > _QUICK_STEP_FOR_A_ROW * len(
+        data.X
+    )
+
+
+def serves(model: Model, data: Observations) -> bool:
+    """Whether a variant of the first candidate can be fitted to the same rows, and as quickly."""
+    if isinstance(model.solver, ExactSolver):
+        return model.solver.cost(model.kernel, data.X, 1) < math.inf
+    return not needs_a_trial(model, data, False)
+
+
+def contest_solver(given: Solver | None, data: Observations) -> Solver | None:
+    """The solver of the candidates' searches. On a small table, no other is worth asking."""
+    n, d = data.X.shape
+    return Dense() if given is None and d > 1 and n <= _TRIAL_ROWS else given
+
+
+def is_small(model: Model, data: Observations) -> bool:
+    """Whether an average over candidates leaves much for one over their parameters to add."""
+    return len(data.X) < (_AMPLE if model.likelihood.is_gaussian else _AMPLE_WITH_SITES)
+
+
+def most_averaged(model: Model, data: Observations) -> int:
+    """How many candidates an average of these data may hold."""
+    return min(max(_AVERAGED_ROWS * trial_rows(model) // len(data.X), 1), _MOST_AVERAGED)
+
+
+def route(model: Model, fitted: Model, data: Observations) -> Route:
+    """The route for a model, which has been `fitted` to a subset."""
+    n, d = data.X.shape
+    exact = Route(model.solver, n, model.solver)
+    if model.solver is not None:
+        return exact
+    try:
+        require_lengths(model.kernel, d)
+    except NotImplementedError:
+        return exact
+    factors, cost = _factors(model, data), exact_cost(fitted.kernel, data.X)
+    if cost <= _budget(data, _QUICK_STEP, _QUICK_STEP_FOR_A_ROW):
+        return exact
+    quick = _budget(data, _QUICK_FACTOR, _QUICK_FACTOR_FOR_A_ROW)
+    # The sites of a likelihood have variances of about one.
+    noise = Noise(fitted.noise.value if factors == 1 else 1.0, data.target(0).y_var)
+    if has_structure(fitted.kernel, data.X, noise, min(quick, cost) / _STEPS):
+        return exact
+    cheap, rows = Vecchia(_NEIGHBORS), min(n, _MOST_SEARCHED)
+    if factors * cost <= quick:
+        words = f"the parameters are from Vecchia's approximation, with {_NEIGHBORS} neighbours"
+        return Route(cheap, rows, None, f"{words}; the predictions are exact")
+    is_dear = d > _COLUMNS_OF_A_MAP and factors == 1
+    count = min(_NEIGHBORS_IN_MANY_COLUMNS, _MOST_NEIGHBORS // n) if is_dear else 0
+    count = max(count, _NEIGHBORS)
+    words = f"Vecchia's, with {count} neighbours, since no exact solver is quick"
+    words += f"; the parameters are from {rows} rows" * (rows < n)
+    return Route(cheap, rows, Vecchia(count), f"{words}. solver=gm.Dense() insists on an exact fit")
+
+
+def _factors(model: Model, data: Observations) -> int:
+    """How many factors an evaluation takes."""
+    return 1 if model.likelihood.is_gaussian else _SWEEPS * data.Y.shape[1]
+
+
+def _budget(data: Observations, in_all: float, for_a_row: float) -> float:
+    return max(in_all, for_a_row * len(data.X))

@@ -49,6 +49,8 @@ from ._spectrum import Spectrum
 from ._version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from ._decisions.minimize import minimize
+    from ._decisions.suggest import suggest
     from ._default import fit
     from ._fitting.report import FitReport
     from ._kernels.warped import Warped
@@ -116,12 +118,14 @@ __all__ = [
     "get_num_threads",
     "gram",
     "load",
+    "minimize",
     "save",
     "select_points",
     "set_num_threads",
     "show_config",
     "spectrum",
     "sqrt_psd",
+    "suggest",
     "variogram",
 ]
 
@@ -133,7 +137,9 @@ _IMPORTED_ON_USE = {
     "Warped": "_kernels.warped",
     "fit": "_default",
     "load": "_storage",
+    "minimize": "_decisions.minimize",
     "save": "_storage",
+    "suggest": "_decisions.suggest",
     "variogram": "_variogram",
 }
 _description.IMPORTED_ON_USE.update(
@@ -143,7 +149,7 @@ _description.IMPORTED_ON_USE.update(
 
 def __getattr__(name: str) -> Any:
     """Import those on first use, and the parts that bring in SciPy or an extra."""
-    if name in ("plot", "reference", "sklearn"):
+    if name in ("optuna", "plot", "reference", "sklearn"):
         return importlib.import_module(f"{__name__}.{name}")
     if name not in _IMPORTED_ON_USE:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import time
 from typing import Any
@@ -13,18 +14,16 @@ class Progress:
     """If `shown` is None, a bar appears once the fit runs long in a terminal or a notebook."""
 
     def __init__(self, shown: bool | None) -> None:
-        if shown not in (None, True, False):
-            raise TypeError(f"progress must be True, False or None, not {shown!r}")
+        delay = bar_delay(shown)
         self.evaluations = 0
         self._bar: Any = None
-        self._wanted = _is_watched() if shown is None else shown
-        self._due = time.monotonic() + (PATIENCE if shown is None else 0)
+        self._due = math.inf if delay is None else time.monotonic() + delay
 
     def count(self, points: int, evaluations: int) -> None:
         """Record some evaluations of the likelihood, on this many points."""
         self.evaluations += evaluations
         if self._bar is None:
-            if not self._wanted or time.monotonic() < self._due:
+            if time.monotonic() < self._due:
                 return
             from tqdm import tqdm
 
@@ -36,6 +35,15 @@ class Progress:
         """Take the bar away."""
         if self._bar is not None:
             self._bar.close()
+
+
+def bar_delay(shown: bool | None) -> float | None:
+    """Check a user's ``progress=``. Returns the seconds before a bar appears, or None for no bar."""
+    if shown not in (None, True, False):
+        raise TypeError(f"progress must be True, False or None, not {shown!r}")
+    if shown is None:
+        return PATIENCE if _is_watched() else None
+    return 0.0 if shown else None
 
 
 def _is_watched() -> bool:

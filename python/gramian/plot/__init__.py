@@ -7,7 +7,8 @@ panels divides the space of ``ax``, which keeps the first; a sequence of axes ta
 from ._checks import check
 from ._explain import explain
 from ._functions import posterior, samples
+from ._progress import progress
 from ._spectrum import spectrum
 from ._variogram import variogram
 
-__all__ = ["check", "explain", "posterior", "samples", "spectrum", "variogram"]
+__all__ = ["check", "explain", "posterior", "progress", "samples", "spectrum", "variogram"]

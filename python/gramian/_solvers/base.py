@@ -83,6 +83,10 @@ class ExactSolver(Solver, abstract=True):
         the attempt can show, `plan` or the plan's factor reports by `NotApplicableError`.
         """
 
+    def least_cost(self, kernel: Kernel, X: Array, columns: int) -> float:
+        """A lower bound of the `cost` that is quick to find."""
+        return self.cost(kernel, X, columns)
+
     def may_speed_up_a_fit(self, kernel: Kernel, n: int) -> bool:
         """Whether a lower cost may repay a fit for leaving the dense evidence in the core."""
         return True

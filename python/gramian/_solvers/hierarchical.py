@@ -68,13 +68,19 @@ class Hierarchical(ExactSolver):
         return HierarchicalPlan(self, X, column)
 
     def cost(self, kernel: Kernel, X: Array, columns: int) -> float:
-        if len(X) < _FEWEST_POINTS or (column := _column_of(kernel, X.shape[1])) is None:
+        least, column = self.least_cost(kernel, X, columns), _column_of(kernel, X.shape[1])
+        if least == math.inf or column is None or not kernel.peak_sharpness():
+            return least
+        return least + _cost_of_harmonics(kernel, X, column)
+
+    def least_cost(self, kernel: Kernel, X: Array, columns: int) -> float:
+        """The cost without that of a periodic kernel's harmonics."""
+        if len(X) < _FEWEST_POINTS or _column_of(kernel, X.shape[1]) is None:
             return math.inf
-        if (sharpness := kernel.peak_sharpness()) > _MOST_SHARPNESS:
+        if kernel.peak_sharpness() > _MOST_SHARPNESS:
             return math.inf
         per_point = _PER_POINT + _PER_POINT_AND_LEAF * kernel.leaf_count
-        smooth = _PER_CALL + len(X) * (per_point + _PER_POINT_AND_COLUMN * columns)
-        return smooth + (_cost_of_harmonics(kernel, X, column) if sharpness else 0.0)
+        return _PER_CALL + len(X) * (per_point + _PER_POINT_AND_COLUMN * columns)
 
 
 def _cost_of_harmonics(kernel: Kernel, X: Array, column: int) -> float:

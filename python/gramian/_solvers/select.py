@@ -6,9 +6,9 @@ The choice depends on the points, the kernel and the noise, never on the speed o
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from bisect import insort
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from operator import itemgetter
 from typing import TypeVar
 
 import numpy as np
@@ -93,10 +93,19 @@ class Choice(Plan):
 
     def _cheaper_than(
         self, limit: float, kernel: Kernel, columns: int
-    ) -> list[tuple[float, ExactSolver]]:
-        """The candidates with their costs, from the cheapest."""
-        costs = [(solver.cost(kernel, self.X, columns), solver) for solver in _CANDIDATES]
-        return sorted((pair for pair in costs if pair[0] < limit), key=itemgetter(0))
+    ) -> Iterator[tuple[float, ExactSolver]]:
+        """The candidates with their costs, from the cheapest.
+
+        A candidate's whole cost is found only once its `least_cost` is the lowest that is left.
+        """
+        arguments = kernel, self.X, columns
+        queue = sorted((s.least_cost(*arguments), i, False) for i, s in enumerate(_CANDIDATES))
+        while queue and queue[0][0] < limit:
+            cost, i, is_whole = queue.pop(0)
+            if is_whole:
+                yield cost, _CANDIDATES[i]
+            else:
+                insort(queue, (_CANDIDATES[i].cost(*arguments), i, True))
 
     def _extends_dense(self) -> bool:
         """Whether a few rows are added to a dense factor, which is far cheaper than its `cost`.

@@ -149,7 +149,7 @@ _description.IMPORTED_ON_USE.update(
 
 def __getattr__(name: str) -> Any:
     """Import those on first use, and the parts that bring in SciPy or an extra."""
-    if name in ("optuna", "plot", "reference", "sklearn"):
+    if name in ("jax", "optuna", "plot", "reference", "sklearn"):
         return importlib.import_module(f"{__name__}.{name}")
     if name not in _IMPORTED_ON_USE:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -28,11 +28,8 @@ class LogPosterior:
         if not isinstance(model.noise, NoiseVariances):
             model, data = _from_version_2(model, data)
         self._given, self._restricted = (model, data, restricted), restricted
-        self._model = model.for_data(data).caching()
-        self._prepared = Prepared(self._model, data)
-        # One evaluation refuses what no theta would mend, such as a kernel for other columns.
-        with suppress(ConvergenceError):
-            self._prepared.under(self._model)
+        self._prepared = prepared_for_samplers(model, data)
+        self._model = self._prepared.model
 
     def __call__(self, theta: ArrayLike) -> float:
         """Return the log density, which is minus infinity for an impossible `theta`."""
@@ -61,6 +58,17 @@ class LogPosterior:
         array = np.asarray(theta, float)
         require_theta_shape(self._model, array.shape)
         return array
+
+
+def prepared_for_samplers(model: Model, data: Observations) -> Prepared:
+    """The data, ready for `likelihood_at`, which takes any error for an impossible `theta`.
+
+    So one evaluation here refuses what no `theta` would mend, such as a kernel for other columns.
+    """
+    prepared = Prepared(model.for_data(data).caching(), data)
+    with suppress(ConvergenceError):
+        prepared.under(prepared.model)
+    return prepared
 
 
 def require_theta_shape(model: Model, shape: tuple[int, ...]) -> None:

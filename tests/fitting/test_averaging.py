@@ -175,7 +175,7 @@ def test_the_average_information_stands_in_for_a_costly_hessian(monkeypatch, rng
     points = rng.random((300, 2))
     z = gm.GP(gm.Matern([0.1, 0.2], nu=2.5), 0.05).sample(points, rng=rng, include_noise=True)
     exact = gm.fit(points, z, average=False).fit_report.stderr
-    monkeypatch.setattr(stderr, "_MUCH_WORK", 0)
+    monkeypatch.setattr(stderr, "_INFORMATION_FROM", 0)
     quick = gm.fit(points, z, average=False).fit_report.stderr
     assert quick != exact
     assert_allclose(list(quick.values()), list(exact.values()), rtol=0.15)

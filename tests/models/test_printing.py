@@ -45,3 +45,12 @@ def test_repr_stays_exact_and_names_stay_as_they_are():
 def test_a_newer_distribution_is_told_its_frozen_form():
     with pytest.raises(TypeError, match=r"scipy\.stats\.norm\(mu, sigma\)"):
         gm.Param(1.0, prior=scipy.stats.Normal(mu=1, sigma=2))
+
+
+def test_slow_standard_errors_are_printed_only_once_they_are_read():
+    x = np.linspace(0, 10, 3000)
+    z = np.sin(x) + 0.1 * np.random.default_rng(0).standard_normal(len(x))
+    post = gm.GP(gm.RBF(), solver=gm.Inducing(20)).fit(np.c_[x, np.cos(7 * x)], z)
+    assert "see fit_report.stderr" in str(post)
+    error = post.fit_report.stderr["noise"]
+    assert f"{error:.4g}" in str(post) and "see fit_report.stderr" not in str(post)

@@ -117,16 +117,28 @@ def test_queries_far_along_a_common_curve_are_served_region_by_region():
     assert_allclose([ours.mean, ours.var], [right.mean, right.var], atol=1e-10)
 
 
-@pytest.mark.parametrize("likelihood", [gm.Bernoulli(), gm.Poisson(), gm.StudentT(4)])
-def test_likelihoods(likelihood):
+@pytest.mark.parametrize(
+    ("likelihood", "noise", "edges"),
+    [
+        (gm.Bernoulli(), None, [0.3]),
+        (gm.Binomial(), None, [0.3]),
+        (gm.Multiclass(), None, [0, 1]),
+        (gm.Poisson(), None, [0, 1]),
+        (gm.Poisson(0.2), None, [0, 1]),
+        (gm.StudentT(4), 0.1, None),
+        (gm.Heteroscedastic(RATER), 0.1, None),
+    ],
+    ids=str,
+)
+def test_likelihoods(likelihood, noise, edges):
     X, y = table(120)
-    noise, y = (0.1, y) if isinstance(likelihood, gm.StudentT) else (None, (y > 0.3) * 1.0)
+    y = np.digitize(y, edges) if edges else y
     models = [
         gm.GP(KERNELS["curves, crossed"], noise, "constant", solver, likelihood)
         for solver in (gm.Grouped(), gm.Dense())
     ]
     ours, right = (gp.condition(X, y).predict_response(queries()).mean for gp in models)
-    assert_allclose(ours, right, rtol=1e-6)
+    assert_allclose(ours, right, rtol=1e-6, atol=1e-7)
     ours, right = (gp.log_likelihood_and_gradient(X, y)[1] for gp in models)
     assert_allclose(ours, right, atol=1e-6)
 

@@ -106,10 +106,23 @@ class FitReport(Value):
         One on a bound has NaN, and one that nothing determines has infinity. They are computed when
         first read, at the cost of at most about one gradient for each parameter.
         """
+        return self._standard_errors(only_if_quick=False) or {}
+
+    def _stderr_for_printing(self) -> dict[str, float] | None:
+        """`stderr`, if it is known already or quick to compute."""
+        return self.stderr if "stderr" in vars(self) else self._quick_stderr
+
+    @cached_property
+    def _quick_stderr(self) -> dict[str, float] | None:
+        if (errors := self._standard_errors(only_if_quick=True)) is not None:
+            vars(self)["stderr"] = errors
+        return errors
+
+    def _standard_errors(self, only_if_quick: bool) -> dict[str, float] | None:
         if self._fitted is None:
             return {}
-        restricted = self.objective == "reml"
-        return standard_errors(*self._fitted, restricted, self.default_priors, self.at_bounds)
+        restricted, held = self.objective == "reml", self.at_bounds
+        return standard_errors(*self._fitted, restricted, self.default_priors, held, only_if_quick)
 
     def _replace(self, **changes: Any) -> FitReport:
         """A report that differs in these attributes."""
@@ -122,7 +135,8 @@ class FitReport(Value):
         return twin
 
     def _arguments(self) -> dict[str, Any]:
-        return {key: item for key, item in vars(self).items() if key not in ("stderr", "_fitted")}
+        derived = "stderr", "_quick_stderr", "_fitted"
+        return {key: item for key, item in vars(self).items() if key not in derived}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Apart from its posterior, it carries the standard errors in place of the data."""

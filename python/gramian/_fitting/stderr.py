@@ -9,6 +9,7 @@ import numpy as np
 
 from .._inference.model import Model
 from .._inference.observations import Observations
+from .._solvers.select import exact_cost
 from .._types import EPS, Array
 from .multistart import Multistart
 from .optimizer import Optimizer
@@ -16,18 +17,27 @@ from .outputs import searched
 from .progress import Progress
 from .space import MIN_JITTERS, SearchSpace
 
-#: Beyond so many parameters, or this product of them and n³, differences of dense gradients take
-#: too long, and the average information serves for the Hessian where the solver gives it.
-_MANY_PARAMETERS, _MUCH_WORK = 50, 5e10
+#: Differences of gradients take a factor for each parameter. Where those cost more than the first
+#: of these, in nanoseconds, the average information serves for the Hessian if the solver gives it.
+#: Beyond the second, they are not quick.
+_INFORMATION_FROM, _SLOW_FROM = 1e7, 3e7
 #: Of a difference of gradients: at most this, and at most a tenth of a standard error.
 _STEP, _STEP_IN_ERRORS = 0.01, 0.1
 _ATTEMPTS = 5
 
 
 def standard_errors(
-    model: Model, data: Observations, restricted: bool, default_priors: bool, held: Collection[str]
-) -> dict[str, float]:
-    """In natural units, by the delta method. NaN for those `held`; infinite if undetermined."""
+    model: Model,
+    data: Observations,
+    restricted: bool,
+    default_priors: bool,
+    held: Collection[str],
+    only_if_quick: bool,
+) -> dict[str, float] | None:
+    """In natural units, by the delta method. NaN for those `held`; infinite if undetermined.
+
+    With `only_if_quick`, None where they would take several slow evaluations.
+    """
     names = model.names()
     errors = np.full(len(names), math.nan)
     with np.errstate(all="ignore"):
@@ -43,23 +53,27 @@ def standard_errors(
                 x[-len(model.scales) :] = np.log(model.scales) - targets.relative
             free = [i for i in range(len(x)) if i >= len(names) or names[i] not in held]
             optimizer = search.optimizer(search.n, x, MIN_JITTERS[-1])
-            curvature = _curvature(optimizer, x, free, search.n)
+            cost = len(x) * exact_cost(model.kernel, targets.data.X)
+            information = optimizer.objective.curvature(x) if cost > _INFORMATION_FROM else None
+            if information is not None:
+                curvature = information[np.ix_(free, free)]
+            elif only_if_quick and cost > _SLOW_FROM:
+                return None
+            else:
+                curvature = _curvature(optimizer, x, free)
             if targets.searches_scales:  # only the differences of their logarithms act
                 curvature[-data.Y.shape[1] :, -data.Y.shape[1] :] += 1
-            own = [i for i in free if i < len(names)]
-            errors[own] = _deviations(curvature)[: len(own)]
-            units = [each.unit for each in space.ranges[: len(names)]]
+            named = [i for i in free if i < len(names)]
+            errors[named] = _deviations(curvature)[: len(named)]
+            units = [limits.unit for limits in space.ranges[: len(names)]]
             errors *= np.where(model.vector.is_real, units, model.vector.parameters)
             errors *= targets.parameter_units(model)
     return dict(zip(names, errors.tolist(), strict=True))
 
 
-def _curvature(optimizer: Optimizer, x: Array, free: list[int], n: int) -> Array:
-    """Minus the Hessian in the `free` arguments."""
+def _curvature(optimizer: Optimizer, x: Array, free: list[int]) -> Array:
+    """Minus the Hessian in the `free` arguments, by differences of gradients."""
     objective = optimizer.objective
-    is_large = len(x) > _MANY_PARAMETERS or len(x) * n**3 > _MUCH_WORK
-    if is_large and (information := objective.curvature(x)) is not None:
-        return information[np.ix_(free, free)]
     here, rows = objective.at(x, None, True)[1], np.zeros((len(free), len(x)))
     steps = np.where(x + _STEP > optimizer.high, -_STEP, _STEP)
     for row, i in zip(rows, free, strict=True):

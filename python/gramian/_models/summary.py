@@ -19,6 +19,7 @@ from .._value import Value, abridged
 
 _MOST_ROWS = 40  # of parameters, and of coefficients
 _HEADER = "parameter", "value", "std. error"
+_UNREAD_ERROR = "see fit_report.stderr"  # in the place of one that is slow to compute
 
 _Row = tuple[str, str, str]
 
@@ -109,14 +110,15 @@ def _parameters(latent: Latent, report: FitReport) -> Iterator[_Row]:
     """One that serves a single named column is shown with that name."""
     model, names = latent.model, latent.observed.schema.names
     served = dict(_served_columns(model.kernel, names)) if names else {}
-    vector, errors = model.vector, {}
+    vector, errors = model.vector, None
     with suppress(MemoryError, ValueError):  # printing must not fail for want of them
-        errors = report.stderr
+        errors = report._stderr_for_printing()
     for name, value, position in zip(
         model.names(), vector.parameters, vector.first_uses, strict=True
     ):
         column = f" ({served[position]})" if position in served else ""
-        error = "on a bound" if name in report.at_bounds else _digits(errors.get(name, math.nan))
+        error = _UNREAD_ERROR if errors is None else _digits(errors.get(name, math.nan))
+        error = "on a bound" if name in report.at_bounds else error
         yield _printable(name + column), _digits(value), error
 
 

@@ -43,9 +43,9 @@ struct Filter {
     return *compute([&] { return &core.boundaries(); });
   }
   ConstMatrix columns(const std::optional<Array>& given) const {
-    const ConstMatrix found = view(given ? *given : b);
-    require(found.rows == chain().n);
-    return found;
+    const ConstMatrix chosen = view(given ? *given : b);
+    require(chosen.rows == chain().n);
+    return chosen;
   }
   // Calls work(boundaries) for the given columns, or else for b.
   template <class Work>
@@ -68,10 +68,10 @@ Filter make_filter(const Kernel& kernel, const Array& times, const Array& varian
 }
 
 // The jitter, log det K, the squares (c,) and the cross products (c, p).
-py::tuple summary(double jitter, const state_space::Summary& found) {
-  const Index c = found.columns();
-  return py::make_tuple(jitter, found.logdet, Array(c, found.quad_diag.data()),
-                        to_array({found.quad_basis.data(), c, found.n_basis()}));
+py::tuple summary(double jitter, const state_space::Summary& totals) {
+  const Index c = totals.columns();
+  return py::make_tuple(jitter, totals.logdet, Array(c, totals.quad_diag.data()),
+                        to_array({totals.quad_basis.data(), c, totals.n_basis()}));
 }
 
 SequentialFilter make_sequential(const Kernel& kernel, Index columns, Index n_basis, double noise,
@@ -89,18 +89,22 @@ std::optional<SequentialFilter> continued(const SequentialFilter& filter, const 
   return compute([&] { return filter.continued(t, v, columns); });
 }
 
+// The means (m, c) and the variances (m,) that write(means, variances) gives. Unless they are
+// wanted, the variances are empty, and `write` gets a null pointer for them.
+template <class Write>
+py::tuple moments(Index m, Index columns, bool with_variances, const Write& write) {
+  const Result means(m, columns), variances(with_variances ? m : 0);
+  compute([&] { write(means.matrix, with_variances ? variances.data() : nullptr); });
+  return py::make_tuple(means.array, variances.array);
+}
+
 // The means and the variances, or None if some query comes before the last point.
 py::object forecast(const SequentialFilter& filter, const Array& q /* (m, d) */, Index summand,
                     double prior, bool with_variances) {
   const ConstMatrix queries = queried_times(filter.form(), q);
   if (!filter.precedes(queries)) return py::none();
-  const Result means(queries.rows, filter.summary().columns()),
-      variances(with_variances ? queries.rows : 0);
-  compute([&] {
-    filter.forecast(queries, summand, prior, means.matrix,
-                    with_variances ? variances.data() : nullptr);
-  });
-  return py::make_tuple(means.array, variances.array);
+  return moments(queries.rows, filter.summary().columns(), with_variances,
+                 [&](auto... out) { filter.forecast(queries, summand, prior, out...); });
 }
 
 Array solve(const Filter& filter, const std::optional<Array>& given /* (n, k) */) {
@@ -149,21 +153,15 @@ py::tuple predict(const BoundSmoother& smoother, const Array& q /* (m, d) */, In
                   double prior, bool with_variances) {
   const ConstMatrix queries = smoother.filter->times_of(q);
   require(smoother.core.has_variances() || !with_variances);
-  const Result means(queries.rows, smoother.core.columns()),
-      variances(with_variances ? queries.rows : 0);
-  compute([&] {
-    smoother.core.predict(queries, summand, prior, means.matrix,
-                          with_variances ? variances.data() : nullptr);
-  });
-  return py::make_tuple(means.array, variances.array);
+  return moments(queries.rows, smoother.core.columns(), with_variances,
+                 [&](auto... out) { smoother.core.predict(queries, summand, prior, out...); });
 }
 
 py::tuple input_gradients(const BoundSmoother& smoother, const Array& q /* (m, d) */) {
   const ConstMatrix queries = smoother.filter->times_of(q);
   require(smoother.core.has_variances());
-  const Result means(queries.rows, smoother.core.columns()), variances(queries.rows);
-  compute([&] { smoother.core.input_gradients(queries, means.matrix, variances.data()); });
-  return py::make_tuple(means.array, variances.array);
+  return moments(queries.rows, smoother.core.columns(), true,
+                 [&](auto... out) { smoother.core.input_gradients(queries, out...); });
 }
 
 Array covariance(const Filter& filter, const Array& q /* (m, d) */,

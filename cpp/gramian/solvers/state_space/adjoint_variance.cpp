@@ -7,7 +7,7 @@ namespace gramian::state_space {
 namespace {
 
 // With L = I - k h^T, a point turns N into L^T N L + h h^T / s. The two factors are applied one
-// after the other, so that the second shrinks the rounding of the first nk with N itself.
+// after the other, so that the second shrinks the rounding of the first along with N itself.
 template <class Shape>
 GRAMIAN_FLATTEN void smooth_variances_with(const Shape shape, const Group& g, const StepArray& as,
                                            Group::AdjointVariances& out) {
@@ -39,17 +39,17 @@ GRAMIAN_FLATTEN void smooth_variances_with(const Shape shape, const Group& g, co
   for (Index i = 0; i < d * d; ++i) out.state[i] = n[i];
 }
 
-// Without noise N can response_steps 1e12, and its rounding then outlasts it and spoils the
-// variances before a run of close points. So a near-noiseless chain carries R, with N = R^T R. A
-// point turns it into R L and one more row, h^T / sqrt(s), and Gram-Schmidt brings that back to d
-// rows.
+// Without noise, a run of close points can take N to 1e12. The rounding error of that N remains
+// after N has decayed, and spoils the variances before the run. So a near-noiseless chain carries
+// R, with N = R^T R. A point turns R into R L and one more row, h^T / sqrt(s), and Gram-Schmidt
+// brings that back to d rows.
 template <class Shape>
 GRAMIAN_FLATTEN void smooth_variances_by_roots(const Shape shape, const Group& g,
                                                const StepArray& as, Group::AdjointVariances& out) {
   const Index d = shape.size;
   Square<Shape> r(d * d), next(d * d);  // transposed
   Column<Shape> row(d), w(d);
-  const auto columns = [&](Index i, Index j) {
+  const auto column_product = [&](Index i, Index j) {
     return fma(row[i], row[j], dot(shape, strided(r, i * d), strided(r, j * d)));
   };
   for (Index i = 0; i < d * d; ++i) r[i] = out.state[i];
@@ -66,16 +66,17 @@ GRAMIAN_FLATTEN void smooth_variances_by_roots(const Shape shape, const Group& g
       shape.each([&](Index i) { r[j * d + i] = fnma(w[i], shape.h[j], r[j * d + i]); });
     });
     if (!out.as_roots) {
-      for_lower(shape,
-                [&](Index i, Index j) { updated[i * d + j] = updated[j * d + i] = columns(i, j); });
+      for_lower(shape, [&](Index i, Index j) {
+        updated[i * d + j] = updated[j * d + i] = column_product(i, j);
+      });
     }
     shape.each([&](Index c) {
-      const Vec square = columns(c, c);
+      const Vec square = column_product(c, c);
       const Vec inverse = select(square < 1e-200, 0.0, Vec(1.0) / square), scale = sqrt(inverse);
       shape.between(0, c, [&](Index j) { next[j * d + c] = 0.0; });
       next[c * d + c] = square * scale;
       shape.between(c + 1, d, [&](Index j) {
-        const Vec product = columns(c, j), share = product * inverse;
+        const Vec product = column_product(c, j), share = product * inverse;
         next[j * d + c] = product * scale;
         shape.each([&](Index i) { r[j * d + i] = fnma(share, r[c * d + i], r[j * d + i]); });
         row[j] = fnma(share, row[c], row[j]);
@@ -92,8 +93,8 @@ GRAMIAN_FLATTEN void smooth_variances_by_roots(const Shape shape, const Group& g
 // With x = m + P r, the derivative by h is u x, and that by A is (r + h u) times the transpose of
 // the previous point's x - r. It includes the change of Q = I - A A^T.
 template <class Shape>
-GRAMIAN_FLATTEN void differentiate_column(const Shape shape, const Group& g, const Vec* u,
-                                          Group::Sensitivities& sums) {
+GRAMIAN_FLATTEN void differentiate_quadratic_with(const Shape shape, const Group& g, const Vec* u,
+                                                  Group::Sensitivities& sums) {
   const Index d = shape.size;
   Column<Shape> earlier(d);
   shape.each([&](Index i) { earlier[i] = 0.0; });
@@ -117,24 +118,24 @@ GRAMIAN_FLATTEN void differentiate_column(const Shape shape, const Group& g, con
 
 // The derivatives of -log det K / 2 are P N k - k by h, and N A (I - P) by A.
 template <class Shape>
-GRAMIAN_FLATTEN void differentiate_determinant(const Shape shape, const Group& g,
-                                               const StepArray& as,
-                                               const Group::AdjointVariances& information,
-                                               Vec weight, Group::Sensitivities& sums) {
+GRAMIAN_FLATTEN void differentiate_determinant_with(
+    const Shape shape, const Group& g, const StepArray& as,
+    const Group::AdjointVariances& adjoint_variances, Vec weight, Group::Sensitivities& sums) {
   const Index d = shape.size;
   Square<Shape> na(d * d);
   for (Index t = 0; t < g.length; ++t) {
-    const Vec *n = information.updated[t], *w = information.nk[t];
+    const Vec *n = adjoint_variances.updated[t], *w = adjoint_variances.nk[t];
     const Vec *earlier = g.covariances[t - 1], *p = g.covariances[t];
     Vec* by_a = sums.transitions[t];
     shape.each([&](Index i) { shape.each([&](Index j) { na[i * d + j] = n[i * d + j]; }); });
     apply_transition_to_all<true>(shape, as[t], na, 1, d);
     shape.tiles([&](const auto& loops, Index first, Index offset) {
       loops.each([&](Index i) {
-        const auto own = strided(na, (first + i) * d);
+        const auto na_row = strided(na, (first + i) * d);
         Vec* row = by_a + offset + i * loops.size;
         loops.each([&](Index j) {
-          const Vec entry = own(first + j) - dot(shape, own, strided(earlier, (first + j) * d));
+          const Vec entry =
+              na_row(first + j) - dot(shape, na_row, strided(earlier, (first + j) * d));
           row[j] = fma(weight, entry, row[j]);
         });
       });
@@ -142,7 +143,7 @@ GRAMIAN_FLATTEN void differentiate_determinant(const Shape shape, const Group& g
     shape.observed_entries([&](Index i) {
       sums.h[i] = fma(weight, dot(shape, strided(p, i * d), strided(w)) - g.gains[t][i], sums.h[i]);
     });
-    sums.noise = fnma(weight, information.inverse[t], sums.noise);
+    sums.noise = fnma(weight, adjoint_variances.inverse[t], sums.noise);
   }
 }
 
@@ -155,11 +156,11 @@ void Group::smooth_variances(AdjointVariances& out) const {
   });
 }
 
-double Group::inverse_trace(const AdjointVariances& information) const {
+double Group::inverse_trace(const AdjointVariances& adjoint_variances) const {
   Vec sum = 0.0;
   for (Index t = 0; t < length; ++t) {
     const Vec diagonal = select(*noise_[t] < kPadding, *noise_[t] + chain.signal, 0.0);
-    sum = fma(diagonal, max(abs(information.inverse[t]), *precisions[t]), sum);
+    sum = fma(diagonal, max(abs(adjoint_variances.inverse[t]), *precisions[t]), sum);
   }
   return sum.sum();
 }
@@ -175,14 +176,15 @@ Group::Sensitivities::Sensitivities(const Chain& chain)
   std::fill_n(doubles(h.data()), chain.d * kWidth, 0.0);
 }
 
-void Group::differentiate(const Vec* u, Sensitivities& sums) const {
-  with_shape(chain, [&](const auto& shape) { differentiate_column(shape, *this, u, sums); });
+void Group::differentiate_quadratic(const Vec* u, Sensitivities& sums) const {
+  with_shape(chain,
+             [&](const auto& shape) { differentiate_quadratic_with(shape, *this, u, sums); });
 }
 
-void Group::differentiate(const AdjointVariances& information, double weight,
-                          Sensitivities& sums) const {
+void Group::differentiate_determinant(const AdjointVariances& adjoint_variances, double weight,
+                                      Sensitivities& sums) const {
   with_shape(chain, [&](const auto& shape) {
-    differentiate_determinant(shape, *this, a_, information, weight, sums);
+    differentiate_determinant_with(shape, *this, a_, adjoint_variances, weight, sums);
   });
 }
 

@@ -34,8 +34,9 @@ Smoother::QueryBatch::QueryBatch(const Smoother& smoother, ConstMatrix q, const 
       ph_(d_ * count_),
       smoothed_h_(d_ * count_) {
   const Chain& chain = smoother.chain_;
-  const Vecs last(count_), own(count_), next(count_), process_noise(count_ * chain.form.entries());
-  double* queries = doubles(own.data());
+  const Vecs last(count_), at_query(count_), next(count_),
+      process_noise(count_ * chain.form.entries());
+  double* queries = doubles(at_query.data());
   for (Index j = 0; j < count_ * kWidth; ++j) queries[j] = q(std::min(j, size_ - 1), 0);
   double* sought = doubles(next.data());
   for (Index j = 0; j < count_ * kWidth; ++j) {
@@ -49,17 +50,19 @@ Smoother::QueryBatch::QueryBatch(const Smoother& smoother, ConstMatrix q, const 
     doubles(last.data())[j] = i > 0 ? chain.times[i - 1] : queries[j];
     doubles(next.data())[j] = i < chain.n ? chain.times[i] : queries[j];
   }
-  chain.form.transitions({last.data(), own.data(), count_}, a_prev_.data(), process_noise.data());
-  chain.form.transitions({own.data(), next.data(), count_}, a_next_.data(), nullptr);
+  chain.form.transitions({last.data(), at_query.data(), count_}, a_prev_.data(),
+                         process_noise.data());
+  chain.form.transitions({at_query.data(), next.data(), count_}, a_next_.data(), nullptr);
   for (Index i = 0; i < d_; ++i) std::fill_n(&h_[i * count_], count_, h[i]);
   apply(a_prev_, true, h_, h_prev_);
   apply(process_noise, false, h_, ph_);
   // Before the first point, all of the state's covariance counts as process noise.
-  for (Index j = 0; j < count_ * kWidth; ++j) doubles(last.data())[j] = intervals_[j] == 0 ? 1 : 0;
+  Vec* const is_first = last.data();
+  for (Index j = 0; j < count_ * kWidth; ++j) doubles(is_first)[j] = intervals_[j] == 0 ? 1 : 0;
   for (Index i = 0; i < d_; ++i) {
     const Vec added = diffusion != nullptr ? diffusion[i] : 0.0;
     Vec* sum = &ph_[i * count_];
-    for (Index v = 0; v < count_; ++v) sum[v] = fma(last[v], h[i], sum[v] + added);
+    for (Index v = 0; v < count_; ++v) sum[v] = fma(is_first[v], h[i], sum[v] + added);
   }
   apply(a_next_, false, ph_, ph_next_);
 }

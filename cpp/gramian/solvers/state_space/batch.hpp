@@ -7,7 +7,7 @@
 
 namespace gramian::state_space {
 
-// A local variable only, as it is made of scratches.
+// It is made of scratches, so must be a local variable.
 class Smoother::QueryBatch {
  public:
   static constexpr Index kMost = 256;
@@ -18,31 +18,22 @@ class Smoother::QueryBatch {
              const double* diffusion = nullptr, bool before = false);
 
   // h^T P h at query j, after `predict_covariance`.
-  double filtered_variance(Index j) const {
-    double sum = 0;
-    for (Index i = 0; i < d_; ++i) sum += ph(j, i) * lane(h_, j, i);
-    return sum;
-  }
-  // Entry i of P h at query j after `predict_covariance`, and of (I - N P) h after
-  // `smooth_covariance`.
-  double ph(Index j, Index i) const { return lane(ph_, j, i); }
-  double smoothed_h(Index j, Index i) const { return lane(smoothed_h_, j, i); }
+  double filtered_variance(Index j) const { return ph_dot(h_, j); }
 
-  // In this order. `smooth_covariance` begins with `predict_covariance`, which is not to be done
-  // twice.
+  // Must come before `smooth_covariance`, which overwrites what it reads.
   void means(Matrix out /* (m, c) */) const;
+  // Call only one of these, once: `smooth_covariance` begins with `predict_covariance`.
   void predict_covariance();
   void smooth_covariance();
   // The covariance at query j of this process and another, which has been smoothed.
-  double covariance(const QueryBatch& other, Index j) const {
-    double sum = 0;
-    for (Index i = 0; i < d_; ++i) sum += ph(j, i) * other.smoothed_h(j, i);
-    return sum;
-  }
+  double covariance(const QueryBatch& other, Index j) const { return ph_dot(other.smoothed_h_, j); }
 
  private:
-  double lane(const Vecs& vectors, Index j, Index i) const {
-    return doubles(&vectors[i * count_])[j];
+  // (P h)^T x at query j, for x (d, count).
+  double ph_dot(const Vecs& x, Index j) const {
+    double sum = 0;
+    for (Index i = 0; i < d_; ++i) sum += doubles(&ph_[i * count_])[j] * doubles(&x[i * count_])[j];
+    return sum;
   }
   // Entry k of each query's record.
   void gather(Index k, Vec* to) const;
@@ -53,12 +44,14 @@ class Smoother::QueryBatch {
   void apply_triangle(Index place, Side side, const Vecs& x, const Vecs& out) const;
 
   const Smoother& smoother_;
-  const Index d_, size_, count_;  // the last is the number of vectors
+  const Index d_;
+  const Index size_, count_;  // of the queries, and of the vectors that hold them
   Index intervals_[kMost];
   Vecs h_;                 // (d, count), as are all vectors of states
   Vecs a_prev_, a_next_;   // A from the last point to the query, and from there to the next
   Vecs h_prev_, ph_next_;  // A^T h at the last point, and A times `ph` at the next
-  Vecs ph_, smoothed_h_;   // the first begins as Q h, which is all that the means need
+  Vecs ph_;                // P h; it begins as Q h, which is all that the means need
+  Vecs smoothed_h_;        // (I - N P) h
 };
 
 }  // namespace gramian::state_space

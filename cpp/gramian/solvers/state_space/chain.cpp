@@ -24,15 +24,15 @@ Chain::Chain(StateForm kernel, const double* sorted_times, const double* known_v
       n(count),
       d(form.size()),
       noise(common_noise) {
-  const double least = n > 0 ? Eigen::Map<const Eigen::ArrayXd>(variances, n).minCoeff() : 0;
+  const double least_variance =
+      n > 0 ? Eigen::Map<const Eigen::ArrayXd>(variances, n).minCoeff() : 0;
   const double scale =
-      std::max(form.variance() + noise + least, std::numeric_limits<double>::min());
+      std::max(form.variance() + noise + least_variance, std::numeric_limits<double>::min());
   if (!std::isfinite(scale)) throw std::invalid_argument("the kernel's variance overflows");
   unit = std::sqrt(scale);
   inverse_scale = 1 / scale;
   signal = form.variance() / scale;
   h = observation(-1);
-  for (const StateForm::Block& block : form.blocks()) observed_entries.push_back(block.first);
   groups = ceil_div(n, kWidth * longest_chunk(d));
   if (groups > 1) groups = round_up(groups, 2);
   length = n > 0 ? ceil_div(n, chunks()) : 0;
@@ -63,10 +63,10 @@ Boundaries::Boundaries(const Chain& chain, Index columns)
 }
 
 Boundaries Boundaries::with_means_and_adjoints(const Chain& chain, ConstMatrix combined) const {
-  Boundaries twin(chain, combined.cols);
-  std::copy_n(matrices_.data(), matrices_.size(), twin.matrices_.data());
-  copy(combined, twin.means_and_adjoints());
-  return twin;
+  Boundaries result(chain, combined.cols);
+  std::copy_n(matrices_.data(), matrices_.size(), result.matrices_.data());
+  copy(combined, result.means_and_adjoints());
+  return result;
 }
 
 }  // namespace gramian::state_space

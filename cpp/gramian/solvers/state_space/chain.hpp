@@ -17,6 +17,20 @@
 //
 // These recursions are bound by latency, so each lane of a vector takes a chunk, and each task a
 // group of kWidth chunks. All that a chunk needs from the others is the state at its boundaries.
+//
+// In the shapes of arrays, n is the number of points, d the size of the state, m the number of
+// queries and c the number of columns b that are solved for. A step is a position within a chunk.
+// The state is whitened, so that its prior covariance is I and Q = I - A A^T. A tile is a square on
+// the diagonal of A or Q; see kernels/sde/state_form.hpp.
+//
+//   group, adjoint_variance   the recursions within one group of chunks, given its boundaries
+//   scan                      finds the boundaries, log det K and B^T K^-1 B
+//   filter                    the factor of K: its jitter, solves and gradient
+//   smoother, batch           means and variances at queries
+//   square_root, covariance   joint covariances, and variances that the smoother would lose
+//   sequential                the filter point by point, for streams, forecasts and large states
+//   draw, order               draws from the prior, and the sorting of times
+//   shapes, small             loops and arithmetic at the size of a state
 #pragma once
 
 #include "gramian/kernels/sde/state_form.hpp"
@@ -26,7 +40,8 @@ namespace gramian::state_space {
 
 // Below this share of noise, chunks cannot be combined accurately by the scan in scan.cpp.
 constexpr double kNearNoiseless = 5e-7;
-// No rung holds with a smaller one, since no diagonal entry is below one in a chain's units.
+// A smaller pivot shows that the jitter is too little, since no diagonal entry of K is below one in
+// a chain's units.
 constexpr double kLeastPivot = kSmallestEigenvalue / 2;
 
 struct Chain {
@@ -43,7 +58,7 @@ struct Chain {
   }
   // The least share of a diagonal entry of K that is noise or jitter.
   double noise_share() const { return 1 - signal + jitter; }
-  // Whether that is so little that the recursions need slower and safer forms.
+  // Whether the noise is so little that the recursions need slower and safer forms.
   bool near_noiseless() const { return noise_share() < kNearNoiseless; }
   Index chunks() const { return groups * kWidth; }
   // The rough operation count of a pass, which decides whether it is worth a second thread.
@@ -55,25 +70,27 @@ struct Chain {
   Index n, d;  // points, and entries in a state
   double noise, jitter = 0;
   // All arithmetic is on y / unit, where unit^2 is the least diagonal entry of K.
-  double unit, inverse_scale;  // the second is 1 / unit^2
-  double signal;               // the kernel's variance in that unit
+  double unit;
+  double inverse_scale;  // 1 / unit^2
+  double signal;         // the kernel's variance in that unit
   std::vector<double> h;
-  std::vector<Index> observed_entries;  // the entries of h that need not be zero
-  Index groups, length;                 // the last chunks are padded with points of infinite noise
+  // The number of groups, and of steps in a chunk. The last chunks are padded with points of
+  // infinite noise.
+  Index groups, length;
 };
 
 // The state between chunks. Boundary j is at the last point before chunk j, after its update.
 struct Boundaries {
   Boundaries(const Chain& chain, Index columns);
 
+  // P (d, d). The same matrix of the next boundary lies just after it, as do N, m and r.
   Matrix covariance(Index boundary) const {
     return {matrices_.data() + boundary * d_ * d_, d_, d_};
   }
   // N, or for a near-noiseless chain the transpose of a root of it.
   Matrix adjoint_variance(Index boundary) const { return covariance(count_ + boundary); }
-  Matrix means(Index boundary) const {
-    return means_and_adjoints().middle_rows(boundary * d_, d_);
-  }  // (d, c)
+  // m and r, each (d, c).
+  Matrix means(Index boundary) const { return means_and_adjoints().middle_rows(boundary * d_, d_); }
   Matrix adjoints(Index boundary) const { return means(count_ + boundary); }
   // All means and adjoints. They are linear in the columns, so they can be combined as those are.
   Matrix means_and_adjoints() const { return {vectors_.data(), 2 * count_ * d_, columns_}; }

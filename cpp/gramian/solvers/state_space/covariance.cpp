@@ -2,16 +2,16 @@
 // See square_root.hpp for the notation.
 #include "gramian/solvers/state_space/covariance.hpp"
 
-#include <numeric>
-
 #include "gramian/runtime/lanes.hpp"
 #include "gramian/runtime/parallel.hpp"
+#include "gramian/solvers/state_space/order.hpp"
 #include "gramian/solvers/state_space/square_root.hpp"
 
 namespace gramian::state_space {
 namespace {
 
-// A number below this share of the prior's is dropped, long before it could become subnormal.
+// A covariance below this share of the prior variance is dropped, long before it could become
+// subnormal.
 constexpr double kNegligible = 1e-100;
 constexpr Index kColumnsAtOnce = 32;
 
@@ -58,14 +58,11 @@ void covariance(const Filter& filter, ConstMatrix q, ConstMatrix q2, Matrix out)
   const Chain& chain = filter.chain();
   const bool same = q2.data == nullptr;
   const Index d = chain.d, m = q.rows + q2.rows, first_column = same ? 0 : q.rows;
-  const auto given = [&](Index j) { return j < q.rows ? q(j, 0) : q2(j - q.rows, 0); };
+  std::vector<double> given(m), times(m);
+  for (Index j = 0; j < m; ++j) given[j] = j < q.rows ? q(j, 0) : q2(j - q.rows, 0);
   std::vector<Index> order(m), columns;
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(),
-                   [&](Index i, Index j) { return given(i) < given(j); });
-  std::vector<double> times(m);
+  sort_times(given.data(), m, times.data(), order.data());
   for (Index j = 0; j < m; ++j) {
-    times[j] = given(order[j]);
     if (order[j] >= first_column) columns.push_back(j);
   }
 
@@ -73,19 +70,19 @@ void covariance(const Filter& filter, ConstMatrix q, ConstMatrix q2, Matrix out)
   const auto total = static_cast<Index>(columns.size());
   const double scale = chain.unit * chain.unit;
   parallel_ranges(total, kColumnsAtOnce, 8.0 * d * d * total * m, [&](Index first, Index width) {
-    std::vector<Index> own(&columns[first], &columns[first] + width);
+    std::vector<Index> task_columns(&columns[first], &columns[first] + width);
     const auto write = [&](Index j, const double* covariances, Index reached) {
       if (order[j] >= q.rows) return;
       for (Index k = 0; k < reached; ++k) {
-        const Index i = order[own[k]] - first_column;
+        const Index i = order[task_columns[k]] - first_column;
         out(order[j], i) = covariances[k] * scale;
         if (same) out(i, order[j]) = covariances[k] * scale;
       }
     };
-    for_rows(chain, joint, m, own, true, write);
+    for_rows(chain, joint, m, task_columns, true, write);
     if (same) return;
-    std::reverse(own.begin(), own.end());
-    for_rows(chain, joint, m, own, false, write);
+    std::reverse(task_columns.begin(), task_columns.end());
+    for_rows(chain, joint, m, task_columns, false, write);
   });
 }
 

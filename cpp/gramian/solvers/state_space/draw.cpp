@@ -76,12 +76,12 @@ void draw(const StateForm& form, const double* times, const double* normals, Mat
       take_roots(loops, stretch);
       if (first == 0) set_identity(lane_of(stretch.roots, 0, loops.size));
     });
-    const Matrix own = out.middle_rows(first, steps);
-    std::fill_n(own.data, steps * count, 0.0);
+    const Matrix rows = out.middle_rows(first, steps);
+    std::fill_n(rows.data, steps * count, 0.0);
     carried.wait_for(first / grain);
     for_blocks([&](const auto& loops, const StateForm::Block& block, const BlockSteps& stretch) {
       advance(loops, stretch, normals + (first * d + block.first) * count, d,
-              std::sqrt(block.variance), states.middle_rows(block.first, block.size), own);
+              std::sqrt(block.variance), states.middle_rows(block.first, block.size), rows);
     });
     carried.advance();
   });

@@ -12,15 +12,15 @@ Filter::Filter(Chain chain, ConstMatrix b, Index n_basis, double jitter_floor)
   least_jitter({jitter_floor}, [&](double jitter) {
     chain_.jitter = jitter;
     scan_ = std::make_unique<Scan>(chain_, b, n_basis);
-    finished_ = !chain_.near_noiseless();
+    is_smoothed_ = !chain_.near_noiseless();
     return scan_->breakdown ? scan_->breakdown : check_conditioning();
   });
 }
 
 const Boundaries& Filter::boundaries() const {
-  const std::lock_guard<std::mutex> lock(*finishing_);
-  if (!finished_) scan_->smooth_boundaries(chain_, b_);
-  finished_ = true;
+  const std::lock_guard<std::mutex> lock(*smoothing_mutex_);
+  if (!is_smoothed_) scan_->smooth_boundaries(chain_, b_);
+  is_smoothed_ = true;
   return scan_->boundaries;
 }
 
@@ -34,7 +34,7 @@ Boundaries Filter::boundaries_of(ConstMatrix b) const {
 Breakdown Filter::check_conditioning() {
   const Index n = chain_.n;
   if (scan_->is_well_conditioned(chain_.noise_share())) return {};
-  finished_ = true;
+  is_smoothed_ = true;
   if (scan_->smooth_boundaries(chain_, b_) * kSmallestEigenvalue < 1) return {};
   const Buffer diagonal(n), reciprocals(n);
   for_groups(chain_, scan_->boundaries, false, [&](Group& g) {
@@ -64,10 +64,10 @@ void Filter::solve(const Boundaries& boundaries, ConstMatrix b, Matrix out) cons
 
 void Filter::inverse_diagonal(double* out) const {
   for_groups(chain_, boundaries(), false, [&](Group& g) {
-    Group::AdjointVariances information(g.length, chain_.d);
-    g.smooth_variances(scan_->boundaries, information);
+    Group::AdjointVariances adjoint_variances(g.length, chain_.d);
+    g.smooth_variances(scan_->boundaries, adjoint_variances);
     g.for_points([&](Index i, Index t, Index lane) {
-      out[i] = doubles(&information.inverse[t])[lane] * chain_.inverse_scale;
+      out[i] = doubles(&adjoint_variances.inverse[t])[lane] * chain_.inverse_scale;
     });
   });
 }
@@ -77,25 +77,26 @@ void Filter::gradient(const Boundaries& boundaries, ConstMatrix r, double weight
   const Index count = chain_.form.parameter_count();
   std::vector<double> partial(chain_.groups * (count + 1));
   for_groups(chain_, boundaries, true, [&](Group& g) {
-    double* own = &partial[g.boundary / kWidth * (count + 1)];
+    double* group_sums = &partial[g.boundary / kWidth * (count + 1)];
     Group::Sensitivities sums(chain_);
-    Group::AdjointVariances information(g.length, chain_.d);
-    g.smooth_variances(boundaries, information);
-    g.differentiate(information, weight, sums);
+    Group::AdjointVariances adjoint_variances(g.length, chain_.d);
+    g.smooth_variances(boundaries, adjoint_variances);
+    g.differentiate_determinant(adjoint_variances, weight, sums);
     const Vecs u(g.length);
     for (Index j = 0; j < r.cols; ++j) {
       g.smooth(boundaries, r, j, u.data());
       g.correct_means();
-      g.differentiate(u.data(), sums);
+      g.differentiate_quadratic(u.data(), sums);
     }
-    chain_.form.pull_back(g.gaps(), sums.transitions[0], own);
+    chain_.form.pull_back(g.gaps(), sums.transitions[0], group_sums);
     // The jitter is a share of the whole diagonal, so it moves with the amplitudes and the noise.
     const double by_noise = sums.noise.sum() / 2;
-    own[count] = by_noise * (1 + chain_.jitter) * chain_.inverse_scale;
+    group_sums[count] = by_noise * (1 + chain_.jitter) * chain_.inverse_scale;
     for (const StateForm::Block& block : chain_.form.blocks()) {
       const double h = chain_.h[block.first];
       const double by_variance = h * (sums.h[block.first].sum() / 2 + h * chain_.jitter * by_noise);
-      for (const auto& [position, power] : block.amplitudes) own[position] += power * by_variance;
+      for (const auto& [position, power] : block.amplitudes)
+        group_sums[position] += power * by_variance;
     }
   });
   std::fill_n(out, count + 1, 0.0);

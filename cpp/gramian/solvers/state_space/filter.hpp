@@ -11,16 +11,17 @@ namespace gramian::state_space {
 
 class Filter {
  public:
-  // Finds the least jitter that serves, and filters the columns b (n, c), which it borrows.
+  // Finds the least jitter with which K factors, and filters the columns b (n, c), which it
+  // borrows.
   Filter(Chain chain, ConstMatrix b, Index n_basis, double jitter_floor);
 
   const Chain& chain() const { return chain_; }
   const Scan& scan() const { return *scan_; }
-  // The boundaries of its own columns, and of any others.
+  // The boundaries of the constructor's columns, and of any others.
   const Boundaries& boundaries() const;
   Boundaries boundaries_of(ConstMatrix b) const;
 
-  // In the calls that take `boundaries`, they are those of the columns that come with them.
+  // Below, `boundaries` must be those of the columns that are passed beside them.
 
   // out (n, c) = K^-1 b. They may be the same matrix.
   void solve(const Boundaries& boundaries, ConstMatrix b, Matrix out) const;
@@ -36,9 +37,10 @@ class Filter {
   Chain chain_;
   ConstMatrix b_;
   std::unique_ptr<Scan> scan_;
-  // A likelihood needs no pass backwards, so a near-noiseless chain puts that off.
-  mutable bool finished_ = false;
-  std::unique_ptr<std::mutex> finishing_ = std::make_unique<std::mutex>();
+  // Whether the boundaries have their r and N. A likelihood needs neither, so a near-noiseless
+  // chain puts off its backward pass until they are asked for.
+  mutable bool is_smoothed_ = false;
+  std::unique_ptr<std::mutex> smoothing_mutex_ = std::make_unique<std::mutex>();
 };
 
 }  // namespace gramian::state_space

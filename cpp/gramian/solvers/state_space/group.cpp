@@ -8,9 +8,12 @@
 namespace gramian::state_space {
 namespace {
 
+// The bodies of Group's recursions, for each shape of the state. `as` and `qs` hold A and Q.
+
 template <class Shape>
 GRAMIAN_FLATTEN void filter_with(const Shape shape, const Group& g, const StepArray& as,
-                                 const StepArray& qs, const StepArray& noise, bool keep) {
+                                 const StepArray& qs, const StepArray& noise,
+                                 bool keep_covariances) {
   const Index d = shape.size;
   Square<Shape> p(d * d);
   Column<Shape> ph(d);
@@ -35,7 +38,7 @@ GRAMIAN_FLATTEN void filter_with(const Shape shape, const Group& g, const StepAr
       const Vec gain = gains[i] = ph[i] * precision;
       shape.between(0, i + 1, [&](Index j) { p[i * d + j] = fnma(gain, ph[j], p[i * d + j]); });
     });
-    if (!keep && t < g.length - 1) continue;
+    if (!keep_covariances && t < g.length - 1) continue;
     for_lower(shape, [&](Index i, Index j) { kept[i * d + j] = kept[j * d + i] = p[i * d + j]; });
   }
 }
@@ -67,11 +70,12 @@ GRAMIAN_FLATTEN Index respond_with(const Shape shape, const Group& g, const Step
       const Vec e = responses[j * length + t] = -add_h_dot(shape, 0.0, strided(phi, j * d));
       shape.each([&](Index i) { phi[j * d + i] = fma(gains[i], e, phi[j * d + i]); });
     });
-    if (t % 8 < 7) continue;
-    Vec left = 0.0;
-    shape.each(
-        [&](Index j) { left = left + dot(shape, strided(phi, j * d), strided(phi, j * d)); });
-    if (less_or_nan(forgotten * forgotten, left).any()) continue;
+    if (t % 8 < 7) continue;  // every eighth step asks whether Phi has decayed
+    Vec remaining = 0.0;
+    shape.each([&](Index j) {
+      remaining = remaining + dot(shape, strided(phi, j * d), strided(phi, j * d));
+    });
+    if (less_or_nan(forgotten * forgotten, remaining).any()) continue;
     std::fill_n(last_means, d * d, 0.0);
     return t + 1;
   }
@@ -160,8 +164,10 @@ void Group::read(ConstMatrix b, Index j, Vec* y) const {
   for_points([&](Index i, Index t, Index lane) { to[t * kWidth + lane] = b(i, j) * factor; });
 }
 
-void Group::filter(bool keep) {
-  with_shape(chain, [&](const auto& shape) { filter_with(shape, *this, a_, q_, noise_, keep); });
+void Group::filter(bool keep_covariances) {
+  with_shape(chain, [&](const auto& shape) {
+    filter_with(shape, *this, a_, q_, noise_, keep_covariances);
+  });
 }
 
 // A logarithm is taken only when the product of the pivots is about to leave the range.
@@ -190,7 +196,7 @@ bool Group::has_safe_pivots() const {
   return true;
 }
 
-Vec Group::weighted(const Vec* x, const Vec* y, Index count) const {
+Vec Group::weighted_dot(const Vec* x, const Vec* y, Index count) const {
   const Vec* weights = precisions[0];
   Vec even = 0.0, odd = 0.0;
   for (Index t = 0; t + 1 < count; t += 2) {
@@ -220,9 +226,9 @@ void Group::correct_means() {
   with_shape(chain, [&](const auto& shape) { correct_with(shape, *this); });
 }
 
-void Group::filter(const Boundaries& boundaries, bool keep) {
+void Group::filter(const Boundaries& boundaries, bool keep_covariances) {
   load(boundaries.covariance(boundary), covariances[-1]);
-  filter(keep);
+  filter(keep_covariances);
 }
 
 void Group::filter_means(const Boundaries& boundaries, ConstMatrix b, Index j, Vec* e) {
@@ -237,12 +243,12 @@ void Group::smooth(const Boundaries& boundaries, ConstMatrix b, Index j, Vec* u)
   smooth(u, u);
 }
 
-void for_groups(const Chain& chain, const Boundaries& boundaries, bool keep,
+void for_groups(const Chain& chain, const Boundaries& boundaries, bool keep_covariances,
                 FunctionRef<void(Group&)> body) {
   parallel_for(chain.groups, 2 * chain.flops(chain.n, boundaries.means_and_adjoints().cols),
                [&](Index index) {
                  Group group(chain, index);
-                 group.filter(boundaries, keep);
+                 group.filter(boundaries, keep_covariances);
                  body(group);
                });
 }

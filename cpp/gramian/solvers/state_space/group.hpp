@@ -29,7 +29,7 @@ struct Segment {
 };
 using Segments = std::array<Segment, kWidth>;
 
-// A local variable only, as it is made of scratches.
+// kWidth chunks, with their A and Q. It is made of scratches, so must be a local variable.
 class Group {
  public:
   Group(const Chain& whole, Index index) : Group(whole, index, 0, whole.length) {}
@@ -50,14 +50,14 @@ class Group {
   // Writes column j of b (n, c), divided by the unit, to y (length).
   void read(ConstMatrix b, Index j, Vec* y) const;
 
-  // From covariances[-1], writes the gains, pivots, precisions and the last covariance. With
-  // `keep`, all covariances.
-  void filter(bool keep);
-  // Of the pivots, unless one is too small for any rung to hold.
+  // From covariances[-1], writes the gains, pivots, precisions and the last covariance, or all.
+  void filter(bool keep_covariances);
+  // Writes the sum of the pivots' logarithms, or returns a point whose pivot is below kLeastPivot.
   Breakdown log_determinant(double& out) const;
+  // Whether no pivot is below kSafePivot of its diagonal entry.
   bool has_safe_pivots() const;
   // The sum of x y / s over the first `count` steps.
-  Vec weighted(const Vec* x, const Vec* y, Index count) const;
+  Vec weighted_dot(const Vec* x, const Vec* y, Index count) const;
   // From means[-1], writes the means and the innovations e (length) of y (length).
   void filter_means(const Vec* y, Vec* e);
   // Writes the innovations (d, length) and the last means (d, d) that the unit vectors at the
@@ -74,7 +74,7 @@ class Group {
     AdjointVariances(Index length, Index d)
         : state(d * d), updated(length, d * d), nk(length, d), inverse(length) {}
     Vecs state;  // N at the chunk's last point on entry, and at the boundary before it on return
-    StepArray updated;  // N with the point's own information added
+    StepArray updated;  // N with the point's own observation included
     StepArray nk;       // N k
     Vecs inverse;       // the diagonal of K^-1
     // Whether a near-noiseless chain is to leave in `updated` a lower triangle S, with N = S S^T.
@@ -82,41 +82,44 @@ class Group {
   };
   void smooth_variances(AdjointVariances& out) const;
   // These points' share of the trace of K^-1, for K on a unit diagonal.
-  double inverse_trace(const AdjointVariances& information) const;
+  double inverse_trace(const AdjointVariances& adjoint_variances) const;
 
   // The same recursions from boundaries that are known.
-  void filter(const Boundaries& boundaries, bool keep);
+  void filter(const Boundaries& boundaries, bool keep_covariances);
   void filter_means(const Boundaries& boundaries, ConstMatrix b, Index j, Vec* e);
   void smooth(const Boundaries& boundaries, ConstMatrix b, Index j, Vec* u);
   void smooth_variances(const Boundaries& boundaries, AdjointVariances& out) const;
 
-  // Derivatives of the log likelihood, times two for the noise.
+  // Derivatives of the log likelihood by each step's A and by h, and twice that by the noise.
   struct Sensitivities {
     explicit Sensitivities(const Chain& chain);
     StepArray transitions;
     Vecs h;
     Vec noise = 0.0;
   };
-  // Adds the share of the column that was smoothed and corrected last, and that of weight times log
-  // det K.
-  void differentiate(const Vec* u, Sensitivities& sums) const;
-  void differentiate(const AdjointVariances& information, double weight, Sensitivities& sums) const;
+  // Adds the derivatives of -y^T K^-1 y / 2, for the column that was smoothed and corrected last.
+  void differentiate_quadratic(const Vec* u, Sensitivities& sums) const;
+  // Adds the derivatives of -weight log det K / 2.
+  void differentiate_determinant(const AdjointVariances& adjoint_variances, double weight,
+                                 Sensitivities& sums) const;
 
   const Chain& chain;
-  const Index boundary, length;  // the boundary before its first chunk
+  const Index boundary;  // before the first chunk
+  const Index length;    // steps
 
  private:
-  static constexpr double kPadding = std::numeric_limits<double>::infinity();  // its noise
+  static constexpr double kPadding = std::numeric_limits<double>::infinity();  // a padding's noise
 
   Segments segments_;
   StepArray times_, noise_, a_, q_;
 
  public:
+  // P, k, s, 1 / s, m and r after each step.
   StepArray covariances, gains, pivots, precisions, means, adjoints;
 };
 
 // Calls body(group) for every group, on the threads, after filtering it from its known boundaries.
-void for_groups(const Chain& chain, const Boundaries& boundaries, bool keep,
+void for_groups(const Chain& chain, const Boundaries& boundaries, bool keep_covariances,
                 FunctionRef<void(Group&)> body);
 
 // Copy between vectors and a matrix of Boundaries, together with those of the next kWidth - 1

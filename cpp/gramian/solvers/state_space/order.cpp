@@ -1,5 +1,5 @@
 // A recursive bucket sort, with buckets of equal width. It is linear for any smooth density of
-// times, and a comparison sort takes over from the others.
+// times, and a comparison sort takes over where the buckets fail to part them.
 #include "gramian/solvers/state_space/order.hpp"
 
 #include <cmath>
@@ -43,7 +43,8 @@ void comparison_sort(double* times, Index* order, Index n) {
   for (Index i = 0; i < n; ++i) times[i] = pairs[i].first, order[i] = pairs[i].second;
 }
 
-// Null `sources` count from zero.
+// Writes the times as they ascend, and their `sources` in that order. If `sources` is null, each
+// time's source is its position.
 void bucket_sort(const double* times, const Index* sources, Index n, double* sorted, Index* order,
                  Index depth) {
   const bool large = n > kMostBuckets;
@@ -60,8 +61,8 @@ void bucket_sort(const double* times, const Index* sources, Index n, double* sor
   std::vector<Index> ends(parts * bucket.count);
   const auto for_times = [&](const auto& body) {
     parallel_ranges(n, grain, 50.0 * n, [&](Index first, Index count) {
-      Index* own = &ends[first / grain * bucket.count];
-      for (Index i = first; i < first + count; ++i) body(i, own[bucket(times[i])]++);
+      Index* part_ends = &ends[first / grain * bucket.count];
+      for (Index i = first; i < first + count; ++i) body(i, part_ends[bucket(times[i])]++);
     });
   };
   for_times([](Index, Index) {});
@@ -76,9 +77,9 @@ void bucket_sort(const double* times, const Index* sources, Index n, double* sor
   parallel_for(static_cast<Index>(large_buckets.size()), 300.0 * n, [&](Index k) {
     const auto [first, count] = large_buckets[k];
     if (std::is_sorted(sorted + first, sorted + first + count)) return;
-    const std::vector<double> own(sorted + first, sorted + first + count);
+    const std::vector<double> unsorted(sorted + first, sorted + first + count);
     const std::vector<Index> from(order + first, order + first + count);
-    bucket_sort(own.data(), from.data(), count, sorted + first, order + first, depth + 1);
+    bucket_sort(unsorted.data(), from.data(), count, sorted + first, order + first, depth + 1);
   });
   insertion_sort(sorted, order, n);
 }

@@ -19,14 +19,18 @@
 namespace gramian::state_space {
 namespace {
 
-// What may be left of a chunk's start once it counts as forgotten. Without noise, what it
-// multiplies can be larger.
+// A chunk has forgotten its initial state once the norm of Phi is below this. The limit is lower
+// for a burn-in, since without noise the terms that Phi multiplies can be larger.
 constexpr double kForgotten = 1e-25, kForgottenInBurnIn = 1e-35;
 constexpr Index kShortestBurnIn = 40;  // steps
 
-// The initial states of a group's chunks: zero; the same but for the line's first chunk; all known;
-// or known for one chunk, from which the others follow.
-enum class Start { kZero, kPrior, kKnown, kSequential };
+// The initial states of a group's chunks.
+enum class Start {
+  kZero,
+  kPrior,       // the prior for the line's first chunk, and zero for the others
+  kKnown,       // all are in the boundaries
+  kSequential,  // one is in the boundaries, and each of the others follows from its neighbour
+};
 
 // Runs one recursion over a group, from `first` to `last`, and stores where each chunk ends unless
 // that is known. In a sequential pass, each round makes the start of one more chunk known.
@@ -55,12 +59,11 @@ class Scanner {
         out_(out),
         boundaries_(out.boundaries),
         phis_(chain.chunks() * d_ * d_),
-        burn_in_(chain.length / 3),
         totals_(chain.groups) {}
 
   void run() {
     if (sequential_) {
-      sequential_pass(
+      out_.forgetful = sequential_pass(
           true, [&](Index index) { return burn_in_forwards(index); },
           [&](Index index, Start how) { forward(index, how); });
     } else {
@@ -105,7 +108,8 @@ class Scanner {
     parallel_for(chain_.groups, chain_.flops(chain_.n, c_), body);
   }
 
-  // For the scan, this leaves Phi in `phi_of`, and J and eta in the places of N and r.
+  // Runs the filter over a group. Unless the chain is near-noiseless, it leaves each chunk's Phi in
+  // `phi_of`, and its J and eta in the places of N and r.
   void forward(Index index, Start how) {
     Group g(chain_, index);
     GroupTotals& totals = totals_[index];
@@ -120,12 +124,13 @@ class Scanner {
     const Vecs responses(d_ * length), innovations((p_ + 1) * length), y(length), eta(d_);
     const Index response_steps = sequential_ ? 0 : initial_state_response(g, responses.data());
     totals.products.resize(c_ * (1 + p_));
+    // The basis columns keep their innovations, and the others share the first place in turn.
     const auto innovations_of = [&](Index j) {
       return innovations.data() + std::max<Index>(j - (c_ - p_) + 1, 0) * length;
     };
-    const auto multiply_out = [&](Index j) {
+    const auto multiply_with_basis = [&](Index j) {
       for (Index k = 0; k < p_; ++k) {
-        const Vec sums = g.weighted(innovations_of(j), innovations_of(c_ - p_ + k), length);
+        const Vec sums = g.weighted_dot(innovations_of(j), innovations_of(c_ - p_ + k), length);
         totals.products[c_ + j * p_ + k] = sums.sum();
       }
     };
@@ -136,14 +141,14 @@ class Scanner {
           how, boundaries_.means(boundary).middle_cols(j, 1), g.means[-1],
           [&] { g.filter_means(y.data(), e); }, g.means[length - 1],
           boundaries_.means(boundary + 1).middle_cols(j, 1));
-      totals.products[j] = g.weighted(e, e, length).sum();
-      if (j < c_ - p_) multiply_out(j);
+      totals.products[j] = g.weighted_dot(e, e, length).sum();
+      if (j < c_ - p_) multiply_with_basis(j);
       if (sequential_) continue;
       for (Index i = 0; i < d_; ++i)
-        eta[i] = -g.weighted(&responses[i * length], e, response_steps);
+        eta[i] = -g.weighted_dot(&responses[i * length], e, response_steps);
       store(eta.data(), boundaries_.adjoints(boundary).middle_cols(j, 1));
     }
-    for (Index j = c_ - p_; j < c_; ++j) multiply_out(j);
+    for (Index j = c_ - p_; j < c_; ++j) multiply_with_basis(j);
   }
 
   // Writes the innovations (d, length) that each unit vector at the boundary would cause, and
@@ -156,7 +161,7 @@ class Scanner {
     for (Index i = 0; i < d_; ++i) {
       for (Index j = 0; j <= i; ++j) {
         j_matrix[i * d_ + j] = j_matrix[j * d_ + i] =
-            g.weighted(responses + i * length, responses + j * length, response_steps);
+            g.weighted_dot(responses + i * length, responses + j * length, response_steps);
       }
     }
     store(j_matrix.data(), boundaries_.adjoint_variance(g.boundary));
@@ -164,19 +169,19 @@ class Scanner {
   }
 
   // Runs every group once its start is known, in this direction. burn_in(index) finds a group's
-  // boundaries from a few steps, and says whether those were enough.
-  void sequential_pass(bool forwards, FunctionRef<bool(Index)> burn_in,
-                       FunctionRef<void(Index, Start)> pass) {
+  // boundaries from a few steps, and says whether those were enough. Returns its answers.
+  std::vector<char> sequential_pass(bool forwards, FunctionRef<bool(Index)> burn_in,
+                                    FunctionRef<void(Index, Start)> pass) {
     const Index groups = chain_.groups;
-    std::vector<char> found(groups + 2, 1);  // by index + 1
+    // By index + 1, since the state beyond each end of the line is known too.
+    std::vector<char> is_settled(groups + 2, 1);
     for_all([&](Index index) {
-      found[index + 1] = burn_in_ >= kShortestBurnIn && burn_in(index) ? 1 : 0;
+      is_settled[index + 1] = out_.burn_in >= kShortestBurnIn && burn_in(index) ? 1 : 0;
     });
-    if (forwards)
-      out_.forgetful.assign(found.begin() + 1, found.end() - 1), out_.burn_in = burn_in_;
     std::atomic<bool> broken{false};
     const auto run_if = [&](Index index, Start how) {
-      const bool known = found[index + 1] != 0 && found[forwards ? index : index + 2] != 0;
+      const bool known =
+          is_settled[index + 1] != 0 && is_settled[forwards ? index : index + 2] != 0;
       if (broken || known != (how == Start::kKnown)) return;
       checkpoint();
       pass(index, how);
@@ -184,33 +189,37 @@ class Scanner {
     };
     for_all([&](Index index) { run_if(index, Start::kKnown); });
     for (Index k = 0; k < groups; ++k) run_if(forwards ? k : groups - 1 - k, Start::kSequential);
+    return {is_settled.begin() + 1, is_settled.end() - 1};
   }
 
+  // Whether the state after a filtered group's steps no longer depends on the state before them.
   bool forgets(const Group& g) const {
     const Vecs responses(d_ * g.length), phi(d_ * d_);
     return g.initial_state_response(kForgottenInBurnIn, responses.data(), phi.data()) < g.length;
   }
 
+  // Stores the state after each of a group's chunks, if their last steps are enough to give it.
   bool burn_in_forwards(Index index) {
-    Group g(chain_, index, chain_.length - burn_in_, burn_in_);
+    Group g(chain_, index, chain_.length - out_.burn_in, out_.burn_in);
     for (Index k = 0; k < d_ * d_; ++k) g.covariances[-1][k] = k % (d_ + 1) == 0 ? 1.0 : 0.0;
     g.filter(false);
     if (!forgets(g)) return false;
-    store(g.covariances[burn_in_ - 1], boundaries_.covariance(g.boundary + 1));
-    const Vecs e(burn_in_);
+    store(g.covariances[out_.burn_in - 1], boundaries_.covariance(g.boundary + 1));
+    const Vecs e(out_.burn_in);
     for (Index j = 0; j < c_; ++j) {
       const Matrix end = boundaries_.means(g.boundary + 1).middle_cols(j, 1);
       g.read(b_, j, e.data());
       run_recursion(
           Start::kZero, end, g.means[-1], [&] { g.filter_means(e.data(), e.data()); },
-          g.means[burn_in_ - 1], end);
+          g.means[out_.burn_in - 1], end);
     }
     return true;
   }
 
-  // From zero it is a burn-in, and does nothing unless that is enough.
+  // Runs the smoother over a group. From Start::kZero it is a burn-in over each chunk's first
+  // steps, which stores nothing and returns false unless those steps are enough.
   bool backward(Index index, Start how) {
-    Group g(chain_, index, 0, how == Start::kZero ? burn_in_ : chain_.length);
+    Group g(chain_, index, 0, how == Start::kZero ? out_.burn_in : chain_.length);
     const Index length = g.length, boundary = g.boundary;
     g.filter(boundaries_, false);
     if (how == Start::kZero && !forgets(g)) return false;
@@ -275,6 +284,7 @@ class Scanner {
     }
   }
 
+  // Adds to each chunk's own r and N those of all later chunks.
   void combine_backwards() {
     const ScratchMatrix work(d_, d_);
     for (Index k = chain_.chunks() - 2; k > 0; --k) {
@@ -313,19 +323,19 @@ class Scanner {
 
   const Chain& chain_;
   const ConstMatrix b_;
-  const Index d_, c_, p_;
+  const Index d_, c_;
+  const Index p_;  // the basis columns, which come last in b
   const bool sequential_;
   Scan& out_;
   const Boundaries& boundaries_;
   Buffer phis_;
-  const Index burn_in_;  // steps at one end of a chunk that may be enough to find a boundary
   std::vector<GroupTotals> totals_;
 };
 
 }  // namespace
 
 Scan::Scan(const Chain& chain, ConstMatrix b, Index n_basis)
-    : Summary(b.cols, n_basis), boundaries(chain, b.cols) {
+    : Summary(b.cols, n_basis), boundaries(chain, b.cols), burn_in(chain.length / 3) {
   Scanner(chain, b, n_basis, *this).run();
 }
 

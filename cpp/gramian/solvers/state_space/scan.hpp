@@ -15,13 +15,14 @@ struct Summary {
     return quad_diag.empty() ? 0 : static_cast<Index>(quad_basis.size()) / columns();
   }
   // Whether the pivots, or this least share of noise, show that K is not numerically singular. The
-  // recursion's rounding does not grow with n, so any noise above the limit does.
+  // recursion's rounding does not grow with n, so the limit on the noise does not depend on n.
   bool is_well_conditioned(double noise_share) const {
     return noise_share > 2 * kSmallestEigenvalue || safe_pivots;
   }
 
   double logdet = 0;
-  // Whether none is below kSafePivot of its diagonal entry. A Scan looks only if near-noiseless.
+  // Whether no pivot is below kSafePivot of its diagonal entry. A Scan checks that only for a
+  // near-noiseless chain.
   bool safe_pivots = true;
   std::vector<double> quad_diag;   // (c,)
   std::vector<double> quad_basis;  // (c, n_basis)
@@ -40,7 +41,7 @@ struct Scan : Summary {
   // For a near-noiseless chain, whether the last `burn_in` points of each of a group's chunks
   // settle the state after them, whatever came before.
   std::vector<char> forgetful;
-  Index burn_in = 0;
+  Index burn_in;
 };
 
 }  // namespace gramian::state_space

@@ -34,7 +34,7 @@ class RowRecursion {
     return (2 * d + columns + 2 * reach + kVectorRows + 2) * PaddedRows::stride_for(d, reach);
   }
 
-  // It borrows that many zeros.
+  // `storage` is borrowed, and holds `storage_size` zeros.
   RowRecursion(const Chain& chain, Reach reach, Index columns, double* storage)
       : shape_(chain),
         reach_(reach),
@@ -65,8 +65,8 @@ class RowRecursion {
   // Takes in a point, given one lane of A and Q. Turns its values y (c,) into their innovations,
   // and returns the pivot. It works on a copy of the pointers, which no store can then change.
   GRAMIAN_FLATTEN double step(const double* a, const double* q, double noise, double* y) const {
-    const RowRecursion own = *this;
-    return own.take_in(a, q, noise, y);
+    const RowRecursion local = *this;
+    return local.take_in(a, q, noise, y);
   }
 
  private:
@@ -179,7 +179,7 @@ class RowRecursion {
   PaddedRows diagonals_, p_, predicted_, m_, vectors_;
 };
 
-// Calls body(reach), with a constant if it is that of oscillators or less.
+// Calls body(reach), with a constant of one if no tile is larger than an oscillator's 2 x 2.
 template <class Body>
 void with_reach(const StateForm& form, const Body& body) {
   const Index reach = form.largest_tile() - 1;
@@ -187,7 +187,7 @@ void with_reach(const StateForm& form, const Body& body) {
 }
 
 // Takes the recursion through the chain from an earlier time, and adds its points to the summary.
-// It stops at a pivot that is too small for any rung to hold, and returns whether there was none.
+// It stops and returns false at a pivot below kLeastPivot.
 template <class Recursion>
 bool run(const Recursion& recursion, const Chain& chain, double from, ConstMatrix b, Summary& out) {
   const Index c = b.cols, p = out.n_basis();

@@ -9,7 +9,7 @@
 
 namespace gramian::state_space {
 
-// Immutable.
+// Never changed: `continued` gives a new filter.
 class SequentialFilter {
  public:
   // Before any point, for this many columns, of which the last `n_basis` are as for a Scan.
@@ -18,14 +18,14 @@ class SequentialFilter {
   explicit SequentialFilter(const Filter& filter);
 
   // After n more points, whose times ascend, with their known variances and columns b (n, c).
-  // Nothing if they begin before its time, or if neither noise nor pivots show that the jitter is
+  // Nothing if they begin before `time`, or if neither noise nor pivots show that the jitter is
   // still enough: only a Filter of all the points can then tell.
   std::optional<SequentialFilter> continued(const double* times, const double* variances,
                                             ConstMatrix b) const;
 
-  // Whether none of the queries (m, 1) comes before its last point.
+  // Whether there is a last point, and none of the queries (m, 1) comes before it.
   bool precedes(ConstMatrix q) const;
-  // As Smoother::predict, for such queries.
+  // As Smoother::predict, for queries that this `precedes`.
   void forecast(ConstMatrix q, Index summand, double prior, Matrix means, double* variances) const;
 
   const StateForm& form() const { return form_; }

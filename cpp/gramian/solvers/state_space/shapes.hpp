@@ -26,9 +26,9 @@ struct FixedLoops {
   }
   // A square matrix of this size, copied so that it can stay in registers.
   GRAMIAN_INLINE auto local_copy(const Vec* square) const {
-    std::array<Vec, Size * Size> own;
-    each([&](Index i) { each([&](Index j) { own[i * Size + j] = square[i * Size + j]; }); });
-    return own;
+    std::array<Vec, Size * Size> entries;
+    each([&](Index i) { each([&](Index j) { entries[i * Size + j] = square[i * Size + j]; }); });
+    return entries;
   }
 };
 

@@ -15,11 +15,11 @@ constexpr Index kFewestRecomputed = 1024;
 
 // The largest sum over i of N[i, i] times the predicted P[i, i]. This is the size of the terms of
 // P N P in units of P, whatever the scales of the state's entries.
-double largest_term(const Group& g, const Group::AdjointVariances& information) {
+double largest_term(const Group& g, const Group::AdjointVariances& adjoint_variances) {
   const Index d = g.chain.d;
   Vec largest = 0.0;
   for (Index t = 0; t < g.length; ++t) {
-    const Vec *n = information.updated[t], *p = g.covariances[t], *k = g.gains[t];
+    const Vec *n = adjoint_variances.updated[t], *p = g.covariances[t], *k = g.gains[t];
     const Vec s = min(*g.pivots[t], std::numeric_limits<double>::max());
     Vec sum = 0.0;
     for (Index i = 0; i < d; ++i) {
@@ -52,8 +52,8 @@ Smoother::Smoother(const Filter& filter, const Boundaries& boundaries, ConstMatr
   std::vector<double> largest_terms(chain.groups);
   for_groups(chain, boundaries, true, [&](Group& g) {
     // Copies entry k of each step, as `entry` gives it, to this place in the records.
-    const auto keep = [&, stride = stride_, length = g.length](Index place, Index count,
-                                                               const auto& entry) {
+    const auto tabulate = [&, stride = stride_, length = g.length](Index place, Index count,
+                                                                   const auto& entry) {
       double* to = record(g.boundary * length) + place;
       for (Index t = 0; t < length; ++t, to += stride) {
         for (Index k = 0; k < count; ++k) {
@@ -67,28 +67,30 @@ Smoother::Smoother(const Filter& filter, const Boundaries& boundaries, ConstMatr
     for (Index j = 0; j < columns_; ++j) {
       g.smooth(boundaries, b, j, u.data());
       g.correct_means();
-      for (const Index i : chain.observed_entries) {
+      for (const StateForm::Block& block : chain.form.blocks()) {
+        const Index i = block.first;
         for (Index t = 0; t < g.length; ++t)
           g.adjoints[t][i] = fma(chain.h[i], u[t], g.adjoints[t][i]);
       }
-      keep(j * d, d, [&](Index t, Index k) { return g.means[t - 1] + k; });
-      keep(adjoints_ + j * d, d, [&](Index t, Index k) { return g.adjoints[t] + k; });
+      tabulate(j * d, d, [&](Index t, Index k) { return g.means[t - 1] + k; });
+      tabulate(adjoints_ + j * d, d, [&](Index t, Index k) { return g.adjoints[t] + k; });
     }
     if (!for_variances) return;
-    Group::AdjointVariances information(g.length, d);
-    information.as_roots = true;
-    g.smooth_variances(boundaries, information);
+    Group::AdjointVariances adjoint_variances(g.length, d);
+    adjoint_variances.as_roots = true;
+    g.smooth_variances(boundaries, adjoint_variances);
     std::vector<Index> lower;
     for (Index k = 0; k < d * d; ++k) {
       if (k % d <= k / d) lower.push_back(k);
     }
     const Index count = adjoint_variance_ - covariance_;
-    keep(covariance_, count, [&](Index t, Index k) { return g.covariances[t - 1] + lower[k]; });
-    keep(adjoint_variance_, count,
-         [&](Index t, Index k) { return information.updated[t] + lower[k]; });
-    largest_terms[g.boundary / kWidth] = largest_term(g, information);
+    tabulate(covariance_, count, [&](Index t, Index k) { return g.covariances[t - 1] + lower[k]; });
+    tabulate(adjoint_variance_, count,
+             [&](Index t, Index k) { return adjoint_variances.updated[t] + lower[k]; });
+    largest_terms[g.boundary / kWidth] = largest_term(g, adjoint_variances);
   });
-  // A root of N has the root of its error. The scan sums the terms of a whole chunk.
+  // Where a root of N is carried, the error grows as the root of the largest term. Otherwise the
+  // scan has summed the terms of a whole chunk.
   const auto length = static_cast<double>(chain.length);
   for (const double term : largest_terms) {
     error_growth_ =
@@ -135,20 +137,20 @@ bool Smoother::is_inaccurate(double filtered_variance, double variance) const {
          error > kEpsilon * static_cast<double>(chain_.n) * chain_.signal;
 }
 
-void Smoother::recompute(ConstMatrix q, const double* h, std::vector<Index>& which, double prior,
+void Smoother::recompute(ConstMatrix q, const double* h, std::vector<Index>& rows, double prior,
                          double* variances) const {
-  std::sort(which.begin(), which.end(),
+  std::sort(rows.begin(), rows.end(),
             [&](Index i, Index j) { return std::pair(q(i, 0), i) < std::pair(q(j, 0), j); });
-  const auto total = static_cast<Index>(which.size());
+  const auto total = static_cast<Index>(rows.size());
   const Index step = std::max(chain_.n, kFewestRecomputed);
   for (Index first = 0; first < total; first += step) {
     const Index count = std::min(step, total - first);
     std::vector<double> times(count);
-    for (Index j = 0; j < count; ++j) times[j] = q(which[first + j], 0);
+    for (Index j = 0; j < count; ++j) times[j] = q(rows[first + j], 0);
     const JointPosterior joint(filter_, h, times.data(), count);
     for (Index j = 0; j < count; ++j) {
       const double variance = joint.variance(j) * chain_.unit * chain_.unit;
-      variances[which[first + j]] = std::clamp(variance, 0.0, prior);
+      variances[rows[first + j]] = std::clamp(variance, 0.0, prior);
     }
   }
 }
@@ -166,16 +168,16 @@ void Smoother::input_gradients(ConstMatrix q, Matrix means, double* variances) c
   std::fill_n(variances, q.rows, 0.0);
   parallel_ranges(
       q.rows, QueryBatch::kMost, 6 * chain_.flops(q.rows, columns_), [&](Index first, Index size) {
-        const ScratchMatrix own(size, columns_);
+        const ScratchMatrix side_means(size, columns_);
         for (Index side = 0; side < sides; ++side) {
           QueryBatch slope(*this, q.middle_rows(first, size), drift.data(), diffusion.data(),
                            side == 1);
           QueryBatch value(*this, q.middle_rows(first, size), chain_.h.data(), nullptr, side == 1);
-          slope.means(*own);
+          slope.means(*side_means);
           slope.predict_covariance();
           value.smooth_covariance();
           for (Index j = 0; j < size; ++j) {
-            for (Index k = 0; k < columns_; ++k) means(first + j, k) += (*own)(j, k) / sides;
+            for (Index k = 0; k < columns_; ++k) means(first + j, k) += (*side_means)(j, k) / sides;
             variances[first + j] +=
                 (2 * slope.covariance(value, j) - diffusion_rate) * scale / sides;
           }

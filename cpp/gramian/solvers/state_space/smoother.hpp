@@ -8,8 +8,8 @@ namespace gramian::state_space {
 
 class Smoother {
  public:
-  // The boundaries are those of the columns b (n, c). The filter must outlive this. A table
-  // `for_variances` is much the larger, and any other gives only the means of `predict`.
+  // The boundaries are those of the columns b (n, c). The filter must outlive this. Without
+  // `for_variances` the table is much smaller, and gives only the means of `predict`.
   Smoother(const Filter& filter, const Boundaries& boundaries, ConstMatrix b, bool for_variances);
 
   // Doubles in the table for each point.
@@ -23,7 +23,7 @@ class Smoother {
   // [0, prior]. `variances` may be null. k is one summand of the kernel, unless that is negative.
   void predict(ConstMatrix q /* (m, 1) */, Index summand, double prior, Matrix means /* (m, c) */,
                double* variances /* (m,) */) const;
-  // The derivatives by the query of both, for the whole kernel.
+  // The derivatives of the means and the variances by the query, for the whole kernel.
   void input_gradients(ConstMatrix q, Matrix means /* (m, c) */,
                        double* variances /* (m,) */) const;
 
@@ -31,16 +31,15 @@ class Smoother {
   class QueryBatch;
 
   // Interval i lies between the points i - 1 and i. Its record holds the smoothed means and the P
-  // of the first, which are zero if there is none, and the adjoints and N of the second with
-  // that point's own share in them. Symmetric matrices are lower triangles, row by row. A
-  // near-noiseless chain has a root of N instead, as the rounding of N itself would swamp a
-  // variance.
+  // of point i - 1, which are zero if there is none, and the r and N of point i, with that point's
+  // observation included. Symmetric matrices are lower triangles, row by row. A near-noiseless
+  // chain has a root of N instead, as the rounding of N itself would swamp a variance.
   double* record(Index interval) const { return table_.data() + interval * stride_; }
   // Whether cancellation in P - P N P may have cost this variance half of its digits, and more than
   // the n eps of the prior variance that any solver may lose. Both variances are in chain units.
   bool is_inaccurate(double filtered_variance, double variance) const;
   // Replaces the variances of these queries with those of the square-root smoother.
-  void recompute(ConstMatrix q, const double* h, std::vector<Index>& which, double prior,
+  void recompute(ConstMatrix q, const double* h, std::vector<Index>& rows, double prior,
                  double* variances) const;
 
   const Filter& filter_;

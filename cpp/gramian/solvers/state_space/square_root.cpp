@@ -89,25 +89,26 @@ class SegmentModels {
         g.initial_state_response(kNegligibleGain, responses.data(), phi.data());
     const auto mode = FloatMode::flushing(true);
     for (Index i = 0; i < d; ++i) {
-      const Vec* own = &responses[i * steps];
-      const Vec square = g.weighted(own, own, response_steps);
+      const Vec* response = &responses[i * steps];
+      const Vec square = g.weighted_dot(response, response, response_steps);
       const Vec inverse = select(square < kLeastSquare, 0.0, Vec(1.0) / square);
       const Vec scale = sqrt(inverse);
       std::fill_n(&triangle[i * d], i, 0.0);
       triangle[i * d + i] = square * scale;
       for (Index j = i + 1; j < d; ++j) {
         Vec* other = &responses[j * steps];
-        const Vec product = g.weighted(own, other, response_steps), share = product * inverse;
+        const Vec product = g.weighted_dot(response, other, response_steps),
+                  share = product * inverse;
         triangle[i * d + j] = product * scale;
-        for (Index t = 0; t < response_steps; ++t) other[t] = fnma(share, own[t], other[t]);
+        for (Index t = 0; t < response_steps; ++t) other[t] = fnma(share, response[t], other[t]);
       }
     }
     for (Index lane = 0; lane < kWidth; ++lane) {
-      const Matrix own_r = r(first + lane), own_phi = phi_transposed(first + lane);
+      const Matrix lane_r = r(first + lane), lane_phi = phi_transposed(first + lane);
       for (Index i = 0; i < d; ++i) {
         for (Index j = 0; j < d; ++j) {
-          own_r(i, j) = doubles(&triangle[i * d + j])[lane];
-          own_phi(j, i) = doubles(&phi[i * d + j])[lane];
+          lane_r(i, j) = doubles(&triangle[i * d + j])[lane];
+          lane_phi(j, i) = doubles(&phi[i * d + j])[lane];
         }
       }
       semidefinite_root(lane_of({g.covariances[steps - 1], d}, lane, d), l(first + lane));
@@ -244,8 +245,8 @@ class Segmenter {
     return boundary;
   }
 
-  // The same for a near-noiseless chain, whose P can be too close to singular to give an accurate
-  // root: goes on to a burn-in before the next query, and returns whether one lies ahead.
+  // As `skip_chunks`, for a near-noiseless chain, whose P can be too close to singular to give an
+  // accurate root: goes on to a burn-in before the next query, and returns whether one lies ahead.
   bool skip_to_burn_in(const Scan& scan) {
     Index boundary = stop_ / std::max<Index>(chain_.length, 1);
     const auto is_settled = [&] { return boundary > 0 && scan.forgetful[(boundary - 1) / kWidth]; };
@@ -299,8 +300,9 @@ void filter_forwards(Loops loops, const Filter& filter, const double* h, Segment
   const SegmentModels models(chain, capacity);
   std::vector<Segment> segments;
   std::vector<char> ends_at_query;
-  // The segments that may follow a query before it is asked whether that has been forgotten.
-  Index patience = kWidth, j = 0;
+  // How many segments may follow a query before the next check of whether it has been forgotten.
+  Index patience = kWidth;
+  Index j = 0;  // the next query
   while (!segmenter.finished()) {
     if (!state.has_forgotten_query()) {
       patience = std::min(2 * patience, capacity);

@@ -6,14 +6,15 @@ namespace gramian::bindings {
 namespace statistics_calls {
 
 // Returns (3, bins).
-Array sums(const Array& coordinates /* (d, n) */, const Array& y /* (n,) */, double width,
-           Index bins) {
+Array sums(const Array& coordinates /* (d, n) */, Index sorted_row, const Array& y /* (n,) */,
+           double width, Index bins, std::optional<double> angle, double tolerance) {
   const ConstMatrix given = view(coordinates);
-  require(given.rows > 0 && y.size() == given.cols && bins > 0 && std::isnormal(width) &&
-          width > 0);
+  require(0 <= sorted_row && sorted_row < given.rows && (!angle || given.rows >= 2));
+  require(y.size() == given.cols && bins > 0 && std::isnormal(width) && width > 0);
+  const auto sector = angle ? std::optional(Sector{*angle, tolerance}) : std::nullopt;
   const double* values = y.data();
   const Result out(3, bins);
-  compute([&] { variogram_sums(given, values, width, out.matrix); });
+  compute([&] { variogram_sums(given, sorted_row, values, width, sector, out.matrix); });
   return out.array;
 }
 

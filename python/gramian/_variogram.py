@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,7 +39,15 @@ class Variogram(Record):
     count: Any
 
 
-def variogram(X: ArrayLike, y: ArrayLike, bins: int = 15, cutoff: float | None = None) -> Variogram:
+def variogram(
+    X: ArrayLike,
+    y: ArrayLike,
+    bins: int = 15,
+    cutoff: float | None = None,
+    angle: float | None = None,
+    tolerance: float = 22.5,
+    radius: float | None = None,
+) -> Variogram:
     """Estimate the semivariogram, by Matheron's method of moments.
 
     The bins are equally wide. Each holds its upper edge, and the first holds zero too. The time
@@ -47,11 +56,20 @@ def variogram(X: ArrayLike, y: ArrayLike, bins: int = 15, cutoff: float | None =
     Parameters
     ----------
     X : array_like, shape (n, d) or (n,)
-        Distances are Euclidean, over all the columns.
+        Distances are Euclidean, over all the columns, unless there is a `radius`.
     y : array_like, shape (n,) or (n, t)
     bins : int
     cutoff : float, optional
         The greatest distance; by default a third of the diagonal of the points' bounding box.
+    angle : float, optional
+        Count only the pairs that lie along this direction, or its opposite. X must have two
+        columns, and the angle is in degrees from the first's axis towards the second's, as in
+        `Rotated`. On the globe it turns from east towards north, at each pair's midpoint.
+    tolerance : float
+        The degrees by which a pair's direction may differ from the `angle`, from 0 to 90.
+    radius : float, optional
+        X is then longitude and latitude, in degrees, on a globe of this radius: 6371 for the Earth
+        in kilometres. Distance is the chord, as in `Sphere`.
 
     Returns
     -------
@@ -61,19 +79,31 @@ def variogram(X: ArrayLike, y: ArrayLike, bins: int = 15, cutoff: float | None =
     bins = _inputs.integer(bins, "bins", 1, _MAX_BINS)
     if len(data.X) < 2:
         raise ValueError(f"a variogram needs at least two points, not {len(data.X)}")
-    thirds = data.X.max(axis=0) / 3 - data.X.min(axis=0) / 3
+    if (angle is not None or radius is not None) and data.X.shape[1] != 2:
+        needs = "angle needs the two columns of a map"
+        needs = needs if radius is None else "radius needs columns of longitude and latitude"
+        raise ValueError(f"a variogram's {needs}, but X has {data.X.shape[1]}")
+    direction = None if angle is None else math.radians(_inputs.number(angle, "angle") % 180)
+    spread = math.radians(_inputs.number(tolerance, "tolerance", 0, 90))
+    points = data.X
+    if radius is not None:
+        points = core.embed_on_sphere(points, _inputs.number(radius, "radius", SMALLEST, LARGEST))
+    thirds = points.max(axis=0) / 3 - points.min(axis=0) / 3
     if cutoff is None:
         if not thirds.any():
             raise ValueError("all the points of X are the same, so they have no distances to bin")
         cutoff = float(np.hypot.reduce(thirds))
     width = _inputs.number(cutoff, "cutoff", bins * SMALLEST, LARGEST) / bins
 
-    widest_first = np.argsort(-thirds, kind="stable")
-    order = np.argsort(data.X[:, widest_first[0]], kind="stable")
-    coordinates = data.X.T[np.ix_(widest_first, order)]
-    sums = [core.variogram_sums(coordinates, column[order], width, bins) for column in data.Y.T]
+    widest = int(thirds.argmax())
+    order = np.argsort(points[:, widest], kind="stable")
+    coordinates = points.T.take(order, axis=1)
+    sums = [
+        core.variogram_sums(coordinates, widest, target[order], width, bins, direction, spread)
+        for target in data.Y.T
+    ]
     count, widths, _ = sums[0]
-    squares = np.stack([each[2] for each in sums], axis=1)
+    squares = np.stack([of_target[2] for of_target in sums], axis=1)
     _inputs.representable(squares)
     pairs = np.where(count > 0, count, np.nan)
     gamma = squares / (2 * pairs[:, None])

@@ -211,10 +211,35 @@ def test_the_variogram_under_a_map(rng):
     h, gamma = line(ax, "model").get_xydata().T
     assert h[-1] > 5000
     assert_allclose(gamma, 1 - np.exp(-h / 2000), atol=1e-12)
-    ax = gm.plot.variogram(gm.GP(gm.Rotated(gm.Matern([90, 9], 0.5), 30)).condition(X, y))
+    X = np.c_[X, 50 * rng.random(60)]
+    ax = gm.plot.variogram(gm.GP(gm.Matern([90, 9, 30], 0.5)).condition(X, y))
     h, gamma = ax.collections[1].get_paths()[0].vertices.T
     assert (1 - np.exp(-h / 90) <= gamma + 1e-12).all()
     assert (gamma <= 1 - np.exp(-h / 9) + 1e-12).all()
+
+
+def test_the_variogram_of_an_anisotropic_model_is_shown_along_and_across(rng):
+    X, y = 100 * rng.random((200, 2)), rng.standard_normal(200)
+    post = gm.GP(gm.Rotated(gm.Matern([90, 9], 0.5), 30), 0.1).condition(X, y)
+    ax = gm.plot.variogram(post, 4, tolerance=10)
+    for points, angle in zip(ax.collections, (30, 120), strict=True):
+        expected = gm.variogram(X, y, 4, angle=angle, tolerance=10)
+        assert_allclose(points.get_offsets(), np.c_[expected.distance, expected.gamma])
+        h, gamma = line(ax, f"model at {angle}°").get_xydata().T
+        turns = np.radians(angle - 30 + np.linspace(-10, 10, 2001))[:, None]
+        correlation = np.exp(-h * np.hypot(np.cos(turns) / 90, np.sin(turns) / 9)).mean(axis=0)
+        assert_allclose(gamma, 1.1 - correlation, rtol=1e-3)
+
+
+def test_the_variogram_in_chosen_directions_on_the_globe_under_a_transform(rng):
+    X, y = [360, 80] * rng.random((90, 2)), rng.lognormal(size=90)
+    post = gm.GP(gm.Sphere(gm.Matern(2000, 0.5)), transform="log").condition(X, y)
+    ax = gm.plot.variogram(post, 3, angle=[0, 90])
+    expected = gm.variogram(X, np.log(y), 3, angle=90, radius=6371)
+    assert_allclose(ax.collections[1].get_offsets(), np.c_[expected.distance, expected.gamma])
+    h, gamma = line(ax, "model at 90°").get_xydata().T
+    assert_allclose(gamma, 1 - np.exp(-h / 2000), atol=1e-12)
+    assert ax.get_ylabel() == "semivariance of log(y)"
 
 
 def test_column_names_stay_text():

@@ -24,6 +24,47 @@ def test_against_every_pair(n, d, bins, cutoff):
     assert_allclose([found.distance, found.gamma], expected, rtol=1e-12)
 
 
+def assert_of_pairs(estimate, distances, degrees, y, cutoff, angle, tolerance):
+    """The estimate has one bin, and the pairs are in the order of `pdist`."""
+    counted = (distances <= cutoff) & (np.abs((degrees - angle + 90) % 180 - 90) <= tolerance)
+    assert estimate.count[0] == counted.sum() > 0
+    assert_allclose(estimate.distance, distances[counted].mean())
+    assert_allclose(estimate.gamma, pdist(y[:, None], "sqeuclidean")[counted].mean() / 2)
+
+
+@given(st.floats(-400, 400), st.floats(2, 90), st.sampled_from([0.3, 3]))
+def test_pairs_along_a_direction(angle, tolerance, height):
+    rng = np.random.default_rng(0)
+    X, y = rng.random((150, 2)) * [1, height], rng.standard_normal(150)
+    east, north = np.subtract(*X[np.array(np.triu_indices(150, 1))]).T
+    estimate = gm.variogram(X, y, 1, 0.6, angle, tolerance)
+    degrees = np.degrees(np.arctan2(north, east))
+    assert_of_pairs(estimate, pdist(X), degrees, y, 0.6, angle, tolerance)
+
+
+@pytest.mark.parametrize(("angle", "tolerance"), [(0, 90), (0, 22.5), (90, 22.5), (35, 10)])
+def test_pairs_across_the_date_line_and_near_the_pole(angle, tolerance, rng):
+    X, y = rng.uniform((120, 40), (240, 89), (150, 2)), rng.standard_normal(150)
+    X[:, 0] = (X[:, 0] + 180) % 360 - 180
+    lon, lat = np.radians(X).T
+    places = 6371 * np.c_[np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
+    starts, ends = places[np.array(np.triu_indices(150, 1))]
+    east = np.cross([0, 0, 1], starts + ends)
+    north = np.cross(starts + ends, east)
+    steps = (((ends - starts) * v).sum(1) / np.linalg.norm(v, axis=1) for v in (north, east))
+    estimate = gm.variogram(X, y, 1, 3000, angle, tolerance, radius=6371)
+    degrees = np.degrees(np.arctan2(*steps))
+    assert_of_pairs(estimate, pdist(places), degrees, y, 3000, angle, tolerance)
+
+
+@pytest.mark.parametrize(
+    ("angle", "tolerance", "pairs"), [(0, 0, 20), (90, 0, 20), (135, 0, 16), (0, 45, 52)]
+)
+def test_a_direction_on_the_edge_of_the_tolerance_counts(angle, tolerance, pairs):
+    cells = 0.1 * np.indices((5, 5)).reshape(2, -1).T + [0.7, 3]
+    assert gm.variogram(cells, cells[:, 0], 1, 0.15, angle, tolerance).count[0] == pairs
+
+
 def test_a_lag_on_an_edge_belongs_to_the_bin_below_and_zero_to_the_first():
     x = 0.1 * np.r_[np.arange(50), 0]
     found = gm.variogram(x, 10 * x, bins=4, cutoff=0.4)
@@ -60,6 +101,10 @@ def test_the_same_bits_for_any_number_of_threads(rng):
         (([0, 1], [1, 2], 0), "bins"),
         (([0, 1], [1, 2], 10**12), "bins"),
         (([0, 1], [1, 2], 5, 0), "cutoff"),
+        (([0, 1], [1, 2], 5, 2, 30), "angle needs the two columns"),
+        ((np.eye(2), [1, 2], 5, 2, 30, 91), "tolerance"),
+        (([0, 1], [1, 2], 5, 2, None, 10, 6371), "longitude and latitude"),
+        ((100 * np.eye(2), [1, 2], 5, 2, None, 10, 6371), "latitude"),
         (([0, 1], [-1e200, 1e200], 5, 2), "overflow"),
     ],
 )

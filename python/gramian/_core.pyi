@@ -83,7 +83,16 @@ def embed_on_sphere(X: Array, radius: float, /) -> Array: ...
 
 # Statistics
 
-def variogram_sums(coordinates: Array, y: Array, width: float, bins: int, /) -> Array: ...
+def variogram_sums(
+    coordinates: Array,
+    sorted_row: int,
+    y: Array,
+    width: float,
+    bins: int,
+    angle: float | None,
+    tolerance: float,
+    /,
+) -> Array: ...
 def central_intervals(
     weights: Array, means: Array, variances: Array, z: float, /
 ) -> tuple[Array, Array]: ...
@@ -295,6 +304,15 @@ def log_density(misfit: Array, scales: Array | None, degrees: int, logdet: float
 def add_trend(
     ordinary: Array, correction: Array, root: Array, smoothed: Array, H: Array, var: Array | None, /
 ) -> Array: ...
+def mix_moments(
+    weights: Array, means: Array, variances: Array, d_means: Array | None, d_vars: Array | None, /
+) -> tuple[Array, ...]: ...
+
+class Ensemble:
+    def __init__(self, members: Sequence[tuple[Any, ...]], /) -> None: ...
+    def predict(
+        self, Q: Array, H: Array, d_H: Array | None, with_noise: bool, with_slopes: bool, /
+    ) -> tuple[Array, ...]: ...
 
 # The Vecchia solver
 

@@ -73,4 +73,37 @@ void central_intervals(const NormalMixtures& mixtures, double z, double* lower, 
   });
 }
 
+void mixture_moments(const NormalMixtures& mixtures, double* mean, double* variance) {
+  const auto& [weights, means, variances] = mixtures;
+  std::fill_n(mean, means.cols, 0.0);
+  std::fill_n(variance, means.cols, 0.0);
+  for (Index k = 0; k < means.rows; ++k) {
+    for (Index j = 0; j < means.cols; ++j) mean[j] += weights[k] * means(k, j);
+  }
+  for (Index k = 0; k < means.rows; ++k) {
+    for (Index j = 0; j < means.cols; ++j) {
+      const double deviation = means(k, j) - mean[j];
+      variance[j] += weights[k] * (variances(k, j) + deviation * deviation);
+    }
+  }
+}
+
+void mixture_slopes(const NormalMixtures& mixtures, const double* mean, Index d, Index t,
+                    const double* d_means, const double* d_variances, double* d_mean,
+                    double* d_variance) {
+  const Index size = mixtures.means.cols * d;
+  std::fill_n(d_mean, size, 0.0);
+  std::fill_n(d_variance, size, 0.0);
+  for (Index k = 0; k < mixtures.means.rows; ++k) {
+    for (Index j = 0; j < mixtures.means.cols; ++j) {
+      const double weight = mixtures.weights[k], deviation = mixtures.means(k, j) - mean[j];
+      for (Index i = j / t * d * t + j % t, end = i + d * t; i < end; i += t) {
+        d_mean[i] += weight * d_means[k * size + i];
+        d_variance[i] +=
+            weight * (d_variances[k * size + i] + 2 * deviation * d_means[k * size + i]);
+      }
+    }
+  }
+}
+
 }  // namespace gramian

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from .. import _inputs, _memory
 from .._isa import core
 from .._kernels import Kernel
-from .._solvers import Connection, Noise, System
+from .._solvers import Connection, Inducing, Noise, System
 from .._types import EPS, Array
 from .diagnostics import require_nonnegative_variance
 from .latent import Evidence, Functions, FunctionSource, Latent, with_errors
@@ -118,6 +120,16 @@ class Gaussian(Latent):
         if share_a_factor(self.model, data):
             return self._extended(self.model, joined, planner)
         return self._separated(joined, planner)
+
+    def supposing(self, data: Observations, planner: Planner) -> Latent:
+        """Inducing points stay, and the new points join them, but at most double their number.
+
+        A fresh choice among all the points could raise the variance, or leave it at the new ones.
+        """
+        if not self._factor.is_bound or (points := self._factor.inducing_points) is None:
+            return self.updated(data, planner)
+        model = replace(self.model, solver=Inducing(np.r_[points, data.X[: len(points)]]))
+        return Gaussian(model, self.observed, self.regression).updated(data, planner)
 
     def _separated(self, data: Observations, planner: Planner) -> Separate:
         """The distribution given data that begin with its own, with a factor for each target."""

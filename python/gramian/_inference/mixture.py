@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -12,13 +13,14 @@ from .._errors import ModelWarning, warn
 from .._isa import core
 from .._solvers import Connection
 from .._types import EPS, Array, Indices
+from .ensemble import Ensemble, Single, in_ensembles
 from .latent import Functions, FunctionSource, Latent, Wrapper
 from .likelihoods.base import Moments
 from .mixed import built
 from .model import Model
 from .observations import Observations
 from .planner import Planner
-from .predictions import MixturePrediction, Prediction, averaged
+from .predictions import Prediction, averaged, stacked
 
 #: Kish's effective sample size, below which the weights have degenerated.
 _FEWEST_EFFECTIVE = 2.0
@@ -96,7 +98,24 @@ class Mixture(Wrapper):
     def predict(
         self, Q: Array, component: int | None, include_noise: bool, client: Connection | None
     ) -> Prediction:
-        return self._averaged(lambda member: member.predict(Q, component, include_noise, client))
+        self._require_room(Q.shape[0])
+        if component is not None or client is not None:
+            return self._averaged(
+                lambda member: member.predict(Q, component, include_noise, client)
+            )
+        weights, parts = self._parts
+        return averaged(weights, [part.predict(Q, include_noise) for part in parts])
+
+    @cached_property
+    def _parts(self) -> tuple[Sequence[Array], Sequence[Ensemble | Single]]:
+        weights, parts = zip(*in_ensembles(self._members, self.weights), strict=True)
+        return weights, parts
+
+    def _require_room(self, rows: int) -> None:
+        numbers = 6 * len(self.weights) * rows * self.observed.Y.shape[1]
+        _memory.require(
+            numbers, "the results of these averaged models", "Ask for fewer points at once"
+        )
 
     def mean(self, Q: Array, component: int | None, client: Connection | None) -> Array:
         return self._average(member.mean(Q, component, client) for member in self._members)
@@ -154,39 +173,38 @@ class Mixture(Wrapper):
         return tuple(totals)
 
     def input_gradients(self, Q: Array) -> tuple[Array, Array]:
-        _memory.require(
-            4 * len(self.weights) * Q.size * self.observed.Y.shape[1], "these gradients"
+        self._require_room(Q.size)
+        weights, parts = self._parts
+        arrays = zip(*[part.slopes(Q) for part in parts], strict=True)
+        _, _, d_mean, d_var = core.mix_moments(
+            stacked(weights, 0), *map(stacked, arrays, (2, 2, 3, 3))
         )
-        d_means, d_variances = np.array([m.input_gradients(Q) for m in self._members]).swapaxes(
-            0, 1
-        )
-        d_mean = self._average(d_means)
-        d_variances += 2 * self._deviations(Q)[:, :, None] * (d_means - d_mean)
-        return d_mean, self._average(d_variances)
+        return d_mean, d_var
 
     # Observations
 
     def moments(self, Q: Array) -> Moments:
         """The moments of the mixture. They serve pictures, since `response` asks each member."""
-        means, variances = np.array([member.moments(Q)[:2] for member in self._members]).swapaxes(
-            0, 1
+        means, variances = np.array([member.moments(Q)[:2] for member in self._members]).transpose(
+            1, 2, 0, 3, 4
         )
-        mixture = MixturePrediction.of(self.weights, means, variances)
-        return Moments(mixture.mean, mixture.var)
+        mixed = [
+            core.mix_moments(self.weights, *pair, None, None)
+            for pair in zip(means, variances, strict=True)
+        ]
+        return Moments(*np.array(mixed).swapaxes(0, 1))
 
     def response(self, Q: Array, exposure: Array | float) -> Prediction:
+        if self.model.likelihood.is_gaussian:
+            return self.predict(Q, None, True, None)
+        self._require_room(len(Q))
         return self._averaged(lambda member: member.response(Q, exposure))
 
     def leave_one_out(self, rows: Indices | slice) -> Prediction:
         return self._averaged(lambda member: member.leave_one_out(rows))
 
     def _averaged(self, predict: Callable[[Latent], Prediction]) -> Prediction:
-        first = predict(self._members[0])
-        what = f"the results of {len(self.weights)} averaged models"
-        _memory.require(
-            6 * len(self.weights) * first.mean.size, what, "Ask for fewer points at once"
-        )
-        return averaged(self.weights, [first, *map(predict, self._members[1:])])
+        return averaged(list(map(np.asarray, self.weights)), list(map(predict, self._members)))
 
     def _average(self, results: Iterable[Array]) -> Array:
         """The weighted mean of a result of each member, of which it holds one at a time."""

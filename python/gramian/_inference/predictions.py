@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,15 @@ from .transforms import Normal, checked_transform
 
 _MOST_STEPS = 200  # of the search for a quantile
 _TOLERANCE = 1e-10  # of a quantile, in normal deviations
+
+
+class Slopes(NamedTuple):
+    """A mean and a variance (m, t), and their derivatives (m, d, t) by the queries."""
+
+    mean: Array
+    var: Array
+    d_mean: Array
+    d_var: Array
 
 
 @dataclass(slots=True, eq=False)
@@ -172,11 +181,6 @@ class MixturePrediction(Prediction):
     member_means: Array = field(repr=False)
     member_vars: Array = field(repr=False)
 
-    @classmethod
-    def of(cls, weights: Array, means: Array, variances: Array) -> MixturePrediction:
-        """The mixture of members with these moments."""
-        return cls(*_mixed_moments(weights, means, variances), weights.copy(), means, variances)
-
     def _ends(self, z: float) -> tuple[Array, Array]:
         count = len(self.weights)
         means, variances = self.member_means.reshape(count, -1), self.member_vars.reshape(count, -1)
@@ -191,21 +195,27 @@ class MixturePrediction(Prediction):
 
 @dataclass(slots=True, eq=False)
 class AveragedPrediction(Prediction):
-    """A mixture of predictions of any kinds."""
+    """A mixture of predictions of any kinds.
 
-    weights: Array = field(repr=False)
-    members: Sequence[Prediction] = field(repr=False)
+    A part may hold several members along a first axis. Its weights then have that axis too.
+    """
+
+    weights: Sequence[Array] = field(repr=False)
+    parts: Sequence[Prediction] = field(repr=False)
 
     def _cdf(self, values: Array) -> Array:
-        pairs = zip(self.weights.tolist(), self.members, strict=True)
-        return np.asarray(sum(weight * member._cdf(values) for weight, member in pairs))
+        pairs = zip(self.weights, self.parts, strict=True)
+        return np.asarray(sum(np.tensordot(w, part._cdf(values), w.ndim) for w, part in pairs))
 
     def _is_discrete(self) -> bool:
-        return self.members[0]._is_discrete()
+        return self.parts[0]._is_discrete()
 
     def _ends(self, z: float) -> tuple[Array, Array]:
-        """The searches start from the interval of the member of most weight."""
-        lower, upper = self.members[int(self.weights.argmax())]._ends(z)
+        """The searches start from the mean interval of the part of most weight."""
+        weights, part = max(zip(self.weights, self.parts, strict=True), key=lambda p: p[0].sum())
+        lower, upper = (
+            np.tensordot(weights / weights.sum(), end, weights.ndim) for end in part._ends(z)
+        )
         is_discrete = self._is_discrete()
         step = np.maximum((upper - lower) / 4, EPS * np.abs(upper) + SMALLEST)
         step = np.ceil(step) if is_discrete else step
@@ -215,23 +225,25 @@ class AveragedPrediction(Prediction):
         )
 
     def _with_errors(self, variances: Array) -> Prediction:
-        return averaged(self.weights, [member._with_errors(variances) for member in self.members])
+        return averaged(self.weights, [part._with_errors(variances) for part in self.parts])
 
 
-def averaged(weights: Array, members: Sequence[Prediction]) -> Prediction:
-    """The mixture of some predictions."""
-    means = np.array([member.mean for member in members])
-    variances = np.array([member.var for member in members])
-    if all(type(member) is Prediction for member in members):
-        return MixturePrediction.of(weights, means, variances)
-    with np.errstate(over="ignore", invalid="ignore"):  # a response's moments may be infinite
-        mean, var = _mixed_moments(weights, means, variances)
-    return AveragedPrediction(mean, np.where(np.isnan(var), np.inf, var), weights.copy(), members)
+def averaged(weights: Sequence[Array], parts: Sequence[Prediction]) -> Prediction:
+    """The mixture of some predictions, whose parts are as in `AveragedPrediction`."""
+    every = stacked(weights, 0)
+    means, variances = stacked([p.mean for p in parts], 2), stacked([p.var for p in parts], 2)
+    mean, var = core.mix_moments(every, means, variances, None, None)
+    if all(type(part) is Prediction for part in parts):
+        return MixturePrediction(mean, var, every.copy(), means, variances)
+    # A response's moments may be infinite.
+    return AveragedPrediction(mean, np.where(np.isnan(var), np.inf, var), weights, parts)
 
 
-def _mixed_moments(weights: Array, means: Array, variances: Array) -> tuple[Array, Array]:
-    mean = np.einsum("k,k...->...", weights, means)
-    return mean, np.einsum("k,k...->...", weights, variances + np.square(means - mean))
+def stacked(arrays: Sequence[Array], ndim: int) -> Array:
+    """Results of so many axes along a first axis for the members, which some may have already."""
+    if len(arrays) == 1 and arrays[0].ndim > ndim:
+        return arrays[0]
+    return np.concatenate([array if array.ndim > ndim else array[None] for array in arrays])
 
 
 def _tail(z: float) -> float:

@@ -13,7 +13,7 @@ from .latent import Evidence, Functions, FunctionSource, Latent, Wrapper, with_e
 from .model import Model
 from .observations import Observations
 from .planner import Planner
-from .predictions import Prediction, TransformedPrediction
+from .predictions import Prediction, Slopes, TransformedPrediction
 from .problem import EXACT, Effort, Problem
 from .transforms import Normal, Transform
 
@@ -30,6 +30,16 @@ def transformed(transform: Transform, data: Observations) -> Observations:
 def log_jacobian(transform: Transform, Y: Array) -> float:
     """What the log density of these values of y has beyond that of their z. Gaps add nothing."""
     return float(np.nansum(np.log(transform.forward(Y)[1])))
+
+
+def transformed_slopes(transform: Transform, noise: Array | float, f: Slopes) -> Slopes:
+    """The moments of h and their derivatives by the queries, from those of f."""
+    z = Normal(f.mean, f.var + noise)
+    d_mean, d_var = (
+        by_mean[..., None, :] * f.d_mean + by_variance[..., None, :] * f.d_var
+        for by_mean, by_variance in (transform.slopes(z), transform.variance_slopes(z, f.var))
+    )
+    return Slopes(transform.expected(z), transform.covariance(z, z, f.var), d_mean, d_var)
 
 
 class TransformedProblem(Problem):
@@ -145,16 +155,9 @@ class Transformed(Wrapper):
         return evaluate
 
     def input_gradients(self, Q: Array) -> tuple[Array, Array]:
-        f, (d_mean, d_var) = self.inner.predict(Q, None, False, None), self.inner.input_gradients(Q)
-        z = Normal(f.mean, f.var + self._noise)
-        of_mean, of_variance = (
-            by_mean[:, None] * d_mean + by_variance[:, None] * d_var
-            for by_mean, by_variance in (
-                self._transform.slopes(z),
-                self._transform.variance_slopes(z, f.var),
-            )
-        )
-        return of_mean, of_variance
+        f = self.inner.predict(Q, None, False, None)
+        latent = Slopes(f.mean, f.var, *self.inner.input_gradients(Q))
+        return transformed_slopes(self._transform, self._noise, latent)[2:]
 
     def response(self, Q: Array, exposure: Array | float) -> Prediction:
         return self.predict(Q, None, True, None)

@@ -141,6 +141,9 @@ class DenseFactor(Factor):
         points = self._points if part is self.kernel else part.prepared(self.X)
         return core.dense_predict(self.cholesky, points, Q, self.solved(), variance)
 
+    def dense_arrays(self) -> tuple[core.Cholesky, core.Points, Array]:
+        return self.cholesky, self._points, self.solved()
+
     def with_columns(self, B: Array) -> Factor:
         return DenseFactor(self.plan, self.system._replace(B=B), self.cholesky)
 

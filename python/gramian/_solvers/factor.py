@@ -176,6 +176,10 @@ class Factor(ABC):
         )
         return d_mean, -2.0 * d_var
 
+    def dense_arrays(self) -> tuple[core.Cholesky, core.Points, Array] | None:
+        """If `predict` is the core's dense one: its factor, its points and their K⁻¹B."""
+        return None
+
     def total_noise(self, rows: Any = slice(None)) -> Array:
         """All that these rows of K have on the diagonal beyond the kernel, jitter included."""
         noise: Array = self.noise.common + self.noise.known[rows]

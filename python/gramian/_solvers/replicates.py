@@ -338,6 +338,9 @@ class MergedFactor(Factor):
     def predict(self, Q: Array, variance: bool, part: Kernel) -> tuple[Array, Array]:
         return self.inner.predict(Q, variance, part)
 
+    def dense_arrays(self) -> tuple[core.Cholesky, core.Points, Array] | None:
+        return self.inner.dense_arrays()
+
     def predict_on(
         self, client: Connection | None, Q: Array, variance: bool, part: Kernel
     ) -> tuple[Array, Array]:

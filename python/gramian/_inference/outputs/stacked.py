@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -139,17 +140,26 @@ class Stacked(Wrapper):
     # More data
 
     def updated(self, data: Observations, planner: Planner) -> Latent:
-        joined, basis = self.observed.joined(data), self._output_basis()
-        if len(self.observed.X) == 0 or (basis is not None and basis.shared.dropped()):
-            return StackedProblem(self.model, joined, planner).at(self.model)
-        inner = self.inner.updated(stacking.stacked(data, self._units), planner)
-        return Stacked(self.model, joined, inner, self._units)
+        return self._extended(self.inner.updated, data, planner)
 
     def supposing(self, data: Observations, planner: Planner) -> Latent:
         if self.model.likelihood.is_gaussian:
-            return self.updated(data, planner)
+            return self._extended(self.inner.supposing, data, planner)
         inner = self.inner.supposing(stacking.stacked(data, self._units), planner)
         return Stacked(self.model, self.observed, inner, self._units)
+
+    def _extended(
+        self,
+        extend: Callable[[Observations, Planner], Latent],
+        data: Observations,
+        planner: Planner,
+    ) -> Latent:
+        """It starts again if the trend's basis, from the earlier points, does not serve these."""
+        joined, basis = self.observed.joined(data), self._output_basis()
+        if len(self.observed.X) == 0 or (basis is not None and not basis.shared.suits(joined.X)):
+            return StackedProblem(self.model, joined, planner).at(self.model)
+        inner = extend(stacking.stacked(data, self._units), planner)
+        return Stacked(self.model, joined, inner, self._units)
 
     def log_density(self, data: Observations, planner: Planner) -> float:
         rows = stacking.stacked(data, self._units)

@@ -1,6 +1,7 @@
 #include "gramian/solvers/inducing.hpp"
 
 #include "bindings/support.hpp"
+#include "gramian/linalg/product.hpp"
 #include "gramian/solvers/dense.hpp"
 #include "gramian/solvers/rank_forecast.hpp"
 
@@ -62,6 +63,42 @@ Array explained_variances(const Points& z, const Array& l /* (m, m) */,
   const Result explained(rows.rows);
   compute([&] { inducing::explained_variances(z, root, rows, explained.data()); });
   return explained.array;
+}
+
+Array whitened_rows(const Points& z, const Array& l /* (m, m) */, const Array& x /* (n, d) */) {
+  const ConstMatrix root = square(z, l), rows = points_view(z.kernel(), x);
+  const Result out(rows.rows, z.size());
+  compute([&] { inducing::whitened_rows(z, root, rows, out.matrix); });
+  return out.array;
+}
+
+Array pull_back_whitened(const Points& z, const Array& l /* (m, m) */, const Array& x /* (n, d) */,
+                         const Array& adjoint /* (n, m) */) {
+  const ConstMatrix root = square(z, l), rows = points_view(z.kernel(), x), weights = view(adjoint);
+  require(weights.rows == rows.rows && weights.cols == z.size());
+  const Result gradient(z.kernel().parameter_count());
+  fill(gradient.matrix, 0);
+  compute([&] { inducing::pull_back_whitened(z, root, rows, weights, gradient.data()); });
+  return gradient.array;
+}
+
+// rows^T rows, in half the time of a general product.
+Array column_products(const Array& rows /* (n, m) */) {
+  const ConstMatrix given = view(rows);
+  const Result out(given.cols, given.cols);
+  compute([&] {
+    multiply(given.transposed(), given, out.matrix, Update::kSet, 0);
+    mirror_lower(out.matrix);
+  });
+  return out.array;
+}
+
+Array solved_squares(const Array& l /* (m, m) */, const Array& rows /* (n, m) */) {
+  const ConstMatrix root = view(l), given = view(rows);
+  require(root.rows == root.cols && given.cols == root.rows);
+  const Result out(given.rows);
+  compute([&] { inducing::solved_squares(root, given, out.data()); });
+  return out.array;
 }
 
 // k(q, x) times the columns, without forming it.
@@ -133,6 +170,10 @@ void bind_inducing(py::module_& module) {
   module.def("inducing_factor_inner", factor_inner);
   module.def("inducing_sums", sums);
   module.def("inducing_explained_variances", explained_variances);
+  module.def("inducing_whitened_rows", whitened_rows);
+  module.def("inducing_pull_back_whitened", pull_back_whitened);
+  module.def("inducing_column_products", column_products);
+  module.def("inducing_solved_squares", solved_squares);
   module.def("inducing_cross_product", cross_product);
   module.def("inducing_pull_back_rows", pull_back_rows);
   module.def("inducing_predict", predict);

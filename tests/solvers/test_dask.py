@@ -23,7 +23,9 @@ distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.process
 
 KERNEL = gm.RBF([0.3, 0.4]) + 0.1 * gm.Matern(0.2)
-each_solver = pytest.mark.parametrize("solver", [gm.Inducing(20), gm.Vecchia(5)], ids=repr)
+each_solver = pytest.mark.parametrize(
+    "solver", [gm.Inducing(20), gm.Vecchia(5, 0), gm.Vecchia(5, 16)], ids=repr
+)
 
 
 @pytest.fixture(scope="module")

@@ -31,6 +31,7 @@ SOLVERS = {
     "mirror": Case(gm.reference.Textbook(), 2),
     "merged": Case(Merged(gm.Dense()), 2),
     "vecchia": Case(gm.Vecchia(2 * N), 2),
+    "vecchia with inducing points": Case(gm.Vecchia(2 * N, 11), 2, simulates_data=False),
     "inducing": Case(gm.Inducing(2 * N), 2, simulates_data=False),
     "state space": Case(gm.StateSpace(), 1),
     "hierarchical": Case(gm.Hierarchical(), 1),
@@ -145,7 +146,7 @@ def test_draws_have_the_dense_mean_and_covariance(case, mean):
     assert np.abs(np.cov(white) - np.eye(M)).max() < 5 / np.sqrt(count)
 
 
-@pytest.mark.parametrize("solver", [gm.Inducing(8), gm.Vecchia(3)], ids=repr)
+@pytest.mark.parametrize("solver", [gm.Inducing(8), gm.Vecchia(3, 0), gm.Vecchia(6, 8)], ids=repr)
 @pytest.mark.parametrize("sites", [0, 25])
 def test_sampled_functions_have_an_approximate_models_own_moments(solver, sites):
     s, count = Setting(solver, 2, "linear", sites=sites), 2000

@@ -250,7 +250,7 @@ def test_scaled_neighbours_are_the_better_ones(rng):
 
 def test_later_data_are_conditioned_on_the_earlier_and_pickle_so(rng):
     X, y = field(rng, 400)
-    gp = gm.GP(gm.Matern([0.3, 0.6]), 0.05, solver=gm.Vecchia(6))
+    gp = gm.GP(gm.Matern([0.3, 0.6]), 0.05, solver=gm.Vecchia(6, 0))
     early = gp.condition(X[:399], y[:399])
     near = np.argsort(cdist(X[399:], X[:399], w=np.square(column_weights(gp.kernel, X[:399]))))[0]
     local = gm.GP(gp.kernel, 0.05).condition(X[near[:6]], y[near[:6]])

@@ -90,7 +90,7 @@ def test_every_kernel_is_drawn_with_its_covariance(monkeypatch, kernel):
 )
 def test_a_posteriors_draws_agree_with_its_predictions(rng, kernel, noise):
     X, Q, count = rng.random((300, 2)), grid(10, 10) / 9, 600
-    post = gm.GP(kernel, noise, "constant", gm.Vecchia(15)).condition(X, np.sin(3 * X[:, 0]))
+    post = gm.GP(kernel, noise, "constant", gm.Vecchia(15, 0)).condition(X, np.sin(3 * X[:, 0]))
     p, found = post.predict(Q), post.sample(Q, count, rng=0)
     assert np.abs((found.mean(axis=0) - p.mean) / p.std).max() < 4.5 / np.sqrt(count)
     assert_allclose(found.std(axis=0), p.std, rtol=0.2)

@@ -193,6 +193,49 @@ void explained_variances(const Points& z, ConstMatrix l, ConstMatrix x, double* 
   });
 }
 
+void whitened_rows(const Points& z, ConstMatrix l, ConstMatrix x, Matrix out) {
+  const Cholesky root(l);
+  RowPartition(z, x.rows).for_chunks([&](Index, Index first, Index count) {
+    RowChunk(z, l, x.middle_rows(first, count)).for_strips([&](Index j, Panels k) {
+      root.solve(k, Solve::kLower);
+      unpack(k, out.middle_rows(first + j, k.cols).transposed());
+    });
+  });
+}
+
+void pull_back_whitened(const Points& z, ConstMatrix l, ConstMatrix x, ConstMatrix adjoint,
+                        double* gradient) {
+  const Index count = z.kernel().parameter_count();
+  const Cholesky root(l);
+  const auto mode = flushing_for(l);
+  for (Index first = 0; first < x.rows; first += kChunkRows) {
+    const Index rows = std::min(kChunkRows, x.rows - first);
+    const RowChunk chunk(z, l, x.middle_rows(first, rows), Wanted::kByParameters);
+    const Index m = chunk.m, width = chunk.strip_width();
+    std::vector<double> partial(ceil_div(rows, width) * count);
+    parallel_ranges(rows, width, (z.kernel().cost() + m) * m * rows, [&](Index j, Index cols) {
+      const Scratch storage(Panels::size(m, cols));
+      const Panels weights =
+          pack(adjoint.middle_rows(first + j, cols).transposed(), storage.data());
+      root.solve(weights, Solve::kUpper);
+      chunk.view.pull_back_strip(j, weights, partial.data() + j / width * count);
+    });
+    for (std::size_t k = 0; k < partial.size(); ++k) gradient[k % count] += partial[k];
+  }
+}
+
+void solved_squares(ConstMatrix l, ConstMatrix rows, double* out) {
+  const Cholesky root(l);
+  const auto mode = flushing_for(l);
+  const double flops = 1.0 * l.rows * l.rows * rows.rows;
+  parallel_ranges(rows.rows, solve_width(l.rows, rows.rows), flops, [&](Index j, Index cols) {
+    const Scratch storage(Panels::size(l.rows, cols));
+    const Panels strip = pack(rows.middle_rows(j, cols).transposed(), storage.data());
+    root.solve(strip, Solve::kLower);
+    column_squares(strip, out + j);
+  });
+}
+
 TraceTerms trace_terms(Index n, const double* prior, const double* noise, const double* resolved,
                        const double* explained, double weight) {
   using Values = Eigen::Map<const Eigen::ArrayXd>;

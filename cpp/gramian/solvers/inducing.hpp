@@ -33,6 +33,17 @@ void sums(const Points& z, ConstMatrix l, Rows rows, double* triangle, Matrix p 
 // The diagonal of V^T V alone.
 void explained_variances(const Points& z, ConstMatrix l, ConstMatrix x, double* explained);
 
+// out (n, m) = V^T.
+void whitened_rows(const Points& z, ConstMatrix l, ConstMatrix x, Matrix out);
+
+// Adds to the gradient by the logarithms of the kernel's parameters that of the sum of
+// adjoint (n, m) times V^T, with l held fixed.
+void pull_back_whitened(const Points& z, ConstMatrix l, ConstMatrix x, ConstMatrix adjoint,
+                        double* gradient);
+
+// out[i] = |l^-1 rows[i]|^2, for any lower triangle l.
+void solved_squares(ConstMatrix l, ConstMatrix rows, double* out);
+
 // The other terms that n rows add to the bound. `noise` is as given, and `resolved` as `sums` had
 // it.
 struct TraceTerms {

@@ -58,7 +58,7 @@ void Conditionals::SetPairs::gather(const std::vector<Index>& members) {
   const Index size = static_cast<Index>(members.size()) / kLanes;
   for (Index lane = 0; lane < kLanes; ++lane) {
     tables.fill({points, 0, size, &members[lane]}, nullptr, [&](ConstMatrix answer, double* table) {
-      // input_gradients has the target on the right of its pairs, where the triangle has it left.
+      // covariance_slopes has the target on the right of its pairs, where the triangle has it left.
       if (wanted == Wanted::kByCoordinates) answer = answer.transposed();
       for (Index i = first_row, at = lane; i < size; ++i) {
         for (Index j = 0; j <= i; ++j, at += kLanes) table[at] = answer(i, j);
@@ -97,6 +97,7 @@ Conditionals::Conditionals(const SetBlock& block, Wanted wanted)
 }
 
 void Conditionals::gather(Index first) {
+  first_ = first;
   for (Index lane = 0; lane < kLanes; ++lane) {
     const std::int32_t* set = block_.sets.at(std::min(first + lane, block_.sets.rows - 1));
     for (Index k = 0, at = lane; k < size_; ++k, at += kLanes) {
@@ -107,6 +108,18 @@ void Conditionals::gather(Index first) {
   }
   whole_.gather(members_);
   if (part_) part_->gather(members_);
+}
+
+// The diagonal_ is left as it is, since rounding and jitter scale with the whole variance.
+void Conditionals::subtract_explained() {
+  const Index entries = size_ * (size_ + 1) / 2;
+  const double* explained = block_.explained + first_ * entries;
+  for (Index at = 0; at < entries * kLanes; at += kWidth) {
+    (-Vec::load(explained + at)).add_to(&triangle_[at]);
+  }
+  for (Index lane = 0; lane < kLanes; ++lane) {
+    latent_variance_[lane] -= explained[(entries - 1) * kLanes + lane];
+  }
 }
 
 // Left-looking Cholesky: subtracts the earlier columns' share of column j, in Rows rows from i.
@@ -181,6 +194,7 @@ void Conditionals::factor(const Lanes& jitters) {
     throw std::invalid_argument("the kernel's variance overflows at some point. Rescale the data");
   }
   const auto mode = FloatMode::flushing(!tiny);
+  if (block_.explained != nullptr) subtract_explained();
   for (Index j = 0; j < size_; ++j) {
     if (j % 256 == 255) checkpoint();
     factor_column(j);
@@ -283,20 +297,16 @@ void Conditionals::pull_back(const double* u, const double* v, double jitter, do
   }
 }
 
-void Conditionals::input_gradients(const double* v, double* out) const {
+void Conditionals::covariance_slopes(double* out) const {
   const Kernel& kernel = block_.points.kernel();
   const Index last = size_ - 1, step = kernel.features() * kLanes;
-  std::fill_n(out, kernel.dimension() * kLanes, 0.0);
-  Pairs pairs;
-  pairs.zipped = true;
-  for (Index first = 0; first < last; first += kBatch) {
-    pairs.rows = std::min(kBatch, last - first);
-    for (Index r = 0; r < pairs.rows; ++r) {
-      pairs.a[r] = &whole_.panels[(first + r) * step];
-      pairs.b[r] = &whole_.panels[last * step];
-    }
-    whole_.tables.attach(pairs, (last * (last + 1) / 2 + first) * kLanes, kLanes);
-    kernel.pull_back(pairs, whole_.tape.data(), v + first * kLanes, {nullptr, out});
+  std::fill_n(out, last * kernel.dimension() * kLanes, 0.0);
+  Pairs pair;
+  pair.zipped = true, pair.rows = 1, pair.b[0] = &whole_.panels[last * step];
+  for (Index k = 0; k < last; ++k, out += kernel.dimension() * kLanes) {
+    pair.a[0] = &whole_.panels[k * step];
+    whole_.tables.attach(pair, (last * (last + 1) / 2 + k) * kLanes, kLanes);
+    kernel.pull_back(pair, whole_.tape.data(), &present_[k * kLanes], {nullptr, out});
   }
 }
 

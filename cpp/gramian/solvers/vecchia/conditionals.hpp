@@ -21,6 +21,9 @@ struct SetBlock {
   NeighborSets sets;    // of those points
   // The same points under a summand of the kernel, if that is what the targets are values of.
   const Points* part = nullptr;
+  // What inducing points explain of each set's covariance, if there are any: a triangle for every
+  // kLanes sets, stored as Conditionals stores one. The conditionals are then those of the rest.
+  const double* explained = nullptr;
 };
 
 // The working space of one task. Vectors are (size, kLanes), and triangles are stored row after
@@ -55,9 +58,9 @@ class Conditionals {
   void solve(double* v, Index count) const;
   // Adds u^T dK v to sums (parameters + 1, kLanes): by each log parameter, then by the noise.
   void pull_back(const double* u, const double* v, double jitter, double* sums);
-  // Writes out (dimension, kLanes): the derivative by the target's coordinates of v^T k*, for a
-  // vector v over the neighbours.
-  void input_gradients(const double* v, double* out) const;
+  // Writes out (size - 1, dimension, kLanes): the derivatives of the neighbours' covariances with
+  // the target, by its coordinates.
+  void covariance_slopes(double* out) const;
 
  private:
   // The members' features under one kernel, and their pairs in the triangle from a given row.
@@ -78,11 +81,12 @@ class Conditionals {
   double* row(Index i) const { return triangle_.data() + i * (i + 1) / 2 * kLanes; }
   template <Index Rows>
   void eliminate(Index i, Index j);
+  void subtract_explained();
   void factor_column(Index j);
   void solve_upper(double* v, Index count) const;
 
   const SetBlock& block_;
-  Index size_;
+  Index size_, first_ = 0;
   std::vector<Index> members_;
   Scratch triangle_, present_, noise_, diagonal_, reciprocals_, weights_;
   SetPairs whole_;

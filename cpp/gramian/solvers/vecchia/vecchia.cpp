@@ -69,6 +69,12 @@ void whitening_row(const Conditionals& sets, Index lanes, Index last, double* u)
   });
 }
 
+// Copies the first lanes of a vector (to.cols, kLanes) to the rows from `first`, if there are any.
+void store_rows(const double* vector, Index first, Index lanes, Matrix to) {
+  if (to.rows == 0) return;
+  copy(ConstMatrix(vector, to.cols, lanes, kLanes), to.middle_rows(first, lanes).transposed());
+}
+
 // Factors each set on the lowest rung from the floor that holds for its own neighbours.
 void factor_neighbors(Conditionals& sets, Index lanes, double jitter_floor) {
   Conditionals::Lanes jitters = broadcast(jitter_floor);
@@ -111,7 +117,8 @@ void combine(const Combinations& each, double flops_an_entry, FunctionRef<void(I
 
 }  // namespace
 
-Whitening whiten(const SetBlock& block, ConstMatrix values, double jitter_floor, Matrix out) {
+Whitening whiten(const SetBlock& block, ConstMatrix values, double jitter_floor, Matrix out,
+                 Matrix rows) {
   std::vector<double> logdets;
   const double rung = least_jitter({jitter_floor}, [&](double jitter) {
     logdets.assign(task_count(block), 0.0);
@@ -126,6 +133,11 @@ Whitening whiten(const SetBlock& block, ConstMatrix values, double jitter_floor,
         if (sets.precision_root(lane) > 0) logdet -= 2 * std::log(sets.precision_root(lane));
       }
       logdets[task] += logdet;
+      if (rows.rows > 0) {
+        const Scratch u(rows.cols * kLanes);
+        whitening_row(sets, lanes, rows.cols - 1, u.data());
+        store_rows(u.data(), first, lanes, rows);
+      }
       return true;
     });
     return failed == kAbsent ? Breakdown() : Breakdown(failed);
@@ -136,8 +148,8 @@ Whitening whiten(const SetBlock& block, ConstMatrix values, double jitter_floor,
 // A set's term is its joint log density less its neighbours'. With u the row that whitens the
 // target and z = u^T values, the two gradients differ by u^T dK v alone, where
 // v = (the neighbours' solution against values z) + (z^T z - weight) u / 2.
-void gradient(const SetBlock& block, ConstMatrix values, double weight, double jitter, double* out,
-              Matrix by_noise) {
+void gradient(const SetBlock& block, ConstMatrix values, ConstMatrix further, double weight,
+              double jitter, double* out, SetAdjoints adjoints) {
   const Index last = block.sets.cols - 1, count = block.points.kernel().parameter_count() + 1;
   const Index step = padded_stride(count * kLanes);
   std::vector<double> sums(task_count(block) * step);
@@ -158,16 +170,19 @@ void gradient(const SetBlock& block, ConstMatrix values, double weight, double j
           }
           excess[lane] = (along_z(z.data()) - weight) / 2;
         }
-        sets.solve(v.data(), last);
         whitening_row(sets, lanes, last, u.data());
+        for (Index lane = 0; further.rows > 0 && lane < lanes; ++lane) {
+          for (Index k = 0, at = lane; k <= last; ++k, at += kLanes) {
+            excess[lane] += u[at] * further(first + lane, k) / 2;
+            if (k < last) v[at] += further(first + lane, k);
+          }
+        }
+        sets.solve(v.data(), last);
         for_vectors(last + 1, [&](Index at) {
           (Vec::load(&u[at]) * Vec::load(&excess[at % kLanes])).add_to(&v[at]);
         });
-        for (Index lane = 0; by_noise.rows > 0 && lane < lanes; ++lane) {
-          for (Index k = 0, at = lane; k <= last; ++k, at += kLanes) {
-            by_noise(first + lane, k) = (1 + jitter) * u[at] * v[at];
-          }
-        }
+        store_rows(u.data(), first, lanes, adjoints.u);
+        store_rows(v.data(), first, lanes, adjoints.v);
         sets.pull_back(u.data(), v.data(), jitter, &sums[task * step]);
         return true;
       },
@@ -231,30 +246,35 @@ void krige(const SetBlock& block, ConstMatrix values, double jitter_floor, Matri
       sets.add_mean(lane, values, 1, means.at(first + lane));
       variances[first + lane] = std::max(sets.latent_variance(lane), 0.0);
     }
-    if (weights.rows > 0) {
-      copy(ConstMatrix(sets.weights(), weights.cols, lanes, kLanes),
-           weights.middle_rows(first, lanes).transposed());
-    }
+    store_rows(sets.weights(), first, lanes, weights);
     return true;
   });
 }
 
-void input_gradients(const SetBlock& block, ConstMatrix values, double jitter_floor, Matrix out) {
-  const Index last = block.sets.cols - 1, d = block.points.kernel().dimension(), c = values.cols;
+void input_gradients(const SetBlock& block, double jitter_floor, Matrix weights, Matrix variances) {
+  const Index last = block.sets.cols - 1, d = block.points.kernel().dimension();
   for_batches(
       block,
       [&](Conditionals& sets, Index, Index first, Index lanes) {
         factor_neighbors(sets, lanes, jitter_floor);
-        const Scratch v(last * kLanes), sums(d * kLanes);
-        for (Index column = 0; column <= c; ++column) {
-          for (Index at = 0; at < last * kLanes; ++at) {
-            v[at] = column < c ? values(sets.member(at % kLanes, at / kLanes), column)
-                               : -2 * sets.weights()[at];
+        const Scratch slopes(last * d * kLanes), v((last + 1) * kLanes);
+        sets.covariance_slopes(slopes.data());
+        std::fill_n(&v[last * kLanes], kLanes, 0.0);
+        for (Index j = 0; j < d; ++j) {
+          const Matrix by_column(weights.at(j), block.sets.rows, last + 1, d * weights.row_step);
+          for (Index k = 0; k < last; ++k) {
+            std::copy_n(&slopes[(k * d + j) * kLanes], kLanes, &v[k * kLanes]);
           }
-          if (column < c) sets.solve(v.data(), last);
-          sets.input_gradients(v.data(), sums.data());
-          copy(ConstMatrix(sums.data(), d, lanes, kLanes),
-               out.block(first, column * d, lanes, d).transposed());
+          for (Index lane = 0; lane < lanes; ++lane) {
+            double half = 0;
+            for (Index k = 0, at = lane; k < last; ++k, at += kLanes) {
+              if (block.explained != nullptr) v[at] -= by_column(first + lane, k);
+              half += v[at] * sets.weights()[at];
+            }
+            variances(first + lane, j) = 2 * half;
+          }
+          sets.solve(v.data(), last);
+          store_rows(v.data(), first, lanes, by_column);
         }
         return true;
       },

@@ -12,14 +12,21 @@ struct Whitening {
 };
 
 // out (sets, c): each target's row of `values` (points, c), less its conditional mean and over its
-// conditional deviation.
-Whitening whiten(const SetBlock& block, ConstMatrix values, double jitter_floor, Matrix out);
+// conditional deviation. Unless it has no rows, `rows` (sets, size) takes the members' weights in
+// that, which are a row u of the sparse root of the inverse.
+Whitening whiten(const SetBlock& block, ConstMatrix values, double jitter_floor, Matrix out,
+                 Matrix rows);
+
+// A set's term changes by u^T dK v with its covariance K. Each is (sets, size), or has no rows.
+struct SetAdjoints {
+  Matrix u, v;
+};
 
 // out (parameters + 1,): the gradient of -(weight logdet + the sum of the whitened squares) / 2, by
-// the logarithm of each parameter and then by the noise. Unless it has no rows, by_noise (sets,
-// size) is each set's share of that by the noise of each of its members.
-void gradient(const SetBlock& block, ConstMatrix values, double weight, double jitter, double* out,
-              Matrix by_noise);
+// the logarithm of each parameter and then by the noise, with block.explained held fixed. Unless
+// it has no rows, `further` (sets, size) is minus the derivative by u of a further term.
+void gradient(const SetBlock& block, ConstMatrix values, ConstMatrix further, double weight,
+              double jitter, double* out, SetAdjoints adjoints);
 
 // out (parameters + 1, parameters + 1): the sum of the conditionals' information about the same
 // parameters, for one column of values. It is Guinness's (2021) Fisher information with the
@@ -33,9 +40,10 @@ void information(const SetBlock& block, ConstMatrix values, double jitter, Matri
 void krige(const SetBlock& block, ConstMatrix values, double jitter_floor, Matrix means,
            double* variances, Matrix weights);
 
-// out (sets, (c + 1) dimension): the derivatives by each target's coordinates of those c means, and
-// then of minus the variance that its neighbours explain.
-void input_gradients(const SetBlock& block, ConstMatrix values, double jitter_floor, Matrix out);
+// The derivatives by each target's coordinates of its neighbours' weights (sets dimension, size),
+// in which the target's own entry is zero, and of the variance that they explain (sets, dimension).
+// If the block has an explained part, `weights` holds its derivatives at first.
+void input_gradients(const SetBlock& block, double jitter_floor, Matrix weights, Matrix variances);
 
 // Weighted sums over sets of points.
 struct Combinations {

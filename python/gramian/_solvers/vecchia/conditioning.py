@@ -33,6 +33,8 @@ class Conditioning(NamedTuple):
     later: tuple[NeighborSets, ...] = ()
     #: Over all the points.
     tree: Any = None
+    #: The place of each point of the first batch in its max-min order.
+    first_places: Any = None
 
     @property
     def sets(self) -> tuple[NeighborSets, ...]:
@@ -46,15 +48,24 @@ class Conditioning(NamedTuple):
         numbers = (len(X) - start) * (count + _NUMBERS_PER_POINT)
         _memory.require(numbers, purpose, "Use fewer neighbors")
         Z, first, later, tree = self.coordinates(X), self.first, self.later, self.tree
+        first_places = self.first_places
         for tree, rows in _batches(Z, start, ends):
             count, places = min(self.neighbors, int(rows.max())), tree.places()
-            for own in (rows[span] for span in block_spans(len(rows), count)):
-                near = tree.nearest(Z.take(own, axis=0), count, places[own])
-                if start == 0 and own[0] < ends[0]:
-                    first += (NeighborSets.of(own, near),)
+            first_places = places if first_places is None else first_places
+            for targets in (rows[span] for span in block_spans(len(rows), count)):
+                near = tree.nearest(Z.take(targets, axis=0), count, places[targets])
+                if start == 0 and targets[0] < ends[0]:
+                    first += (NeighborSets.of(targets, near),)
                 else:
-                    later = _appended(later, own, near, block_rows(self.neighbors))
-        return self._replace(ends=(*self.ends, *ends), first=first, later=later, tree=tree)
+                    later = _appended(later, targets, near, block_rows(self.neighbors))
+        return self._replace(
+            ends=(*self.ends, *ends), first=first, later=later, tree=tree, first_places=first_places
+        )
+
+    def coarsest(self, count: int) -> Indices:
+        """The first rows in the order, which cover the first batch evenly."""
+        rows = np.flatnonzero(self.first_places < count)
+        return rows[np.argsort(self.first_places[rows])]
 
 
 def _batches(Z: Array, start: int, ends: Sequence[int]) -> Iterator[tuple[Any, Indices]]:

@@ -25,7 +25,7 @@ from ..draws import PriorSampler, draw_from_root, low_rank_root, own_seed
 from ..factor import Factor
 from ..grids import grid_sampler
 from ..state_form import sequential_sampler
-from .blocks import NeighborSets, SetBlock, block_spans, krige
+from .blocks import BlockModel, NeighborSets, SetBlock, block_spans, krige
 from .neighbors import ABSENT, SearchCoordinates, column_weights
 
 #: Takes a count, and gives that many draws (points, count).
@@ -72,11 +72,13 @@ class SequentialRoot(NamedTuple):
         root = cls(order, np.empty((n, count), np.intp), np.empty((n, count)), np.empty(n))
         places, rows = tree.by_leaf(), np.append(order, ABSENT)
         for span in block_spans(n, count):
-            own = order[places[span]]
-            root.neighbors[own] = near = rows[tree.nearest(Z[own], count, places[span])]
-            block = SetBlock.of(NeighborSets.of(own, near), arrays)
-            _, variances, root.weights[own] = krige(block, kernel, 0.0, 0.0, None, True)
-            root.deviations[own] = np.sqrt(variances)
+            targets = order[places[span]]
+            root.neighbors[targets] = near = rows[tree.nearest(Z[targets], count, places[span])]
+            block = SetBlock.of(NeighborSets.of(targets, near), arrays)
+            _, variances, root.weights[targets], _ = krige(
+                block, BlockModel(kernel), with_weights=True
+            )
+            root.deviations[targets] = np.sqrt(variances)
         return root
 
     def correlate(self, normals: Array) -> Array:
@@ -112,9 +114,9 @@ def prior_sampler(
 
 def simulated(kernel: Kernel, X: Array, needed: Indices, simulation: Simulation) -> PriorSampler:
     """At the `needed` rows of X; the others are left zero."""
-    own, points = np.random.default_rng(own_seed(simulation.rng)), X[needed]
+    rng, points = np.random.default_rng(own_seed(simulation.rng)), X[needed]
     kernel, maps = unfolded(kernel, X.shape[1])
-    points, simulation = embedded(points, maps), simulation._replace(rng=own)
+    points, simulation = embedded(points, maps), simulation._replace(rng=rng)
     terms = [_term(*each, points, simulation) for each in _terms(kernel, points.shape[1])]
 
     def draw(size: int) -> Array:
@@ -122,7 +124,7 @@ def simulated(kernel: Kernel, X: Array, needed: Indices, simulation: Simulation)
         total[needed] = sum(term(size) for term in terms)
         return total
 
-    return PriorSampler(draw, own, 1 + _NUMBERS_AT_ONCE // len(X))
+    return PriorSampler(draw, rng, 1 + _NUMBERS_AT_ONCE // len(X))
 
 
 def _terms(kernel: Kernel, d: int) -> list[tuple[Kernel | None, MonomialVariances]]:
@@ -134,7 +136,7 @@ def _terms(kernel: Kernel, d: int) -> list[tuple[Kernel | None, MonomialVariance
             f"Vecchia cannot draw from {kernel!r:.200}, which has too many terms once it is"
             ' multiplied out. Pass method="cholesky"'
         ) from error
-    return [(reduce(operator.mul, own) if own else None, rest) for own, rest in summands]
+    return [(reduce(operator.mul, leaves) if leaves else None, rest) for leaves, rest in summands]
 
 
 def _term(

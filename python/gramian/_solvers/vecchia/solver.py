@@ -20,16 +20,22 @@ from .plan import VecchiaPlan
 
 
 class Vecchia(Solver):
-    """An approximate solver for maps and moderate dimensions, in O(n log n) time and O(n) memory.
+    """An approximate solver for large data, in O(n log n) time and O(n) memory.
 
     The points are put in max-min order, from coarse to fine, and each is conditioned on its nearest
     earlier ones. Distance is measured in the kernel's length scales. A prediction is made only
     once, so it is given twice as many neighbours. With n neighbours this is the dense model.
 
+    Under much noise, long ranges or a sum of kernels, distant data still matter. Inducing points
+    then carry the long range, and the neighbours only what is left.
+
     Parameters
     ----------
     neighbors : int
         How many each point is conditioned on. The time grows as the square, and later the cube.
+    inducing : int, optional
+        The number of inducing points, which are the first in the order. By default as many as
+        sharpen the predictions, from none to 256, or none if `weights` are given.
     weights : sequence of float, optional
         What to multiply each column by when seeking neighbours. By default one over its length
         scale, which a fit keeps up to date.
@@ -44,6 +50,7 @@ class Vecchia(Solver):
     distributes = is_local = True
 
     neighbors: int
+    inducing: int | None
     weights: tuple[float, ...] | None
     breaks: tuple[int, ...] | None
     maps: tuple[Map, ...] | None
@@ -51,6 +58,7 @@ class Vecchia(Solver):
     def __init__(
         self,
         neighbors: int = 30,
+        inducing: int | None = None,
         *,
         weights: ArrayLike | None = None,
         breaks: Sequence[int] | None = None,
@@ -60,7 +68,10 @@ class Vecchia(Solver):
             raise TypeError("maps must hold Sphere or Rotated kernels, and needs weights= too")
         given = [] if breaks is None else np.ravel(breaks).tolist()
         rows = sorted({_inputs.integer(row, "breaks", 1) for row in given})
+        if inducing is not None or weights is not None:
+            inducing = 0 if inducing is None else _inputs.integer(inducing, "inducing")
         vars(self).update(
+            inducing=inducing,
             neighbors=_inputs.integer(neighbors, "neighbors", 1),
             weights=None if weights is None else _checked_weights(weights),
             breaks=tuple(rows) or None,
@@ -69,7 +80,13 @@ class Vecchia(Solver):
         )
 
     def _arguments(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("neighbors", "weights", "breaks", "maps")}
+        names = "neighbors", "inducing", "weights", "breaks", "maps"
+        return {name: getattr(self, name) for name in names}
+
+    @classmethod
+    def _from_arguments(cls, **arguments: Any) -> Vecchia:
+        """Releases before 0.3 had no inducing points."""
+        return cls(**{"inducing": 0, **arguments})
 
     def plan(
         self, kernel: Kernel, X: Array, client: Connection | None = None, head: Factor | None = None
@@ -79,7 +96,8 @@ class Vecchia(Solver):
             conditioning = head.conditioning
             if len(X) > len(head.X):
                 conditioning = conditioning.extended(X, [len(X)])
-            return VecchiaPlan(_stored_solver(conditioning), X, conditioning, client, None)
+            solver = _stored_solver(conditioning, head.plan.solver.inducing)
+            return VecchiaPlan(solver, X, conditioning, client, None)
         require_lengths(kernel, X.shape[1])
         if len(X) == 0:
             return VecchiaPlan(self, X, None, None, None)
@@ -89,19 +107,20 @@ class Vecchia(Solver):
         coordinates = SearchCoordinates(weights, first, maps)
         conditioning = Conditioning(self.neighbors, weights, coordinates).extended(X, ends)
         chooser = self if self.adapts else None
-        return VecchiaPlan(_stored_solver(conditioning), X, conditioning, client, chooser)
+        solver = _stored_solver(conditioning, self.inducing)
+        return VecchiaPlan(solver, X, conditioning, client, chooser)
 
     def for_rows(self, rows: Indices) -> Solver:
         breaks = np.searchsorted(rows, self.breaks or ()).tolist()
         return Vecchia(**{**self._arguments(), "breaks": breaks})
 
 
-def _stored_solver(conditioning: Conditioning) -> Vecchia:
+def _stored_solver(conditioning: Conditioning, inducing: int | None) -> Vecchia:
     """The solver that makes these choices for any kernel. Its many breaks need no checking."""
     solver = Vecchia(
         conditioning.neighbors, weights=conditioning.weights, maps=conditioning.coordinates.maps
     )
-    vars(solver)["breaks"] = conditioning.ends[1:-1] or None
+    vars(solver).update(inducing=inducing, breaks=conditioning.ends[1:-1] or None)
     return solver
 
 

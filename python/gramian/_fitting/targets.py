@@ -20,7 +20,9 @@ from . import subsets
 from .scaled_mean import ScaledMean
 
 _OUTLIERS = 0.05  # the share at each end that a likelihood may not believe
-_FLAT_SPREAD = 1e-8  # given to a target that is its mean, as a share of its size
+#: A target that equals its mean is given a spread: its own size, less a digit for each value that
+#: agrees without having to, and at most so many digits.
+_MOST_AGREEING_DIGITS = 8
 
 
 class Targets:
@@ -164,6 +166,7 @@ def _residuals(mean: Mean, data: Observations, robust: Array | None = None) -> _
     spread = peak * np.sqrt(np.square(weights * R / np.where(flat, 1, peak)).mean(axis=0))
     if data.y_var.any():
         spread = np.maximum(spread, np.median(weights * (weights * data.y_var[:, None])) ** 0.5)
-    fallback = np.where(size > 0, size, 1) * (_FLAT_SPREAD if n > H.shape[1] else 1)
+    digits = min(max(n - H.shape[1], 0), _MOST_AGREEING_DIGITS)
+    fallback = np.where(size > 0, size, 1) * 10.0**-digits
     spread = np.where(spread > 0, spread, np.maximum(fallback, SMALLEST**0.5))
     return _Residuals(R, spread, flat, design.n_basis)

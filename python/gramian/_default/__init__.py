@@ -5,6 +5,7 @@
 | `entry`     | `gramian.fit`: reads the user's arguments, and asks for the candidates   |
 | `candidate` | What a candidate is                                                      |
 | `tables`    | The candidates for a table, on the coordinates that `columns` makes      |
+| `dates`     | The candidates for a series, with the cycles that `seasons` finds        |
 | `contest`   | Fits the candidates, weighs them, and averages those that earn a weight  |
 | `size`      | Which solver searches and which predicts, where the data are many        |
 """

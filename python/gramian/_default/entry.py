@@ -25,7 +25,7 @@ from .._models.posterior import Posterior, diagnosed
 from .._parameters import Param
 from .._solvers import Solver
 from .._types import ArrayLike, Seed
-from . import tables
+from . import dates, tables
 from .candidate import Candidate, plausible_transforms
 from .contest import Contest
 
@@ -57,6 +57,9 @@ def fit(
     It tries smooth, rough and additive kernels, skewed columns as they are and warped, and y, its
     square root and its logarithm. The result averages those that the data support, and with few
     data also their hyperparameters. Its print says what was chosen.
+
+    If X is one column of dates, y is a series. Its model has a trend that can bend, and those of
+    the daily, weekly and yearly seasons that the data show.
 
     X may hold numbers, dates, text, categories and gaps. A y of text or categories is classes.
     Rows that copy another count once. Where no exact solver is quick, the fit approximates, and
@@ -90,8 +93,8 @@ def fit(
         data = _with_categories(data, _inputs.categorical_columns(X))
     settings = Settings(objective, restarts, rng, progress, average, True).checked(given)
     if len(data.X) == 0:
-        prior = given if kernel else replace(given, kernel=Matern(np.ones(data.X.shape[1]), 2.5))
-        return fitted(GP, prior.for_data(data), data, settings, client)
+        unfitted = given if kernel else replace(given, kernel=Matern(np.ones(data.X.shape[1]), 2.5))
+        return fitted(GP, unfitted.for_data(data), data, settings, client)
 
     def model_of(candidate: Candidate) -> Model:
         own_noise = candidate.noise if noise is None else noise
@@ -109,7 +112,10 @@ def fit(
             a is None for a in (kernel, noise, mean, likelihood, y_var)
         )
         transforms = plausible_transforms(data) if tries_transforms else (given_transform,)
-        if kernel is None:
+        if kernel is None and dates.is_series(data):
+            candidates, prior = dates.candidates(data, transforms)
+            settings = settings._replace(default_priors=prior)
+        elif kernel is None:
             candidates = tables.candidates(
                 data, scales, transforms, isinstance(likelihood, Bernoulli | Multiclass)
             )

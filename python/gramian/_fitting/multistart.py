@@ -96,6 +96,10 @@ class Multistart:
             x = np.where(space.is_variance, self.starts.derived(0.0, 1e-6), space.given)
             x = np.clip(x, space.low, space.high)
             return Optimum(x, self.optimizer(self.n, x).value(x), True, np.eye(len(x))), space.floor
+        if space.informative and not restarts:
+            x = self.starts.derived(0.0)
+            x[space.informative.places] = space.informative.centre
+            return self.climb(x)
         first, *later = self.sizes
         search = self.optimizer(first, space.given, solver=_FIRST_SOLVER)
         users = search.best([self.starts.users()])[0]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,6 +37,45 @@ _CONCENTRATION = 0.1
 _DEVIATION, _VARIANCE_DEVIATION = 2.0, 4.0
 
 
+class NormalPrior(NamedTuple):
+    """An informative prior: independent normals on combinations of the parameters' logarithms.
+
+    The parameters are the kernel's free ones, whose medians are their given values, and lastly the
+    noise. The medians of the variances are shares of that of y, but only their ratios matter much.
+    """
+
+    #: A square matrix, with a combination in each row. Only the last row involves the noise.
+    combinations: Array
+    deviations: Array
+    median_noise: float
+
+    def in_search_space(
+        self, vector: ParameterVector, powers: Array, is_scalable: bool
+    ) -> PlacedPrior:
+        """The prior for a search's arguments. A noise that the user specified is left out."""
+        places = list(range(len(self.deviations) - 1))
+        noises = [i for at, i in vector.links if at in range(len(powers))[vector.parts["noise"]]]
+        if len(noises) == 1 and vector.free[noises[0]].param is None:
+            places += noises
+        size, scale = len(places), powers[vector.first_uses][places]
+        medians = [*vector.parameters[: len(self.deviations) - 1], self.median_noise][:size]
+        root = self.combinations[:size, :size] / self.deviations[:size, None]
+        # The common scale of the variances is integrated out, under a flat or a broad prior.
+        whitened = (root * scale).sum(axis=1)
+        along, total = (root.T * whitened).sum(axis=1), np.square(whitened).sum()
+        total += 0 if is_scalable else _VARIANCE_DEVIATION**-2
+        precision = core.product(root.T, root) - np.outer(along, along) / total
+        return PlacedPrior(places, np.log(medians), precision)
+
+
+class PlacedPrior(NamedTuple):
+    """A normal prior on the search's arguments at some places."""
+
+    places: list[int]
+    centre: Array
+    precision: Array
+
+
 def default_prior(
     owners: Sequence[int],
     vector: ParameterVector,
@@ -43,8 +83,12 @@ def default_prior(
     centring: Array,
     powers: Array,
     is_scalable: bool,
+    informative: PlacedPrior | None = None,
 ) -> core.Prior:
-    """The prior for a search space with these attributes. The scale is flat if `is_scalable`."""
+    """The prior for a search space with these attributes. The scale is flat if `is_scalable`.
+
+    An `informative` prior replaces it for some of the parameters.
+    """
     centre = np.array([limits.smooth for limits in ranges]) + centring
     precision = np.zeros(len(ranges))
     lengths_by_leaf: dict[int, list[int]] = {}
@@ -52,6 +96,8 @@ def default_prior(
     for i, (parameter, limits, position) in enumerate(
         zip(vector.free, ranges, vector.first_uses, strict=True)
     ):
+        if informative and i in informative.places:
+            continue
         if noise_positions.start <= position < noise_positions.stop:
             noises += [] if parameter.prior else [i]
         elif powers[position]:
@@ -81,4 +127,8 @@ def default_prior(
         _CONCENTRATION * has_shares,
         _VARIANCE_DEVIATION**-2 * (has_shares and not is_scalable),
     )
-    return core.Prior(centre, np.diag(precision), groups, amplitudes, noises, constants)
+    joint = np.diag(precision)
+    if informative:
+        centre[informative.places] = informative.centre
+        joint[np.ix_(informative.places, informative.places)] = informative.precision
+    return core.Prior(centre, joint, groups, amplitudes, noises, constants)

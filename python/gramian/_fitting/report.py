@@ -9,6 +9,7 @@ from typing import Any
 from .._inference.model import Model
 from .._inference.observations import Observations
 from .._value import Value
+from .priors import NormalPrior
 from .stderr import standard_errors
 
 
@@ -58,6 +59,8 @@ class FitReport(Value):
     candidates: tuple[tuple[str, float], ...]
     approximation: str
     _fitted: tuple[Model, Observations] | None = None
+    #: `default_priors`, or the informative prior that stood for them.
+    _priors: bool | NormalPrior
 
     def __init__(
         self,
@@ -69,7 +72,7 @@ class FitReport(Value):
         at_upper: tuple[str, ...] = (),
         mixed_spreads: tuple[str, ...] = (),
         noise_is_jitter: bool = False,
-        default_priors: bool = False,
+        default_priors: bool | NormalPrior = False,
         copies: int = 0,
         copies_count_once: bool = False,
         candidates: Sequence[tuple[str, float]] = (),
@@ -92,6 +95,7 @@ class FitReport(Value):
             copies_count_once=bool(copies_count_once),
             candidates=tuple((words, float(weight)) for words, weight in candidates),
             approximation=approximation,
+            _priors=default_priors,
         )
 
     @property
@@ -122,20 +126,20 @@ class FitReport(Value):
         if self._fitted is None:
             return {}
         restricted, held = self.objective == "reml", self.at_bounds
-        return standard_errors(*self._fitted, restricted, self.default_priors, held, only_if_quick)
+        return standard_errors(*self._fitted, restricted, self._priors, held, only_if_quick)
 
     def _replace(self, **changes: Any) -> FitReport:
         """A report that differs in these attributes."""
-        return FitReport(**self._arguments() | changes)
+        return FitReport(**self._arguments() | {"default_priors": self._priors} | changes)
 
     def _of(self, model: Model, data: Observations) -> FitReport:
         """An equal report, which knows what was fitted."""
-        twin = FitReport(**self._arguments())
+        twin = self._replace()
         vars(twin)["_fitted"] = model, data
         return twin
 
     def _arguments(self) -> dict[str, Any]:
-        derived = "stderr", "_quick_stderr", "_fitted"
+        derived = "stderr", "_quick_stderr", "_fitted", "_priors"
         return {key: item for key, item in vars(self).items() if key not in derived}
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -17,7 +17,7 @@ from .._kernels.data_scales import DataScales
 from .._kernels.ranges import DECADE, VARIANCE, Range
 from .._parameters import LARGEST, SMALLEST, Hyperparameter, ParameterVector
 from .._types import Array
-from .priors import default_prior
+from .priors import NormalPrior, default_prior
 from .scaled_mean import mean_ranges
 from .targets import Targets
 
@@ -45,7 +45,11 @@ class SearchSpace:
     """
 
     def __init__(
-        self, model: Model, targets: Targets, scales: DataScales, default_priors: bool = False
+        self,
+        model: Model,
+        targets: Targets,
+        scales: DataScales,
+        default_priors: bool | NormalPrior = False,
     ) -> None:
         is_added = model.likelihood.fits_noise and not model.noise.given
         noise = NoiseVariances((ADDED_AMPLITUDE,)) if is_added else model.noise
@@ -105,15 +109,27 @@ class SearchSpace:
         self._values[scaled] = _exp(np.log(vector.values[scaled]) - shifts[scaled])
         #: The user's values.
         self.given: Array = self._clipped(vector.transformed(vector.parameters) - self._shift)
-        self._derive(targets, scales, shifts, _HEADROOM[default_priors])
+        self._derive(targets, scales, shifts, _HEADROOM[bool(default_priors)])
         self._obey_user()
         if (offset := self.centring.max(initial=0) - self.centring.min(initial=0)) > 0:
             likelihood = self.model.likelihood.for_offset(math.exp(offset / 2))
             self.model = replace(self.model, likelihood=likelihood)
         self._take_units()
+        #: The default prior's informative part, if it has one.
+        self.informative = informative = (
+            default_priors.in_search_space(vector, self.powers, self.scalable)
+            if isinstance(default_priors, NormalPrior)
+            else None
+        )
         self._prior = (
             default_prior(
-                self.owners, vector, self.ranges, self.centring, self.powers, self.scalable
+                self.owners,
+                vector,
+                self.ranges,
+                self.centring,
+                self.powers,
+                self.scalable,
+                informative,
             )
             if default_priors
             else None

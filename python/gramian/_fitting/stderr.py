@@ -14,6 +14,7 @@ from .._types import EPS, Array
 from .multistart import Multistart
 from .optimizer import Optimizer
 from .outputs import searched
+from .priors import NormalPrior
 from .progress import Progress
 from .space import MIN_JITTERS, SearchSpace
 
@@ -30,7 +31,7 @@ def standard_errors(
     model: Model,
     data: Observations,
     restricted: bool,
-    default_priors: bool,
+    default_priors: bool | NormalPrior,
     held: Collection[str],
     only_if_quick: bool,
 ) -> dict[str, float] | None:

@@ -8,10 +8,22 @@ from functools import lru_cache
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
+import numpy as np
+
+from .._types import Array
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _MINUTES_A_DAY = 24 * 60
 #: Minutes since the epoch at which the offset is probed: each fortnight from 1900 to 2100.
 _PROBES = range(-25_567 * _MINUTES_A_DAY, 47_482 * _MINUTES_A_DAY, 14 * _MINUTES_A_DAY)
+
+
+def on_the_clock(dates: Array, zone: str | None) -> Array:
+    """Dates in days, each moved by the offset that the zone's clock then had."""
+    if zone is None:
+        return dates
+    changes, offsets = np.array([(-np.inf, 0), *clock_changes(zone)]).T
+    return np.asarray(dates + offsets[np.searchsorted(changes, dates, "right") - 1])
 
 
 @lru_cache(maxsize=16)

@@ -27,7 +27,7 @@ QUERIES = 300
 
 
 def compare(n, kernel, columns, noise):
-    """For each solver: the distance, the median ratio of deviations, and the processor's seconds."""
+    """For each solver: the distance, the median ratio of deviations, and processor time."""
     rng = np.random.default_rng(0)
     X, Q = rng.random((n, columns)), rng.random((QUERIES, columns))
     y = gm.GP(kernel).sample_functions(1, rng=1)(X)[0] + (noise or 1) ** 0.5 * rng.standard_normal(

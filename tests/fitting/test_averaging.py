@@ -18,6 +18,7 @@ from gramian._kernels.data_scales import DataScales
 RNG = np.random.default_rng(2)
 X, Q = RNG.random((10, 2)) * [1, 300], RNG.random((7, 2)) * [1, 300]
 y = np.sin(4 * X[:, 0]) + X[:, 1] / 400 + 0.2 * RNG.standard_normal(10)
+MATERN = gm.Matern([1, 300], 2.5)
 
 
 @pytest.fixture
@@ -51,7 +52,7 @@ def test_the_default_posterior_is_the_documented_one(long_chains, rng):
     log_weights -= (np.log(hh) + (n - 1) * np.log(misfit)) / 2
     amplitudes = np.log(misfit / rng.chisquare(n - 1, count))
     grid = np.c_[amplitudes, logs, amplitudes + 2 * np.log(ratios), logs @ [1, -1]]
-    theta = np.array([member.prior.theta for member in gm.fit(X, y).members])
+    theta = np.array([member.prior.theta for member in gm.fit(X, y, kernel=MATERN).members])
     assert_same_distribution(np.c_[theta, theta[:, 1] - theta[:, 2]], grid, log_weights)
 
 
@@ -105,13 +106,14 @@ def test_members_follow_the_seed_and_not_the_threads(rng):
 @pytest.mark.parametrize(("n", "solver"), [(1000, None), (300, gm.Vecchia())])
 def test_ample_data_leave_one_member(n, solver, rng):
     points = rng.random((n, 2))
-    post = gm.fit(points, np.sin(5 * points[:, 0]) + rng.normal(0, 0.1, n), solver=solver)
+    values = np.sin(5 * points[:, 0]) + rng.normal(0, 0.1, n)
+    post = gm.fit(points, values, kernel=MATERN, solver=solver)
     assert post.members == (post,)
 
 
 @pytest.mark.parametrize("y_var", [None, [[1e-3, 1e3]]])
 def test_targets_in_different_units_are_averaged_alike(y_var):
-    post = gm.fit(X, np.c_[y, 1e3 * y], y_var=y_var)
+    post = gm.fit(X, np.c_[y, 1e3 * y], y_var=y_var, kernel=MATERN)
     p = post.predict(Q)
     assert len({member.prior.scales for member in post.members}) > 10
     assert_allclose(p.mean[:, 1] / 1e3, p.mean[:, 0], atol=0.01)
@@ -196,7 +198,7 @@ def test_standard_errors_of_a_noise_and_a_period_in_closed_form(n, rng):
 def test_the_table_and_its_html_keep_names_as_text(tmp_path):
     names = ["<script>alert(1)</script>", "$a$\n\x1b[2J"]
     noise = gm.Param(0.5, bounds=(0.5, 1), name="<b>")
-    post = gm.fit(pd.DataFrame(X, columns=names), y, noise=noise, mean="linear")
+    post = gm.fit(pd.DataFrame(X, columns=names), y, kernel=MATERN, noise=noise, mean="linear")
     text, html = repr(post), post._repr_html_()
     value, error = (
         f"{each['matern.length_scale[0]']:.4g}"

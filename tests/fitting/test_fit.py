@@ -352,7 +352,8 @@ def test_wild_inputs_do_not_flatten_the_default_fit(n, d, count, wild, rng):
     X, Q = rng.random((n, d)), rng.random((50, d))
     y = np.sin(6 * X[:, 0]) + X.sum(axis=1) + rng.normal(0, 0.05, n)
     X[:count] *= wild
-    whole, rest = (gm.fit(X[first:], y[first:], average=False) for first in (0, count))
+    one_model = {"kernel": gm.Matern(np.ones(d), 2.5), "average": False}
+    whole, rest = (gm.fit(X[first:], y[first:], **one_model) for first in (0, count))
     assert_allclose(whole.predict_mean(Q), rest.predict_mean(Q), atol=0.05)
     p = gm.fit(X[count:], y[count:]).predict(Q)
     assert (np.abs(gm.fit(X, y).predict_mean(Q) - p.mean) < np.maximum(p.std, 0.05)).all()

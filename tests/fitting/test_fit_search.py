@@ -62,7 +62,7 @@ def test_scipy_finishes_what_newton_does_not(monkeypatch, steps):
 
 def test_running_out_of_steps_is_reported(monkeypatch):
     monkeypatch.setattr(optimizer, "_NEWTON_STEPS", 0)
-    monkeypatch.setattr(optimizer, "_SCIPY_STEPS", 1)
+    monkeypatch.setattr(optimizer, "_LBFGSB_EVALUATIONS", 1)
     x = np.linspace(0, 6, 40)
     report = gm.fit(x, np.sin(x) + 0.1 * np.cos(37 * x)).fit_report
     assert not report.converged

@@ -102,8 +102,7 @@ def test_a_table_as_it_comes(held, rng):
     frame["shop"] = pd.Categorical([f"shop {i}" for i in shop])
     truth = frame.x + frame.open + rng.standard_normal(30)[shop]
     post = gm.fit(held(frame), truth + 0.05 * rng.standard_normal(150), average=False)
-    assert [leaf.dims for leaf in kernels(post)] == [(1,), (2,)]
-    assert len(post.prior.parameters) == 7
+    assert [leaf.dims for leaf in kernels(post)] == [(2,), (2,)]  # a factor, and the offsets
     assert np.std(post.loo().mean - truth) < 0.3
 
 

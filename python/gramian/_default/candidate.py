@@ -14,6 +14,8 @@ from .._parameters import Param
 _FEWEST_FOR_A_TRANSFORM = 10
 #: Over a smaller ratio of the greatest y to the least, the transforms are nearly linear.
 _LEAST_RATIO = 1.5
+#: With more zeros, the square root's normal tail below zero takes over 3% from the mean of y.
+_MOST_ZEROS = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -50,4 +52,6 @@ def plausible_transforms(data: Observations) -> tuple[str | None, ...]:
     least, greatest = data.Y.min(axis=0), data.Y.max(axis=0)
     if not ((least >= 0) & (greatest > _LEAST_RATIO * least)).all():
         return (None,)
-    return (None, "sqrt", "log") if least.min() > 0 else (None, "sqrt")
+    if least.min() > 0:
+        return None, "sqrt", "log"
+    return (None, "sqrt") if (data.Y == 0).mean(axis=0).max() <= _MOST_ZEROS else (None,)

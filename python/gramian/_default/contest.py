@@ -14,6 +14,7 @@ from .._fitting.fit import Fit, Settings, averaged, searched_fit
 from .._fitting.progress import Progress
 from .._fitting.report import FitReport
 from .._inference.latent import Latent
+from .._inference.likelihoods import Multiclass
 from .._inference.model import Model
 from .._inference.observations import Observations
 from .._kernels.data_scales import DataScales
@@ -29,6 +30,8 @@ _LEAST_TEMPERATURE, _POINTS_FOR_A_DEGREE = 2.0, 15
 _LEAST_SHARE = 0.1
 #: A search ends when a step would change the logarithm of its weight by less than this.
 _TOLERANCE = 0.02
+#: The candidates' chains take this share of one model's in all, since their kinds differ already.
+_CHAIN_EFFORT = 0.4
 
 
 class _Trial(NamedTuple):
@@ -51,16 +54,11 @@ class Contest(NamedTuple):
 
     def run(self, candidates: list[Candidate]) -> tuple[Latent, FitReport]:
         """The average of the best candidates, and the report on the most probable."""
-        first, approximation = self.model_of(candidates[0]), ""
+        first = self.model_of(candidates[0])
         is_alone = len(candidates) == 1 and candidates[0].variants is None
-        if candidates[0].needs_all_rows or not size.needs_a_trial(first, self.data, is_alone):
-            trials = self._kept(self._trials(candidates, first.solver, is_alone))
-            if not (is_alone or self.settings.average):
-                trials[0].fit.converge()
-        else:
-            on_subset = self._on_rows(size.trial_rows(first))._replace(client=None)
-            trials = self._kept(on_subset._trials(candidates, None, False))
-            trials, approximation = self._promoted(trials, is_alone)
+        trials, route = self._on_distinct_targets(first)._chosen(candidates, first, is_alone)
+        for trial in trials:
+            trial.fit.serving(self.data, route.predicts)
         shares = [math.exp(trial.log_weight - trials[0].log_weight) for trial in trials]
         weights = [share / sum(shares) for share in shares]
         leader = trials[0].fit
@@ -68,15 +66,33 @@ class Contest(NamedTuple):
         has_chains = self.settings.average and (len(trials) == 1 or size.is_small(first, self.data))
         for (_, fit, _), weight in zip(trials, weights, strict=True):
             if has_chains and fit.is_in_doubt():
-                models = fit.members(weight)
+                models = fit.members(weight * (1.0 if is_alone else _CHAIN_EFFORT))
             else:
                 models = [mode.model if fit is leader else fit.best()]
             members += [(fit, model, weight / len(models)) for model in models]
         words = [str(trial.candidate) for trial in trials if trial.candidate.words]
         report = leader.report(mode)._replace(
-            candidates=tuple(zip(words, weights, strict=False)), approximation=approximation
+            candidates=tuple(zip(words, weights, strict=False)), approximation=route.words
         )
         return averaged(mode, members) if len(members) > 1 else mode, report
+
+    def _on_distinct_targets(self, model: Model) -> Contest:
+        """Of two classes, each is the other's opposite, so a search of both would count y twice."""
+        if isinstance(model.likelihood, Multiclass) and model.likelihood.targets == 2:
+            return self._replace(data=self.data.target(1))
+        return self
+
+    def _chosen(
+        self, candidates: list[Candidate], first: Model, is_alone: bool
+    ) -> tuple[list[_Trial], size.Route]:
+        """The trials that earn a weight, from the best down, and how they are to serve the data."""
+        if not candidates[0].needs_all_rows and size.needs_a_trial(first, self.data, is_alone):
+            on_subset = self._on_rows(size.trial_rows(first))._replace(client=None)
+            return self._promoted(self._kept(on_subset._trials(candidates, None, False)), is_alone)
+        trials = self._kept(self._trials(candidates, first.solver, is_alone))
+        if not (is_alone or self.settings.average):
+            trials[0].fit.converge()
+        return trials, size.Route(first.solver, len(self.data.X), first.solver)
 
     def _on_rows(self, count: int) -> Contest:
         """The same contest on a subset of about so many rows."""
@@ -120,14 +136,14 @@ class Contest(NamedTuple):
             else:
                 hopeless = leader.fit.value + temperature * math.log(_LEAST_SHARE)
                 fit = self._fit(model, leader.fit, hopeless)
-            log_weight = fit.value / temperature + candidate.log_prior
-            return _Trial(candidate, fit.serving(self.data, solver), log_weight)
+            return _Trial(candidate, fit, fit.value / temperature + candidate.log_prior)
 
         trials = [tried(candidate, self.model_of(candidate), None) for candidate in candidates]
         leader = max(trials, key=lambda trial: trial.log_weight)
         untried = leader.candidate.next_to_try()
         while not leader.fit.targets.flat and (candidate := next(untried, None)):
-            if size.serves(model := self.model_of(candidate), self.data):
+            model = self.model_of(candidate)
+            if candidate.needs_all_rows or size.serves(model, self.data):
                 with suppress(ConvergenceError):
                     trials.append(tried(candidate, model, leader))
             if trials[-1].log_weight > leader.log_weight:
@@ -141,8 +157,8 @@ class Contest(NamedTuple):
         most = size.most_averaged(best.fit.space.model, self.data) if self.settings.average else 1
         return [best, *(trial for trial in others if trial.log_weight > least)][:most]
 
-    def _promoted(self, trials: list[_Trial], is_alone: bool) -> tuple[list[_Trial], str]:
-        """Trials on a subset as models of all the data, and words on any approximation.
+    def _promoted(self, trials: list[_Trial], is_alone: bool) -> tuple[list[_Trial], size.Route]:
+        """Trials on a subset as models of all the data, and the route that they take.
 
         Only the leader is searched again. The others are averaged only where the subset is a good
         part of the data, and then keep its parameters.
@@ -156,7 +172,4 @@ class Contest(NamedTuple):
         fit = self._on_rows(route.rows)._fit(
             searched, earlier, converges=is_alone and not route.words
         )
-        promoted = [leader._replace(fit=fit), *others]
-        for trial in promoted:
-            trial.fit.serving(self.data, route.predicts)
-        return promoted, route.words
+        return [leader._replace(fit=fit), *others], route

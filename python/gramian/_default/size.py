@@ -102,12 +102,13 @@ def route(model: Model, fitted: Model, data: Observations) -> Route:
     noise = Noise(fitted.noise.value if factors == 1 else 1.0, data.target(0).y_var)
     if has_structure(fitted.kernel, data.X, noise, min(quick, cost) / _STEPS):
         return exact
-    cheap, rows = Vecchia(_NEIGHBORS), min(n, _MOST_SEARCHED)
+    # In many columns, inducing points would slow a search more than they would change its result.
+    is_wide = d > _COLUMNS_OF_A_MAP and factors == 1
+    cheap, rows = Vecchia(_NEIGHBORS, 0 if is_wide else None), min(n, _MOST_SEARCHED)
     if factors * cost <= quick:
         words = f"the parameters are from Vecchia's approximation, with {_NEIGHBORS} neighbours"
         return Route(cheap, rows, None, f"{words}; the predictions are exact")
-    is_dear = d > _COLUMNS_OF_A_MAP and factors == 1
-    count = min(_NEIGHBORS_IN_MANY_COLUMNS, _MOST_NEIGHBORS // n) if is_dear else 0
+    count = min(_NEIGHBORS_IN_MANY_COLUMNS, _MOST_NEIGHBORS // n) if is_wide else 0
     count = max(count, _NEIGHBORS)
     words = f"Vecchia's, with {count} neighbours, since no exact solver is quick"
     words += f"; the parameters are from {rows} rows" * (rows < n)

@@ -62,7 +62,7 @@ def draw(
     rng: np.random.Generator,
     share: float,
 ) -> Draws:
-    """Draws this `share` of the usual members, or fewer, from about that share of the chains.
+    """Draws about this `share` of the usual members, with that share of the usual effort.
 
     The overall scale is integrated out if it can be, and drawn afterwards.
     """
@@ -73,11 +73,7 @@ def draw(
         for each, power in zip(space.vector.all, space.powers, strict=True)
         if power
     )
-    whole = _schedule(search.n, len(mode.x), not space.model.likelihood.is_gaussian)
-    chains = max(round(share * whole.chains), 1)
-    draws = max(int(share * whole.chains * whole.draws / chains), 1)
-    interval = whole.interval * min(whole.draws, 2 * draws) // draws
-    schedule = whole._replace(chains=chains, draws=draws, interval=interval)
+    schedule = _schedule(search.n, len(mode.x), not space.model.likelihood.is_gaussian, share)
     x = objective.sample(mode.x, mode.curvature, integrates, schedule, int(rng.integers(2**62)))
     log_scales = np.zeros((len(x), search.targets.data.Y.shape[1]))
     if integrates or search.targets.profiles_scales:
@@ -88,17 +84,20 @@ def draw(
     return Draws(x, log_scales)
 
 
-def _schedule(n: int, parameters: int, has_sites: bool) -> Schedule:
+def _schedule(n: int, parameters: int, has_sites: bool, share: float) -> Schedule:
     ratio = _POINTS / n
     evaluations = _EVALUATIONS * ratio ** (1 if ratio > 1 else 1.5)
     if has_sites:
         evaluations = min(evaluations, _EVALUATIONS_WITH_SITES * ratio)
+    chains = max(round(share * _CHAINS), 1)
+    length = share * _CHAINS / chains  # of a chain, beside the usual one
     each = min(evaluations, _EVALUATIONS_FOR_A_PARAMETER * parameters) / _CHAINS
-    draws = min(_DRAWS, max(round(each / _EVALUATIONS_FOR_A_DRAW), 2))
+    draws = max(int(length * min(_DRAWS, max(round(each / _EVALUATIONS_FOR_A_DRAW), 2))), 1)
+    each *= length
     interval = max(round((1 - _BURN_IN) * each / draws), 1)
     # A chain too short to move each parameter several times does better to move them together.
-    share = min(_SINGLE_SHARE, each / (8 * parameters))
-    return Schedule(_CHAINS, draws, round(_BURN_IN * each), interval, share)
+    single_share = min(_SINGLE_SHARE, each / (8 * parameters))
+    return Schedule(chains, draws, round(_BURN_IN * each), interval, single_share)
 
 
 def _stratified_chi_squared(

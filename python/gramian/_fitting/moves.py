@@ -66,9 +66,18 @@ class Moves:
             self._to_trial_lengths(x, scales, residual, exhaustive),
             self._by_offsets(x),
             self._exchanges(x),
+            self.reflections(x),
         )
         moves = (move for move in chain.from_iterable(zip_longest(*kinds)) if move is not None)
         return list(islice(moves, count))
+
+    def reflections(self, x: Array) -> Iterator[Array]:
+        """One level's covariances with all the others change their signs."""
+        columns = [limits.factor_column for limits in self._space.ranges]
+        is_entry = np.array([column is not None for column in columns], bool)
+        rows = np.cumsum([column == 0 for column in columns]) * is_entry  # of W, from one
+        if rows.any():
+            yield np.where(rows == np.arange(1, rows.max() + 1)[:, None], -x, x)
 
     def _to_peaks(
         self, x: Array, scales: DataScales, residual: Callable[[], Array]

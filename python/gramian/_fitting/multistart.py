@@ -124,7 +124,12 @@ class Multistart:
         x = np.clip(self.space.given if start is None else start, self.space.low, self.space.high)
         if not len(x) or (self.targets.flat and self.space.scalable):
             return self.run(0, np.random.default_rng(0))
-        return self._lower_floor(self._maximize(self.n, Start(x[None]), None, rival))
+        optimum = self._maximize(self.n, Start(x[None]), None, rival)
+        # No gradient leads a level with few points from one sign of its correlations to the other.
+        for move in self.moves.reflections(optimum.x) if self._searches(self.n) >= 1 else ():
+            reflected = self._maximize(self.n, Start(move), None, max(rival, optimum.value))
+            optimum = _best([optimum, reflected])
+        return self._lower_floor(optimum)
 
     def grow(self, start: Array, fewer: int) -> tuple[Optimum, float]:
         """The later stages of `run`, from an optimum on so many `fewer` points."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from itertools import product
 
 import numpy as np
@@ -41,22 +42,24 @@ class Starts:
         }
 
     def _length_ranks(self) -> Array:
-        """From 0 to 1: each length's place among the leaves, in the order of the user's values.
+        """From 0 to 1: each length's place among the leaves on its columns, from the smoothest.
 
-        Summands that start alike would stay alike, so they start at different lengths.
+        Summands that start alike would stay alike, so they start at different lengths. Their order
+        is that of the user's values, relative to the spreads of their columns.
         """
-        space = self._space
-        owners = space.owners
-        lengths: dict[int, list[int]] = {}
+        space, lengths = self._space, dict[int, list[int]]()
         for i, limits in enumerate(space.ranges):
             if limits.is_length and space.vector.first_uses[i] < space.vector.parts["kernel"].stop:
-                lengths.setdefault(owners[space.vector.first_uses[i]], []).append(i)
+                lengths.setdefault(space.owners[space.vector.first_uses[i]], []).append(i)
         ranks = np.zeros(len(space.ranges))
-        if len(lengths) > 1:
-            ordered = sorted(lengths.values(), key=lambda of_leaf: -space.given[of_leaf].mean())
-            for place, of_leaf in enumerate(ordered):
-                ranks[of_leaf] = place / (len(lengths) - 1)
-        return ranks
+        if len(lengths) < 2:
+            return ranks
+        roughness, leaves_on = self._smooth - space.given, Counter[int]()
+        for of_leaf in sorted(lengths.values(), key=lambda at: round(roughness[at].mean(), 3)):
+            columns = {j for i in of_leaf for j in space.ranges[i].columns}
+            ranks[of_leaf] = max((leaves_on[j] for j in columns), default=0)
+            leaves_on.update(columns)
+        return ranks / max(ranks.max(), 1)
 
     def users(self) -> Array:
         """The user's values, and then the user's shapes with variances from the data, as rows."""

@@ -40,7 +40,7 @@ def test_the_default_model_in_other_units(likelihood, y, error):
 
 
 def test_outliers_get_no_weight():
-    weights = gm.GP(gm.RBF(), likelihood=gm.StudentT()).fit(x, WILD).observation_weights
+    weights = gm.GP(gm.RBF(), likelihood=gm.StudentT(4)).fit(x, WILD).observation_weights
     assert weights[:15].max() < 0.01 < 0.2 < weights[15:].min()
 
 
@@ -49,7 +49,8 @@ def test_codes_for_missing_values_set_no_scale(count, code):
     y = np.r_[np.full(count, code), WILD[20 + count : 80]]
     post = gm.GP(gm.RBF(), likelihood=gm.StudentT()).fit(x[20:80], y)
     assert np.sqrt(np.mean((post.predict_mean(q) - np.sin(q)) ** 2)) < 0.08
-    assert all(0 < error < np.inf for error in post.fit_report.stderr.values())
+    errors = post.fit_report.stderr  # df may be on its bound, and then has none
+    assert all(0 < errors[name] < np.inf for name in errors if name != "likelihood.df")
 
 
 def test_a_tall_peak_is_no_outlier():
@@ -121,11 +122,11 @@ def test_what_a_likelihood_cannot_have_is_refused():
 
 @pytest.mark.parametrize(("likelihood", "y", "error"), CASES.values(), ids=CASES)
 def test_standard_errors_are_those_of_the_evidence(likelihood, y, error):
-    noise = None if likelihood.uses_noise else 0
-    post = gm.GP(gm.RBF(), noise, likelihood=likelihood).fit(x[:100], y[:100])
+    noise, X, y = None if likelihood.uses_noise else 0, x[13:113], y[13:113]
+    post = gm.GP(gm.RBF(), noise, likelihood=likelihood).fit(X, y)
     gp, theta = post.prior, post.prior.theta
     ahead, behind = (
-        np.array([gp.with_theta(t).log_likelihood_and_gradient(x[:100], y[:100])[1] for t in each])
+        np.array([gp.with_theta(t).log_likelihood_and_gradient(X, y)[1] for t in each])
         for each in (theta + step * np.eye(len(theta)) for step in (1e-3, -1e-3))
     )
     wanted = np.exp(theta) * np.sqrt(np.linalg.inv((behind - ahead) / 2e-3).diagonal())

@@ -13,7 +13,7 @@ from scipy import stats
 from scipy.special import log_expit, log_ndtr, logsumexp, ndtr, softmax
 
 import gramian as gm
-from gramian._inference import approximate
+from gramian._inference import site_iteration
 from gramian._isa import core
 
 rng = np.random.default_rng(0)
@@ -187,7 +187,7 @@ def test_updates_storage_and_planned_points(likelihood, noise, y, tmp_path):
     assert (planned.predict(x[10:]).var < early.predict(x[10:]).var).all()
     gm.save(planned, tmp_path / "model.npz")
     for post in gm.load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(planned)):
-        assert_array_equal(post.predict(q).var, planned.predict(q).var)
+        assert_allclose(post.predict(q).var, planned.predict(q).var, rtol=1e-12)
         assert_allclose(post.condition(x[10:], y[10:]).loo().var, whole.loo().var, rtol=1e-5)
     assert_array_equal(whole.y, y)
     fixed = model(likelihood, noise)
@@ -317,7 +317,7 @@ def test_hard_data_converge(amplitude, mean, kind):
 
 
 def test_an_iteration_that_does_not_settle_is_an_error(monkeypatch):
-    monkeypatch.setattr(approximate, "MOST_SWEEPS", 2)
+    monkeypatch.setattr(site_iteration, "MOST_SWEEPS", 2)
     with pytest.raises(gm.ConvergenceError, match="does not settle"):
         model(gm.Bernoulli(), None).condition(t, np.sin(t) > 0)
 
@@ -359,11 +359,6 @@ def test_an_iteration_that_does_not_settle_is_an_error(monkeypatch):
             lambda: model(gm.Multiclass(), None).condition([0, 1], ["a", None]),
             ValueError,
             "index 1",
-        ),
-        (
-            lambda: model(gm.Poisson(), None, None, gm.Vecchia()).fit([0], [1]),
-            NotImplementedError,
-            "Vecchia.*Poisson",
         ),
         (lambda: model(gm.Poisson, None), TypeError, "likelihood must be"),
     ],

@@ -15,7 +15,6 @@ import numpy as np
 
 from .. import _inputs
 from .._errors import ConvergenceError, JitterWarning, raised_by_user, warn
-from .._inference.approximate import require_support
 from .._inference.latent import Latent
 from .._inference.means import is_trend
 from .._inference.mixed import built
@@ -24,6 +23,7 @@ from .._inference.model import Model
 from .._inference.observations import Observations
 from .._inference.planner import Planner
 from .._inference.prepared import infer
+from .._inference.site_iteration import require_support
 from .._kernels.categorical import completed
 from .._kernels.data_scales import DataScales
 from .._parameters import LARGEST, SMALLEST

@@ -2,177 +2,37 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
-from typing import cast
+from functools import cached_property
 
 import numpy as np
 
-from .._isa import core
-from .._solvers import Connection, Noise
+from .._solvers import Connection
 from .._types import Array
-from .gaussian import Gaussian, noise_of, noise_slopes
+from .gaussian import Gaussian, noise_slopes
 from .latent import Evidence, Functions, FunctionSource, Latent, Wrapper
 from .likelihoods import GAUSSIAN
 from .likelihoods.base import Moments
-from .means import Basis
 from .model import Model, outputs_of
 from .noise import NoiseVariances
 from .observations import Observations
 from .planner import Planner
 from .predictions import Prediction
-from .problem import EXACT, Effort, Problem
-from .regression import Derivatives, Design, Regression
-from .sites import (
-    MOST_SWEEPS,
-    TOLERANCE,
-    FixedPoint,
-    LatentProcess,
-    Marginals,
-    Settling,
-    Sites,
-    iterate,
-)
-
-#: The evidence is stationary in the sites, so in a search its error is about the square of this.
-_ROUGH_TOLERANCE = 0.01
-#: Hyperparameters that need more sweeps are far from the optimum, or from where the sites started.
-_ROUGH_SWEEPS = 100
-#: How many sites of a search's earlier evaluations are kept for one target.
-_KEPT_SITES = 100_000
-#: On so few points, Python's calls cost more than a dense sweep within the core.
-_FEW_POINTS = 250
-#: The noise for which a search's first sites are made, where y is of size one.
-_FIRST_NOISE = 0.1
+from .problem import EXACT, Effort
+from .regression import Derivatives, Regression
+from .site_iteration import SiteIteration
+from .sites import FixedPoint, Marginals, Sites
 
 
-class SiteProblem(Problem):
-    """One target's observations. A trial starts from the sites of the nearest earlier one."""
-
-    def __init__(
-        self, model: Model, data: Observations, planner: Planner, basis: Basis | None = None
-    ) -> None:
-        likelihood, solver, self._data = model.likelihood, model.chosen_solver, data
-        self._model = model
-        likelihood.check(data)
-        require_support(model, fits=False)
-        # Only measurements have an offset to take out, and only theirs is in the latent's units.
-        zeros = data._replace(Y=np.zeros_like(data.Y))
-        values = data if likelihood.uses_noise else zeros
-        weights = likelihood.robust_weights(values)
-        self._designs = [Design(model.mean, values, basis, likelihood.trend_deviation, weights)]
-        self._plans = [planner.plan(solver, model.kernel, data.X)[0]]
-        if likelihood.kernel is not None:
-            self._designs.append(Design(None, zeros))
-            self._plans.append(solver.plan(likelihood.kernel, data.X, planner.client))
-        #: The transformed hyperparameters of the latest trials, and the sites that each reached.
-        self._trials: deque[tuple[Array, Sites]] = deque(
-            maxlen=_KEPT_SITES // (1 + len(data.X)) + 2
-        )
-        self._last_evidence: float | None = None
-        self._best_evidence: float | None = None
+class SiteProblem(SiteIteration):
+    """One target's observations, under a likelihood that is not Gaussian."""
 
     def at(self, model: Model, effort: Effort = EXACT, start: Sites | None = None) -> Approximate:
-        """Sites have variances, so they need no least jitter."""
-        likelihood, data, processes = model.likelihood, self._data, self._processes(model)
-        if len(data.X) == 0:
-            priors = [
-                each.design.regress(each.plan, each.kernel, each.nugget) for each in processes
-            ]
-            return Approximate(model, data, None, priors)
-        if effort.is_trial:
-            x = np.log(model.values, out=model.values.copy(), where=model.values > 0)
-            if self._trials:
-                distances = np.square([earlier for earlier, _ in self._trials] - x).sum(axis=1)
-                start = self._trials[int(distances.argmin())][1]
-        noise = model.noise_at(data.X)
-        start = start or likelihood.initial_sites(data, noise)
-        if (
-            not effort.is_rough
-            and len(data.X) <= _FEW_POINTS
-            and self._is_dense(model.solver is None)
-        ):
-            settling = Settling(likelihood.is_variational, TOLERANCE, MOST_SWEEPS)
-            evidence = self._in_core(model, [(self, start)], settling, is_precise=True)
-            settled = evidence.settled(model.values[: _count_without_mean(model)])
-            start = start if settled is None else Sites(*settled)
-        point = iterate(
-            processes,
-            partial(likelihood.update, data, noise),
-            start,
-            likelihood.is_variational,
-            _ROUGH_TOLERANCE if effort.is_rough else TOLERANCE,
-            _ROUGH_SWEEPS if effort.is_rough else MOST_SWEEPS,
-            rival=self._best_evidence if effort.is_rough else None,
-        )
-        latent = Approximate(model, data, point, [each.regression for each in point.marginals])
-        if effort.is_trial:
-            self._trials.append((x, point.update.sites))
-            self._last_evidence = latent.log_evidence()
-        return latent
-
-    def compiled_sites(
-        self, is_rough: bool, others: Sequence[Problem] = ()
-    ) -> core.LikelihoodFunction | None:
-        """The core iterates the sites itself, with one Gram matrix for all the targets."""
-        model, problems = self._model, cast("list[SiteProblem]", [self, *others])
-        if not self._is_dense() or any((p._data.y_var != self._data.y_var).any() for p in problems):
-            return None
-        settling = Settling(model.likelihood.is_variational, TOLERANCE, MOST_SWEEPS)
-        if is_rough:
-            settling = settling._replace(tolerance=_ROUGH_TOLERANCE, most_sweeps=_ROUGH_SWEEPS)
-        starts = [(p, model.likelihood.initial_sites(p._data, _FIRST_NOISE)) for p in problems]
-        return self._in_core(model, starts, settling, not is_rough).function()
-
-    def _is_dense(self, any_plan: bool = False) -> bool:
-        """Whether the core's dense sweeps can serve, for these plans unless `any_plan` will do."""
-        kernels = self._model.kernel, self._model.likelihood.kernel
-        return not self._model.is_stacked and all(
-            any_plan or plan.is_dense(kernel, design.B.shape[1])
-            for plan, kernel, design in zip(self._plans, kernels, self._designs, strict=False)
-            if kernel is not None
-        )
-
-    def _in_core(
-        self,
-        model: Model,
-        starts: list[tuple[SiteProblem, Sites]],
-        settling: Settling,
-        is_precise: bool,
-    ) -> core.SiteEvidence:
-        """The evidence of some targets at these points, each with the sites that it starts from."""
-        data, design, likelihood = self._data, self._designs[0], model.likelihood
-        kernels = [kernel for kernel in (model.kernel, likelihood.kernel) if kernel is not None]
-        targets = [
-            (problem._data.Y, problem._designs[0].data.Y - problem._designs[0].B[:, :1], start)
-            for problem, start in starts
-        ]
-        return core.SiteEvidence(
-            likelihood.family,
-            [kernel.compiled(data.X.shape[1]) for kernel in kernels],
-            data.X,
-            data.y_var,
-            data.exposure,
-            design.B[:, 1:],
-            design.prior_precision,
-            targets,
-            settling,
-            is_precise,
-        )
-
-    def mark_best(self) -> None:
-        self._best_evidence = self._last_evidence
-
-    def _processes(self, model: Model) -> list[LatentProcess]:
-        data, second = self._data, model.likelihood.kernel
-        nugget = Noise(0.0, data.y_var) if model.likelihood.uses_noise else noise_of(model, data)
-        processes = [LatentProcess(self._designs[0], self._plans[0], model.kernel, nugget)]
-        if second is not None:
-            none = Noise(0.0, np.zeros(len(data.X)))
-            processes.append(LatentProcess(self._designs[1], self._plans[1], second, none))
-        return processes
+        if len(self._data.X) == 0:
+            priors = [f.design.regress(f.plan, f.kernel, f.nugget) for f in self.processes(model)]
+            return Approximate(model, self._data, None, priors)
+        point = self.fixed_point(model, effort, start)
+        return Approximate(model, self._data, point, [f.regression for f in point.marginals])
 
 
 class Approximate(Wrapper):
@@ -207,8 +67,8 @@ class Approximate(Wrapper):
     def _others(self) -> list[Gaussian]:
         """The likelihood's own latent process, if it has one."""
         return [
-            Gaussian(Model(each.factor.kernel), each.design.data, each)
-            for each in self._regressions[1:]
+            Gaussian(Model(regression.factor.kernel), regression.design.data, regression)
+            for regression in self._regressions[1:]
         ]
 
     @cached_property
@@ -220,7 +80,8 @@ class Approximate(Wrapper):
 
     def _derivatives(self, scales: Array | None, with_information: bool) -> Derivatives:
         """The evidence is stationary in the sites, so these are the regressions' at fixed sites."""
-        model, X, size = self.model, self.observed.X, _count_without_mean(self.model)
+        model, X = self.model, self.observed.X
+        size = model.vector.parts["likelihood"].stop
         gradient, information = np.zeros(size), np.zeros((size, size))
         if self.point is None:
             return gradient, None
@@ -339,8 +200,8 @@ class Approximate(Wrapper):
     # Observations
 
     def moments(self, Q: Array) -> Moments:
-        predictions = [each.predict(Q, None, True, None) for each in (self.inner, *self._others)]
-        return Moments(*np.array([(each.mean, each.var) for each in predictions]).swapaxes(0, 1))
+        predictions = [f.predict(Q, None, True, None) for f in (self.inner, *self._others)]
+        return Moments(*np.array([(p.mean, p.var) for p in predictions]).swapaxes(0, 1))
 
     def cavities(self) -> Moments:
         if self.point is None:
@@ -368,20 +229,3 @@ class Approximate(Wrapper):
                 f"under a {type(self.model.likelihood).__name__} likelihood an observation is not"
                 " the function plus noise. Leave out include_noise, or call predict_response"
             )
-
-
-def _count_without_mean(model: Model) -> int:
-    """How many of the model's values belong to its kernel, noise and likelihood."""
-    return int(model.vector.parts["likelihood"].stop)
-
-
-def require_support(model: Model, fits: bool) -> None:
-    """Refuse what a model with sites cannot have. One that `fits` may lack a noise."""
-    name, has_noise = type(model.likelihood).__name__, np.all(model.noise.value > 0)
-    if model.likelihood.uses_noise and not (has_noise or (fits and not model.noise.given)):
-        raise ValueError(
-            f"a {name} likelihood needs a positive noise. Give the model one, or leave it out and"
-            " let fit estimate it"
-        )
-    if model.scales is not None:
-        raise ValueError(f"a {name} likelihood takes no scales")

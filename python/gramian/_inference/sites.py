@@ -61,10 +61,14 @@ class LatentProcess(NamedTuple):
     #: A bound that stands for the cavities' variances, where only the posterior's mean is needed.
     variance_bound: float | None = None
 
+    def noise_with(self, site_variances: Array) -> Noise:
+        """That of a regression on such sites."""
+        return Noise(self.nugget.common, self.nugget.known + site_variances)
+
     def given(self, values: Array, precisions: Array) -> Marginals:
         """The cavities are the leave-one-out predictions of the sites."""
         variances = 1 / precisions
-        noise = Noise(self.nugget.common, self.nugget.known + variances)
+        noise = self.noise_with(variances)
         design = self.design.with_values(values[:, None], noise.known)
         regression = design.regress(self.plan, self.kernel, noise)
         if self.variance_bound is None:

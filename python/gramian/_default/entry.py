@@ -12,20 +12,23 @@ import numpy as np
 from .. import _inputs
 from .._fitting.copies import find_copies
 from .._fitting.fit import Settings
+from .._fitting.priors import NormalPrior
 from .._fitting.progress import Progress
+from .._fitting.report import FitReport
+from .._inference.latent import Latent
 from .._inference.likelihoods import Bernoulli, Likelihood, Multiclass
 from .._inference.means import Mean
 from .._inference.model import Model
 from .._inference.observations import Observations, required
 from .._inference.reading import observe_for
-from .._kernels import Kernel, Matern
+from .._kernels import Kernel, Matern, PerTarget
 from .._kernels.data_scales import DataScales
 from .._models.gp import GP, fitted
 from .._models.posterior import Posterior, diagnosed
 from .._parameters import Param
 from .._solvers import Solver
 from .._types import ArrayLike, Seed
-from . import dates, tables
+from . import dates, tables, targets
 from .candidate import Candidate, plausible_transforms
 from .contest import Contest
 
@@ -59,7 +62,8 @@ def fit(
     data also their hyperparameters. Its print says what was chosen.
 
     If X is one column of dates, y is a series. Its model has a trend that can bend, and those of
-    the daily, weekly and yearly seasons that the data show.
+    the daily, weekly and yearly seasons that the data show. Each of several targets has a model of
+    its own, and many that move together have one for each of their principal components.
 
     X may hold numbers, dates, text, categories and gaps. A y of text or categories is classes.
     Rows that copy another count once. Where no exact solver is quick, the fit approximates, and
@@ -92,8 +96,9 @@ def fit(
     if kernel is None:
         data = _with_categories(data, _inputs.categorical_columns(X))
     settings = Settings(objective, restarts, rng, progress, average, True).checked(given)
-    if len(data.X) == 0:
+    if len(data.X) == 0 or isinstance(kernel, PerTarget):
         unfitted = given if kernel else replace(given, kernel=Matern(np.ones(data.X.shape[1]), 2.5))
+        data = data._replace(schema=unfitted.with_levels(data.X, data.schema))
         return fitted(GP, unfitted.for_data(data), data, settings, client)
 
     def model_of(candidate: Candidate) -> Model:
@@ -106,31 +111,39 @@ def fit(
     if copies := find_copies(data, given.likelihood):
         data, rows = copies.counted, copies.rows
         settings = settings._replace(copies=copies.number, copies_count_once=rows is not None)
-    with np.errstate(all="ignore"):
-        scales = DataScales(data.X)
-        tries_transforms = is_auto and all(
-            a is None for a in (kernel, noise, mean, likelihood, y_var)
-        )
-        transforms = plausible_transforms(data) if tries_transforms else (given_transform,)
-        if kernel is None and dates.is_series(data):
-            candidates, prior = dates.candidates(data, transforms)
-            settings = settings._replace(default_priors=prior)
-        elif kernel is None:
-            candidates = tables.candidates(
-                data, scales, transforms, isinstance(likelihood, Bernoulli | Multiclass)
-            )
-        else:
-            candidates = [Candidate("", given.kernel, given_transform)]
-    first = model_of(candidates[0])
-    data = data._replace(schema=first.with_levels(data.X, data.schema))
-    if (first := first.for_data(data)).likelihood.kernel is not None:
-        # A noise that varies reads the columns too, and its guarded search serves one kernel.
+    tries_transforms = is_auto and all(a is None for a in (kernel, noise, mean, likelihood, y_var))
+
+    def choose(data: Observations) -> tuple[Latent, FitReport]:
+        """The average of the best candidates for these data, whose targets share a kernel."""
+        priors: bool | NormalPrior = True
+        with np.errstate(all="ignore"):
+            scales = DataScales(data.X)
+            transforms = plausible_transforms(data) if tries_transforms else (given_transform,)
+            if kernel is not None:
+                candidates = [Candidate("", given.kernel, given_transform)]
+            elif dates.is_series(data):
+                candidates, priors = dates.candidates(data, transforms)
+            else:
+                are_classes = isinstance(likelihood, Bernoulli | Multiclass)
+                candidates = tables.candidates(data, scales, transforms, are_classes)
+        first = model_of(candidates[0])
         data = data._replace(schema=first.with_levels(data.X, data.schema))
-        candidates = [replace(candidates[0], variants=None)]
-    settings = settings._replace(data_scales=scales)
+        if (first := first.for_data(data)).likelihood.kernel is not None:
+            # A noise that varies reads the columns too, and its guarded search serves one kernel.
+            data = data._replace(schema=first.with_levels(data.X, data.schema))
+            candidates = [replace(candidates[0], variants=None)]
+        seeded = settings._replace(rng=np.random.default_rng(rng))
+        chosen = seeded._replace(data_scales=scales, default_priors=priors)
+        return Contest(lambda c: model_of(c).for_data(data), data, chosen, lent, bar).run(
+            candidates
+        )
+
     with given.chosen_solver.connect(client) as lent, closing(Progress(progress)) as bar:
-        contest = Contest(lambda c: model_of(c).for_data(data), data, settings, lent, bar)
-        latent, report = contest.run(candidates)
+        if kernel is None and targets.are_separable(given, data):
+            latent, report = targets.fit_targets(given, data, choose)
+            report = report._replace(evaluations=bar.evaluations)
+        else:
+            latent, report = choose(data)
     return Posterior(GP._of(latent.model), diagnosed(latent), report, rows)
 
 

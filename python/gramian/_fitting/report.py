@@ -9,8 +9,7 @@ from typing import Any
 from .._inference.model import Model
 from .._inference.observations import Observations
 from .._value import Value
-from .priors import NormalPrior
-from .stderr import standard_errors
+from .stderr import Priors, standard_errors
 
 
 class FitReport(Value):
@@ -60,7 +59,7 @@ class FitReport(Value):
     approximation: str
     _fitted: tuple[Model, Observations] | None = None
     #: `default_priors`, or the informative prior that stood for them.
-    _priors: bool | NormalPrior
+    _priors: Priors
 
     def __init__(
         self,
@@ -72,7 +71,7 @@ class FitReport(Value):
         at_upper: tuple[str, ...] = (),
         mixed_spreads: tuple[str, ...] = (),
         noise_is_jitter: bool = False,
-        default_priors: bool | NormalPrior = False,
+        default_priors: Priors = False,
         copies: int = 0,
         copies_count_once: bool = False,
         candidates: Sequence[tuple[str, float]] = (),

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
+from itertools import repeat
+from typing import TypeAlias
 
 import numpy as np
 
 from .._inference.model import Model
 from .._inference.observations import Observations
+from .._inference.per_target import PerTargetModel
 from .._solvers.select import exact_cost
 from .._types import EPS, Array
 from .multistart import Multistart
@@ -26,12 +29,15 @@ _INFORMATION_FROM, _SLOW_FROM = 1e7, 3e7
 _STEP, _STEP_IN_ERRORS = 0.01, 0.1
 _ATTEMPTS = 5
 
+#: Whether the default priors apply, or the informative one in their place; or that for each part.
+Priors: TypeAlias = "bool | NormalPrior | list[Priors]"
+
 
 def standard_errors(
     model: Model,
     data: Observations,
     restricted: bool,
-    default_priors: bool | NormalPrior,
+    default_priors: Priors,
     held: Collection[str],
     only_if_quick: bool,
 ) -> dict[str, float] | None:
@@ -39,6 +45,9 @@ def standard_errors(
 
     With `only_if_quick`, None where they would take several slow evaluations.
     """
+    if isinstance(model, PerTargetModel):
+        return _of_parts(model, data, restricted, default_priors, held, only_if_quick)
+    assert not isinstance(default_priors, list)
     names = model.names()
     errors = np.full(len(names), math.nan)
     with np.errstate(all="ignore"):
@@ -70,6 +79,27 @@ def standard_errors(
             errors *= np.where(model.vector.is_real, units, model.vector.parameters)
             errors *= targets.parameter_units(model)
     return dict(zip(names, errors.tolist(), strict=True))
+
+
+def _of_parts(
+    model: PerTargetModel,
+    data: Observations,
+    restricted: bool,
+    default_priors: Priors,
+    held: Collection[str],
+    only_if_quick: bool,
+) -> dict[str, float] | None:
+    """The `standard_errors` of each part, under the names that they have in the whole."""
+    errors: dict[str, float] = {}
+    priors = default_priors if isinstance(default_priors, list) else repeat(default_priors)
+    parts = zip(model.prefixes(), model.models, model.split(data), priors, strict=False)
+    for prefix, part, values, prior in parts:
+        on_bounds = [name.removeprefix(prefix) for name in held]
+        of_part = standard_errors(part, values, restricted, prior, on_bounds, only_if_quick)
+        if of_part is None:
+            return None
+        errors |= {prefix + name: error for name, error in of_part.items()}
+    return errors
 
 
 def _curvature(optimizer: Optimizer, x: Array, free: list[int]) -> Array:

@@ -174,6 +174,28 @@ def with_mean(prediction: Prediction, mean: Array) -> Prediction:
 
 
 @dataclass(slots=True, eq=False)
+class ColumnPredictions(Prediction):
+    """Predictions of any kinds, one for each target."""
+
+    columns: Sequence[Prediction] = field(repr=False)
+
+    def _ends(self, z: float) -> tuple[Array, Array]:
+        lower, upper = zip(*(column._ends(z) for column in self.columns), strict=True)
+        return np.hstack(lower), np.hstack(upper)
+
+    def _with_errors(self, variances: Array) -> Prediction:
+        by_target = np.broadcast_to(variances, self.var.shape).T[:, :, None]
+        pairs = zip(self.columns, by_target, strict=True)
+        return side_by_side([column._with_errors(errors) for column, errors in pairs])
+
+
+def side_by_side(columns: Sequence[Prediction]) -> Prediction:
+    """The prediction of several targets, from that of each."""
+    mean, var = np.hstack([c.mean for c in columns]), np.hstack([c.var for c in columns])
+    return ColumnPredictions(mean, var, columns)
+
+
+@dataclass(slots=True, eq=False)
 class MixturePrediction(Prediction):
     """A mixture of normal distributions, whose moments have a first axis for the members."""
 

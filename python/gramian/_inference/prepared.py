@@ -16,6 +16,7 @@ from .latent import Evidence, Latent
 from .mixed import SeparateProblem
 from .model import Model
 from .observations import Observations
+from .per_target import PerTargetModel, PerTargetProblem
 from .planner import Planner
 from .problem import EXACT, Effort, Problem
 from .regression import Derivatives
@@ -28,7 +29,10 @@ def infer(model: Model, data: Observations, planner: Planner | None = None) -> L
 
 
 def _problem(model: Model, data: Observations, planner: Planner) -> Problem:
-    """Each wrapper, from the outside in: a transform, outputs or targets, and a likelihood."""
+    """The wrappers, from the outside in: parts, a transform, outputs or targets, and sites."""
+    if isinstance(model, PerTargetModel):
+        pairs = zip(model.models, model.split(data), strict=True)
+        return PerTargetProblem(data, [_problem(*pair, planner) for pair in pairs])
     if model.transform is not None:
         inner = replace(model, transform=None)
         return TransformedProblem(

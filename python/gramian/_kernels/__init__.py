@@ -8,6 +8,7 @@ from .leaf import Leaf
 from .maps import Map, Rotated, Sphere
 from .nonstationary import Linear
 from .outputs import Outputs
+from .per_target import PerTarget
 from .periodic import SHO, Cosine, Periodic
 from .seasonal import Seasonal
 from .stationary import RBF, Matern, RationalQuadratic, Spherical
@@ -26,6 +27,7 @@ __all__ = [
     "Map",
     "Matern",
     "Outputs",
+    "PerTarget",
     "Periodic",
     "Power",
     "Product",

@@ -13,12 +13,13 @@ from .._inference.means import Mean, checked_mean
 from .._inference.model import Model
 from .._inference.noise import NoiseVariances
 from .._inference.observations import Observations, required
+from .._inference.per_target import PerTargetModel
 from .._inference.planned import planned
 from .._inference.planner import Planner
 from .._inference.prepared import evidence_of, infer
 from .._inference.reading import observe_for
 from .._inference.transforms import checked_transform
-from .._kernels import Kernel, checked_kernel
+from .._kernels import Kernel, PerTarget, checked_kernel
 from .._parameters import Param, positive, real
 from .._solvers import Solver
 from .._types import Array, ArrayLike, Indices, Seed
@@ -40,7 +41,7 @@ class GP(Process, Value):
     kernel : Kernel
     noise : float or Param, optional
         The variance of the observations' errors. None is zero, until `fit` estimates it. With an
-        `Outputs` kernel it may be a sequence, with one for each output.
+        `Outputs` or `PerTarget` kernel it may be a sequence, with one for each output or part.
     mean : float, callable, Mean, "constant", "linear", PolynomialTrend or Trend, optional
         A number (or one for each target), a function of points of shape (n, d), a `Mean` with
         parameters, or a trend to estimate. None is zero, until `fit` estimates a constant.
@@ -61,11 +62,16 @@ class GP(Process, Value):
         noise: float | Param | Sequence[float | Param] | None = None,
         mean: Mean = None,
         solver: Solver | None = None,
-        likelihood: Likelihood | None = None,
+        likelihood: Likelihood | Sequence[Likelihood] | None = None,
         *,
-        transform: str | None = None,
+        transform: str | Sequence[str | None] | None = None,
         scales: Sequence[float] | None = None,
     ) -> None:
+        if isinstance(kernel, PerTarget):
+            if scales is not None:
+                raise ValueError("each part of PerTarget holds its own scale: leave out scales=")
+            vars(self)["_model"] = _per_target(kernel, noise, mean, solver, likelihood, transform)
+            return
         if solver is not None and not isinstance(solver, Solver):
             raise TypeError(f"solver must be a solver such as gm.Dense(), not {solver!r}")
         if likelihood is not None and not isinstance(likelihood, Likelihood):
@@ -103,6 +109,8 @@ class GP(Process, Value):
     @property
     def noise(self) -> Any:
         """The variance of the observations' errors: a float, a tuple by output, or None."""
+        if isinstance(self._model, PerTargetModel):
+            return self._of_parts("noise")
         noise = self._model.noise
         return (
             tuple(noise.value.tolist()) if noise.by_output else noise.value if noise.given else None
@@ -119,14 +127,28 @@ class GP(Process, Value):
         return self._model.solver
 
     @property
-    def likelihood(self) -> Likelihood | None:
-        """None if the errors are Gaussian."""
+    def likelihood(self) -> Any:
+        """None if the errors are Gaussian. Under `PerTarget`, a tuple if the parts' differ."""
+        if isinstance(self._model, PerTargetModel):
+            return self._of_parts("likelihood")
         return None if self._model.likelihood.is_gaussian else self._model.likelihood
 
     @property
     def transform(self) -> Any:
-        """The name of the transform of y that the process models, or None."""
+        """The name of the transform of y that the process models, or None; or one a part."""
+        if isinstance(self._model, PerTargetModel):
+            return self._of_parts("transform")
         return self._model.transform and self._model.transform.name
+
+    @property
+    def parts(self) -> tuple[GP, ...]:
+        """Under `PerTarget`, the prior of each target or component; or else this prior alone."""
+        if isinstance(self._model, PerTargetModel):
+            return tuple(map(self._of, self._model.models))
+        return (self,)
+
+    def _of_parts(self, name: str) -> Any:
+        return _common([getattr(part, name) for part in self.parts])
 
     @property
     def scales(self) -> tuple[float, ...] | None:
@@ -347,7 +369,7 @@ class GP(Process, Value):
     def _arguments(self) -> dict[str, Any]:
         return {
             "kernel": self.kernel,
-            "noise": self._model.noise.argument,
+            "noise": _common([part._model.noise.argument for part in self.parts]),
             "mean": self.mean,
             "solver": self.solver,
             "likelihood": self.likelihood,
@@ -381,10 +403,47 @@ def fitted(
 ) -> Posterior[GP]:
     """`GP.fit`, for checked data and the model for them. The `rows` are those of `Posterior`."""
     from .._fitting.fit import fit_model
+    from .._fitting.per_target import joined_fits
 
     with model.chosen_solver.connect(client) as lent:
-        latent, report = fit_model(model, data, settings, lent)
+        if isinstance(model, PerTargetModel):
+            pairs = zip(model.models, model.split(data), strict=True)
+            fits = [fit_model(*pair, settings, lent) for pair in pairs]
+            latent, report = joined_fits(model.kernel, data, fits)
+        else:
+            latent, report = fit_model(model, data, settings, lent)
     return Posterior(kind._of(latent.model), diagnosed(latent), report, rows)
+
+
+def _per_target(
+    kernel: PerTarget, noise: Any, mean: Any, solver: Any, likelihood: Any, transform: Any
+) -> Model:
+    """The model whose parts have these arguments. A sequence holds one for each part."""
+    count = len(kernel.parts)
+
+    def for_each(name: str, argument: Any) -> Any:
+        if not isinstance(argument, list | tuple | np.ndarray):
+            return [argument] * count
+        if len(argument) != count:
+            raise ValueError(f"{name} has {len(argument)} values, but PerTarget has {count} parts")
+        return argument
+
+    arguments = zip(
+        kernel.parts,
+        for_each("noise", noise),
+        for_each("mean", checked_mean(mean)),
+        [solver] * count,
+        for_each("likelihood", likelihood),
+        for_each("transform", transform),
+        strict=True,
+    )
+    models = [GP(*others, transform=name)._model for *others, name in arguments]
+    return PerTargetModel.checked(kernel, models)
+
+
+def _common(values: list[Any]) -> Any:
+    """The one value that all these have, or else a tuple of them."""
+    return values[0] if all(value == values[0] for value in values) else tuple(values)
 
 
 def _checked_scales(scales: ArrayLike) -> tuple[float, ...]:

@@ -16,6 +16,7 @@ from .._inference.diagnostics import (
 )
 from .._inference.latent import Latent
 from .._inference.likelihoods import Multiclass, StudentT
+from .._inference.model import Model
 from .._inference.observations import Observations, required
 from .._inference.planned import all_points, conditioned, given_data
 from .._inference.planner import Planner
@@ -84,7 +85,10 @@ class Posterior(Process, Generic[Prior]):
 
     @property
     def members(self) -> tuple[Posterior[Prior], ...]:
-        """The posteriors that are averaged, each under its own `prior`; or else this one alone."""
+        """The posteriors that are averaged, each under its own `prior`; or else this one alone.
+
+        Under `PerTarget` each part is averaged apart, and these are 32 of the combinations.
+        """
         return self._members or (self,)
 
     @cached_property
@@ -92,10 +96,10 @@ class Posterior(Process, Generic[Prior]):
         members = self._latent.members()[0]
         if len(members) == 1 and members[0].model is self._model:
             return ()
-        return tuple(Posterior(self._prior_of(each), each, None, self._rows) for each in members)
+        return tuple(Posterior(self._prior_of(m.model), m, None, self._rows) for m in members)
 
-    def _prior_of(self, latent: Latent) -> Any:
-        return self.prior if latent.model is self._model else self.prior._of(latent.model)  # type: ignore[attr-defined]
+    def _prior_of(self, model: Model) -> Any:
+        return self.prior if model is self._model else self.prior._of(model)  # type: ignore[attr-defined]
 
     @property
     def weights(self) -> Array:
@@ -190,7 +194,7 @@ class Posterior(Process, Generic[Prior]):
         rows = self._rows
         if rows is not None:
             rows = np.r_[rows, len(self._latent.observed.X) : len(latent.observed.X)]
-        return Posterior(self._prior_of(latent), diagnosed(latent, y is not None), None, rows)
+        return Posterior(self._prior_of(latent.model), diagnosed(latent, y is not None), None, rows)
 
     def log_likelihood(
         self,
@@ -289,10 +293,11 @@ class Posterior(Process, Generic[Prior]):
         return np.asarray((values[rows].T / np.bincount(rows)[rows]).T) if shared else values[rows]
 
     def _arguments(self) -> dict[str, Any]:
+        stored = stored_latent(self._latent)
         return {
             "prior": self.prior,
-            **stored_latent(self._latent),
-            "members": tuple(member.prior for member in self._members) or None,
+            **stored,
+            "members": tuple(map(self._prior_of, stored.get("members", ()))) or None,
             "rows": self._rows,
             "fit_report": self.fit_report,
         }

@@ -11,6 +11,7 @@ from .._inference.latent import Latent
 from .._inference.means import is_trend, known_mean
 from .._inference.model import Model
 from .._inference.observations import Observations, known_variances
+from .._inference.per_target import PerTargetModel
 from .._inference.predictions import Prediction
 from .._inference.prepared import infer
 from .._inference.reading import checked_exposure
@@ -58,6 +59,8 @@ class Process(Immutable, abstract=True):
             observed = self._latent.observed
             return observed._replace(X=points[:0].copy(), schema=schema)
         scales, likelihood = self._model.scales, self._model.likelihood
+        if isinstance(self._model, PerTargetModel):
+            return Observations.none(schema, self._model.target_count)
         if likelihood.targets:
             return Observations.none(schema, likelihood.targets)._replace(flat=False)
         mean = known_mean(self._model.mean, points[:1], None) if scales is None else 0.0

@@ -6,7 +6,7 @@ What is read may come from a file that anyone wrote. Keys that earlier versions 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any
@@ -19,6 +19,7 @@ from .._inference.mixed import built
 from .._inference.mixture import Mixture
 from .._inference.model import Model
 from .._inference.observations import Observations, observe
+from .._inference.per_target import PerTargetLatent, PerTargetModel, joined
 from .._inference.planned import Planned, all_points, believed
 from .._inference.planner import MISCOUNTED, Planner, Stage
 from .._inference.prepared import infer
@@ -28,10 +29,10 @@ from .._types import Array, Indices
 
 
 def stored_latent(latent: Latent) -> dict[str, Any]:
-    """Its share of a posterior's arguments."""
+    """Its share of a posterior's arguments, in which the "members" are still models."""
     points = all_points(latent)
     versions = (latent.inner, latent.supposed) if isinstance(latent, Planned) else (latent,)
-    stages = [model.stages() for version in versions for model in _mode_and_members(version)]
+    stages = [model.stages() for version in versions for model in _single_models(version)]
     jitters, solvers = zip(*(stage for of_model in stages for stage in of_model), strict=True)
     stored: dict[str, Any] = {
         "X": points.X,
@@ -49,13 +50,26 @@ def stored_latent(latent: Latent) -> dict[str, Any]:
     }
     if not latent.model.likelihood.is_gaussian:
         stored["likelihood"], stored["exposure"] = latent.model.likelihood, points.exposure
-    if isinstance(versions[0], Mixture):
-        stored["weights"] = versions[0].weights
+    parts = _parts(versions[0])
+    if averages := [part.members() for part in parts if isinstance(part, Mixture)]:
+        stored["members"] = [member.model for members, _ in averages for member in members]
+        stored["weights"] = np.concatenate([weights for _, weights in averages])
+        stored["member_counts"] = tuple(len(_single_models(part)) - 1 for part in parts)
     return stored
 
 
-def _mode_and_members(latent: Latent) -> list[Latent]:
-    return [latent.inner, *latent.members()[0]] if isinstance(latent, Mixture) else [latent]
+def _parts(latent: Latent) -> Sequence[Latent]:
+    """The distributions that may be averages: that of each part of `PerTarget`, or the whole."""
+    return latent.parts if isinstance(latent, PerTargetLatent) else [latent]
+
+
+def _single_models(latent: Latent) -> list[Latent]:
+    """For each of the `_parts`, its most probable model and then any members."""
+    return [
+        model
+        for part in _parts(latent)
+        for model in ((part.inner, *part.members()[0]) if isinstance(part, Mixture) else (part,))
+    ]
 
 
 def latent_from(model: Model, members: list[Model], stored: dict[str, Any]) -> Latent:
@@ -69,32 +83,53 @@ def latent_from(model: Model, members: list[Model], stored: dict[str, Any]) -> L
     observed = observed._replace(schema=schema)
     if stored.get("member_parameters") is not None:
         members = _members_of_version_2(model.for_data(observed), stored)
-    models = [each.for_data(observed) for each in (model, *members)]
-    weights, count = _weights(stored, len(members)), len(models)
-    planners = [Planner(None, each) for each in _stages(stored, count, pending is not None)]
+    model = model.for_data(observed)
+    modes = model.models if isinstance(model, PerTargetModel) else [model]
+    spans, weights = _averages(stored, len(members), len(modes))
+    by_part = [[mode, *members[span]] for mode, span in zip(modes, spans, strict=True)]
+    stages = _stages(stored, len(modes) + len(members), pending is not None)
+    planners = [Planner(None, of_model) for of_model in stages]
+    unused = iter(planners)
 
-    def combined(make: Callable[[int], Latent]) -> Latent:
-        mode, *others = built(make, count, "members")
-        return Mixture(mode, others, weights) if others else mode
+    def combined(make: Callable[[Any, Observations], Latent], data: Observations) -> Latent:
+        """The whole, from what `make` gives for each of its single models in turn."""
+        of_parts = model.split(data) if isinstance(model, PerTargetModel) else [data]
 
-    latent = combined(lambda k: infer(models[k], observed, planners[k]))
+        def average(j: int) -> Latent:
+            models = by_part[j]
+            mode, *others = built(lambda k: make(models[k], of_parts[j]), len(models), "members")
+            return Mixture(mode, others, weights[spans[j]]) if others else mode
+
+        parts = built(average, len(modes))
+        if not isinstance(model, PerTargetModel):
+            return parts[0]
+        is_observed = data is observed or not model.likelihood.is_gaussian
+        return joined(model, observed if is_observed else observed.joined(data), parts)
+
+    latent = combined(lambda one, data: infer(one.for_data(data), data, next(unused)), observed)
     if pending is not None:
-        known, pending = _mode_and_members(latent), pending._replace(schema=schema)
+        known, pending = iter(_single_models(latent)), pending._replace(schema=schema)
         values = believed(latent, pending)
-        supposed = combined(lambda k: known[k].supposing(values, planners[count + k]))
+        supposed = combined(lambda _, data: next(known).supposing(data, next(unused)), values)
         latent = Planned(latent, supposed, pending)
     if any(planner.stages_left for planner in planners):
         raise ValueError(MISCOUNTED)
     return latent
 
 
-def _weights(stored: dict[str, Any], members: int) -> Array:
+def _averages(stored: dict[str, Any], members: int, parts: int) -> tuple[list[slice], Array]:
+    """Which of the members each part has, and the weights of all the members."""
     weights = _inputs.floats(stored.get("weights", ()), "weights")
     if weights.shape != (members,) or (weights < 0).any():
         raise ValueError("weights must hold a probability for each member")
-    if members and not math.isclose(weights.sum(), 1):
+    counts = stored.get("member_counts", [members] + [0] * (parts - 1))
+    counts = [_inputs.integer(count, "member_counts") for count in counts]
+    if len(counts) != parts or sum(counts) != members:
+        raise ValueError("member_counts must say how many of the members each part has")
+    spans = [slice(*ends) for ends in pairwise(accumulate(counts, initial=0))]
+    if not all(math.isclose(weights[span].sum(), 1) for span in spans if len(weights[span])):
         raise ValueError("the weights must sum to one")
-    return weights
+    return spans, weights
 
 
 def rows_from(stored: dict[str, Any], observations: int) -> Indices | None:

@@ -11,6 +11,7 @@ import numpy as np
 from .._fitting.report import FitReport
 from .._inference.latent import Latent
 from .._inference.likelihoods import Multiclass
+from .._inference.per_target import PerTargetModel
 from .._kernels import Kernel
 from .._kernels.warped import Warped
 from .._solvers import Solver
@@ -30,14 +31,15 @@ class Summary:
     def __init__(self, latent: Latent, points: int, report: FitReport | None) -> None:
         d = latent.observed.X.shape[1]
         self.title = f"Posterior of {points} points in {d} dimension{'s' * (d > 1)}"
-        if (count := len(latent.members()[1])) > 1:
+        if (count := len(latent.members()[1])) > 1 and not isinstance(latent.model, PerTargetModel):
             self.title += f", averaged over {count} models"
         #: The weight of each kind of model that `gramian.fit` chose, and the words for it.
         self.choices: list[tuple[str, str]] = []
         if report is not None:
-            self.choices = [
-                (f"{weight:.0%}", _printable(words)) for words, weight in report.candidates
-            ]
+            chosen = (
+                (_printable(words), f"{weight:.0%}", "") for words, weight in report.candidates
+            )
+            self.choices = [(weight, words) for words, weight, _ in _shortened(chosen)]
         self.caption = "The most probable:" if count > 1 else ""
         self.facts = [
             (name, _printable(str(fact) if isinstance(fact, Value) else abridged(str(fact))))
@@ -85,6 +87,9 @@ def _facts(latent: Latent, report: FitReport | None) -> dict[str, object]:
         values = [float(_digits(each.value)) for each in model.kernel.hyperparameters()]
         facts["kernel"] = model.kernel.with_values(np.array(values))
         facts["noise"] = ", ".join(map(_digits, noises))
+    if isinstance(model, PerTargetModel):  # whose parameters are too many for a line
+        parts = "targets" if model.components is None else "components of the targets"
+        facts = {"kernel": f"one for each of {len(model.models)} {parts}"}
     facts |= {
         "mean": model.mean,
         "scales": model.scales and ", ".join(map(_digits, model.scales)),
@@ -109,8 +114,10 @@ def _chosen(solver: Solver) -> str:
 def _parameters(latent: Latent, report: FitReport) -> Iterator[_Row]:
     """One that serves a single named column is shown with that name."""
     model, names = latent.model, latent.observed.schema.names
-    served = dict(_served_columns(model.kernel, names)) if names else {}
-    vector, errors = model.vector, None
+    vector, errors, served = model.vector, None, dict[int, str]()
+    kernels = model.kernel.parts if isinstance(model, PerTargetModel) else [model.kernel]
+    for kernel, span in zip(kernels, vector.parts.values(), strict=False) if names else ():
+        served |= {span.start + i: name for i, name in _served_columns(kernel, names or ())}
     with suppress(MemoryError, ValueError):  # printing must not fail for want of them
         errors = report._stderr_for_printing()
     for name, value, position in zip(

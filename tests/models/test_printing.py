@@ -53,4 +53,5 @@ def test_slow_standard_errors_are_printed_only_once_they_are_read():
     post = gm.GP(gm.RBF(), solver=gm.Inducing(20)).fit(np.c_[x, np.cos(7 * x)], z)
     assert "see fit_report.stderr" in str(post)
     error = post.fit_report.stderr["noise"]
-    assert f"{error:.4g}" in str(post) and "see fit_report.stderr" not in str(post)
+    assert f"{error:.4g}" in str(post)
+    assert "see fit_report.stderr" not in str(post)

@@ -376,7 +376,7 @@ class Regression:
 
 def zero_variance_points(kernel: Kernel, X: Array, noise: Noise) -> list[int]:
     """The points of no variance at all, such as a Linear kernel's origin. Solvers skip them."""
-    if noise.common > 0 or not kernel.can_vanish():
+    if noise.common > 0 or noise.known.all() or not kernel.can_vanish():
         return []
     return list(np.flatnonzero(kernel.compiled(X.shape[1]).diagonal(X) + noise.known == 0))
 

@@ -6,8 +6,9 @@ import math
 import numbers
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from operator import attrgetter
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -85,7 +86,6 @@ class Combination(Kernel, abstract=True):
     """A kernel that is built from others."""
 
     formula: ClassVar[str]
-    parts: tuple[Kernel, ...]
 
     def __init__(self, parts: Sequence[Kernel]) -> None:
         parts = tuple(map(checked_kernel, parts))
@@ -134,6 +134,24 @@ class Combination(Kernel, abstract=True):
 
     def with_next_values(self, values: Iterator[float]) -> Any:
         return self._changed("parts", tuple([part.with_next_values(values) for part in self.parts]))
+
+    def with_values(self, values: Array) -> Kernel:
+        """A search needs only the compiled form, so the parts get their values when first read."""
+        kernel: Kernel = super()._changed("parts", None)
+        del vars(kernel)["parts"]
+        vars(kernel)["_origin"] = self._origin[0] if self._origin else self, values.copy()
+        return kernel
+
+    @cached_property
+    def parts(self) -> tuple[Kernel, ...]:
+        """The kernels that it combines. Only a result of `with_values` does not hold them yet."""
+        origin, values = cast("tuple[Kernel, Array]", self._origin)
+        parts: tuple[Kernel, ...] = origin.with_next_values(iter(values.tolist())).parts
+        return parts
+
+    def _changed(self, name: str, value: object) -> Any:
+        vars(self)["parts"] = self.parts  # since the copy forgets its origin
+        return super()._changed(name, value)
 
     def terms(self, d: int) -> Iterator[Term]:
         yield self.formula, len(self.parts), 0, (), self.constants()

@@ -24,6 +24,9 @@ from ..problem import EXACT, Effort, Problem
 from ..regression import Derivatives, zero_variance_points
 from . import stacking
 
+#: Those of the outputs, and those of the kernel's hyperparameters that follow from them.
+Units = tuple[Array, Array]
+
 
 class StackedProblem(Problem):
     """The solver is given each output in the unit of its prior deviation."""
@@ -62,7 +65,8 @@ class StackedProblem(Problem):
         )
 
     def at(self, model: Model, effort: Effort = EXACT) -> Stacked:
-        return Stacked(model, self._data, self.parts[0].at(self._inner(model), effort), self._units)
+        inner = self.parts[0].at(self._inner(model), effort)
+        return Stacked(model, self._data, inner, (self._units, self._kernel_units))
 
 
 def with_common_noise(derivatives: Derivatives, model: Model, t: int) -> Derivatives:
@@ -79,9 +83,13 @@ def with_common_noise(derivatives: Derivatives, model: Model, t: int) -> Derivat
 class Stacked(Wrapper):
     """The outputs, where `inner` is the distribution of their stacked values in some `units`."""
 
-    def __init__(self, model: Model, observed: Observations, inner: Latent, units: Array) -> None:
-        self.model, self.observed, self.inner, self._units = model, observed, inner, units
-        self._t = len(units)
+    def __init__(self, model: Model, observed: Observations, inner: Latent, units: Units) -> None:
+        self.model, self.observed, self.inner = model, observed, inner
+        self._units, self._kernel_units = units
+        self._t = len(self._units)
+
+    def _wrapping(self, observed: Observations, inner: Latent) -> Stacked:
+        return Stacked(self.model, observed, inner, (self._units, self._kernel_units))
 
     def _points(self, Q: Array) -> Array:
         return stacking.stacked_points(Q, self._t)
@@ -101,7 +109,9 @@ class Stacked(Wrapper):
         factor = self.regressions()[0][0].factor
         noise = factor.noise._replace(known=rows.y_var + self.inner.model.noise_at(rows.X))
         exact = zero_variance_points(factor.kernel, rows.X, noise)
-        return float(np.log(self._units)[np.delete(outputs_of(rows.X), exact)].sum())
+        logs = np.log(self._units)[outputs_of(rows.X)]
+        logs[exact] = 0
+        return float(logs.sum())
 
     def evidence(self, restricted: bool) -> Evidence:
         inner = self.inner.evidence(restricted).plus(-self._log_units(self.inner.observed))
@@ -112,8 +122,8 @@ class Stacked(Wrapper):
 
         def derivatives(scales: Array | None, with_information: bool) -> Derivatives:
             gradient, information = inner.derivatives(scales, with_information)
-            units = outputs.hyperparameter_units(self.model.kernel, self._units)
-            units = np.pad(units, (0, len(gradient) - len(units)), constant_values=1)
+            units = np.ones(len(gradient))
+            units[: len(self._kernel_units)] = self._kernel_units
             information = None if information is None else information / units / units[:, None]
             return with_common_noise((gradient / units, information), self.model, self._t)
 
@@ -146,7 +156,7 @@ class Stacked(Wrapper):
         if self.model.likelihood.is_gaussian:
             return self._extended(self.inner.supposing, data, planner)
         inner = self.inner.supposing(stacking.stacked(data, self._units), planner)
-        return Stacked(self.model, self.observed, inner, self._units)
+        return self._wrapping(self.observed, inner)
 
     def _extended(
         self,
@@ -159,7 +169,7 @@ class Stacked(Wrapper):
         if len(self.observed.X) == 0 or (basis is not None and not basis.shared.suits(joined.X)):
             return StackedProblem(self.model, joined, planner).at(self.model)
         inner = extend(stacking.stacked(data, self._units), planner)
-        return Stacked(self.model, joined, inner, self._units)
+        return self._wrapping(joined, inner)
 
     def log_density(self, data: Observations, planner: Planner) -> float:
         rows = stacking.stacked(data, self._units)

@@ -232,3 +232,17 @@ def test_too_large_a_crossed_model_is_not_sent_to_an_approximation(kernel, monke
     with pytest.raises(MemoryError, match="Grouped") as error:
         gm.GP(kernel, 0.1).condition(*table(5000, 1500, 1500))
     assert "Vecchia" not in str(error.value)
+
+
+@pytest.mark.parametrize("solver", [gm.StateSpace(), gm.Hierarchical(), gm.LowRank()], ids=str)
+def test_no_exact_solver_sends_a_crossed_model_to_an_approximation(solver):
+    with pytest.raises(ValueError, match="Leave out solver=") as error:
+        gm.GP(SCHOOL + RATER, 0.1, solver=solver).condition(*table(1500, 700, 700))
+    assert "Vecchia" not in str(error.value)
+
+
+def test_too_large_a_map_for_each_of_a_few_levels_is_sent_to_vecchia():
+    with pytest.raises(MemoryError, match="Vecchia"):
+        gm.GP(REGION * gm.Matern(nu=0.5, dims=[0, 1]), 0.1, solver=gm.Dense()).condition(
+            *table(10**6)
+        )

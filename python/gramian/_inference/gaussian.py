@@ -265,8 +265,8 @@ class Gaussian(Latent):
                 known = self.model.noise_at(Q) + (0 if known is None else known)
             return with_errors(draws, known, rng)
         advice = (
-            "Draw at fewer points, or approximately: by sample_functions, or from a model with"
-            " solver=gm.Vecchia()"
+            "Draw at fewer points, or approximately: by sample_functions, or, if the model has no"
+            " random effects, with solver=gm.Vecchia()"
         )
         _memory.require(2 * len(Q) ** 2, f"a joint draw at {len(Q)} points", advice)
         C, scale = self._square_covariance(Q, include_noise)

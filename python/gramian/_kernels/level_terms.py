@@ -38,6 +38,13 @@ def level_terms(kernel: Kernel, d: int) -> list[LevelTerm]:
     return cached[1] if any(term.columns for term in cached[1]) else []
 
 
+def has_random_effects(kernel: Kernel) -> bool:
+    """Whether it adds a term that has levels to any other term."""
+    if isinstance(kernel, Product):
+        return any(map(has_random_effects, kernel.parts))
+    return isinstance(kernel, Sum) and kernel.has_levels
+
+
 def _expanded(kernel: Kernel, d: int, first: int) -> list[LevelTerm]:
     """The terms of a part whose hyperparameters start at position `first`."""
     if isinstance(kernel, Categorical) and not kernel.size and kernel.covariance is not None:

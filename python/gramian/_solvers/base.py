@@ -60,8 +60,8 @@ class Solver(Value, ABC, abstract=True):
             return _LOCAL
         if not self.distributes:
             raise NotImplementedError(
-                "only an approximate solver can use a Dask client. Leave out client=, or give the"
-                " model solver=gm.Vecchia() or solver=gm.Inducing()"
+                "only an approximate solver can use a Dask client. Leave out client=. A model"
+                " without random effects may take solver=gm.Vecchia() or solver=gm.Inducing()"
             )
         return Connection(client)
 

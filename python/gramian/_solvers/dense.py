@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .. import _memory
 from .._isa import core
 from .._kernels import Kernel
-from .._kernels.level_terms import level_terms
+from .._kernels.level_terms import has_random_effects
 from .._matrices import jitter_ceiling
 from .._types import EPS, Array
 from .base import ExactSolver, Plan
@@ -18,7 +18,7 @@ from .residuals import ResidualMap
 LARGE_ADVICE = (
     "Pass solver=gm.Vecchia() for maps and rough kernels, or gm.Inducing() for smooth ones"
 )
-#: An approximation would lose a crossed effect.
+#: An approximation can lose a random effect, whose rows are not neighbours under the other terms.
 GROUPS_ADVICE = (
     "gm.Grouped() serves many groups exactly, if there is some noise, if the terms that all groups"
     " share are smooth, as RBF is, and if only one column has tens of thousands of levels or a"
@@ -49,7 +49,7 @@ class Dense(ExactSolver):
         self, kernel: Kernel, X: Array, client: Connection | None = None, head: Factor | None = None
     ) -> Plan:
         n, purpose = len(X), f"a dense model of {len(X)} points"
-        advice = GROUPS_ADVICE if n > 1000 and level_terms(kernel, X.shape[1]) else LARGE_ADVICE
+        advice = GROUPS_ADVICE if has_random_effects(kernel) else LARGE_ADVICE
         if isinstance(head, DenseFactor) and 2 * len(head.X) >= n:
             _memory.require((n - len(head.X)) * n, purpose, advice)
             return DensePlan(self, X, head.cholesky)

@@ -63,7 +63,7 @@ class Hierarchical(ExactSolver):
             raise NotApplicableError(
                 f"gm.Hierarchical() cannot serve {kernel!r:.200} on these points. It needs kernels"
                 " that are smooth away from zero, as Spherical and Custom are not, all on one and"
-                " the same column. Use solver=gm.Dense(), or for many points gm.Vecchia()"
+                " the same column. Leave out solver=, or use gm.Dense()"
             )
         return HierarchicalPlan(self, X, column)
 

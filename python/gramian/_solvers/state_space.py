@@ -44,7 +44,7 @@ class StateSpace(ExactSolver):
                 f"{kernel!r:.200} has no state-space form on these points. That needs Matern with"
                 " nu of 0.5, 1.5 or 2.5, SHO, Cosine, Seasonal or Constant, or sums, products and"
                 " powers of them with a state of at most 128 numbers, all on one and the same"
-                " column. Use solver=gm.Dense(), or for many points gm.Vecchia() or gm.Inducing()"
+                " column. Leave out solver=, or use gm.Dense()"
             )
         return StateSpacePlan(self, X, form)
 

@@ -48,8 +48,8 @@ class CollapsedFactor(NystromFactor):
         if not self.noise.is_positive():
             raise ValueError(
                 "the Inducing solver needs a positive noise at every point, since its bound divides"
-                " by it. Give the model a noise, or let fit estimate one. To interpolate, use"
-                " solver=gm.Dense() or gm.Vecchia()"
+                " by it. Give the model a noise, or let fit estimate one. To interpolate, leave"
+                " out solver=, or use gm.Dense()"
             )
         self.inducing_points = _independent(self.kernel, candidates)
         m = len(self.inducing_points)

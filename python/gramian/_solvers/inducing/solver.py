@@ -122,7 +122,7 @@ def _require_memory(kernel: Kernel, X: Array, rows: int, count: int) -> None:
     """
     try:
         need = max(2 * rows, SQUARE_ARRAYS * count) * count
-        advice = "Allow fewer, or for a rough kernel use solver=gm.Vecchia()"
+        advice = "Allow fewer, or for a rough kernel without random effects use gm.Vecchia()"
         _memory.require(need, f"a model of {count} inducing points", advice)
     except MemoryError:
         if len(_pivots(kernel, subsample(X, 2 * _TRIAL_RANK), _TRIAL_RANK)) == _TRIAL_RANK:

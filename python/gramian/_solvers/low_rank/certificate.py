@@ -31,7 +31,7 @@ MOST_RESIDUAL = 1e-12
 _MOST_SEARCHES = 8
 _TINY = float(np.finfo(np.float64).tiny)
 
-ADVICE = "Use solver=gm.Dense(), or for many points gm.Vecchia() or gm.Inducing()"
+ADVICE = "Leave out solver=, or use gm.Dense()"
 
 
 class Compression(NamedTuple):

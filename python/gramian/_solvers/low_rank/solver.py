@@ -93,7 +93,7 @@ class LowRankPlan(Plan):
             raise NotApplicableError(
                 "the LowRank solver needs a positive noise at every point, since Woodbury's"
                 " identity divides by it. Give the model a noise, or let fit estimate one. To"
-                " interpolate, use solver=gm.Dense() or gm.Vecchia()"
+                " interpolate, leave out solver=, or use gm.Dense()"
             )
         most = most_rank(n)
         if most > _ANY_RANK and not may_have_rank(kernel, self.X, most):

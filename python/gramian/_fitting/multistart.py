@@ -194,6 +194,8 @@ class Multistart:
         """Screen the moves from an optimum, and search from the most promising."""
         space, is_first, searches = self.space, size == self.sizes[0], self._searches(size)
         solver = _FIRST_SOLVER if is_first else self.solver
+        if (type(solver), size) not in self._evidences:  # `grow` has used only the model's solver
+            self.optimizer(size, best.x, solver=solver)
         evidence = self._evidences[type(solver), size]
         values = space.values_at(best.x)
         residual = cache(lambda: self.targets.signal_of(evidence.residuals(values, space.floor)))

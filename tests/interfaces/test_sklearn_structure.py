@@ -121,7 +121,7 @@ def test_a_search_turns_back_from_where_only_a_dense_factor_would_serve():
             model.log_marginal_likelihood(np.log([1e-3]))
     with (
         mock.patch("gramian._memory.available", return_value=1e9),
-        mock.patch("gramian.sklearn._regressor._NEAR", 7.0),
+        mock.patch("gramian.sklearn._evidence._NEAR", 7.0),
         pytest.warns(ConvergenceWarning, match="does not fit in memory"),
     ):
         model.fit(X, values_at(X))

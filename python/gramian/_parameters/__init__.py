@@ -5,10 +5,11 @@ from .hyperparameter import LARGEST, SMALLEST, Hyperparameter, per_column, posit
 from .named import NamedParameters
 from .param import Fixed, Param
 from .user_function import UserFunction
-from .vector import ParameterVector
+from .vector import LARGEST_LOGARITHM, ParameterVector
 
 __all__ = [
     "LARGEST",
+    "LARGEST_LOGARITHM",
     "SMALLEST",
     "Fixed",
     "Hyperparameter",

@@ -14,7 +14,8 @@ from .._types import Array, ArrayLike
 from .densities import log_densities
 from .hyperparameter import LARGEST, SMALLEST, Hyperparameter
 
-_LARGEST_LOGARITHM = 700
+#: The greatest magnitude of a positive parameter's element of `theta`.
+LARGEST_LOGARITHM = 700
 _SLACK = 1e-12
 _STEP = 1e-4  # of the central differences of a prior
 
@@ -83,9 +84,9 @@ class ParameterVector:
         """A user's `theta`, whose parameters float64 can hold."""
         array = _inputs.floats(theta, "theta")
         for i, x in enumerate(array.tolist()):
-            if abs(x) > _LARGEST_LOGARITHM and not self.free[i].is_real:
+            if abs(x) > LARGEST_LOGARITHM and not self.free[i].is_real:
                 raise ValueError(
-                    f"theta must lie within ±{_LARGEST_LOGARITHM}, but does not at index {i}"
+                    f"theta must lie within ±{LARGEST_LOGARITHM}, but does not at index {i}"
                 )
         return array
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -16,10 +15,11 @@ from .._errors import NotPositiveDefiniteError
 from .._kernels import Kernel
 from .._parameters import ParameterVector
 from .._types import Array, ArrayLike
+from ._evidence import Evidence
 from ._inputs import are_vectors, plain_array, plain_labels, plain_points, refuse_dates
 from ._params import get_kernel_params, with_kernel_params
-from ._search import GramianParameters, free_parameters, minimize, search
-from ._theta import Theta, copied
+from ._search import minimize, search
+from ._theta import copied, theta_of
 
 _PREFIX = "kernel__"
 
@@ -56,10 +56,8 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
         **params
             By the names that `get_params` gives.
         """
-        kernel, keys = (
-            params.get("kernel", self.kernel),
-            [k for k in params if k.startswith(_PREFIX)],
-        )
+        kernel = params.get("kernel", self.kernel)
+        keys = [key for key in params if key.startswith(_PREFIX)]
         if keys and isinstance(kernel, Kernel):
             nested = {key.removeprefix(_PREFIX): params.pop(key) for key in keys}
             params["kernel"] = with_kernel_params(kernel, nested)
@@ -69,9 +67,8 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
         """The kernel, with any names in its ``dims=`` found in X, or else in the training data."""
         if not (isinstance(kernel, Kernel) and kernel.names_columns):
             return kernel
-        if X is not None:
-            return kernel.for_columns(_inputs.column_names(X, "X"))
-        return kernel.for_columns(self._column_names())
+        names = self._column_names() if X is None else _inputs.column_names(X, "X")
+        return kernel.for_columns(names)
 
     def _column_names(self) -> list[str] | None:
         return list(getattr(self, "feature_names_in_", ())) or None
@@ -147,23 +144,35 @@ class SearchingEstimator(KernelEstimator):
             return self.log_marginal_likelihood_value_
         theta, kernel = np.array(theta, dtype=float, ndmin=1), self._with_positions(self.kernel_)
         result = self._evidence(kernel)(theta, eval_gradient)
-        if not clone_kernel and isinstance(kernel, Kernel):
-            self.kernel_ = GramianParameters(kernel).fitted(theta)
-        elif not clone_kernel:
-            Theta(kernel).assign(theta)
+        if not clone_kernel:
+            self.kernel_ = theta_of(kernel).assigned(theta)
         return result
 
-    def _evidence(self, kernel: Any) -> Callable[[Array, bool], Any]:
-        """`log_marginal_likelihood` of a checked `theta` and `eval_gradient`."""
+    def _evidence(self, kernel: Any) -> Evidence:
+        """The evidence of the training data under this kernel."""
         raise NotImplementedError
 
-    def _optimize(self, evidence: Callable[[Array, bool], Any], rng: Any) -> Array | None:
-        """Fit `kernel_` by scikit-learn's own steps. Returns its `theta`, if there was a search."""
-        if self.optimizer is None or not len((parameters := free_parameters(self.kernel_)).theta):
+    def _fit_kernel(self, rng: Any) -> Any:
+        """Fit `kernel_`, and record its evidence. Returns the evidence's solution there."""
+        evidence = self._evidence(self.kernel_)
+        best = self._optimize(evidence, rng)
+        try:
+            solution = evidence.final(best)
+        except NotPositiveDefiniteError as error:
+            raise NotPositiveDefiniteError(
+                f"The kernel, {self.kernel_}, is not returning a positive definite matrix, and"
+                f" rounding is not the cause: {error}"
+            ) from None
+        self.log_marginal_likelihood_value_ = solution.log_evidence
+        return solution
+
+    def _optimize(self, evidence: Evidence, rng: Any) -> Array | None:
+        """Move `kernel_` by scikit-learn's steps. Returns its `theta`, if there was a search."""
+        if self.optimizer is None or not len((parameters := theta_of(self.kernel_)).values):
             return None
         method = type(self).log_marginal_likelihood
 
-        def overridden(theta: Array, eval_gradient: bool) -> Any:
+        def overridden(theta: Array, eval_gradient: bool) -> Any:  # by a user's subclass
             return method(self, theta, eval_gradient=eval_gradient, clone_kernel=False)
 
         best = search(
@@ -173,7 +182,8 @@ class SearchingEstimator(KernelEstimator):
             self.n_restarts_optimizer,
             rng,
         )
-        self.kernel_ = parameters.fitted(best)
+        self.kernel_ = parameters.assigned(best)
+        parameters.warn_of_bounds(best)
         return best
 
     def _constrained_optimization(self, obj_func: Any, initial_theta: Array, bounds: Array) -> Any:
@@ -190,20 +200,12 @@ def constraints_of(original: Any) -> dict[str, Any]:
     return {**constraints, "kernel": [*constraints["kernel"], Kernel]}
 
 
-def indefinite(kernel: Any, error: NotPositiveDefiniteError) -> NotPositiveDefiniteError:
-    """The error with which a fit ends."""
-    return NotPositiveDefiniteError(
-        f"The kernel, {kernel}, is not returning a positive definite matrix, and rounding is not"
-        f" the cause: {error}"
-    )
-
-
 def checked_copy(kernel: Any) -> Any:
-    """A kernel of one kind, which a fit may write to if it is scikit-learn's."""
+    """The kernel for a fit: a copy of scikit-learn's, which a fit changes, or a gramian kernel."""
     if isinstance(kernel, Kernel):
         if kernel.has_levels or kernel.has_outputs:
             raise NotImplementedError(
-                "the estimators cannot serve a Categorical or Outputs kernel. Use gramian.GP"
+                "the estimators cannot serve a Categorical, Outputs or Warped kernel. Use gm.GP"
             )
         ParameterVector(kernel=kernel.hyperparameters())  # refuses one name for two parameters
         return kernel

@@ -11,11 +11,11 @@ from sklearn.gaussian_process import GaussianProcessClassifier
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._errors import NotPositiveDefiniteError
 from .._types import Array, ArrayLike
-from ._base import SearchingEstimator, checked_copy, indefinite
+from ._base import SearchingEstimator, checked_copy
 from ._covariance import KernelOnPoints
-from ._laplace import LaplaceEvidence
+from ._evidence import Evidence
+from ._laplace import laplace_evidence
 
 _FEWEST_STEPS = 100  # that Newton's method is allowed
 #: The logistic function as a sum of error functions (Williams and Barber, 1998). The slopes and the
@@ -29,7 +29,7 @@ _WEIGHTS = np.array(
 class BinaryLaplaceClassifier(SearchingEstimator):
     """A `GaussianProcessClassifier`'s `base_estimator_`, or each of that one's `estimators_`.
 
-    Its X has been checked by the former, whose columns had the `feature_names`.
+    That classifier checks X, and passes on the names of its columns as `feature_names`.
     """
 
     def __init__(
@@ -62,14 +62,8 @@ class BinaryLaplaceClassifier(SearchingEstimator):
         self.classes_, self.y_train_ = np.unique(y, return_inverse=True)
         if len(self.classes_) != 2:
             raise ValueError(f"y must hold two classes, and holds {len(self.classes_)}")
-        evidence = self._evidence(self.kernel_)
-        best = self._optimize(evidence, self.rng)
-        try:
-            mode = evidence.mode(best)
-        except NotPositiveDefiniteError as error:
-            raise indefinite(self.kernel_, error) from None
+        mode = self._fit_kernel(self.rng)
         mode.require_resolved()
-        self.log_marginal_likelihood_value_ = mode.log_evidence
         self.f_cached = mode.latent
         self.pi_ = self.y_train_ - mode.factor.solved()[:, 0]
         self.W_sr_ = np.sqrt(mode.sites.precisions[0])
@@ -88,11 +82,11 @@ class BinaryLaplaceClassifier(SearchingEstimator):
         return np.stack([1 - second, second], axis=1)
 
     def latent_mean_and_variance(self, X: ArrayLike) -> tuple[Array, Array]:
-        """Return those of the latent function, each (m,)."""
+        """Return the mean and the variance of the latent function, each (m,)."""
         return self._latent(X, variance=True)
 
     def _latent(self, X: ArrayLike, variance: bool) -> tuple[Array, Array]:
-        """From the fitted attributes as they are now."""
+        """The latent mean and if asked its variance, from the present fitted attributes."""
         check_is_fitted(self)
         kernel = KernelOnPoints(self._with_positions(self.kernel_), self.X_train_, np.asarray(X))
         L = self.L_ / self.W_sr_[:, None] if variance else self.L_  # the mean does not read it
@@ -101,11 +95,9 @@ class BinaryLaplaceClassifier(SearchingEstimator):
         )
         return mean[:, 0], var
 
-    def _evidence(self, kernel: Any) -> LaplaceEvidence:
+    def _evidence(self, kernel: Any) -> Evidence:
         steps = max(self.max_iter_predict, _FEWEST_STEPS)
-        return LaplaceEvidence(
-            KernelOnPoints(kernel, self.X_train_), self.y_train_.astype(float), steps
-        )
+        return laplace_evidence(KernelOnPoints(kernel, self.X_train_), 1.0 * self.y_train_, steps)
 
     def _column_names(self) -> list[str] | None:
         return self.feature_names
@@ -113,5 +105,5 @@ class BinaryLaplaceClassifier(SearchingEstimator):
 
 @cache
 def _default_kernel() -> Any:
-    """scikit-learn's own."""
+    """The kernel that scikit-learn's classifier takes when it is given none."""
     return GaussianProcessClassifier(optimizer=None).fit([[0.0], [1.0]], [0, 1]).kernel_

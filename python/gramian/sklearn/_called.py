@@ -17,7 +17,7 @@ from sklearn.gaussian_process.kernels import PairwiseKernel
 from .._isa import core
 from .._kernels import Custom, Kernel
 from .._types import Array
-from ._theta import Theta
+from ._theta import SklearnTheta
 
 _ASYMMETRY = float(np.finfo(np.float32).eps)  # a kernel may compute in single precision
 
@@ -27,10 +27,11 @@ class Inputs:
     """What the called parts of one kernel share."""
 
     X: Any
-    #: None during a fit, in which alone the parts have parameters.
+    #: The queries. They are None during a fit, and only then do the parts have parameters.
     Q: Any
     #: Whether a gradient will follow the next matrix, so that one call should give both.
     wants_gradient: bool = False
+    #: Whether variances may come from the kernel's `diag`, which users sometimes get wrong.
     trusts_diag: bool = True
 
     def at(self, numbers: Array) -> Any:
@@ -54,12 +55,12 @@ class _Called:
         self._derivatives: Array | None = None  # at the present `theta`
         if inputs.Q is None:
             self._kernel = clone(kernel)
-            self._slots = Theta(self._kernel)
-            self.theta = self._slots.values
+            self._parameters = SklearnTheta(self._kernel)
+            self.theta = self._parameters.values
 
     def _at(self, theta: Array | None) -> Any:
         if theta is not None and not np.array_equal(theta, self.theta):
-            self._slots.assign(theta)
+            self._parameters.assigned(theta)
             self.theta, self._derivatives = theta, None
         return self._kernel
 

@@ -16,7 +16,7 @@ from .._kernels import Kernel
 from .._types import Array, ArrayLike
 from ._base import KernelEstimator, constraints_of
 from ._binary import BinaryLaplaceClassifier
-from ._search import free_parameters
+from ._theta import theta_of
 
 _Base: Any = gaussian_process.GaussianProcessClassifier
 _REDUCTIONS = {"one_vs_rest": OneVsRestClassifier, "one_vs_one": OneVsOneClassifier}
@@ -155,7 +155,7 @@ class GaussianProcessClassifier(KernelEstimator, _Base):  # type: ignore[misc]
                 "there is a gradient only for two classes. Ask each of base_estimator_.estimators_"
             )
         theta, binaries = np.array(theta, dtype=float, ndmin=1), self._binary_classifiers()
-        size, count = len(free_parameters(binaries[0].kernel_).theta), len(binaries)
+        size, count = len(theta_of(binaries[0].kernel_).values), len(binaries)
         if len(theta) not in (size, size * count):
             raise ValueError(
                 f"theta has {len(theta)} entries, but the kernel has {size}, and the {count} binary"

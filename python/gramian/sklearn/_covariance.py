@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _inputs
+from .. import _inputs, _memory
 from .._errors import NotPositiveDefiniteError, warn
 from .._inference.diagnostics import require_nonnegative_variance
 from .._isa import core
@@ -37,7 +37,7 @@ class Covariance(NamedTuple):
     pull_back: Callable[[Array], Array]
 
     def factor(self, noise: Array, Y: Array) -> Factor:
-        """With this noise added."""
+        """The factor of the matrix with this noise added, for the targets Y."""
         return self._unless_overflow(self.plan.factor, self.kernel, Noise(self.white, noise), Y)  # type: ignore[no-any-return]
 
     def largest_variance(self) -> float:
@@ -92,7 +92,7 @@ class KernelOnPoints:
         return cheapest_plan(self.kernel, self.X, columns)
 
     def at(self, plan: Plan, theta: Array | None, with_gradient: bool) -> Covariance:
-        """At `theta`, or else as the kernel stands."""
+        """The covariance at `theta`, or without one that of the kernel as it stands."""
         self._inputs.wants_gradient = with_gradient
         if theta is None:
             return Covariance(plan, self._caching, self.white, np.asarray)
@@ -121,7 +121,10 @@ class KernelOnPoints:
         return mean, self._checked(factor, var)
 
     def covariance(self, factor: Factor) -> Array:
-        """That of the queries, with any white noise, as a new array."""
+        """The posterior covariance of the queries, with any white noise, as a new array."""
+        (n, t), m = factor.solved().shape, len(self.Q)
+        n *= isinstance(factor, DenseFactor)  # other factors check their own arrays
+        _memory.require(m * (n + (1 + t) * m), f"the covariance of {m} points", "Ask for fewer")
         self._inputs.trusts_diag = False
         C = factor.covariance(self.Q, None)
         np.einsum("ii->i", C)[...] = self._checked(factor, np.maximum(C.diagonal(), 0))

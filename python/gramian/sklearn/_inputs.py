@@ -1,7 +1,7 @@
-"""What comes before scikit-learn's checks of its inputs.
+"""Quick recognition of inputs that scikit-learn's checks would pass unchanged.
 
-Those that it would pass as they are can be recognised far sooner. Anything else gives None, and is
-left to its checks for a conversion or an error.
+Those checks take longer than a prediction at one point. The `plain_` functions give None for any
+other input, which is left to the checks for a conversion or an error.
 """
 
 from __future__ import annotations
@@ -34,12 +34,12 @@ def plain_array(value: ArrayLike) -> Array | None:
 
 
 def plain_labels(y: ArrayLike) -> Any:
-    """A NumPy vector of integers, booleans or texts."""
+    """y, if it is a NumPy vector of integers, booleans or texts."""
     return y if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iubU" else None
 
 
 def plain_points(X: ArrayLike) -> tuple[Array | None, list[str]]:
-    """The same for a matrix alone, and the names of its columns if they are distinct texts."""
+    """The `plain_array` of a matrix, and the names of its columns, which must be distinct texts."""
     points = plain_array(X)
     if points is None or points.ndim != 2:
         return None, []

@@ -8,11 +8,11 @@ sites' values. See Rasmussen and Williams (2006), sections 3.4 and 5.5.
 from __future__ import annotations
 
 import math
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
-from .._errors import ConvergenceError, NotPositiveDefiniteError
+from .._errors import ConvergenceError
 from .._inference.observations import Observations
 from .._inference.regression import Design
 from .._inference.sites import LatentProcess, Marginals, Sites, Update, iterate
@@ -22,12 +22,13 @@ from .._solvers import Noise, ResidualMap
 from .._solvers.dense import DenseFactor
 from .._types import EPS, Array
 from ._covariance import Covariance, KernelOnPoints
+from ._evidence import Evidence
 
 #: How many steps of conjugate gradients one factor serves. See benchmarks/tuning/estimators.py.
 CONJUGATE_STEPS = 30
 
 _TOLERANCE = 1e-9
-#: Those steps are cheap, and an error of 1e-10 in the evidence can derail a last line search.
+#: Steps of conjugate gradients are cheap, and an error of 1e-10 can derail a last line search.
 _CONJUGATE_TOLERANCE = 1e-12
 #: Rounding moves the mode by up to this times the largest variance and the norm of α.
 _ROUNDING = 16 * EPS
@@ -44,8 +45,9 @@ class Mode:
     def __init__(
         self, covariance: Covariance, design: Design, start: Sites | None, most_steps: int
     ) -> None:
-        self._covariance, self._y = covariance, design.data.Y[:, 0]
+        self._y = design.data.Y[:, 0]
         self._variance = covariance.largest_variance()
+        #: The best α so far, and its f = K α.
         self._point = np.zeros((2, len(self._y)))
         self._log_posterior = -math.inf
         if start is None:
@@ -95,44 +97,28 @@ class Mode:
             )
 
     def gradient(self) -> Array:
-        """Of the evidence by `theta`. The mode moves by W⁻¹K̃⁻¹ ∂K α, and log det follows it."""
+        """`Solution.gradient`. The mode moves by W⁻¹K̃⁻¹ ∂K α, and log det follows it."""
         factor, precisions = self.factor, self.sites.precisions[0]
-
         alpha = factor.solved()[:, 0]
         by_kernel, by_noise = factor.gradient(ResidualMap.identity(1), 1, each_noise=True)
         inverse_diagonal = alpha**2 - 2 * by_noise / (1 + factor.jitter)
         by_mode = (1 - inverse_diagonal / precisions) * np.tanh(self.latent / 2) / 2
         adjoint = factor.solve((by_mode / precisions)[:, None])[:, 0]
         through_mode = np.einsum("i,ij->j", adjoint, factor.derivative_products(alpha))
-        return self._covariance.pull_back(np.append(by_kernel, by_noise.sum()) + through_mode)
+        return np.asarray(np.append(by_kernel, by_noise.sum()) + through_mode)
 
 
-class LaplaceEvidence:
-    """`log_marginal_likelihood` on checked data. Each mode is sought from the last one's sites."""
+def laplace_evidence(kernel: KernelOnPoints, y: Array, most_steps: int) -> Evidence:
+    """The evidence of classes y. Each mode is sought from the sites of the last."""
+    n = len(y)
+    # The points are the plan's, and may be objects.
+    data = Observations(np.empty((n, 0)), y[:, None], np.zeros(n), True, Schema(0, None, None))
+    design, sites = Design(None, data), None
 
-    def __init__(self, kernel: KernelOnPoints, y: Array, most_steps: int) -> None:
-        self._kernel, self._plan, self._most_steps, n = kernel, kernel.plan(), most_steps, len(y)
-        # The points are the plan's, and may be objects.
-        data = Observations(np.empty((n, 0)), y[:, None], np.zeros(n), True, Schema(0, None, None))
-        self._design = Design(None, data)
-        self._sites: Sites | None = None
-        self._last: tuple[Array | None, Mode] | None = None
-
-    def mode(self, theta: Array | None, with_gradient: bool = False) -> Mode:
-        """At `theta`, or else for the kernel as it stands."""
-        if not with_gradient and self._last and np.array_equal(self._last[0], theta):  # type: ignore[arg-type]
-            return self._last[1]
-        self._last = None  # frees its factor first
-        covariance = self._kernel.at(self._plan, theta, with_gradient)
-        mode = Mode(covariance, self._design, self._sites, self._most_steps)
-        self._sites, self._last = mode.sites, (theta, mode)
+    def solve(covariance: Covariance) -> Mode:
+        nonlocal sites
+        mode = Mode(covariance, design, sites, most_steps)
+        sites = mode.sites
         return mode
 
-    def __call__(self, theta: Array, eval_gradient: bool) -> Any:
-        """Minus infinity where K is not a covariance."""
-        try:
-            mode = self.mode(theta, eval_gradient)
-        except NotPositiveDefiniteError:
-            value = np.float64(-np.inf)
-            return (value, np.zeros(len(theta))) if eval_gradient else value
-        return (mode.log_evidence, mode.gradient()) if eval_gradient else mode.log_evidence
+    return Evidence(kernel, kernel.plan(), solve)

@@ -91,10 +91,8 @@ def _in_place_of(old: Any, new: Any, key: str, tied: dict[str, float]) -> Any:
 
 def _with_tied(argument: Any, tied: dict[str, float]) -> Any:
     if isinstance(argument, Kernel):
-        arguments = _arguments(argument)
-        return _rebuilt(
-            argument, {key: _with_tied(value, tied) for key, value in arguments.items()}
-        )
+        arguments = {key: _with_tied(value, tied) for key, value in _arguments(argument).items()}
+        return _rebuilt(argument, arguments)
     if isinstance(argument, tuple):
         return tuple(_with_tied(item, tied) for item in argument)
     if isinstance(argument, Param) and argument.name in tied:

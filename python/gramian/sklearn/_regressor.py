@@ -1,33 +1,32 @@
-"""The regressor. What it stores is scikit-learn's own attributes, and nothing compiled."""
+"""The regressor. It predicts from scikit-learn's fitted attributes, which users may edit."""
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn import gaussian_process
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import r2_score
 from sklearn.utils import check_random_state
 
 from .. import _inputs, _memory
-from .._errors import JitterWarning, NotPositiveDefiniteError, warn
+from .._errors import JitterWarning, warn
 from .._inference.diagnostics import NEGLIGIBLE, warn_if_too_rough
 from .._isa import core
 from .._kernels import Kernel
 from .._matrices import jitter_ceiling
-from .._solvers import Factor, Noise, ResidualMap
+from .._solvers import Factor, Noise
 from .._solvers.dense import DenseFactor
 from .._types import EPS, Array, ArrayLike
-from ._base import SearchingEstimator, checked_copy, constraints_of, indefinite, refuse_mixed
+from ._base import SearchingEstimator, checked_copy, constraints_of, refuse_mixed
 from ._covariance import KernelOnPoints
+from ._evidence import Evidence, GaussianSolution
 from ._inputs import plain_array, refuse_dates
-from ._structure import ADVICE, DENSE, cheapest_plan
+from ._structure import DENSE, cheapest_plan
 
 _Base: Any = gaussian_process.GaussianProcessRegressor
 _DEFAULT_ALPHA = 1e-10
-_NEAR = 1.0  # in theta
 
 
 class GaussianProcessRegressor(SearchingEstimator, _Base):  # type: ignore[misc]
@@ -71,24 +70,19 @@ class GaussianProcessRegressor(SearchingEstimator, _Base):  # type: ignore[misc]
         self.kernel_ = checked_copy(self._given_kernel())
         self._keep_data(X, y)
         self.kernel_ = self._with_positions(self.kernel_)
-        evidence = self._evidence(self.kernel_)
-        best = self._optimize(evidence, self._rng)
-        evidence.warn_if_confined(best)
-        try:
-            factor = evidence.factor(best)
-        except NotPositiveDefiniteError as error:
-            raise indefinite(self.kernel_, error) from None
+        factor = self._fit_kernel(self._rng).factor
         self.alpha_ = factor.solved().reshape(self.y_train_.shape)
         for name in "L_", "_system", "_factor":
             self.__dict__.pop(name, None)
         if isinstance(factor, DenseFactor):
             self.L_ = factor.cholesky.lower()
         else:
+            # `_system` holds what `_refactored` needs, since a factor is not pickled. Its kernel is
+            # translated as `_query` does it, so that the two are equal to the last bit.
             _, X, (white, noise), Y = factor.system[:4]
-            kernel = KernelOnPoints(self.kernel_, X).kernel  # to the last bit as `_query` finds it
+            kernel = KernelOnPoints(self.kernel_, X).kernel
             self._system, self._factor = (kernel, X, white, noise, Y, self.alpha_), factor
         self.jitter_ = factor.jitter
-        self.log_marginal_likelihood_value_ = _log_likelihood(factor)
         if self.jitter_ > 0:
             _warn_of_jitter(factor, np.einsum("ij,ij->i", self.L_, self.L_))
         return self
@@ -130,8 +124,7 @@ class GaussianProcessRegressor(SearchingEstimator, _Base):  # type: ignore[misc]
         if return_std:
             return mean, _without_one_target(np.sqrt(var)[:, None] * scale)
         if return_cov:
-            C = _covariance(kernel, factor)
-            return mean, _without_one_target(C[..., None] * np.square(scale))
+            return mean, _without_one_target(kernel.covariance(factor)[..., None] * scale**2)
         return mean
 
     def sample_y(self, X: ArrayLike, n_samples: int = 1, random_state: Any = 0) -> Array:
@@ -151,7 +144,7 @@ class GaussianProcessRegressor(SearchingEstimator, _Base):  # type: ignore[misc]
         kernel, factor = self._query(X)
         (n, t), m = factor.solved().shape, len(kernel.Q)
         _memory.require(3 * m * t * count, "these draws")
-        C, prior = _covariance(kernel, factor), factor.evaluator.variance(kernel.Q) + kernel.white
+        C, prior = kernel.covariance(factor), factor.evaluator.variance(kernel.Q) + kernel.white
         np.einsum("ii->i", C)[...] += (n + m) * EPS * prior
         ceiling = jitter_ceiling(None, kernel.precision)
         L = core.cholesky(C, EPS, ceiling, prior)[0]
@@ -175,6 +168,7 @@ class GaussianProcessRegressor(SearchingEstimator, _Base):  # type: ignore[misc]
         if names := getattr(self, "_target_names", None):
             _inputs.column_names(y, "y", names)
         mean, values = self.predict(X), plain_array(y)
+        # The checks in `r2_score` would add a sixth to the cross-validation of a small model.
         if sample_weight is None and values is not None and values.shape == np.shape(mean):
             variation = np.square(values - values.mean(axis=0)).sum(axis=0)
             if variation.all() and core.is_clean(mean):
@@ -212,17 +206,17 @@ class GaussianProcessRegressor(SearchingEstimator, _Base):  # type: ignore[misc]
             )
         return _inputs.variances(alpha, "alpha", n)
 
-    def _targets(self) -> Array:
-        return _inputs.floats(self.y_train_, "y").reshape(len(self.y_train_), -1)
-
     def _units(self) -> tuple[Array | float, Array]:
         """What `normalize_y` took from each target, and what it divided each by."""
         if not hasattr(self, "X_train_"):
             return 0.0, np.ones(self.n_targets or 1)
         return self._y_train_mean, np.asarray(self._y_train_std).ravel()
 
-    def _evidence(self, kernel: Any) -> _Likelihood:
-        return _Likelihood(KernelOnPoints(kernel, self.X_train_), self._noise(), self._targets())
+    def _evidence(self, kernel: Any) -> Evidence:
+        Y = _inputs.floats(self.y_train_, "y").reshape(len(self.y_train_), -1)
+        on_points = KernelOnPoints(kernel, self.X_train_)
+        solve = partial(GaussianSolution, self._noise(), Y)
+        return Evidence(on_points, on_points.plan(Y.shape[1]), solve)
 
     def _refactored(self, dense: bool) -> Any:
         """The factor of a fit that was not dense, whatever has been edited since."""
@@ -252,59 +246,6 @@ class GaussianProcessRegressor(SearchingEstimator, _Base):  # type: ignore[misc]
         return kernel, kernel.restored(self.L_, self.alpha_.reshape(len(self.alpha_), -1))
 
 
-class _Likelihood:
-    """`log_marginal_likelihood` on checked data: minus infinity where K is not a covariance."""
-
-    def __init__(self, kernel: KernelOnPoints, noise: Array, Y: Array) -> None:
-        self._kernel, self._noise, self._Y = kernel, noise, Y
-        self._plan = kernel.plan(Y.shape[1])
-        self._has_factored = False
-        self._unaffordable: list[Array] = []
-        self._last: tuple[Array, Factor] | None = None
-
-    def __call__(self, theta: Array, eval_gradient: bool) -> Any:
-        self._last = None  # frees its factor first
-        try:
-            covariance = self._kernel.at(self._plan, theta, eval_gradient)
-            factor = covariance.factor(self._noise, self._Y)
-        except (NotPositiveDefiniteError, MemoryError) as error:
-            if isinstance(error, MemoryError):  # a search turns back from needing a dense factor
-                if not self._has_factored:
-                    raise
-                self._unaffordable.append(theta)
-            value = np.float64(-np.inf)
-            return (value, np.zeros(len(theta))) if eval_gradient else value
-        self._last, self._has_factored = (theta, factor), True
-        if not eval_gradient:
-            return _log_likelihood(factor)
-        t = self._Y.shape[1]
-        gradient = np.concatenate(factor.gradient(ResidualMap.identity(t), t))
-        return _log_likelihood(factor), covariance.pull_back(gradient)
-
-    def warn_if_confined(self, best: Array | None) -> None:
-        """If the search has ended beside values that it could not try."""
-        if best is not None and any(
-            np.abs(theta - best).max() < _NEAR for theta in self._unaffordable
-        ):
-            warn(
-                "the search ended near values that need a dense factor, which does not fit in"
-                f" memory, so better ones may lie beyond. {ADVICE}",
-                ConvergenceWarning,
-            )
-
-    def factor(self, theta: Array | None) -> Any:
-        """At `theta`, or else as the kernel stands. That of the last call serves, if it can."""
-        last, self._last = self._last, None
-        if last is not None and theta is not None and np.array_equal(last[0], theta):
-            return last[1]
-        del last
-        return self._kernel.at(self._plan, theta, False).factor(self._noise, self._Y)
-
-
-def _log_likelihood(factor: Factor) -> np.float64:
-    return np.float64(core.log_density(factor.quad_diag, None, len(factor.X), factor.logdet))
-
-
 @cache
 def _default_kernel() -> Any:
     """scikit-learn's own, which some of its releases hold fixed and others fit."""
@@ -326,15 +267,8 @@ def _without_one_target(values: Array) -> Array:
     return values[..., 0] if values.shape[-1] == 1 else values
 
 
-def _covariance(kernel: KernelOnPoints, factor: Factor) -> Array:
-    (n, t), m = factor.solved().shape, len(kernel.Q)
-    n *= isinstance(factor, DenseFactor)  # the others see to their own arrays
-    _memory.require(m * (n + (1 + t) * m), f"the covariance of {m} points", "Ask for fewer")
-    return kernel.covariance(factor)
-
-
 def _warn_of_jitter(factor: DenseFactor, diagonal: Array) -> None:
-    """For a factor of a K with this diagonal, which scikit-learn would have refused.
+    """Warn if jitter has changed the model, whose K has this diagonal.
 
     An alpha no larger than the default is itself meant as jitter, not as noise.
     """

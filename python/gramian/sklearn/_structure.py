@@ -29,7 +29,7 @@ class EstimatorDense(Dense, abstract=True):
         return self.plan_within(kernel, X, RULE.ceiling)
 
     def plan_within(self, kernel: Kernel, X: Array, most_jitter: float) -> DensePlan:
-        """The plan whose jitter ladder ends here."""
+        """The plan whose factors may add at most so much jitter."""
         arrays = 2 + 3 * kernel.python_tables()
         _memory.require(
             arrays * len(X) * (len(X) + 500), "a dense estimator of so many points", ADVICE
@@ -48,7 +48,7 @@ _DEFAULT = Merging(_Automatic())
 
 
 class StructuredPlan(Plan):
-    """The default's choice, wherever that needs no jitter, which the dense factor might not."""
+    """The default's choice of solver. If that needs jitter, the dense one serves, which may not."""
 
     def __init__(self, choice: Plan) -> None:
         super().__init__(choice.solver, choice.X)
@@ -70,8 +70,7 @@ def _has_resolved_noise(system: System) -> bool:
 
 def cheapest_plan(kernel: Kernel, X: Array, columns: int) -> Plan:
     """A `DensePlan`, unless another solver may serve this kernel, at some values, for less."""
-    if len(X) >= FEWEST_POINTS and not (choice := _DEFAULT.plan(kernel, X)).is_dense(
-        kernel, columns
-    ):
-        return StructuredPlan(choice)
-    return DENSE.plan(kernel, X)
+    choice = _DEFAULT.plan(kernel, X) if len(X) >= FEWEST_POINTS else None
+    if choice is None or choice.is_dense(kernel, columns):
+        return DENSE.plan(kernel, X)
+    return StructuredPlan(choice)

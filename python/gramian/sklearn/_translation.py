@@ -1,4 +1,8 @@
-"""scikit-learn's kernels in gramian's terms. Only its exact types are known to mean what we do."""
+"""scikit-learn's kernels in gramian's terms.
+
+Only its exact types are translated, since a subclass may compute anything. The others are called.
+Within this module, a bare ValueError means that the kernel has to be called as a whole.
+"""
 
 from __future__ import annotations
 
@@ -11,13 +15,10 @@ import numpy as np
 from sklearn.gaussian_process import kernels as theirs
 
 from .. import _kernels as ours
-from .._parameters import ParameterVector
+from .._parameters import LARGEST_LOGARITHM
 from .._types import Array
 from ._called import Inputs
-from ._theta import HYPERPARAMETERS, check_size
-
-_LARGEST_THETA = 700.0
-
+from ._theta import HYPERPARAMETERS, GramianTheta, check_size
 
 #: The values of a kernel's hyperparameters, the white noise, and the map from a `Factor.gradient`
 #: to the gradient by `theta`.
@@ -33,16 +34,12 @@ class GramianTranslation:
         self.kernel = kernel
 
     @cached_property
-    def vector(self) -> ParameterVector:
-        """The map from `theta` to the kernel's hyperparameters."""
-        return ParameterVector(kernel=self.kernel.hyperparameters())
+    def _theta(self) -> GramianTheta:
+        return GramianTheta(self.kernel)
 
     def at(self, theta: Array) -> Translated:
-        """At another `theta`, whose length is checked."""
-        vector = self.vector
-        check_size(theta, len(vector))
-        clipped = np.where(vector.is_real, theta, theta.clip(-_LARGEST_THETA, _LARGEST_THETA))
-        return vector.moved(vector.untransformed(clipped)).values, 0.0, vector.pull_back
+        """The kernel's numbers at another `theta`, whose length is checked."""
+        return self._theta.hyperparameters_at(theta), 0.0, self._theta.vector.pull_back
 
 
 class SklearnTranslation:
@@ -60,12 +57,12 @@ class SklearnTranslation:
         self._logarithms = {i for i, power in part.entries if power == 0}
 
     def at(self, theta: Array) -> Translated:
-        """At another `theta`, whose length is checked."""
+        """The kernel's numbers at another `theta`, whose length is checked."""
         # There are few hyperparameters, for which loops over lists are quicker than arrays.
         check_size(theta, len(self._free))
         values, white = self._values.copy(), 0.0
         for i, x in zip(self._free, theta.tolist(), strict=True):
-            clipped = math.copysign(_LARGEST_THETA, x) if abs(x) > _LARGEST_THETA else x
+            clipped = min(max(x, -LARGEST_LOGARITHM), LARGEST_LOGARITHM)
             values[i] = x if i in self._logarithms else math.exp(clipped)
         by_logarithm = [0.0] * len(values)  # the derivatives of the white noise
         for factors in self._noises:
@@ -130,9 +127,13 @@ class _Subtree(NamedTuple):
     """A translated part of a kernel. Hyperparameters go by their positions in the one vector."""
 
     kernel: ours.Kernel | None  # None if it is all noise
-    entries: list[tuple[int, int]]  # of the kernel: a hyperparameter, to the power 1, 2 or 0 (log)
-    noises: list[tuple[int, ...]]  # the noise is a sum of products of hyperparameters
-    variance: tuple[int, ...] | None  # k(x, x), if that is one such product and there is no noise
+    #: Each hyperparameter of `kernel`, as a position and a power. The power is 2 for the sigma_0 of
+    #: a `DotProduct`, 0 for a logarithm that a called part takes as it is, and otherwise 1.
+    entries: list[tuple[int, int]]
+    #: The white noise, as a sum of products of hyperparameters.
+    noises: list[tuple[int, ...]]
+    #: k(x, x), if that is one such product and there is no noise.
+    variance: tuple[int, ...] | None
 
 
 def _translated(

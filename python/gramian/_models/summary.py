@@ -146,7 +146,9 @@ def _served_columns(kernel: Kernel, names: Sequence[str]) -> Iterator[tuple[int,
 
 
 def _coefficients(latent: Latent) -> Iterator[_Row]:
-    if (trend := latent.trend()) is None:
+    """There are none for the targets of a model of components, which has its own."""
+    has_components = isinstance(latent.model, PerTargetModel) and latent.model.components
+    if has_components or (trend := latent.trend()) is None:
         return
     (coefficients, covariance), data = trend, latent.observed
     terms = [f"[{i}]" for i in range(len(coefficients))]

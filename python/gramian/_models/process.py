@@ -17,7 +17,7 @@ from .._inference.prepared import infer
 from .._inference.reading import checked_exposure
 from .._inputs import Schema
 from .._kernels.outputs import output_count
-from .._types import Array, ArrayLike, Seed
+from .._types import Array, ArrayLike, Indices, Seed
 from .._value import Immutable
 from .functions import SampledFunctions
 from .results import finished, shaped
@@ -182,6 +182,56 @@ class Process(Immutable, abstract=True):
             second, latent = self._at(Q2)
             first = second[:0]
         return _covariance(latent, first, second, False, None, cross)
+
+    def predict_average(
+        self, Q: ArrayLike, groups: ArrayLike | None = None, weights: ArrayLike | None = None
+    ) -> Prediction:
+        """Predict the weighted mean of the function over each group of queries: block kriging.
+
+        It takes memory linear in the queries. An integral is a mean times the region's size.
+
+        Parameters
+        ----------
+        Q : array_like, shape (m, d) or (m,)
+        groups : array_like of shape (m,), optional
+            Each query's group, as a number or a text. By default all are in one group.
+        weights : array_like of shape (m,), optional
+            Each query's share of its group, such as a cell's area. They need not sum to one.
+
+        Returns
+        -------
+        Prediction
+            With a row for each group, in sorted order. Under a transform its mean and variance are
+            exact, and its `interval` is that of the log-normal distribution that has them.
+        """
+        from .._inference.regions import Regions, predict_average
+
+        _inputs.check_aligned(Q=Q, groups=groups, weights=weights)
+        points, latent = self._at(Q)
+        return finished(predict_average(latent, Regions.read(points, groups, weights)), latent)
+
+    def select_points(self, candidates: ArrayLike, count: int) -> Indices:
+        """Choose the candidates whose observation most lowers the variance, summed over them all.
+
+        Each is the best given those before it, and the model's noise is allowed for. Of more than
+        4,096 candidates, a sample of that size stands for all. It favours the uncertain ones.
+
+        Parameters
+        ----------
+        candidates : array_like, shape (m, d) or (m,)
+        count : int
+
+        Returns
+        -------
+        ndarray of int, shape (count,)
+            Distinct positions among the candidates, in the order chosen.
+        """
+        from .._inference.designs import select_points
+
+        points, latent = self._at(candidates)
+        if (count := _inputs.integer(count, "count")) > len(points):
+            raise ValueError(f"count is {count}, but there are only {len(points)} candidates")
+        return select_points(latent, points, count) if count else np.empty(0, np.intp)
 
     def sample(
         self,

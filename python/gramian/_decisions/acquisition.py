@@ -65,8 +65,8 @@ class Acquisition:
         #: For each aim: the corners' distinct finite levels, and each corner's place among them.
         self._levels = []
         for corners in np.concatenate(boxes).T:
-            levels, places = np.unique(corners, return_inverse=True)
-            self._levels.append((levels[1:], *(places - 1).reshape(2, -1)))
+            levels, places = np.unique(np.append(corners, -np.inf), return_inverse=True)
+            self._levels.append((levels[1:], *(places[:-1] - 1).reshape(2, -1)))
 
     def __call__(self, U: Array, with_gradient: bool = False) -> tuple[Array, Array]:
         """The value at each point, and its gradient, which is zero unless it is asked for."""

@@ -1,4 +1,4 @@
-"""The Pareto front of some outcomes, and the region that would improve on it."""
+"""The Pareto front of some outcomes, and for standardised ones the region that improves on it."""
 
 from __future__ import annotations
 
@@ -10,6 +10,9 @@ from .._types import Array
 
 #: With many aims or a long front, only so many of the largest boxes are kept.
 _MOST_BOXES = 256
+#: Hypervolume counts beyond the front by this share of its extent, or of the least extent.
+_MARGIN, _LEAST_EXTENT = 0.3, 0.1
+_ON_FLOOR = 0.02
 
 
 def front(Y: Array) -> Any:
@@ -21,14 +24,21 @@ def front(Y: Array) -> Any:
     return np.array(kept, np.intp)
 
 
-def undominated_boxes(points: Array, reference: Array) -> tuple[Array, Array]:
-    """Disjoint boxes that cover what is below the reference and is not dominated by any point.
+def snapped_to_floors(points: Array, floors: Array) -> Array:
+    """The points, with each value that is on its floor, but for a model's error, put on it."""
+    return np.where(points < floors + _ON_FLOOR, floors, points)
 
-    Returns their lower and upper corners, a row each. A lower corner may hold minus infinity.
+
+def undominated_boxes(points: Array, floors: Array) -> tuple[Array, Array]:
+    """Disjoint boxes that cover what no point dominates, from the floors to beyond the front.
+
+    Returns their lower and upper corners, a row each. A floor may be minus infinity.
     """
-    lower, upper = np.full((1, len(reference)), -np.inf), reference[None].copy()
-    floor = points.min(axis=0) - (reference - points.min(axis=0)) / 2
-    for point in points[front(points)]:
+    points = points[front(points)]
+    reference = points.max(axis=0) + _MARGIN * np.maximum(np.ptp(points, axis=0), _LEAST_EXTENT)
+    lower, upper = floors[None].copy(), reference[None].copy()
+    plausible = points.min(axis=0) - (reference - points.min(axis=0)) / 2
+    for point in points:
         is_cut = (point < upper).all(axis=1)
         lowers, uppers = [lower[~is_cut]], [upper[~is_cut]]
         lower, upper = lower[is_cut], upper[is_cut]
@@ -40,6 +50,6 @@ def undominated_boxes(points: Array, reference: Array) -> tuple[Array, Array]:
             lower[is_below, aim] = level
         lower, upper = np.concatenate(lowers), np.concatenate(uppers)
         if len(lower) > _MOST_BOXES:
-            largest = np.argsort(-(upper - np.maximum(lower, floor)).prod(axis=1))[:_MOST_BOXES]
+            largest = np.argsort(-(upper - np.maximum(lower, plausible)).prod(axis=1))[:_MOST_BOXES]
             lower, upper = lower[largest], upper[largest]
     return lower, upper

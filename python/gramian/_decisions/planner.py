@@ -3,6 +3,9 @@
 Turns alternate between a model of all the runs and a model of those nearest to the best run. The
 first finds basins. The second has its own scales, so it can follow one down through detail that a
 stationary model of the whole space takes for noise.
+
+A turn explores instead, with wider variances, where staying near the best run would teach little:
+after a failed run, where the local model sees noise, or when the step would be tiny.
 """
 
 from __future__ import annotations
@@ -31,13 +34,18 @@ _MOST_RUNS = 1500
 _LOCAL_RUNS, _LOCAL_REACH = 6, 0.5
 #: Whether each turn of a cycle is local, and what it multiplies the aims' variances by.
 _CYCLE = ((False, 0.3), (True, 1.0), (False, 0.3), (True, 1.0))
-#: A step shorter than this only polishes digits, so its turn goes to exploration, this boldly.
-_SHORT_STEP, _EXPLORING = 1e-4, 2.0
-#: The reference point of a hypervolume lies beyond the front by this share of the front's extent.
-_MARGIN = 0.3
+#: What a turn that explores multiplies the variances by.
+_EXPLORING = 3.0
+#: A step shorter than this only polishes digits.
+_SHORT_STEP = 1e-4
+#: A local model whose noise is this share of its variance has no finer detail to follow.
+_NOISY_SHARE = 0.03
 #: A repeated worst value is a code for failure, if it is this many ranges above all the others.
 _PENALTY_GAP = 100.0
-_LEAST_EXTENT = 0.1
+#: The ranks of the runs that are searched near, as often as they are listed.
+_FAVOURED_RANKS = np.array([0, 0, 0, 0, 1, 2, 3])
+#: Results of unit size that differ by no more than this are equal.
+_ROUNDING = 1e-12
 
 
 class Runs(NamedTuple):
@@ -120,6 +128,7 @@ class _Planner:
         ]
         has_failed = np.isnan([out.y for out in self._outputs if out.kind == "aim"]).any(axis=0)
         has_failed |= (runs.constraints == np.inf).any(axis=1)
+        self._failed_lately = bool(has_failed[-2:].any())
         self._outputs.append(Output("failure", 0, np.where(has_failed, 1.0, -1.0)))
         is_inside = ((runs.U >= -1e-9) & (runs.U <= 1 + 1e-9)).all(axis=1)
         self._is_feasible = ~has_failed & is_inside & (runs.constraints <= 0).all(axis=1)
@@ -128,7 +137,10 @@ class _Planner:
         """The point for the next turn, or None if the models have nothing to go by."""
         turn = (len(self._U) + len(pending)) % len(_CYCLE)
         is_local, boldness = _CYCLE[turn]
-        point = self._best(self._local, pending, boldness, rng) if is_local else None
+        local = self._local if is_local else None
+        if local.aims[0].regression.noise > _NOISY_SHARE if local else self._failed_lately:
+            return self._best(self._global, pending, _EXPLORING, rng)
+        point = self._best(local, pending, boldness, rng)
         if point is None:
             point = self._best(self._global, pending, boldness, rng)
         if point is not None and turn != 1 and not self._may_repeat:
@@ -162,7 +174,8 @@ class _Planner:
 
     def _fit(self, rows: Any, region: Region, centre: Array | None) -> _Models:
         U, is_feasible = self._U[rows], self._is_feasible[rows]
-        aims, limits, outcomes = [], [], []
+        aims: list[Surrogate] = []
+        limits: list[Surrogate] = []
         for kind, column, results in self._outputs:
             y = results[rows]
             known = ~np.isnan(y)
@@ -170,14 +183,8 @@ class _Planner:
                 continue
             warm = self._memory.setdefault((centre is not None, kind, column), WarmStart())
             surrogate = fit_surrogate(self._space, U[known], y[known], _WARPS[kind], warm, centre)
-            surrogate = surrogate.expecting(U[~known])
-            if kind == "aim":
-                aims.append(surrogate)
-                outcomes.append(surrogate.mean(U[is_feasible]))
-            else:
-                limits.append(surrogate)
-        table = np.reshape(outcomes, (len(aims), int(is_feasible.sum()))).T
-        return _Models(aims, limits, region, U[is_feasible], table)
+            (aims if kind == "aim" else limits).append(surrogate.expecting(U[~known]))
+        return _Models(aims, limits, region, U[is_feasible], _outcomes(aims, U[is_feasible]))
 
     def _best(
         self, models: _Models | None, pending: Array, boldness: float, rng: np.random.Generator
@@ -191,36 +198,43 @@ class _Planner:
             for limit in limits:
                 promising = promising[limit.mean(promising) <= limit.warped(np.zeros(1))]
             feasible = np.concatenate([feasible, promising])
-            outcomes = np.vstack([outcomes, np.transpose([aim.mean(promising) for aim in aims])])
-        if len(feasible) and aims:
-            boxes = pareto.undominated_boxes(outcomes, _reference(outcomes))
-            anchors = feasible[_leaders(outcomes)]
+            outcomes = np.concatenate([outcomes, _outcomes(aims, promising)])
+        if len(feasible) and len(aims) == 1:
+            boxes = np.full((1, 1), -np.inf), outcomes.min(keepdims=True)
+            anchors = feasible[np.argsort(outcomes[:, 0])[_FAVOURED_RANKS % len(feasible)]]
+            # An improvement is relative to the best run, so a repeat of that run promises none.
+            aims = [aims[0].knowing(anchors[:1])]
+        elif len(feasible) and aims:
+            floors = np.array([_floor(aim, rng) for aim in aims])
+            outcomes = pareto.snapped_to_floors(outcomes, floors)
+            boxes = pareto.undominated_boxes(outcomes, floors)
+            anchors = feasible[pareto.front(outcomes)]
         elif limits and not len(feasible):
             aims, boxes, anchors = [], (np.empty((0, 0)), np.empty((0, 0))), self._U
         else:
             return None
-        aims, limits = (_expecting(surrogates, pending) for surrogates in (aims, limits))
+        if aims and not len(boxes[0]):  # one run is on every floor
+            return None
+        aims, limits = ([model.expecting(pending) for model in kind] for kind in (aims, limits))
         taken = np.concatenate([self._U, pending])
         acquisition = Acquisition(aims, boxes, limits, boldness)
         return best_point(acquisition, self._space, region, anchors, taken, rng, self._may_repeat)
 
 
-def _expecting(surrogates: Sequence[Surrogate], pending: Array) -> list[Surrogate]:
-    return [surrogate.expecting(pending) for surrogate in surrogates]
+def _outcomes(aims: Sequence[Surrogate], U: Array) -> Array:
+    """(points, aims): the expected z."""
+    return np.reshape([aim.mean(U) for aim in aims], (len(aims), len(U))).T
 
 
-def _leaders(outcomes: Array) -> Any:
-    """The rows to search near: the front, or for one aim the best four, with the first favoured."""
-    if outcomes.shape[1] > 1:
-        return pareto.front(outcomes)
-    return np.argsort(outcomes[:, 0])[np.array([0, 0, 0, 0, 1, 2, 3]) % len(outcomes)]
+def _floor(aim: Surrogate, rng: np.random.Generator) -> float:
+    """The z below which an aim is taken not to fall, or minus infinity.
 
-
-def _reference(outcomes: Array) -> Array:
-    """The point up to which hypervolume counts. A short front still leaves it room to grow."""
-    front = outcomes[pareto.front(outcomes)]
-    extent = np.maximum(np.ptp(front, axis=0), _LEAST_EXTENT)
-    return np.asarray(front.max(axis=0) + _MARGIN * extent)
+    A least value that several runs share, such as a cost of zero, is probably a floor, and a smooth
+    model would spend runs on trying to pass it. The more runs share it, the less it is doubted.
+    """
+    y = aim.warped.y
+    ties = np.count_nonzero(y <= y.min() + _ROUNDING)
+    return float(aim.warped.z.min()) if rng.random() > 1 / ties else -np.inf
 
 
 def _cleaned(y: Array, is_aim: bool) -> Array:

@@ -1,20 +1,28 @@
-"""Dense regression with a constant trend, straight on the compiled core.
+"""The surrogates' models: dense regressions with a constant trend, for features of a unit range.
 
-A suggestion takes dozens of small fits and predictions, each of which costs less than the checks
-and reports of a `GP`. This is the only file of the package that uses the core.
+A suggestion takes dozens of small fits, each of which costs less than the checks, starts and report
+of `GP.fit`. So each family's search space is built once, and the core's optimiser is called on it.
 """
 
 from __future__ import annotations
 
-import copy
 import math
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from .._inference.ensemble import Ensemble
+from .._inference.gaussian import GaussianProblem
+from .._inference.latent import Latent
+from .._inference.model import Model
+from .._inference.observations import Observations
+from .._inference.planner import Planner
+from .._inference.problem import Effort
+from .._inputs import Schema
 from .._isa import core
-from .._kernels import Matern, Sum
+from .._kernels import Kernel, Matern, Sum
+from .._solvers import Dense
 from .._types import Array
 
 #: The kernels that compete. The additive one has a Matérn term for each input, and one for all.
@@ -22,7 +30,7 @@ KERNELS = ("matern", "rbf", "additive")
 #: The places among the log hyperparameters.
 AMPLITUDE, LENGTHS, ADDITIVE_AMPLITUDE, NOISE = 0, slice(1, -2), -2, -1
 
-_JITTER = 1e-12
+_DENSE, _JITTER = Dense(), 1e-12
 _TOLERANCE, _MOST_STEPS = 0.02, 25
 #: The constants of cpp/gramian/fitting/prior.hpp, as benchmarks/optimisation.py chose them.
 _LEVEL_DEVIATION, _SPREAD_SCALE, _NOISE_SCALE, _EXACT_HEIGHT = 1.5, 0.5, 0.3, 0.3
@@ -34,7 +42,7 @@ _FIRST_NOISE, _TRIAL_NOISE = -6.0, -9.0
 class Family(NamedTuple):
     """A kernel with its hyperparameters' bounds and prior, for features of a unit range."""
 
-    kernel: core.Kernel
+    kernel: Kernel
     space: core.SearchSpace
     start: Array
 
@@ -63,7 +71,7 @@ def family(kernel_name: str, groups: tuple[int, ...]) -> Family:
     scale_direction = np.r_[1, np.zeros(count), is_additive, 1]
     rows = np.array([low, high, scale_direction])
     return Family(
-        (Sum(terms) if is_additive else terms[0]).compiled(len(owners)),
+        Sum(terms) if is_additive else terms[0],
         core.SearchSpace(np.ones(len(links)), links, rows, prior, []),
         np.r_[centre[:NOISE], _FIRST_NOISE],
     )
@@ -81,62 +89,50 @@ def fit(
         # The gradient vanishes with the noise, so a search would never raise one that is near zero.
         starts = np.array([start, start, family.start])
         starts[1, NOISE] = max(start[NOISE] + 2, _TRIAL_NOISE)
-    likelihood = core.LikelihoodFunction(
-        family.kernel, X, np.zeros(len(z)), _with_ones(z), 1, _JITTER, True
-    )
+    kernel, with_basis = family.kernel.compiled(X.shape[1]), np.ones((len(z), 2))
+    with_basis[:, 0] = z
+    likelihood = core.LikelihoodFunction(kernel, X, np.zeros(len(z)), with_basis, 1, _JITTER, True)
     objective = core.Objective(family.space, likelihood, None, False, 0.0, lambda _: None)
     [optimum] = objective.maximize([(starts, None)], _TOLERANCE, _MOST_STEPS, False, rival)
     return optimum[0], optimum[1]
 
 
 class Regression:
-    """The posterior given z at X, under some log hyperparameters."""
+    """The posterior of z. The noise is each observation's own, so a supposed one may have less."""
 
-    def __init__(self, family: Family, logs: Array, X: Array, z: Array) -> None:
+    def __init__(self, latent: Latent, noise: float, least_variance: float) -> None:
+        self._latent, self.noise, self._least_variance = latent, noise, least_variance
+        self._ensemble = Ensemble([latent])
+
+    @classmethod
+    def given(cls, family: Family, logs: Array, X: Array, z: Array) -> Regression:
+        """The posterior given z at X, under some log hyperparameters."""
         values = family.space.values_at(logs)
-        self.noise, self._X = float(values[-1]), X
-        self._kernel = family.kernel.with_parameters(values[:-1])
-        self._least_variance = _JITTER / 10 * float(self._kernel.diagonal(X[:1])[0])
-        self._points, self._factor = self._factored(core.Cholesky(), X)
-        solved = self._factor.solve(_with_ones(z))
-        self._trend = solved[:, 0].sum() / solved[:, 1].sum()
-        self._alpha = solved[:, :1] - self._trend * solved[:, 1:]
+        model = Model(family.kernel.with_values(values[:-1]), mean="constant", solver=_DENSE)
+        noise = float(values[-1])
+        data = Observations(
+            X, z[:, None], np.full(len(z), noise), True, Schema(X.shape[1], None, None)
+        )
+        latent = GaussianProblem(model, data, Planner(solver=_DENSE)).at(model, Effort(_JITTER))
+        return cls(latent, noise, _JITTER / 10 * float(values[0]))
 
-    def _factored(self, head: core.Cholesky, X: Array) -> tuple[core.Points, core.Cholesky]:
-        points = core.Points(self._kernel, X)
-        return points, core.dense_factor(head, points, np.full(len(X), self.noise), _JITTER)
-
-    def expecting(self, Q: Array) -> Regression:
+    def expecting(self, Q: Array, noise_share: float) -> Regression:
         """Given also that the mean will be observed at Q, which only shrinks the variance."""
-        extended = copy.copy(self)
-        extended._X = np.concatenate([self._X, Q])
-        extended._points, extended._factor = self._factored(self._factor, extended._X)
-        extended._alpha = np.concatenate([self._alpha, np.zeros((len(Q), 1))])
-        return extended
+        variances = np.full(len(Q), noise_share * self.noise)
+        data = self._latent.observed._replace(X=Q, Y=self.mean(Q)[:, None], y_var=variances)
+        return Regression(self._latent.supposing(data, Planner()), self.noise, self._least_variance)
 
     def mean(self, Q: Array) -> Array:
         """The mean at each query."""
-        means = core.dense_predict(self._factor, self._points, Q, self._alpha, False)[0]
-        return np.asarray(means[:, 0] + self._trend)
+        return self._latent.mean(Q, None, None)[:, 0]
 
     def predict(self, Q: Array) -> tuple[Array, Array]:
         """The mean and the variance, which is positive."""
-        means, variances = core.dense_predict(self._factor, self._points, Q, self._alpha, True)
-        return means[:, 0] + self._trend, variances + self._least_variance
+        prediction = self._ensemble.predict(Q, False)
+        return prediction.mean.ravel(), prediction.var.ravel() + self._least_variance
 
     def predict_with_gradients(self, Q: Array) -> tuple[Array, Array, Array, Array]:
         """As `predict`, followed by the gradients of both by each query."""
-        means, variances, weights = core.dense_explain(self._factor, self._points, Q, self._alpha)
-        d_means, d_explained = self._points.input_gradients(Q, self._alpha, weights)
-        mean, variance = means[:, 0] + self._trend, variances + self._least_variance
-        return mean, variance, d_means[..., 0], -2 * d_explained
-
-    def slopes(self, Q: Array) -> Array:
-        """The gradient of the mean by each query."""
-        return self._points.input_gradients(Q, self._alpha, None)[0][..., 0]
-
-
-def _with_ones(z: Array) -> Array:
-    columns = np.ones((len(z), 2))
-    columns[:, 0] = z
-    return columns
+        mean, variance, d_mean, d_variance = self._ensemble.slopes(Q)
+        variance = variance.ravel() + self._least_variance
+        return mean.ravel(), variance, d_mean.reshape(Q.shape), d_variance.reshape(Q.shape)

@@ -23,6 +23,7 @@ _ANGLE_COST = 0.7
 _UNIT_SPREAD = math.sqrt(1 / 12)
 #: No axis of a local model is stretched more than another by over this factor.
 _MOST_STRETCH = 1e4
+_NEGLIGIBLE_NOISE = 1e-8
 
 
 class Form(NamedTuple):
@@ -78,11 +79,15 @@ class Surrogate:
         gradients[..., ordered] = np.array(by_inputs)[..., : len(ordered)] @ self.frame.axes.T
         return mean, variance, gradients[0], gradients[1]
 
-    def expecting(self, U: Array) -> Surrogate:
-        """Given that the mean will be observed at these points too."""
-        return (
-            replace(self, regression=self.regression.expecting(self._inputs(U))) if len(U) else self
-        )
+    def expecting(self, U: Array, noise_share: float = 1.0) -> Surrogate:
+        """Given that the mean will be observed at these points too, with a share of the noise."""
+        if not len(U):
+            return self
+        return replace(self, regression=self.regression.expecting(self._inputs(U), noise_share))
+
+    def knowing(self, U: Array) -> Surrogate:
+        """Given that the function equals the mean at these runs, as it does if they are exact."""
+        return self.expecting(U, 1e-3) if self.regression.noise > _NEGLIGIBLE_NOISE else self
 
     def scaled(self, U: Array) -> Array:
         """Coordinates in which the kernel's length scales are all one."""
@@ -119,7 +124,7 @@ def fit_surrogate(
         return Frame(origin, axes * _UNIT_SPREAD / np.maximum(spread, least))
 
     def surrogate(kernel: str, frame: Frame, logs: Array) -> Surrogate:
-        posterior = Regression(family(kernel, space.groups), logs, frame(features), warped.z)
+        posterior = Regression.given(family(kernel, space.groups), logs, frame(features), warped.z)
         return Surrogate(space, warped, frame, np.exp(logs[LENGTHS]), posterior)
 
     frame = frame_along(np.eye(count))
@@ -131,7 +136,10 @@ def fit_surrogate(
     kernel = "matern" if kernel == "additive" else kernel
     needed = value + _ANGLE_COST * angles
     for _ in range(_ROTATIONS if 0 < angles < len(fitted) - count else 0):
-        slopes = latest.regression.slopes(latest.frame(fitted))[:, :count] @ latest.frame.axes.T
+        slopes = (
+            latest.regression.predict_with_gradients(latest.frame(fitted))[2][:, :count]
+            @ latest.frame.axes.T
+        )
         slopes /= np.linalg.norm(slopes, axis=1, keepdims=True) + np.finfo(float).tiny
         frame = frame_along(np.linalg.eigh(slopes.T @ slopes)[1])
         rates = np.linalg.solve(frame.axes, latest.frame.axes / latest.lengths[:count])

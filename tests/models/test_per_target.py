@@ -70,6 +70,11 @@ def test_a_fit_describes_each_part(fitted, tmp_path):
     assert_allclose(opened.predict(Q).var, together.predict(Q).var)
 
 
+def test_sampled_functions_stay_the_same_in_a_pickle(fitted):
+    functions = fitted[0].sample_functions(5, rng=0, waves=16)
+    assert_allclose(pickle.loads(pickle.dumps(functions))(Q), functions(Q), rtol=1e-6)
+
+
 def test_the_parameters_are_those_of_the_parts():
     value, gradient = TOGETHER.log_likelihood_and_gradient(X, Y)
     pairs = [gp.log_likelihood_and_gradient(X, y) for gp, y in zip(ALONE, Y.T, strict=True)]

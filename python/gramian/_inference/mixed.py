@@ -105,7 +105,9 @@ class Mixed(Latent):
         return with_errors(self.mixed(draws) + self._known_mean(Q), y_var, rng)
 
     def functions(self, size: int, rng: np.random.Generator, source: FunctionSource) -> Functions:
-        of_parts = [part.functions(size, rng, source) for part in self.parts]
+        # A part's choice of members must not depend on what the source has drawn for the others.
+        pairs = zip(self.parts, rng.spawn(len(self.parts)), strict=True)
+        of_parts = [part.functions(size, stream, source) for part, stream in pairs]
 
         def evaluate(Q: Array, slopes: bool) -> Array:
             mean = self._known_mean_gradients(Q) if slopes else self._known_mean(Q)

@@ -15,6 +15,7 @@ nav:
       - functions.md
       - likelihoods.md
       - outputs.md
+      - groups.md
       - sampling.md
       - plotting.md
       - saving.md

@@ -21,8 +21,8 @@ from ._value import Record
 
 Decay = Literal["exponential", "power", "undetermined"]
 
-# In units of eps * largest eigenvalue. The clipping threshold bounds the rounding error, whereas
-# this is just above its usual size, which leaves up to two more decades of the decay to look at.
+# The least eigenvalue whose decay is judged, in units of eps times the largest. It is just above
+# the usual rounding error, and so up to two decades below the clipping threshold.
 _RESOLUTION = 20.0
 # Beyond this condition number a solve keeps under six digits.
 _ILL_CONDITIONED = 1e10
@@ -87,12 +87,12 @@ class Spectrum(Record):
 
     @cached_property
     def exponent(self) -> float | None:
-        """That of a power law."""
+        """The exponent, if the eigenvalues fall as a power of their index."""
         return self._classified[1]
 
     @cached_property
     def _classified(self) -> tuple[Decay, float | None]:
-        """Worked out when first asked for: it takes longer than a small matrix's eigenvalues."""
+        """The decay and its exponent, which take longer to find than a small matrix's spectrum."""
         if self._smoothness == math.inf:
             return "exponential", None
         n = len(self.eigenvalues)
@@ -126,10 +126,10 @@ class Spectrum(Record):
         if self.n_negative == 0:
             return "No negative eigenvalues."
         plural = "s" if self.n_negative > 1 else ""
-        found = f"{self.n_negative} negative eigenvalue{plural}, down to {self.eigenvalues[-1]:.2g}"
+        count = f"{self.n_negative} negative eigenvalue{plural}, down to {self.eigenvalues[-1]:.2g}"
         if self._indefinite:
-            return f"{found}: beyond rounding ({self.threshold:.2g}), so the matrix is indefinite."
-        return f"{found}: within rounding ({self.threshold:.2g}), so zero for all purposes."
+            return f"{count}: beyond rounding ({self.threshold:.2g}), so the matrix is indefinite."
+        return f"{count}: within rounding ({self.threshold:.2g}), so zero for all purposes."
 
     def _describe_decay(self) -> str:
         if self.decay == "undetermined":
@@ -173,22 +173,15 @@ class Spectrum(Record):
         return advice + (" and is fast at this low rank." if 4 * self.rank <= n else ".")
 
 
+def rounding_level(n: int, eps: float) -> float:
+    """The share of the largest of n eigenvalues that rounding may add to any of them."""
+    return max(n, 100) * eps
+
+
 def diagnose(eigenvalues: ArrayLike, eps: float, smoothness: float = 0.0) -> Spectrum:
-    """Diagnose a symmetric matrix from its eigenvalues.
+    """Diagnose a symmetric matrix of precision `eps`, from all its eigenvalues in rising order.
 
-    Parameters
-    ----------
-    eigenvalues : ndarray of shape (n,)
-        All the eigenvalues, as `numpy.linalg.eigvalsh` returns them.
-    eps : float
-        The machine epsilon of the type that the matrix was given in.
-    smoothness : float
-        That of its kernel, or zero if there is none to tell.
-
-    Returns
-    -------
-    Spectrum
-        The diagnosis, with its own copy of the eigenvalues.
+    The `smoothness` is that of its kernel, or zero if that is unknown.
     """
     values = np.asarray(eigenvalues, np.float64)[::-1].copy()
     values.flags.writeable = False
@@ -199,7 +192,7 @@ def diagnose(eigenvalues: ArrayLike, eps: float, smoothness: float = 0.0) -> Spe
     if not np.isfinite(values).all():
         raise ValueError("an eigenvalue of K overflows")
     largest, smallest = float(values[0]), float(values[-1])
-    threshold = max(n, 100) * eps * max(largest, -smallest)
+    threshold = rounding_level(n, eps) * max(largest, -smallest)
     return Spectrum(
         eigenvalues=values,
         threshold=threshold,

@@ -52,8 +52,12 @@ class Value(Immutable, abstract=True):
     def __hash__(self) -> int:
         return hash(self._key())
 
+    def _shown(self) -> dict[str, Any]:
+        """The arguments that a user would write."""
+        return self._arguments()
+
     def __repr__(self) -> str:
-        shown = (f"{k}={as_code(v)}" for k, v in self._arguments().items() if v is not None)
+        shown = (f"{k}={as_code(v)}" for k, v in self._shown().items() if v is not None)
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def __str__(self) -> str:

@@ -149,7 +149,7 @@ def _call_back(
 ) -> list[jax.Array]:
     """Call a NumPy function from compiled code. It gives arrays of these shapes."""
     dtype = arguments[0].dtype
-    kinds = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]
+    kinds = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]  # type: ignore[no-untyped-call]
 
     def converting(*arrays: Any) -> list[Any]:
         with np.errstate(over="ignore"):

@@ -33,9 +33,10 @@ def assert_close(found, expected, tolerance):
 
 
 def test_the_catalogue_has_every_kernel():
-    public = {kind for kind in vars(gm).values() if isinstance(kind, type)}
+    public = {kind for name in gm.__all__ if isinstance(kind := getattr(gm, name), type)}
     leaves = {kind for kind in public if issubclass(kind, gm._kernels.Leaf)}
     leaves -= {gm.Categorical, gm.Outputs}  # which need levels, as in test_levels.py
+    leaves -= {gm.Warped}  # which needs gaps, as in test_warped.py
     assert {type(leaf) for kernel in KERNELS.values() for leaf in kernel.leaves()} == leaves
 
 

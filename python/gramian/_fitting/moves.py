@@ -101,7 +101,7 @@ class Moves:
         Unless `exhaustive`, it only becomes shorter, and only if they are serially correlated.
         """
         ranges = self._space.ranges
-        order = [i for i, limits in enumerate(ranges) if limits.ladder]
+        order = [i for i, limits in enumerate(ranges) if limits.trials]
         if len(order) > 1 or (order and not exhaustive):
             z = scales.serial_correlation(residual()).tolist()
             scores = {i: max((z[j] for j in ranges[i].columns), default=0.0) for i in order}
@@ -109,7 +109,7 @@ class Moves:
             order.sort(key=lambda i: -scores[i])
         for sign in (-1, 1) if exhaustive else (-1,):
             for i in order:
-                trials = ranges[i].ladder[: None if exhaustive else _UNRESOLVED_LENGTHS]
+                trials = ranges[i].trials[: None if exhaustive else _UNRESOLVED_LENGTHS]
                 lengths = [length for length in trials if sign * (length - x[i]) > _SAME_LENGTH]
                 if sign < 0 and exhaustive and len(lengths) == len(trials) > 1:
                     lengths.pop()  # the longest would score best, and lead back to the optimum

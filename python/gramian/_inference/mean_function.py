@@ -83,8 +83,8 @@ class Mean(Value):
     def _from_arguments(cls, parameters: Iterable[tuple[str, Any]] = (), **arguments: Any) -> Mean:
         return cls(**arguments, **dict(parameters))
 
-    def __repr__(self) -> str:
-        return self._call.as_call("Mean")
+    def _shown(self) -> dict[str, Any]:
+        return {"function": self.function, **self._call.parameters.given()}
 
     def __hash__(self) -> int:
         return hash(tuple(self.labels()))  # a callable object need not have a hash

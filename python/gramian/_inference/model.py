@@ -62,6 +62,11 @@ class Model:
         return self.kernel.has_levels or (second is not None and second.has_levels)
 
     @property
+    def has_constant_mean(self) -> bool:
+        """Whether the mean, known or estimated, is the same at every point."""
+        return isinstance(self.mean, float | tuple | None) or self.mean == "constant"
+
+    @property
     def has_mean_parameters(self) -> bool:
         """Whether the mean is a function with hyperparameters."""
         return callable(self.mean) and isinstance(self.mean, Part)
@@ -142,10 +147,7 @@ class Model:
     def with_levels(self, X: Array, schema: Schema) -> Schema:
         """The schema of X, with the levels of each column on which a `Categorical` acts."""
         kernels = [kernel for kernel in (self.kernel, self.likelihood.kernel) if kernel is not None]
-        mean_reads_points = (
-            not isinstance(self.mean, float | tuple | None) and self.mean != "constant"
-        )
-        return with_levels(kernels, X, schema, takes_gaps=not mean_reads_points)
+        return with_levels(kernels, X, schema, takes_gaps=self.has_constant_mean)
 
     def for_data(self, data: Observations) -> Model:
         """The model for these columns, with a row in each covariance for each level or output."""

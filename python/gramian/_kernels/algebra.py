@@ -118,11 +118,8 @@ class Combination(Kernel, abstract=True):
         return cls(parts)
 
     def constants(self) -> Sequence[float]:
-        """As for a leaf."""
+        """Numbers that its formula needs, and that are never fitted."""
         return ()
-
-    def can_vanish(self) -> bool:
-        return any(part.can_vanish() for part in self.parts)
 
     def leaves(self) -> Iterator[Leaf]:
         for part in self.parts:
@@ -221,7 +218,7 @@ class Sum(Combination):
         return [x for logs, _ in by_part for x in logs], total
 
     def inverse_lengths(self, sample: Array, extents: Array) -> Array:
-        """They combine as curvatures do: the squares are averaged, by the terms' variances."""
+        """The root mean square of the terms' rates, weighted by the terms' variances."""
         by_part = np.array([part.inverse_lengths(sample, extents) for part in self.parts])
         variances = [part.compiled(len(extents)).diagonal(sample).max() for part in self.parts]
         finite = np.nan_to_num(variances)  # an overflow is reported by the factorisation
@@ -251,7 +248,7 @@ class Product(Combination):
     formula = "product"
 
     def peak_sharpness(self) -> float:
-        """Peaks of unrelated periods seldom meet."""
+        """Other factors only sharpen the peaks, since those of unrelated periods seldom meet."""
         *others, sharpest = sorted(part.peak_sharpness() for part in self.parts)
         return sharpest * math.prod(max(other, 1.0) for other in others)
 
@@ -286,7 +283,7 @@ class Product(Combination):
         return [x for logs, _ in by_part for x in logs], rest + by_part[i][1]
 
     def inverse_lengths(self, sample: Array, extents: Array) -> Array:
-        """They combine as curvatures do: the squares add."""
+        """The root of the sum of the squares of the factors' rates."""
         by_part = [part.inverse_lengths(sample, extents) for part in self.parts]
         return np.asarray(np.hypot.reduce(by_part, axis=0))
 
@@ -353,7 +350,7 @@ class Power(Combination):
         return factors and [(column, factor**self.exponent) for column, factor in factors]
 
     def expansion(self, d: int, stationary: dict[Any, int]) -> Polynomial:
-        """By repeated squaring."""
+        """The base's expansion, raised by repeated squaring."""
         result = base = self.base.expansion(d, stationary)
         for bit in f"{self.exponent:b}"[1:]:
             result = _times(result, result, self)

@@ -146,7 +146,7 @@ class Kernel(Value, abstract=True):
             compiled = self._origin[0].compiled(d).with_parameters(self._origin[1])
         else:
             functions = [leaf.tables for leaf in self._python_leaves()]
-            functions = list(map(_cached, functions)) if self._caches else functions
+            functions = list(map(_CachedTables, functions)) if self._caches else functions
             values = [parameter.value for parameter in self.hyperparameters()]
             compiled = core.Kernel(list(self.terms(d)), values, d, functions)
         vars(self)["_cache"] = d, compiled
@@ -186,7 +186,7 @@ class Kernel(Value, abstract=True):
         return {}
 
     def with_inner_amplitudes(self) -> Kernel:
-        """Each inner summand gets an amplitude, but for one in each sum, which the others match."""
+        """The kernel with an amplitude for every term of an inner sum, except one in each sum."""
         return self
 
     def balanced(
@@ -223,7 +223,7 @@ class Kernel(Value, abstract=True):
     # For sampling along a line
 
     def peak_sharpness(self) -> float:
-        """How narrow its peaks away from zero are: about 1 / `Periodic`'s length scale, or 0."""
+        """How narrow its periodic peaks are, as one over a `Periodic` length scale; 0 for none."""
         return 0.0
 
     # For random features
@@ -239,6 +239,7 @@ class Kernel(Value, abstract=True):
         )
 
     def _changed(self, name: str, value: object) -> Any:
+        """An unchecked copy with one other attribute, which is compiled afresh."""
         kernel = object.__new__(type(self))
         state = self.__dict__.copy()
         state[name], state["_cache"], state["_origin"] = value, None, None
@@ -246,23 +247,25 @@ class Kernel(Value, abstract=True):
         return kernel
 
 
-def _cached(tables: Callable[..., Iterable[Array]]) -> Callable[..., Iterable[Array]]:
+class _CachedTables:
     """`Custom.tables`, remembered: a likelihood and its gradient ask for the same square."""
-    last: list[Any] = []  # the points, the values, the derivatives asked for, and the answer
 
-    def cached(X: Array, Y: Array | None, values: Array, *wanted: bool) -> Iterable[Array]:
-        if X is not Y or (last and len(X) < len(last[0])):
-            return tables(X, Y, values, *wanted)
-        is_same = last and np.array_equal(X, last[0]) and np.array_equal(values, last[1])
-        if is_same and not any(wanted):
-            return last[3][:1]  # type: ignore[no-any-return]
-        if not (is_same and wanted == last[2]):
-            known = last[3][0] if is_same else None
-            last.clear()
-            last.extend([X, values, wanted, list(tables(X, X, values, *wanted, known))])
-        return last[3]  # type: ignore[no-any-return]
+    def __init__(self, tables: Callable[..., Iterable[Array]]) -> None:
+        self._tables = tables
+        self._last: tuple[Array, Array, tuple[bool, ...], list[Array]] | None = None
 
-    return cached
+    def __call__(self, X: Array, Y: Array | None, values: Array, *wanted: bool) -> Iterable[Array]:
+        points, last_values, last_wanted, answer = self._last or (X[:0], values[:0], (), [])
+        if X is not Y or len(X) < len(points):
+            return self._tables(X, Y, values, *wanted)
+        is_same = answer and np.array_equal(X, points) and np.array_equal(values, last_values)
+        if is_same and (wanted == last_wanted or not any(wanted)):
+            return answer if any(wanted) else answer[:1]
+        known = answer[0] if is_same else None
+        self._last, answer = None, []  # frees the old tables first
+        answer += self._tables(X, X, values, *wanted, known)
+        self._last = X, values, wanted, answer
+        return answer
 
 
 def _combined(kind: str, left: object, right: object) -> Kernel:

@@ -68,12 +68,12 @@ class Categorical(Table):
         given, is_held = unwrapped(covariance)
         if levels is None and hasattr(given, "columns"):
             levels = list(given.columns)
-        own = None if levels is None else _inputs.checked_levels(levels)
+        listed = None if levels is None else _inputs.checked_levels(levels)
         vars(self).update(
-            levels=own,
-            closed=own is not None if closed is None else bool(closed),
+            levels=listed,
+            closed=listed is not None if closed is None else bool(closed),
             gaps=bool(gaps),
-            _codes=own if own and isinstance(own[0], float) else None,
+            _codes=listed if listed and isinstance(listed[0], float) else None,
         )
         is_number = given is not None and np.ndim(given) == 0
         super().__init__(dims, None if is_number else covariance, rank)
@@ -90,11 +90,11 @@ class Categorical(Table):
                 ),
                 _given_matrix=np.array(c),
             )
-        elif own is not None:
-            vars(self).update(vars(self.sized(len(own))))
-            if len(own) != self.size:
+        elif listed is not None:
+            vars(self).update(vars(self.sized(len(listed))))
+            if len(listed) != self.size:
                 raise ValueError(
-                    f"there are {len(own)} levels, but covariance has {self.size} rows"
+                    f"there are {len(listed)} levels, but covariance has {self.size} rows"
                 )
 
     @property
@@ -120,17 +120,17 @@ class Categorical(Table):
         )
 
     def for_schema(self, schema: Schema) -> Categorical:
-        """The same, with a row for each level, which it knows by its value in the points."""
+        """The kernel with a row for each level, and the code by which the points hold it."""
         [j] = self.columns(schema.width)
         if not (seen := schema.levels_of(j)):
             return self
-        own = self.levels_for(seen, schema.column(j))
-        sized: Categorical = self.sized(len(own))
-        if 0 < sized.size < len(own):
-            rows = with_new_rows(sized.root(), len(own) - sized.size)
-            vars(sized).update(rank=None, _given_matrix=None)
-            sized.set_covariance(np.einsum("ik,jk->ij", rows, rows))
-        vars(sized).update(levels=own if sized.size else self.levels, _codes=schema.codes(j, own))
+        levels = self.levels_for(seen, schema.column(j))
+        sized: Categorical = self.sized(len(levels))
+        if 0 < sized.size < len(levels):
+            sized = sized.with_root(with_new_rows(sized.root(), len(levels) - sized.size), None)
+        vars(sized).update(
+            levels=levels if sized.size else self.levels, _codes=schema.codes(j, levels)
+        )
         return sized
 
     def completed(self, X: Array) -> Kernel:
@@ -146,8 +146,7 @@ class Categorical(Table):
         rows = rows[np.argsort(np.argsort(~has_data, kind="stable"))]
         if W.shape[1] < self.size:  # a low rank has no room for a variance of its own
             rows = rows[:, : W.shape[1]]
-        complete: Categorical = self._changed("_given_matrix", None)
-        complete.set_covariance(np.einsum("ik,jk->ij", rows, rows))
+        complete: Categorical = self.with_root(rows, self.rank)
         return complete
 
     def features(self) -> tuple[Array, Array]:

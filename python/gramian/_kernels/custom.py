@@ -51,6 +51,7 @@ class Custom(Leaf):
 
     formula = "custom"
     python_calls = 1
+    lists_are_per_column = False
     function: Callable[..., ArrayLike]
 
     def __init__(
@@ -63,12 +64,6 @@ class Custom(Leaf):
     @property
     def _call(self) -> UserFunction:
         return UserFunction(self.function, self._parameters)
-
-    def _check_width(self, width: int, hint: str = "") -> None:
-        """A sequence among its parameters need not have a value for each column."""
-
-    def fewest_columns(self) -> int:
-        return 1 if self.dims is None else super().fewest_columns()
 
     def tables(
         self,
@@ -105,7 +100,7 @@ class Custom(Leaf):
         return math.log(np.abs(_variances(self._call, self._probes(scales.X))).mean() or 1)
 
     def search_ranges(self, scales: DataScales, y: Array) -> list[Range]:
-        """Around the given values. A real one counts in the change that would double the matrix."""
+        """Ranges around the given values. A real one's unit is the change that doubles K."""
         if not self._parameters:
             return []
         probes = self._probes(scales.X)
@@ -126,7 +121,7 @@ class Custom(Leaf):
         return ranges
 
     def inverse_lengths(self, sample: Array, extents: Array) -> Array:
-        """As if it were a Gaussian bell, from the correlations at steps along each column."""
+        """The rates of the RBF kernel that has the same correlations at steps along each column."""
         rates = np.zeros(len(extents))
         points = sample.take(columns := self.columns(len(extents)), axis=1)
         for j, column in enumerate(columns):
@@ -141,15 +136,15 @@ class Custom(Leaf):
     def _from_arguments(cls, parameters: Iterable[tuple[str, Any]] = (), **arguments: Any) -> Any:
         return cls(**arguments, **dict(parameters))
 
-    def __repr__(self) -> str:
-        return self._call.as_call("Custom", dims=self.dims)
+    def _shown(self) -> dict[str, Any]:
+        return {"function": self.function, "dims": self.dims, **self._parameters.given()}
 
     def __hash__(self) -> int:
         return hash((Custom, self.dims))  # a callable object need not have a hash
 
 
 def _checked(result: ArrayLike, name: str, *shape: int) -> Array:
-    """A result that is not finite is no covariance, and so a search turns back from it."""
+    """The result as an array. One that is not finite is no covariance, so a search turns back."""
     if isinstance(result, np.ndarray) and result.dtype.kind == "f" and result.shape == shape:
         try:
             return _inputs.floats(result, name)

@@ -57,13 +57,13 @@ class DataScales:
         deviation = np.sqrt(np.square(unit - unit.sum(axis=0) / n).sum(axis=0) / n)
         packed = gaps[counts // 2, np.arange(d)] * counts
         logs = np.log(np.where(self.vary, [deviation, gaps[0], packed], 1)) + np.log(size)
-        #: Of the standard deviation.
+        #: The logarithm of the standard deviation.
         self.deviation: Array = logs[0]
-        #: Of the least gap between distinct values.
+        #: The logarithm of the least gap between distinct values.
         self.least_gap: Array = logs[1]
-        #: Of the span that the values would have if every gap were the median one.
+        #: The logarithm of the span that the values would have if every gap were the median one.
         self.packed_span: Array = logs[2]
-        #: Of the distance from the least value to the greatest, outliers too.
+        #: The logarithm of the distance from the least value to the greatest, outliers too.
         self.span: Array = np.log(span)
 
     def squared_norm(self, columns: list[int], centred: bool) -> float:
@@ -75,7 +75,7 @@ class DataScales:
         return math.log(mean or 1) + 2 * math.log(size)
 
     def serial_correlation(self, y: Array) -> Array:
-        """(d,): that of y between neighbours along each column, in standard errors of noise's."""
+        """(d,): the correlation of y between neighbours along each column, as a z-score."""
         ordered = y[np.argsort(self.X, axis=0, kind="stable")]
         products = (ordered[1:] * ordered[:-1]).sum(axis=0)
         return np.asarray(products * math.sqrt(len(y)) / (np.square(y).sum() or 1.0))
@@ -126,14 +126,13 @@ class DataScales:
 
 
 def _peaks(power: Array, relative: bool) -> list[int]:
-    """The highest local maxima, if `relative` then beside the median of their octave."""
+    """The highest local maxima. If `relative`, each is measured against its octave's median."""
     inner = power[1:-1]
     peaks = 1 + np.flatnonzero((inner > power[:-2]) & (inner >= power[2:]))
     heights = power[peaks]
     if relative:
         octaves = np.split(power, 2 ** np.arange(6, math.ceil(math.log2(len(power))) - 1))
-        middles = np.cumsum([len(each) for each in octaves]) * 0.75
-        levels = np.log([np.median(each) + SMALLEST for each in octaves])
+        middles = np.cumsum([len(octave) for octave in octaves]) * 0.75
+        levels = np.log([np.median(octave) + SMALLEST for octave in octaves])
         heights = heights / np.exp(np.interp(np.log(peaks), np.log(middles), levels))
-    found: list[int] = peaks[np.argsort(-heights, kind="stable")[: 4 * _PEAKS]].tolist()
-    return found
+    return list(peaks[np.argsort(-heights, kind="stable")[: 4 * _PEAKS]].tolist())

@@ -26,15 +26,15 @@ def unfolded(kernel: Kernel, d: int) -> tuple[Kernel, tuple[Map, ...]]:
     maps: dict[Map, range] = {}
 
     def moved(part: Kernel, frame: Sequence[int]) -> Kernel:
-        def each(leaf: Leaf) -> Kernel:
+        def moved_leaf(leaf: Leaf) -> Kernel:
             columns = [frame[j] for j in leaf.columns(len(frame))]
             if not isinstance(leaf, Map):
                 return leaf.on_columns(columns)
             first = d + sum(map(len, maps.values()))
-            own = maps.setdefault(leaf.bare(columns), range(first, first + leaf.width))
-            return moved(leaf.kernel, own)
+            coordinates = maps.setdefault(leaf.bare(columns), range(first, first + leaf.width))
+            return moved(leaf.kernel, coordinates)
 
-        return part.map_leaves(each)
+        return part.map_leaves(moved_leaf)
 
     if not any(isinstance(leaf, Map) for leaf in kernel.leaves()):
         return kernel, ()
@@ -58,11 +58,11 @@ class LevelMap(Record):
         return int(self.rows.shape[1])
 
     def columns(self, d: int) -> Sequence[int]:
-        """Its one column."""
+        """The one column that it reads."""
         return (self.column,)
 
     def coordinates(self, X: Array) -> Array:
-        """(n, width)."""
+        """(n, width): the row for the level of each point."""
         is_level = X[:, self.column, None] == self.codes
         choices = np.c_[is_level, ~is_level.any(axis=1)][:, : len(self.rows)]
         return core.product(1.0 * choices, self.rows)
@@ -74,32 +74,35 @@ class LevelMap(Record):
 
 def with_linear_levels(kernel: Kernel, d: int) -> tuple[Kernel, tuple[Map | LevelMap, ...]]:
     """As `unfolded`, and each `Categorical` or `Outputs` is a `Linear` kernel of new columns."""
-    kernel, own = unfolded(kernel, d)
-    maps: list[Map | LevelMap] = list(own)
+    kernel, input_maps = unfolded(kernel, d)
+    maps: list[Map | LevelMap] = list(input_maps)
 
-    def each(leaf: Leaf) -> Kernel:
+    def linearised(leaf: Leaf) -> Kernel:
         first = d + sum(earlier.width for earlier in maps)
         if not isinstance(leaf, Categorical | Outputs):
             return leaf.on_columns(leaf.columns(d)) if leaf.dims is None else leaf
         maps.append(LevelMap(leaf.columns(d)[0], *leaf.features()))
         return Linear(dims=list(range(first, first + maps[-1].width)))
 
-    return kernel.map_leaves(each) if kernel.has_levels or kernel.has_outputs else kernel, tuple(
-        maps
-    )
+    if kernel.has_levels or kernel.has_outputs:
+        kernel = kernel.map_leaves(linearised)
+    return kernel, tuple(maps)
 
 
 def embedded(X: Array, maps: Sequence[Map | LevelMap]) -> Array:
     """The points, followed by the coordinates of each map."""
-    for each in maps:
-        X = np.hstack([X, each.coordinates(X)])
+    for input_map in maps:
+        X = np.hstack([X, input_map.coordinates(X)])
     return X
 
 
 def pulled_back(gradients: Array, Z: Array, maps: Sequence[Map | LevelMap]) -> Array:
     """The chain rule: from (c, columns, m) derivatives by m embedded points Z, to (c, d, m)."""
-    for each in reversed(maps):
-        gradients, own = gradients[:, : -each.width].copy(), gradients[:, -each.width :]
-        columns = list(each.columns(gradients.shape[1]))
-        gradients[:, columns] += np.einsum("ckm,mkj->cjm", own, each.jacobians(Z))
+    for input_map in reversed(maps):
+        gradients, by_coordinates = (
+            gradients[:, : -input_map.width].copy(),
+            gradients[:, -input_map.width :],
+        )
+        columns = list(input_map.columns(gradients.shape[1]))
+        gradients[:, columns] += np.einsum("ckm,mkj->cjm", by_coordinates, input_map.jacobians(Z))
     return gradients

@@ -12,12 +12,11 @@ from .. import _inputs
 from .._isa import core
 from .._parameters import Fixed, Hyperparameter, NamedParameters, Param
 from .._types import EPS, Array, ArrayLike
-from .._value import as_code
 from .data_scales import DataScales
 from .leaf import Dims, Leaf
 from .ranges import Range
 
-#: A step of a fit takes time that grows as the cube of their number.
+#: The most entries of W. A step of a fit takes time that grows as the cube of their number.
 MAX_ENTRIES = 2000
 
 # The correlation between any two levels: before a fit, and at its smoothest and roughest starts.
@@ -35,7 +34,7 @@ class Table(Leaf, abstract=True):
 
     formula = "table"
     smoothness = math.inf
-    takes_coordinates = False
+    takes_coordinates = lists_are_per_column = False
 
     rank: int | None
     #: How many rows W has.
@@ -73,29 +72,34 @@ class Table(Leaf, abstract=True):
 
     def _fill(self, W: Array, is_held: bool) -> None:
         entries = W[_trapezoid(*W.shape)].tolist()
-        own = [Hyperparameter(each, Fixed(each) if is_held else None, True) for each in entries]
-        vars(self).update(size=len(W), _parameters=NamedParameters(factor=own))
+        factor = [
+            Hyperparameter(entry, Fixed(entry) if is_held else None, True) for entry in entries
+        ]
+        vars(self).update(size=len(W), _parameters=NamedParameters(factor=factor))
 
-    def set_covariance(self, B: Array) -> None:
-        """Give a copy that is still being built the root of this matrix."""
-        self._fill(_root(B, self._width(len(B))), self._is_held())
+    def with_root(self, rows: Array, rank: int | None) -> Any:
+        """The kernel of this rank whose matrix holds the products of these rows."""
+        table, B = self._changed("_given_matrix", None), np.einsum("ik,jk->ij", rows, rows)
+        vars(table)["rank"] = rank
+        table._fill(_root(B, table._width(len(B))), self._is_held())
+        return table
 
     def sized(self, size: int) -> Any:
-        """The same, with so many rows if it had none."""
-        twin = self._changed("size", self.size)
+        """A copy of the kernel, which gets `size` rows if it had none."""
+        table = self._changed("size", self.size)
         if size and not self._parameters:
-            twin._fill(_exchangeable_root(size, self._width(size), _DEFAULT), False)
-            vars(twin)["is_default"] = True
-        return twin
+            table._fill(_exchangeable_root(size, self._width(size), _DEFAULT), False)
+            vars(table)["is_default"] = True
+        return table
 
     def entries(self) -> tuple[Any, Any]:
         """The row and the column of W that each hyperparameter is."""
         return _trapezoid(self.size, self._width(self.size))
 
     def root(self) -> Array:
-        """W."""
+        """The matrix W, whose rows' products are the covariances."""
         W = np.zeros((self.size, self._width(self.size)))
-        W[self.entries()] = [each.value for each in self.hyperparameters()]
+        W[self.entries()] = [entry.value for entry in self.hyperparameters()]
         return W
 
     @property
@@ -110,9 +114,6 @@ class Table(Leaf, abstract=True):
         if self.dims is not None and width != 1:
             raise ValueError(f"Categorical acts on one column, not {width}. Multiply one for each")
 
-    def fewest_columns(self) -> int:
-        return 1 + max(self._positions or (0,))
-
     def constants(self) -> Sequence[float]:
         return self._width(self.size), *(self._codes or range(self.size))
 
@@ -123,10 +124,10 @@ class Table(Leaf, abstract=True):
         return [f"{prefix}.factor[{i},{j}]" for i, j in zip(*self.entries(), strict=True)]
 
     def with_next_values(self, values: Iterator[float]) -> Any:
-        twin = super().with_next_values(values)
-        if twin._parameters != self._parameters:
-            vars(twin).update(_given_matrix=None, is_default=False)
-        return twin
+        table = super().with_next_values(values)
+        if table._parameters != self._parameters:
+            vars(table).update(_given_matrix=None, is_default=False)
+        return table
 
     def search_ranges(self, scales: DataScales, y: Array) -> list[Range]:
         shape, entries = (self.size, self._width(self.size)), self.entries()
@@ -156,10 +157,9 @@ class Table(Leaf, abstract=True):
         return float(np.abs(pairs).mean()) if len(pairs) else 1.0
 
     def _is_held(self) -> bool:
-        return any(each.param for each in self.hyperparameters())
+        return any(entry.param for entry in self.hyperparameters())
 
     def _shown(self) -> dict[str, Any]:
-        """The arguments that a user would write."""
         given = self.covariance
         if isinstance(given, np.ndarray):
             given = tuple(map(tuple, given.tolist()))
@@ -168,13 +168,9 @@ class Table(Leaf, abstract=True):
     def _key(self) -> tuple[Any, ...]:
         return type(self), *self._shown().values()
 
-    def __repr__(self) -> str:
-        shown = (f"{k}={as_code(v)}" for k, v in self._shown().items() if v is not None)
-        return f"{type(self).__name__}({', '.join(shown)})"
-
     def _arguments(self) -> dict[str, Any]:
         """The covariance gives the hyperparameters only to rounding, and up to their signs."""
-        return {**self._shown(), "values": tuple(each.value for each in self.hyperparameters())}
+        return {**self._shown(), "values": tuple(entry.value for entry in self.hyperparameters())}
 
     @classmethod
     def _from_arguments(cls, **arguments: Any) -> Table:
@@ -184,13 +180,13 @@ class Table(Leaf, abstract=True):
             raise ValueError("values must hold a number for each hyperparameter")
         if not len(values):
             return given
-        twin: Table = given.with_next_values(iter(values.tolist()))
+        exact: Table = given.with_next_values(iter(values.tolist()))
         B = np.atleast_2d(given.covariance)
         scale = np.sqrt(B.diagonal())
-        if not (np.abs(twin.covariance - B) <= math.sqrt(EPS) * scale * scale[:, None]).all():
+        if not (np.abs(exact.covariance - B) <= math.sqrt(EPS) * scale * scale[:, None]).all():
             raise ValueError("values do not give the covariance")
-        vars(twin)["_given_matrix"] = given._given_matrix
-        return twin
+        vars(exact)["_given_matrix"] = given._given_matrix
+        return exact
 
 
 def entry_count(size: int, width: int) -> int:

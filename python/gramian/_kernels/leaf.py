@@ -29,6 +29,10 @@ class Leaf(Kernel, abstract=True):
     oscillates: ClassVar[bool] = False
     #: The most columns on which it is positive semidefinite.
     max_columns: ClassVar[int | None] = None
+    #: The fewest columns on which it acts.
+    min_columns = 1
+    #: Whether a list among its hyperparameters has an entry for each of its columns.
+    lists_are_per_column: ClassVar[bool] = True
     #: Whether it is the product of the same formula on each of its columns.
     is_product_over_columns = False
     #: Whether it gives `frequencies`.
@@ -68,13 +72,16 @@ class Leaf(Kernel, abstract=True):
             )
         return self._positions
 
+    def _per_column(self) -> dict[str, int]:
+        """How many values were given, for each hyperparameter that has one for each column."""
+        entries = self._parameters.items() if self.lists_are_per_column else ()
+        return {name: len(entry) for name, entry in entries if isinstance(entry, list)}
+
     def _check_width(self, width: int, hint: str = "") -> None:
         kind = type(self).__name__
-        for name, entry in self._parameters.items():
-            if isinstance(entry, list) and len(entry) not in (1, width):
-                raise ValueError(
-                    f"{kind} has {len(entry)} values of {name} for {width} column(s){hint}"
-                )
+        for name, count in self._per_column().items():
+            if count not in (1, width):
+                raise ValueError(f"{kind} has {count} values of {name} for {width} column(s){hint}")
         if self.max_columns is not None and width > self.max_columns:
             raise ValueError(
                 f"{kind} is a valid kernel on at most {self.max_columns} column(s), not"
@@ -127,11 +134,8 @@ class Leaf(Kernel, abstract=True):
         return [f"{prefix}.{label}" for label in self._parameters.labels()]
 
     def fewest_columns(self) -> int:
-        if self.dims is not None:
-            return 1 + max(self._positions or (0,))
-        return max(
-            [1, *(len(entry) for entry in self._parameters.values() if isinstance(entry, list))]
-        )
+        counts = self._per_column().values() if self.dims is None else ()
+        return max([self.min_columns, *counts, *(j + 1 for j in self._positions or ())])
 
     def with_next_values(self, values: Iterator[float]) -> Any:
         return self._changed("_parameters", self._parameters.with_next_values(values))
@@ -176,8 +180,7 @@ class Leaf(Kernel, abstract=True):
         return [0.0] * len(self.hyperparameters()), self.log_variance(scales, centred)
 
     def is_isotropic(self) -> bool:
-        per_column = any(isinstance(entry, list) for entry in self._parameters.values())
-        return self.is_stationary and self.dims is None and not per_column
+        return self.is_stationary and self.dims is None and not self._per_column()
 
     def column_factors(self, d: int) -> ColumnFactors | None:
         columns = self.columns(d)

@@ -24,7 +24,7 @@ from .ranges import Range
 # benchmarks/tuning/angle_starts.py counts the optima that other choices miss.
 _START_ANGLES = 6
 _START_RATIO = 4.0
-# Of a rounded angle. Its error shifts the tip of a 100:1 ellipse by less than half its width.
+# An angle that is rounded to these steps shifts the tip of a 100:1 ellipse by under half its width.
 _STEPS_A_DEGREE = 2
 
 
@@ -35,6 +35,7 @@ class Map(Leaf, abstract=True):
     of its `kernel`. The ``dims=`` within count among the new coordinates.
     """
 
+    min_columns = 2
     width: ClassVar[int]
     kernel: Kernel
 
@@ -77,7 +78,7 @@ class Map(Leaf, abstract=True):
     # What a subclass supplies
 
     def coordinates(self, X: Array) -> Array:
-        """(n, width): φ of whole points."""
+        """(n, width): φ of points X, which have all their columns."""
         raise NotImplementedError
 
     def jacobians(self, X: Array) -> Array:
@@ -85,7 +86,7 @@ class Map(Leaf, abstract=True):
         raise NotImplementedError
 
     def bare(self, columns: Sequence[int]) -> Map:
-        """The same φ of these columns, around the constant one."""
+        """The map with the same φ on these columns, and a constant kernel within."""
         raise NotImplementedError
 
     def rounded(self) -> Map:
@@ -108,9 +109,6 @@ class Map(Leaf, abstract=True):
     def nested_leaves(self) -> Iterator[Any]:
         yield self
         yield from self.kernel.nested_leaves()
-
-    def fewest_columns(self) -> int:
-        return max(2, super().fewest_columns())
 
     def with_next_values(self, values: Iterator[float]) -> Any:
         mapped = super().with_next_values(values)
@@ -233,7 +231,7 @@ class Rotated(Map):
 
     @property
     def angle(self) -> float:
-        """In degrees."""
+        """The angle, in degrees."""
         return float(self.values()["angle"])
 
     def coordinates(self, X: Array) -> Array:

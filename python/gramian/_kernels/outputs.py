@@ -86,21 +86,21 @@ def _degrees(kernel: Kernel) -> set[int]:
     if isinstance(kernel, Sum):
         return set().union(*map(_degrees, kernel.parts))
     if isinstance(kernel, Power):
-        own = _degrees(kernel.base)
-        return own if kernel.exponent == 1 else {2 * bool(each) for each in own}
-    found = {int(isinstance(kernel, Outputs))}
+        of_base = _degrees(kernel.base)
+        return of_base if kernel.exponent == 1 else {2 * bool(degree) for degree in of_base}
+    degrees = {int(isinstance(kernel, Outputs))}
     for part in kernel.parts if isinstance(kernel, Product) else ():
-        found = {min(a + b, 2) for b in _degrees(part) for a in found}
-    return found
+        degrees = {min(a + b, 2) for b in _degrees(part) for a in degrees}
+    return degrees
 
 
 def hyperparameter_units(kernel: Kernel, units: Array) -> Array:
     """The unit of each hyperparameter, given those of the outputs of a kernel that follows them."""
-    each = [
+    by_leaf = [
         units[leaf.entries()[0]] if leaf.has_outputs else np.ones(len(leaf.hyperparameters()))
         for leaf in kernel.leaves()
     ]
-    return np.concatenate(each)
+    return np.concatenate(by_leaf)
 
 
 def in_units(kernel: Kernel, units: Array, keeps_defaults: bool = False) -> Kernel:
@@ -124,16 +124,16 @@ class Separated(NamedTuple):
     #: The other factors, after an amplitude of one.
     rest: Kernel
     #: The positions, among the whole kernel's hyperparameters, of the table's and of the others.
-    own: Indices
+    entries: Indices
     others: Indices
 
 
 def separated(kernel: Kernel) -> Separated | None:
-    """None unless the kernel is such a product."""
+    """The kernel as a `Separated` product, or None if it is not one."""
     parts: Any = kernel.parts if isinstance(kernel, Product) else (kernel,)
     table, *more = (part for part in parts if part.has_outputs)
     if more or not isinstance(table, Outputs):
         return None
-    is_own = np.array([part is table for part in parts for _ in part.hyperparameters()])
+    is_entry = np.array([part is table for part in parts for _ in part.hyperparameters()])
     rest = Product([Constant(), *(part for part in parts if part is not table)])
-    return Separated(table, rest, np.flatnonzero(is_own), np.flatnonzero(~is_own))
+    return Separated(table, rest, np.flatnonzero(is_entry), np.flatnonzero(~is_entry))

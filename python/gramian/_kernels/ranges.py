@@ -12,7 +12,7 @@ from .data_scales import DataScales
 DECADE = math.log(10)
 
 # Found by benchmarks/tuning/search.py.
-_RUNGS = 5
+_TRIALS = 5
 _HARMONICS = [math.log(k) for k in range(2, 7)], [-math.log(k) for k in range(2, 7)]
 
 
@@ -23,10 +23,10 @@ class Range(NamedTuple):
     high: float
     smooth: float
     rough: float
-    #: Starts to use instead, best first.
+    #: Starts to use in place of `smooth` and `rough`, best first.
     peaks: Sequence[float] = ()
     #: Rising values to try when it moves alone, the others staying as they are.
-    ladder: Sequence[float] = ()
+    trials: Sequence[float] = ()
     #: What to add to one optimum to come near another: for a period, its harmonics. Of each
     #: group, only the best is worth a search.
     offsets: Sequence[Sequence[float]] = ()
@@ -40,13 +40,13 @@ class Range(NamedTuple):
     is_variance: bool = False
     #: For a real number, the change that matters about as much as one in a logarithm.
     unit: float = 1.0
-    #: For a real number, that of its default prior about the smooth start, in that unit.
+    #: For a real number, the deviation of its default prior about `smooth`, in that unit.
     deviation: float = math.inf
     #: For an entry of a W on which the kernel depends only through W Wᵀ, its column.
     factor_column: int | None = None
 
     def divided(self, divisor: float, shift: float = 0.0) -> Range:
-        """That of x / divisor - shift."""
+        """The range of x / divisor - shift, where this is the range of x."""
         low, high, smooth, rough = (x / divisor - shift for x in self[:4])
         return self._replace(
             low=min(low, high),
@@ -54,7 +54,7 @@ class Range(NamedTuple):
             smooth=smooth,
             rough=rough,
             peaks=[x / divisor - shift for x in self.peaks],
-            ladder=sorted(x / divisor - shift for x in self.ladder),
+            trials=sorted(x / divisor - shift for x in self.trials),
             offsets=[[x / divisor for x in group] for group in self.offsets],
         )
 
@@ -65,15 +65,15 @@ UNITLESS = Range(-4 * DECADE, 6 * DECADE, 0.0, 0.0)
 
 
 def around(x: float) -> Range:
-    """For a hyperparameter about which the data say nothing."""
+    """The range about x of a hyperparameter about which the data say nothing."""
     return Range(x - DECADE, x + DECADE, x, x)
 
 
 def length(scales: DataScales, served: list[int], d: int) -> Range:
-    """For a length scale of the `served` columns, in a leaf that acts on d."""
+    """The range of a length scale for the `served` columns, in a leaf that acts on d columns."""
     deviations = [scales.deviation[j] for j in served]
     widest = max(deviations)
-    mean_square = sum(math.exp(2 * (each - widest)) for each in deviations) / len(served)
+    mean_square = sum(math.exp(2 * (deviation - widest)) for deviation in deviations) / len(served)
     smooth = widest + math.log(2 * math.sqrt(d * mean_square))
     packed, count = min(scales.packed_span[j] for j in served), math.log(len(scales.X))
     rough = min(packed - count / d, smooth - DECADE / 2)
@@ -84,7 +84,7 @@ def length(scales: DataScales, served: list[int], d: int) -> Range:
         high=max(scales.span[j] for j in served) + 5 * DECADE,
         smooth=smooth,
         rough=rough,
-        ladder=[shortest + (smooth - shortest) * i / (_RUNGS - 1) for i in range(_RUNGS)],
+        trials=[shortest + (smooth - shortest) * i / (_TRIALS - 1) for i in range(_TRIALS)],
         columns=served,
         is_length=True,
         mixed=bool(widest - min(deviations) > DECADE),
@@ -92,16 +92,18 @@ def length(scales: DataScales, served: list[int], d: int) -> Range:
 
 
 def damped_period(scales: DataScales, served: list[int], y: Array) -> Range:
-    """For a period that is also the kernel's length: four lengths, or a periodogram's peaks."""
-    own = length(scales, served, len(served))
-    longer = own.divided(1.0, -math.log(4))
-    return longer._replace(low=own.low, high=own.high, peaks=scales.periods(served[0], y))
+    """The range of an oscillator's period, which starts at four lengths or a periodogram's peak."""
+    of_length = length(scales, served, len(served))
+    longer = of_length.divided(1.0, -math.log(4))
+    return longer._replace(
+        low=of_length.low, high=of_length.high, peaks=scales.periods(served[0], y)
+    )
 
 
 def period(scales: DataScales, served: list[int], y: Array, given: float) -> Range:
-    """For the period of a kernel that repeats exactly."""
+    """The range of the period of a kernel that repeats exactly."""
     # Below twice the least gap lie only aliases, unless the user knows better.
     low = scales.least_gap[served].min() + math.log(2)
     low = min(low, given - math.log(2)) if given > low - 2 * DECADE else low
-    own = damped_period(scales, served, y)
-    return own._replace(low=low, ladder=(), offsets=_HARMONICS, is_length=False, mixed=False)
+    damped = damped_period(scales, served, y)
+    return damped._replace(low=low, trials=(), offsets=_HARMONICS, is_length=False, mixed=False)

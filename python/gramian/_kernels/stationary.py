@@ -31,7 +31,7 @@ class Radial(Leaf, abstract=True):
     """
 
     is_stationary = is_even = True
-    #: That of the space in which its spectrum is given, if not the number of its columns.
+    #: The dimension of the space in which its spectrum is given, if not the number of its columns.
     spectral_dimension: int | None = None
 
     def __init__(

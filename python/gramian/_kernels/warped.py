@@ -82,11 +82,11 @@ class Warped(Map):
         if (self.spreads < 0).any() or not (self.widths > 0).all():
             raise ValueError("spreads must not be negative, and widths must be positive")
         marks = {_inputs.integer(j, "marked", 0, count - 1) for j in marked or ()}
-        vars(self).update(marked=tuple(sorted(marks)), width=count + len(marks))
+        vars(self).update(marked=tuple(sorted(marks)), min_columns=count, width=count + len(marks))
         super().__init__(kernel, dims)
         if self.python_calls:
             raise ValueError("Warped cannot hold a Custom kernel. Warp the columns in its function")
-        # Without marks, the data had no gaps.
+        # A map without marks was made for data without gaps, so it fills nothing.
         is_identity = not marks and np.isinf(self.widths).all()
         vars(self).update(
             is_stationary=is_identity and self.kernel.is_stationary,
@@ -96,9 +96,6 @@ class Warped(Map):
     def _check_width(self, width: int, hint: str = "") -> None:
         if width != len(self.fills):
             raise ValueError(f"Warped has {len(self.fills)} fills for {width} column(s){hint}")
-
-    def fewest_columns(self) -> int:
-        return len(self.fills) if self.dims is None else 1 + max(self._positions or (0,))
 
     def constants(self) -> Sequence[float]:
         marks = np.full(len(self.fills), -1.0)
@@ -118,11 +115,6 @@ class Warped(Map):
         slopes = (raw != _inputs.GAP) / np.hypot(1, (raw - self.origins) / self.widths)
         return np.asarray(slopes[:, None, :] * np.eye(self.width, len(self.fills)))
 
-    def sources(self, d: int) -> list[int]:
-        """For each coordinate, the column out of d that it comes from."""
-        columns = self.columns(d)
-        return [*columns, *(columns[j] for j in self.marked)]
-
     def around(self, kernel: Kernel) -> Warped:
         """The same map around another kernel."""
         arguments: dict[str, Any] = self._arguments() | {"kernel": kernel}
@@ -138,7 +130,8 @@ class Warped(Map):
         return by_map[key]
 
     def sources_of(self, coordinates: Sequence[int], d: int) -> Sequence[int]:
-        sources = self.sources(d)
+        columns = self.columns(d)
+        sources = [*columns, *(columns[j] for j in self.marked)]
         return [sources[j] for j in coordinates]
 
     def _arguments(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import _inputs, _memory
 from .._isa import core
+from .._spectrum import rounding_level
 from .._types import Array, ArrayLike
 
 
@@ -39,7 +40,7 @@ def sqrt_psd(K: ArrayLike, rtol: float | None = None) -> Array:
 
 def clipping_rtol(rtol: float | None, n: int, eps: float) -> float:
     """The checked `rtol`, or its default for a matrix of n rows and precision eps."""
-    return max(n, 100) * eps if rtol is None else _inputs.number(rtol, "rtol", least=0)
+    return rounding_level(n, eps) if rtol is None else _inputs.number(rtol, "rtol", least=0)
 
 
 def eigh(K: Array) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ import numpy as np
 
 LogDensity: TypeAlias = Callable[[list[float]], list[float]]
 
-#: By SciPy's name: of the standardised value and the shapes, within the support, up to a constant.
+#: For each of SciPy's names, the log density of a standardised value z, up to a constant.
 _FORMULAS: dict[str, Callable[..., float]] = {
     "beta": lambda z, a, b: (a - 1) * log(z) + (b - 1) * log1p(-z),
     "cauchy": lambda z: -log1p(z * z),
@@ -49,7 +49,7 @@ def log_densities(prior: Any, values: list[float]) -> list[float]:
 
 
 def _closed_form(prior: Any) -> LogDensity | None:
-    """SciPy supplies the support, and the constant."""
+    """The prior's formula, if its family has one. SciPy supplies the support and the constant."""
     family = prior.dist
     if family.name not in _FORMULAS or not type(family).__module__.startswith("scipy.stats"):
         return None

@@ -14,9 +14,10 @@ SMALLEST, LARGEST = 1e-305, 1e305
 
 
 class Hyperparameter(NamedTuple):
-    """A positive one is transformed to its logarithm, and a real one is left as it is.
+    """One positive or real number of a model.
 
-    `theta`, gradients and searches are all in terms of the transformed numbers.
+    `theta`, gradients and searches are in terms of transformed numbers: the logarithm of a positive
+    hyperparameter, and a real one as it is.
     """
 
     value: float
@@ -72,19 +73,16 @@ class Hyperparameter(NamedTuple):
                 raise ValueError(f"the prior of {self.param!r} gives no weight to allowed values")
         return low, high
 
-    def with_parameter(self, parameter: float) -> Hyperparameter:
-        """The same, when the parameter that it follows has another value."""
+    def with_value(self, value: float) -> Hyperparameter:
+        """The hyperparameter with another value, which moves the parameter that it follows."""
         if (param := self.param) is None:
-            return Hyperparameter(parameter, None, self.is_real)
+            return Hyperparameter(value, None, self.is_real)
+        if value == self.value:
+            return self
+        parameter = value / param.factor
         return Hyperparameter(
             parameter * param.factor, param.changed(value=parameter), self.is_real
         )
-
-    def with_value(self, value: float) -> Hyperparameter:
-        """The same, with another value of its own."""
-        if self.param is None:  # at half the cost of the named tuple's own constructor
-            return tuple.__new__(Hyperparameter, (value, None, self.is_real))
-        return self if value == self.value else self.with_parameter(value / self.param.factor)
 
 
 def real(given: Any, name: str) -> Hyperparameter:

@@ -59,12 +59,6 @@ class Param(Value):
         if (low is not None and (array < low).any()) or (high is not None and (array > high).any()):
             raise ValueError(f"value {plain} lies outside its bounds {self.bounds}")
 
-    @property
-    def limits(self) -> tuple[float, float]:
-        """The bounds of a positive parameter, with zero and infinity for those not given."""
-        low, high = self.bounds or (None, None)
-        return low or 0.0, high or math.inf
-
     def __mul__(self, factor: float) -> Param:
         if not isinstance(factor, numbers.Real):
             return NotImplemented

@@ -9,7 +9,6 @@ import numpy as np
 
 from .. import _inputs
 from .._types import Array, ArrayLike
-from .._value import as_code
 from .differences import central_difference
 from .hyperparameter import Hyperparameter, per_column, positive, real
 from .named import NamedParameters
@@ -24,7 +23,7 @@ class UserFunction(NamedTuple):
 
     @classmethod
     def checked(cls, function: Any, points: str, given: Mapping[str, Any]) -> UserFunction:
-        """From a user's arguments. `points` names the function's first ones, for errors."""
+        """Check a user's function and parameters. `points` names its first arguments in errors."""
         if not callable(function):
             raise TypeError(
                 f"function must be callable as function({points}), not {function!r:.60}"
@@ -65,7 +64,7 @@ class UserFunction(NamedTuple):
                 yield given if hyperparameter.is_real else hyperparameter.value * given
 
     def _difference(self, i: int, value: Array, points: tuple[Array, ...]) -> Array:
-        """The derivative by hyperparameter i. A positive one counts in its own value."""
+        """The derivative by hyperparameter i, or by its logarithm if it is positive."""
         hyperparameters = self.parameters.flat()
         values, moving = np.array([item.value for item in hyperparameters]), hyperparameters[i]
         unit = 1.0 if moving.is_real else moving.value
@@ -108,15 +107,9 @@ class UserFunction(NamedTuple):
         return derivatives
 
     def arguments(self, **others: Any) -> dict[str, Any]:
-        """Its owner's description. Pairs keep the users' names apart from a description's own."""
+        """The arguments of a `Custom` or a `Mean`. As pairs, users' names can clash with none."""
         pairs = tuple(self.parameters.given().items())
         return {"function": self.function, **others, **({"parameters": pairs} if pairs else {})}
-
-    def as_call(self, owner: str, **others: Any) -> str:
-        """Python source for its owner."""
-        arguments = {"function": self.function, **others, **self.parameters.given()}
-        shown = (f"{name}={as_code(item)}" for name, item in arguments.items() if item is not None)
-        return f"{owner}({', '.join(shown)})"
 
 
 def _parameter(given: Any, name: str) -> Hyperparameter:

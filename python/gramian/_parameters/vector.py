@@ -177,7 +177,7 @@ class ParameterVector:
 
 
 def _transformed_ends(parameter: Hyperparameter, low: float, high: float) -> tuple[float, float]:
-    """Within what float64 holds."""
+    """The transformed ends of a parameter's range, within what float64 holds."""
     if parameter.is_real:
         return max(low, -LARGEST), min(high, LARGEST)
     return math.log(max(low, SMALLEST / 2)), math.log(min(high, 2 * LARGEST))

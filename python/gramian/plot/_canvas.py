@@ -19,7 +19,7 @@ _PANELS_IN_A_ROW = 3
 
 
 def axes(ax: Any, size: tuple[float, float] | None = None) -> Any:
-    """The user's, or those of a new figure."""
+    """The user's axes, or those of a new figure."""
     if ax is None:
         return require("matplotlib.pyplot", "plot").subplots(figsize=size, layout="constrained")[1]
     if not isinstance(ax, require("matplotlib.axes", "plot").Axes):
@@ -28,7 +28,7 @@ def axes(ax: Any, size: tuple[float, float] | None = None) -> Any:
 
 
 def panels(ax: Any, count: int) -> tuple[Any, list[Any]]:
-    """What to return, and so many axes to draw on."""
+    """The value that a plotting function returns, and `count` axes to draw on."""
     if np.ndim(ax):
         if np.size(ax) != count:
             raise ValueError(f"this picture has {count} panel(s), but ax holds {np.size(ax)} axes")
@@ -52,12 +52,12 @@ def panels(ax: Any, count: int) -> tuple[Any, list[Any]]:
 
 
 def legend(ax: Any, points: int) -> None:
-    """In the emptiest corner, if there are few enough points to find it."""
+    """Add a legend, in the emptiest corner if there are few enough points to find that."""
     ax.legend(loc="best" if points < MANY else "upper right", fontsize="small")
 
 
 def marker_size(count: int) -> float:
-    """In points, for one of so many dots."""
+    """The diameter, in points, of each of `count` dots."""
     return float(np.clip(40 / np.sqrt(count), 0.5, 4))
 
 

@@ -36,9 +36,9 @@ def check(model: Posterior, *, level: float = 0.95, target: int = 0, ax: Any = N
 
     scene, loo = Scene.of_data(model, None, target, "check"), model.loo()
     counts = scene.y * model._latent.observed.exposure
-    columns = counts, *map(scene.own, (loo.mean, loo.std, *loo.interval(level)))
+    columns = counts, *map(scene.of_target, (loo.mean, loo.std, *loo.interval(level)))
     usable = np.isfinite(scene.y) & (columns[2] > 0)
-    y, mean, std, low, high = (each[usable] for each in columns)
+    y, mean, std, low, high = (column[usable] for column in columns)
     if (n := len(y)) == 0:
         raise ValueError("check needs an observation whose leave-one-out variance is above zero")
     z, dots, tail = (y - mean) / std, _canvas.dots(n) | {"color": BLUE}, (1 - level) / 2

@@ -69,12 +69,12 @@ def explain(
     weights = model.explain(scene.query(points[[row]])).weights[0]
     if weights.ndim == 3:  # of correlated outputs, each output's own values are shown
         weights = np.einsum("ntt->nt", weights)
-    weights = weights if weights.ndim == 1 else scene.own(weights)
+    weights = weights if weights.ndim == 1 else scene.of_target(weights)
 
     ax, (split, of_weights) = _canvas.panels(ax, 2)
     if on_map:
         _maps.colour_bar(split, _maps.draw_map(split, scene, points, parts[part], cmap="cividis"))
-        _maps.draw_sites(split, scene)
+        _maps.draw_data_points(split, scene)
         split.plot(*_maps.shown(scene, points[[row]]), "*", **_STAR)
         split.set_title(f"variance: {part}")
         of_weights.set(xlim=split.get_xlim(), ylim=split.get_ylim())
@@ -90,11 +90,11 @@ def _most_central(points: Array) -> int:
 
 
 def _parts(model: Posterior, scene: Scene, points: Array) -> dict[str, Array]:
-    """A block of queries at a time, since each comes with a weight for every training point."""
+    """The parts of the variance, by blocks of queries: each has a weight for every observation."""
     step, blocks = 1 + _WEIGHTS_AT_ONCE // len(scene.X), []
     for first in range(0, len(points), step):
-        found = model.explain(scene.query(points[first : first + step]))
-        blocks.append([scene.own(getattr(found, name)) for name in _PARTS])
+        explanation = model.explain(scene.query(points[first : first + step]))
+        blocks.append([scene.of_target(getattr(explanation, name)) for name in _PARTS])
     return dict(zip(_PARTS, np.concatenate(blocks, axis=1), strict=True))
 
 

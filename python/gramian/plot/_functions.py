@@ -58,7 +58,7 @@ def samples(
     if not likelihood.uses_noise:
         latent = np.atleast_3d(draws)[None]
         draws = likelihood.response_moments(Moments(latent, np.zeros_like(latent)), 0.0)[0]
-    draws = scene.own(draws, 2)
+    draws = scene.of_target(draws, 2)
     if scene.d == 1:
         ax = _canvas.axes(ax)
         ax.plot(scene.shown(points[:, 0]), draws.T, **style)
@@ -69,7 +69,7 @@ def samples(
         style["norm"] = _maps.shared_norm(draws, scene.y)
     for number, (panel, values) in enumerate(zip(panels, draws, strict=True), 1):
         artist = _maps.draw_map(panel, scene, points, values, **style)
-        _maps.draw_sites(panel, scene, artist)
+        _maps.draw_data_points(panel, scene, artist)
         panel.set_title(f"draw {number}")
     _maps.colour_bar(panels[-1], artist, scene.y_name)
     return ax
@@ -121,11 +121,11 @@ def posterior(
         return ax
     ax, (left, right) = _canvas.panels(ax, 2)
     means = _maps.draw_map(left, scene, points, mean, norm=_maps.shared_norm(mean, scene.y))
-    _maps.draw_sites(left, scene, means)
+    _maps.draw_data_points(left, scene, means)
     _maps.colour_bar(left, means, scene.y_name)
     left.set_title("mean")
     _maps.colour_bar(right, _maps.draw_map(right, scene, points, std, cmap="magma"))
-    _maps.draw_sites(right, scene)
+    _maps.draw_data_points(right, scene)
     right.set_title("standard deviation")
     return ax
 
@@ -136,15 +136,17 @@ def _curves(
     """The mean, a deviation and an interval. Under a link, those of the probability or the rate."""
     query, likelihood = scene.query(points), model._model.likelihood
     if include_noise or likelihood.uses_noise:
-        found = model.predict_response(query) if include_noise else model.predict(query)
-        return list(map(scene.own, (found.mean, found.std, *found.interval(level))))
+        prediction = model.predict_response(query) if include_noise else model.predict(query)
+        return list(
+            map(scene.of_target, (prediction.mean, prediction.std, *prediction.interval(level)))
+        )
     points, latent = model._at(query)
     moments = latent.moments(points)
-    centre, variance = scene.own(moments.mean[0]), scene.own(moments.var[0])
+    centre, variance = scene.of_target(moments.mean[0]), scene.of_target(moments.var[0])
     function = Prediction(centre.copy(), variance.copy())
 
     def response() -> Array:
-        return scene.own(likelihood.response_moments(moments, 0.0)[0])
+        return scene.of_target(likelihood.response_moments(moments, 0.0)[0])
 
     def at(values: Array) -> Array:
         centre[...], variance[...] = values, 0
@@ -159,7 +161,7 @@ def _in_order(points: Array) -> Array:
 
 
 def _draw_data(ax: Any, scene: Scene, queries: Array) -> None:
-    """On a line, with the labels. Queries that lie within the data show only their stretch."""
+    """Draw and label the data on a line. If the queries lie within them, draw only that stretch."""
     x, n = scene.X[:, 0], len(scene.y)
     shown = (x >= queries[0]) & (x <= queries[-1])
     if not (len(x) and x.min() < queries[0] and queries[-1] < x.max() and shown.any()):

@@ -1,4 +1,4 @@
-"""Values on a plane, and the sites of the data."""
+"""Values on a plane, and the points of the data."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ _LEAST_FILLED = 0.1  # the share of a grid's cells that points must fill, to be 
 
 def shared_norm(*values: Array) -> Any:
     """One scale of colours for all of these."""
-    every = np.concatenate([each.ravel() for each in values])
-    return require("matplotlib.colors", "plot").Normalize(np.nanmin(every), np.nanmax(every))
+    joined = np.concatenate([array.ravel() for array in values])
+    return require("matplotlib.colors", "plot").Normalize(np.nanmin(joined), np.nanmax(joined))
 
 
 def draw_map(ax: Any, scene: Scene, points: Array, values: Array, **style: Any) -> Any:
@@ -46,13 +46,13 @@ def frame(ax: Any, scene: Scene, points: Array) -> None:
 
 
 def colour_bar(ax: Any, artist: Any, label: str | None = None) -> None:
-    """Beside a map, and as tall as it is."""
+    """Add a colour bar beside a map, as tall as the map."""
     bar = ax.figure.colorbar(artist, cax=ax.inset_axes((1.04, 0, 0.05, 1)))
     bar.set_label(label or "", **PLAIN)
 
 
-def draw_sites(ax: Any, scene: Scene, colours: Any = None) -> None:
-    """In the colours of a map's artist, by their values; those without a value are white."""
+def draw_data_points(ax: Any, scene: Scene, colours: Any = None) -> None:
+    """Draw the data's points, in a map's `colours` by their values, or else in white."""
     if (n := len(scene.X)) == 0:
         return
     plain, size = np.full(n, True), marker_size(n)

@@ -52,11 +52,11 @@ class Scene:
         self.y_name: str | None = None
         if isinstance(model, Posterior) and model._schema is not None:
             observed = model._latent.observed
-            self.X, self.y = model.X, self.own(model._by_row(observed.Y))
+            self.X, self.y = model.X, self.of_target(model._by_row(observed.Y))
             with np.errstate(invalid="ignore"):  # counts are shown as rates, if they were exposed
                 self.y = self.y / observed.exposure
             y_var = model._by_row(observed.y_var)
-            self.y_var = y_var if y_var.ndim == 1 else self.own(y_var)
+            self.y_var = y_var if y_var.ndim == 1 else self.of_target(y_var)
             self.y_name = observed.target_names[target] if observed.target_names else None
 
         self._names = self.schema.names
@@ -70,13 +70,12 @@ class Scene:
                     f"this plot takes points with at most {most} column(s), not {self.d}"
                 )
         # A trend or a mean function tells a longitude from the same one plus 360.
-        mean = model._model.mean
-        is_level = mean is None or isinstance(mean, float | tuple) or mean == "constant"
-        if self.sphere and self.d == 2 and len(self.X) and is_level and wraps_around(self.kernel):
+        is_periodic = model._model.has_constant_mean and wraps_around(self.kernel)
+        if self.sphere and self.d == 2 and len(self.X) and is_periodic:
             self._unwrap(self.sphere.columns(2)[0])
 
     def _keep_rows(self, rows: Any) -> None:
-        """Show only the data of this mask."""
+        """Show only the rows of the data that this mask selects."""
         observed = rows[: len(self.y)]
         self.X, self.y, self.y_var = self.X[rows], self.y[observed], self.y_var[observed]
 
@@ -108,16 +107,16 @@ class Scene:
 
     @classmethod
     def of_data(cls, model: Process, Q: ArrayLike | None, target: int, picture: str) -> Scene:
-        """For a picture that only a posterior has."""
+        """The scene for a picture that needs a posterior with data."""
         if not isinstance(model, Posterior) or model._schema is None:
             raise TypeError(f"{picture} needs a posterior that has data: call condition or fit")
         return cls(model, Q, target, None)
 
-    def own(self, values: Array, ndim: int = 1) -> Array:
+    def of_target(self, values: Array, ndim: int = 1) -> Array:
         """The target's values, which have `ndim` axes."""
-        each = values if values.ndim > ndim else values[..., None]
-        t = each.shape[-1]
-        return each[..., _inputs.integer(self._target, "target", -t, t - 1)]
+        by_target = values if values.ndim > ndim else values[..., None]
+        t = by_target.shape[-1]
+        return by_target[..., _inputs.integer(self._target, "target", -t, t - 1)]
 
     def query(self, points: Array) -> Any:
         """Points as the model's methods take them, though its columns be dates."""
@@ -130,7 +129,7 @@ class Scene:
     # Where to ask
 
     def points(self, most: int, side: int) -> Array:
-        """The user's, or a grid around the data: `most` on a line, or about side² on a plane."""
+        """The user's queries, or a grid around the data: at most `most` on a line, else side²."""
         if self.Q is not None:
             return self.Q
         if self.schema.levels:
@@ -159,8 +158,8 @@ class Scene:
         if wanted <= most:
             return np.linspace(low, high, math.ceil(wanted))
         # The curve then has its features at the data, and is flat between them.
-        sites = self.X[:, 0] if 2 * len(self.X) <= most else self.X[:0, 0]
-        return np.union1d(np.linspace(low, high, most - len(sites)), sites)
+        observed = self.X[:, 0] if 2 * len(self.X) <= most else self.X[:0, 0]
+        return np.union1d(np.linspace(low, high, most - len(observed)), observed)
 
     # How to show it
 
@@ -188,7 +187,7 @@ class Scene:
             axis.set_label_text(text + " (days)" * (kind == "duration"), **PLAIN)
 
     def aspect(self, points: Array) -> float | str:
-        """That of a map of these points, at which a circle on the ground is one on the page."""
+        """The aspect at which a map of these points shows a circle on the ground as a circle."""
         if not self._is_to_scale(np.ptp(points, axis=0)):
             return "auto"
         if not self.sphere:

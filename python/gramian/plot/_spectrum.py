@@ -33,15 +33,15 @@ def spectrum(
     -------
     matplotlib.axes.Axes
     """
-    found = K if isinstance(K, Spectrum) else _matrices.spectrum(K, X)
-    values, ax = found.eigenvalues, axes(ax)
+    diagnosis = K if isinstance(K, Spectrum) else _matrices.spectrum(K, X)
+    values, ax = diagnosis.eigenvalues, axes(ax)
     index, positive, negative = np.arange(1, len(values) + 1), values > 0, values < 0
     ax.plot(index[positive], values[positive], ".", **{"label": "positive", **style})
     if negative.any():
-        label = f"negative ({found.n_negative})"
+        label = f"negative ({diagnosis.n_negative})"
         ax.plot(index[negative], -values[negative], "x", color=RED, ms=4, mew=0.8, label=label)
-    if found.threshold > 0:
-        ax.axhline(found.threshold, label="clipping threshold", **DASHED)
+    if diagnosis.threshold > 0:
+        ax.axhline(diagnosis.threshold, label="clipping threshold", **DASHED)
         ax.set_yscale("log")
     ax.set(xlabel="index", ylabel="|eigenvalue|")
     ax.legend(loc="upper right", fontsize="small")

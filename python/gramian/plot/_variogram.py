@@ -139,12 +139,14 @@ class _Field:
         latent = latent.untransformed(keeps_kernel=True)
         data, mean = latent.observed, latent.model.mean
         data = data.rows(np.flatnonzero((data.X != _inputs.GAP).all(axis=1)))
-        self.X, self.y = data.X, scene.own(data.Y)
-        self._known_noise = (data.y_var if data.y_var.ndim == 1 else scene.own(data.y_var)).mean()
+        self.X, self.y = data.X, scene.of_target(data.Y)
+        self._known_noise = (
+            data.y_var if data.y_var.ndim == 1 else scene.of_target(data.y_var)
+        ).mean()
         if mean != "constant" and (is_trend(mean) or callable(mean)):
             summands = range(len(latent.model.kernel.summands))
             random_part = sum(latent.mean(data.X, i, None) for i in summands)
-            self.y = self.y - scene.own(latent.mean(data.X, None, None) - random_part)
+            self.y = self.y - scene.of_target(latent.mean(data.X, None, None) - random_part)
 
     def semivariances(self, lags: Array, angles: Array | None) -> Array:
         """(paths, lags): half the prior variance of an observation's change along each path.
@@ -156,7 +158,7 @@ class _Field:
         for weight, member in zip(self._weights, self._members, strict=True):
             model = member.model
             kernel = model.kernel.compiled(paths.shape[2])
-            scale = self._scene.own(np.array(model.scales), 0) if model.scales else 1.0
+            scale = self._scene.of_target(np.array(model.scales), 0) if model.scales else 1.0
             for curve, path in zip(total, paths, strict=True):
                 variances = kernel.diagonal(path)
                 change = (variances[0] + variances) / 2 - kernel.gram(path[:1], path)[0]

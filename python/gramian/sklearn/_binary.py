@@ -97,7 +97,8 @@ class BinaryLaplaceClassifier(SearchingEstimator):
 
     def _evidence(self, kernel: Any) -> Evidence:
         steps = max(self.max_iter_predict, _FEWEST_STEPS)
-        return laplace_evidence(KernelOnPoints(kernel, self.X_train_), 1.0 * self.y_train_, steps)
+        y = self.y_train_.astype(float)
+        return laplace_evidence(KernelOnPoints(kernel, self.X_train_), y, steps)
 
     def _column_names(self) -> list[str] | None:
         return self.feature_names

@@ -45,7 +45,7 @@ class Rotation:
         self._separated, self._noise, self._mean = separated, noise, model.mean
         self._rows, self._columns = separated.table.entries()
         self._W = W = np.zeros((len(noise), self._columns.max() + 1))
-        W[self._rows, self._columns] = model.values[separated.own]
+        W[self._rows, self._columns] = model.values[separated.entries]
         others, X = model.values[separated.others], data.X
         k = separated.rest.with_values(np.r_[1.0, others])
         variance = k.compiled(X.shape[1]).diagonal(X[:1]).sum() or 1.0

@@ -10,7 +10,7 @@ import numpy as np
 from .._solvers import Connection
 from .._types import Array
 from .gaussian import Gaussian, noise_slopes
-from .latent import Evidence, Functions, FunctionSource, Latent, Wrapper
+from .latent import DrawRequest, Evidence, Functions, FunctionSource, Latent, Wrapper
 from .likelihoods import GAUSSIAN
 from .likelihoods.base import Moments
 from .model import Model, outputs_of
@@ -172,23 +172,15 @@ class Approximate(Wrapper):
             np.einsum("iit->it", C)[...] += self._error_variance(Q)
         return C
 
-    def draw(
-        self,
-        Q: Array,
-        count: int,
-        rng: np.random.Generator,
-        method: str,
-        include_noise: bool,
-        y_var: Array | None,
-    ) -> Array:
-        if include_noise:
-            self._require_errors()
-        draws = self.inner.draw(Q, count, rng, method, False, y_var)
-        if not include_noise:
-            return draws
-        others = [process.draw(Q, count, rng, method, False, None) for process in self._others]
+    def draw(self, Q: Array, request: DrawRequest) -> Array:
+        if not request.include_noise:
+            return self.inner.draw(Q, request)
+        self._require_errors()
+        request = request._replace(include_noise=False)
+        draws = self.inner.draw(Q, request)
+        others = [process.draw(Q, request._replace(y_var=None)) for process in self._others]
         return draws + self.model.likelihood.draw_errors(
-            np.array([draws, *others]), self._noise_at(Q), rng
+            np.array([draws, *others]), self._noise_at(Q), request.rng
         )
 
     def functions(self, size: int, rng: np.random.Generator, source: FunctionSource) -> Functions:

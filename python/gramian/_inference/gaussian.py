@@ -12,7 +12,7 @@ from .._kernels import Kernel
 from .._solvers import Connection, Inducing, Noise, System
 from .._types import EPS, Array
 from .diagnostics import require_nonnegative_variance
-from .latent import Evidence, Functions, FunctionSource, Latent, with_errors
+from .latent import DrawRequest, Evidence, Functions, FunctionSource, Latent, with_errors
 from .likelihoods.base import Moments
 from .mixed import Separate
 from .model import Model, outputs_of
@@ -203,15 +203,8 @@ class Gaussian(Latent):
             return self._for_each_target(self._square_covariance(Q, include_noise)[0])
         return self._for_each_target(self.regression.covariance(Q, Q2))
 
-    def draw(
-        self,
-        Q: Array,
-        count: int,
-        rng: np.random.Generator,
-        method: str,
-        include_noise: bool,
-        y_var: Array | None,
-    ) -> Array:
+    def draw(self, Q: Array, request: DrawRequest) -> Array:
+        count, rng, method, include_noise, y_var = request
         t, common = self.regression.design.targets, None
         # Known variances join the covariance only if it is then the same for all the targets.
         if y_var is not None and y_var.shape[1] == 1 and self._scales is None:

@@ -49,6 +49,16 @@ class Evidence(NamedTuple):
         return Evidence(self.constant + term, *self[1:])
 
 
+class DrawRequest(NamedTuple):
+    """The checked arguments of `GP.sample`. `y_var` is (m, 1) or (m, t)."""
+
+    size: int
+    rng: np.random.Generator
+    method: str
+    include_noise: bool
+    y_var: Array | None
+
+
 class Latent(ABC):
     """The distribution of the latent function. A prior's is that given no data.
 
@@ -145,16 +155,8 @@ class Latent(ABC):
         return C
 
     @abstractmethod
-    def draw(
-        self,
-        Q: Array,
-        count: int,
-        rng: np.random.Generator,
-        method: str,
-        include_noise: bool,
-        y_var: Array | None,
-    ) -> Array:
-        """(count, m, t), as `GP.sample` defines them. `y_var` is (m, 1) or (m, t)."""
+    def draw(self, Q: Array, request: DrawRequest) -> Array:
+        """(size, m, t), as `GP.sample` defines them."""
 
     @abstractmethod
     def functions(self, size: int, rng: np.random.Generator, source: FunctionSource) -> Functions:

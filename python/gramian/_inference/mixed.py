@@ -12,7 +12,7 @@ from .._isa import core
 from .._matrices import product
 from .._solvers import Connection
 from .._types import Array
-from .latent import Evidence, Functions, FunctionSource, Latent, with_errors
+from .latent import DrawRequest, Evidence, Functions, FunctionSource, Latent, with_errors
 from .likelihoods.base import Moments
 from .means import known_mean, known_mean_gradients
 from .model import Model
@@ -92,17 +92,9 @@ class Mixed(Latent):
             C += part.covariance(Q, Q2, include_noise)[:, None] * np.outer(row, row)[:, None]
         return C
 
-    def draw(
-        self,
-        Q: Array,
-        count: int,
-        rng: np.random.Generator,
-        method: str,
-        include_noise: bool,
-        y_var: Array | None,
-    ) -> Array:
-        draws = [part.draw(Q, count, rng, method, include_noise, None) for part in self.parts]
-        return with_errors(self.mixed(draws) + self._known_mean(Q), y_var, rng)
+    def draw(self, Q: Array, request: DrawRequest) -> Array:
+        draws = [part.draw(Q, request._replace(y_var=None)) for part in self.parts]
+        return with_errors(self.mixed(draws) + self._known_mean(Q), request.y_var, request.rng)
 
     def functions(self, size: int, rng: np.random.Generator, source: FunctionSource) -> Functions:
         # A part's choice of members must not depend on what the source has drawn for the others.

@@ -14,7 +14,7 @@ from .._isa import core
 from .._solvers import Connection
 from .._types import EPS, Array, Indices
 from .ensemble import Ensemble, Single, in_ensembles
-from .latent import Functions, FunctionSource, Latent, Wrapper
+from .latent import DrawRequest, Functions, FunctionSource, Latent, Wrapper
 from .likelihoods.base import Moments
 from .mixed import built
 from .model import Model
@@ -136,18 +136,10 @@ class Mixture(Wrapper):
         C += _between(left, right, Q2 is None).reshape(C.shape)
         return C
 
-    def draw(
-        self,
-        Q: Array,
-        count: int,
-        rng: np.random.Generator,
-        method: str,
-        include_noise: bool,
-        y_var: Array | None,
-    ) -> Array:
-        draws = np.empty((count, len(Q), self.observed.Y.shape[1]))
-        for member, rows in self._assigned(count, rng):
-            draws[rows] = member.draw(Q, len(rows), rng, method, include_noise, y_var)
+    def draw(self, Q: Array, request: DrawRequest) -> Array:
+        draws = np.empty((request.size, len(Q), self.observed.Y.shape[1]))
+        for member, rows in self._assigned(request.size, request.rng):
+            draws[rows] = member.draw(Q, request._replace(size=len(rows)))
         return draws
 
     def functions(self, size: int, rng: np.random.Generator, source: FunctionSource) -> Functions:

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._solvers import Connection
 from .._types import Array, Indices
-from .latent import Functions, FunctionSource, Latent, Wrapper
+from .latent import DrawRequest, Functions, FunctionSource, Latent, Wrapper
 from .likelihoods.base import Moments
 from .observations import Observations
 from .planner import Planner
@@ -89,16 +89,8 @@ class Planned(Wrapper):
     def cross_covariance(self, Q: Array, Q2: Array | None, include_noise: bool) -> Array:
         return self.supposed.cross_covariance(Q, Q2, include_noise)
 
-    def draw(
-        self,
-        Q: Array,
-        count: int,
-        rng: np.random.Generator,
-        method: str,
-        include_noise: bool,
-        y_var: Array | None,
-    ) -> Array:
-        return self.supposed.draw(Q, count, rng, method, include_noise, y_var) + self._shift(Q)
+    def draw(self, Q: Array, request: DrawRequest) -> Array:
+        return self.supposed.draw(Q, request) + self._shift(Q)
 
     def functions(self, size: int, rng: np.random.Generator, source: FunctionSource) -> Functions:
         supposed = self.supposed.functions(size, rng, source)

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._solvers import Connection
 from .._types import EPS, Array, Indices
-from .latent import Evidence, Functions, FunctionSource, Latent, Wrapper, with_errors
+from .latent import DrawRequest, Evidence, Functions, FunctionSource, Latent, Wrapper, with_errors
 from .model import Model
 from .observations import Observations
 from .planner import Planner
@@ -130,18 +130,10 @@ class Transformed(Wrapper):
         C = self.inner.cross_covariance(Q, Q2, include_noise)
         return self._transform.covariance(Normal(*(a[..., None, None] for a in first)), second, C)
 
-    def draw(
-        self,
-        Q: Array,
-        count: int,
-        rng: np.random.Generator,
-        method: str,
-        include_noise: bool,
-        y_var: Array | None,
-    ) -> Array:
-        draws = self.inner.draw(Q, count, rng, method, include_noise, None)
-        values = self._transform.expected(Normal(draws, 0.0 if include_noise else self._noise))
-        return with_errors(values, y_var, rng)
+    def draw(self, Q: Array, request: DrawRequest) -> Array:
+        draws = self.inner.draw(Q, request._replace(y_var=None))
+        z = Normal(draws, 0.0 if request.include_noise else self._noise)
+        return with_errors(self._transform.expected(z), request.y_var, request.rng)
 
     def functions(self, size: int, rng: np.random.Generator, source: FunctionSource) -> Functions:
         latent = self.inner.functions(size, rng, source)

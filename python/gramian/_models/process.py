@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import _inputs, _memory
-from .._inference.latent import Latent
+from .._inference.latent import DrawRequest, Latent
 from .._inference.means import is_trend, known_mean
 from .._inference.model import Model
 from .._inference.observations import Observations, known_variances
@@ -268,8 +268,8 @@ class Process(Immutable, abstract=True):
         count = 1 if size is None else _inputs.integer(size, "size")
         known = None if y_var is None else _known(y_var, Q, len(points), latent)
         _memory.require(2 * latent.observed.Y.shape[1] * count * len(points), "these draws")
-        rng = np.random.default_rng(rng)
-        draws = shaped(latent.draw(points, count, rng, method, include_noise, known), latent)
+        request = DrawRequest(count, np.random.default_rng(rng), method, include_noise, known)
+        draws = shaped(latent.draw(points, request), latent)
         return draws[0] if size is None else draws
 
     def sample_functions(

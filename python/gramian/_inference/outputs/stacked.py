@@ -13,7 +13,7 @@ from ..._solvers import Connection, Hierarchical, StateSpace
 from ..._types import Array
 from ..approximate import SiteProblem
 from ..gaussian import GaussianProblem
-from ..latent import Evidence, Functions, FunctionSource, Latent, Wrapper
+from ..latent import DrawRequest, Evidence, Functions, FunctionSource, Latent, Wrapper
 from ..likelihoods.base import Moments
 from ..means import Trend
 from ..model import Model, outputs_of
@@ -206,18 +206,11 @@ class Stacked(Wrapper):
         C *= np.outer(self._units, self._units)[:, None]
         return C
 
-    def draw(
-        self,
-        Q: Array,
-        count: int,
-        rng: np.random.Generator,
-        method: str,
-        include_noise: bool,
-        y_var: Array | None,
-    ) -> Array:
-        known = None if y_var is None else (y_var / self._units / self._units).reshape(-1, 1)
-        draws = self.inner.draw(self._points(Q), count, rng, method, include_noise, known)
-        return draws.reshape(count, len(Q), self._t) * self._units
+    def draw(self, Q: Array, request: DrawRequest) -> Array:
+        if (y_var := request.y_var) is not None:
+            request = request._replace(y_var=(y_var / self._units / self._units).reshape(-1, 1))
+        draws = self.inner.draw(self._points(Q), request)
+        return draws.reshape(request.size, len(Q), self._t) * self._units
 
     def functions(self, size: int, rng: np.random.Generator, source: FunctionSource) -> Functions:
         inner = self.inner.functions(size, rng, source)

@@ -9,7 +9,7 @@ import numpy as np
 from ..._matrices import product
 from ..._solvers import Connection
 from ..._types import Array, Indices
-from ..latent import Evidence, Latent, with_errors
+from ..latent import DrawRequest, Evidence, Latent, with_errors
 from ..mixed import Mixed, Separate, built
 from ..model import Model
 from ..observations import Observations
@@ -165,14 +165,6 @@ class _OfComponents(PerTargetLatent):
             np.einsum("itit->it", C)[...] += self._components.leftover
         return C
 
-    def draw(
-        self,
-        Q: Array,
-        count: int,
-        rng: np.random.Generator,
-        method: str,
-        include_noise: bool,
-        y_var: Array | None,
-    ) -> Array:
-        draws = super().draw(Q, count, rng, method, include_noise, y_var)
-        return with_errors(draws, self._components.leftover if include_noise else None, rng)
+    def draw(self, Q: Array, request: DrawRequest) -> Array:
+        leftover = self._components.leftover if request.include_noise else None
+        return with_errors(super().draw(Q, request), leftover, request.rng)

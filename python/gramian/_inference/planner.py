@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._kernels import Kernel
 from .._solvers import Connection, Factor, Plan, Solver
@@ -37,6 +37,8 @@ class Planner:
         self._given: list[tuple[Kernel, Array, Plan]] = []
         self._earlier: list[Plan] = []
         self._renews = False
+        self._histories: list[deque[Any]] = []
+        self._histories_given = 0
 
     @property
     def stages_left(self) -> int | None:
@@ -65,8 +67,16 @@ class Planner:
         self._given.append((kernel, X, plan))
         return plan, 0.0
 
+    def history(self, length: int) -> deque[Any]:
+        """Where the next problem keeps its latest trials, which `again` hands to its successor."""
+        if self._histories_given == len(self._histories):
+            self._histories.append(deque(maxlen=length))
+        self._histories_given += 1
+        return self._histories[self._histories_given - 1]
+
     def again(self, renews: bool) -> Planner:
         """A planner that gives the same plans, or if it `renews`, those for kernels that moved."""
         planner = Planner(self.client, None, self._solver)
         planner._earlier, planner._renews = [plan for *_, plan in self._given], renews
+        planner._histories = self._histories
         return planner

@@ -54,8 +54,8 @@ class SiteIteration(Problem):
             self._designs.append(Design(None, zeros))
             self._plans.append(solver.plan(likelihood.kernel, data.X, planner.client))
         #: The transformed hyperparameters of the latest trials, and the sites that each reached.
-        self._trials: deque[tuple[Array, Sites]] = deque(
-            maxlen=_KEPT_SITES // (1 + len(data.X)) + 2
+        self._trials: deque[tuple[Array, Sites]] = planner.history(
+            _KEPT_SITES // (1 + len(data.X)) + 2
         )
         self._last_evidence: float | None = None
         self._best_evidence: float | None = None

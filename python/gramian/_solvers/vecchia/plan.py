@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,28 +26,38 @@ from .neighbors import metric
 _COUNTS = 256, 128, 64, 32, 0
 #: There is at most one for so many data. More would be known too vaguely to help as forecast.
 _DATA_PER_POINT = 8
-#: Their help is forecast at so many of the data.
-_PROBES = 16
-#: Neighbours screen a point from all other data if twice as many lower its variance by less than
-#: this factor. No more than so many are tried. See benchmarks/tuning/vecchia_inducing.py.
-_SCREENED, _MOST_SCREENING = 1.02, 60
-#: Fewer inducing points will do if they leave at most this multiple of the least variance.
-_TOLERATED = 1.05
+#: Their help is forecast at one of so many data, but at no fewer and no more than these.
+_DATA_PER_PROBE, _PROBES = 512, (16, 64)
+#: A variance that is too large by this share does not matter. The mean is then off by about its
+#: square root, in deviations. See benchmarks/tuning/vecchia_inducing.py.
+_NEGLIGIBLE = 0.01
+#: Screening is judged by doubling at most so many neighbours.
+_MOST_SCREENING = 60
+#: The help is forecast again once a likelihood's sites have become this many times noisier.
+_NOISE_GROWTH = 1.5
+
+
+class Forecast(NamedTuple):
+    """A plan with a settled number of inducing points, and what that number was chosen for."""
+
+    plan: VecchiaPlan
+    kernel: Kernel
+    known_noise: float  # the median
 
 
 class VecchiaPlan(Plan):
     """The conditioning sets, which a `chooser` finds again if a kernel weighs columns otherwise.
 
-    If its solver leaves the number of inducing points open, the first factor settles it, since it
-    depends on the noise.
+    If its solver leaves the number of inducing points open, the first kernel's factors settle it,
+    since it depends on the noise.
     """
 
     prior = VecchiaPrior
     solver: Any
     #: Whether a factor has been asked for a solve, as each is in a sweep over a likelihood's sites.
     expects_solves = False
-    #: The plan with that number settled, and the long range under the last kernel.
-    _settled: VecchiaPlan | None = None
+    _forecast: Forecast | None = None
+    #: That under the last kernel.
     _long_range: LongRange | None = None
 
     def __init__(
@@ -64,13 +74,7 @@ class VecchiaPlan(Plan):
     def factor_system(self, system: System) -> Factor:
         assert self._conditioning is not None
         if (count := self.solver.inducing) is None:
-            if (settled := self._settled) is None:
-                self.arranged(system)  # so that its copies share the blocks on a cluster
-                settled = copy.copy(self)
-                settled.solver = copy.copy(self.solver)
-                vars(settled.solver)["inducing"] = helpful_count(system, self._conditioning)
-                self._settled = settled
-            return settled.factor_system(system)
+            return self._settled(system, self._conditioning).factor_system(system)
         long_range = self._long_range
         if count and (long_range is None or long_range.kernel is not system.kernel):
             points = self.X[self._conditioning.coarsest(count)]
@@ -84,16 +88,38 @@ class VecchiaPlan(Plan):
             long_range = self._long_range = LongRange(system.kernel, points)
         return VecchiaFactor(self, system, self._conditioning, _unless_empty(long_range))
 
+    def _settled(self, system: System, conditioning: Conditioning) -> VecchiaPlan:
+        """This plan, with as many inducing points as help.
+
+        A likelihood's first sites are often far more precise than those at which they settle.
+        """
+        last = self._forecast
+        if last and (last.kernel is not system.kernel or last.plan.solver.inducing == _COUNTS[0]):
+            return last.plan
+        known_noise = float(np.median(subsample(system.noise.known, _DATA_PER_PROBE)))
+        if last and known_noise <= _NOISE_GROWTH * last.known_noise:
+            return last.plan
+        count = helpful_count(system, conditioning)
+        if last and count <= last.plan.solver.inducing:
+            plan = last.plan
+        else:
+            self.arranged(system)  # so that the copy shares the blocks on a cluster
+            plan = copy.copy(self)
+            plan.solver, plan._forecast = copy.copy(self.solver), None
+            vars(plan.solver)["inducing"] = count
+        self._forecast = Forecast(plan, system.kernel, known_noise)
+        return plan
+
     def renewed(self, kernel: Kernel) -> Plan:
         if self._chooser is None or (conditioning := self._conditioning) is None:
             return self
         weights, maps = metric(kernel, self.X[: conditioning.ends[1]])
         if weights != conditioning.weights or maps != conditioning.coordinates.maps:
             return self._chooser.plan(kernel, self.X, self._client)
-        if self._settled is None:
+        if self._forecast is None:
             return self
         unsettled = copy.copy(self)
-        unsettled._settled = None
+        unsettled._forecast = None
         return unsettled
 
     def arrange(self, known: Array, B: Array) -> Blocks[SetBlock]:
@@ -113,7 +139,8 @@ def helpful_count(system: System, conditioning: Conditioning) -> int:
     counts = [count for count in _COUNTS if count * _DATA_PER_POINT <= n]
     if neighbors >= n - 1 or counts == [0]:
         return 0
-    Q, screening = subsample(X, _PROBES), min(neighbors, _MOST_SCREENING)
+    Q = subsample(X, int(np.clip(n // _DATA_PER_PROBE, *_PROBES)))
+    screening = min(neighbors, _MOST_SCREENING)
     most = min(max(neighbors, 2 * screening) + 1, n)
     nearest = conditioning.tree.nearest(conditioning.coordinates(Q), most, None)
     floor = RIDGE * kernel.compiled(X.shape[1]).diagonal(Q)
@@ -125,12 +152,16 @@ def helpful_count(system: System, conditioning: Conditioning) -> int:
         model = BlockModel(kernel, noise.common, system.min_jitter, _unless_empty(long_range))
         return krige(SetBlock.of(sets, (X, noise.known, X[:, :0]), Q), model).variances + floor
 
-    if np.median(variances(screening) - _SCREENED * variances(2 * screening)) <= 0:
+    def is_as_good(variances: Array, least: Array) -> bool:
+        ratios = np.divide(variances, least, out=np.ones(len(Q)), where=least > 0)
+        return bool(np.log(ratios).mean() <= _NEGLIGIBLE)
+
+    if is_as_good(variances(screening), variances(2 * screening)):
         return 0
     # Even the mean of all the data has some variance, beside which a smaller one does not matter.
     of_mean = (noise.common + np.median(noise.known[nearest])) / n
-    tolerated = _TOLERATED * (variances(neighbors, counts[0]) + of_mean) - of_mean
-    enough = (c for c in counts[:0:-1] if np.median(variances(neighbors, c) - tolerated) <= 0)
+    least = variances(neighbors, counts[0]) + of_mean
+    enough = (c for c in counts[:0:-1] if is_as_good(variances(neighbors, c) + of_mean, least))
     return next(enough, counts[0])
 
 

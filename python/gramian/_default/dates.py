@@ -30,8 +30,10 @@ class _LogNormal(NamedTuple):
 # Times are in spans of the data, and variances in that of the level's change over one span. The
 # priors were fitted to the forecast errors of some 900 series of the M1, M3 and Tourism
 # competitions; benchmarks/series.py scores others.
-#: The held lengths of the slope, which is nearly constant, and of the level, a random walk.
-_SLOPE_LENGTH, _LEVEL_LENGTH = 30.0, 5.0
+#: The slope is nearly constant, and the level nearly a random walk: their lengths are held at so
+#: many steps, or at a few spans. Longer ones would leave the noise too small a share of the
+#: variance for the Kalman filter's quick form.
+_SLOPE_STEPS, _LEVEL_STEPS, _LEAST_SPANS = 1500, 300, 2.0
 _SLOPE, _LEVEL = _LogNormal(3.3, 1.0), _LogNormal(1.0, 0.7)
 #: The variance of the swings' slope, and their length.
 _SWINGS, _SWING_LENGTH = _LogNormal(1.8, 2.6), _LogNormal(0.14, 1.0)
@@ -72,7 +74,7 @@ def candidates(
     values = np.transpose([np.bincount(places, y) / counts for y in (data.Y / data.exposure).T])
     seasons = find_seasons(dates, values, data.schema.zones and data.schema.zones[0])
     span = float(dates[-1] - dates[0]) * len(dates) / (len(dates) - 1)
-    terms = [*_trend(span), *(_seasonal(season, span) for season in seasons)]
+    terms = [*_trend(span, len(dates)), *(_seasonal(season, span) for season in seasons)]
     if len(dates) > _SHORT_SERIES:
         terms.append(_ripples(typical_step(dates)))
     kernel = Sum([term.kernel for term in terms])
@@ -92,14 +94,16 @@ def candidates(
     return [first], _joint_prior(terms, max(len(dates) / _SHORT_SERIES, 1) ** _WIDENING_POWER)
 
 
-def _trend(span: float) -> list[_Term]:
+def _trend(span: float, steps: int) -> list[_Term]:
     """A slope, a level, and swings about them.
 
     Over a time t well below its length l, a Matérn function of variance v changes with the variance
     2 v t / l if nu is 1/2, and 3 v (t / l)² if nu is 3/2.
     """
-    slope = _SLOPE.median * _SLOPE_LENGTH**2 / 3 * Matern(Fixed(_SLOPE_LENGTH * span), 1.5)
-    level = _LEVEL.median * _LEVEL_LENGTH / 2 * Matern(Fixed(_LEVEL_LENGTH * span), 0.5)
+    length = max(_SLOPE_STEPS / steps, _LEAST_SPANS)
+    slope = _SLOPE.median * length**2 / 3 * Matern(Fixed(length * span), 1.5)
+    length = max(_LEVEL_STEPS / steps, _LEAST_SPANS)
+    level = _LEVEL.median * length / 2 * Matern(Fixed(length * span), 0.5)
     length = _SWING_LENGTH.median
     swings = _SWINGS.median * length**2 / 3 * Matern(length * span, 1.5)
     return [

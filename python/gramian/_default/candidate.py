@@ -32,8 +32,10 @@ class Candidate:
     log_prior: float = 0.0
     #: Gives the candidates to try next if this one takes the lead, each from this one's optimum.
     variants: Callable[[], Iterable[Candidate]] | None = None
-    #: Whether it must be fitted exactly and to every row, however many there are.
-    needs_all_rows: bool = False
+    #: Whether its errors may lie far outside its intervals, even where the evidence is for it.
+    is_bold: bool = False
+    #: If not zero, its parameters are from so many rows, and it is exact however many there are.
+    exact_rows: int = 0
 
     def next_to_try(self) -> Iterator[Candidate]:
         """Its `variants`, which are made one at a time."""

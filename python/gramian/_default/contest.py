@@ -28,6 +28,8 @@ from .candidate import Candidate
 _LEAST_TEMPERATURE, _POINTS_FOR_A_DEGREE = 2.0, 15
 #: A candidate with less than this share of the leader's weight is dropped.
 _LEAST_SHARE = 0.1
+#: With few data, the best candidate that is not bold has at least these odds against the bold.
+_CAUTIOUS_ODDS = 0.25
 #: A search ends when a step would change the logarithm of its weight by less than this.
 _TOLERANCE = 0.02
 #: The candidates' chains take this share of one model's in all, since their kinds differ already.
@@ -40,6 +42,11 @@ class _Trial(NamedTuple):
     candidate: Candidate
     fit: Fit
     log_weight: float
+
+
+def _by_weight(trial: _Trial) -> float:
+    """The key that sorts trials from the best down."""
+    return -trial.log_weight
 
 
 class Contest(NamedTuple):
@@ -86,13 +93,16 @@ class Contest(NamedTuple):
         self, candidates: list[Candidate], first: Model, is_alone: bool
     ) -> tuple[list[_Trial], size.Route]:
         """The trials that earn a weight, from the best down, and how they are to serve the data."""
-        if not candidates[0].needs_all_rows and size.needs_a_trial(first, self.data, is_alone):
+        n, exact_rows = len(self.data.X), candidates[0].exact_rows
+        if not exact_rows and size.needs_a_trial(first, self.data, is_alone):
             on_subset = self._on_rows(size.trial_rows(first))._replace(client=None)
             return self._promoted(self._kept(on_subset._trials(candidates, None, False)), is_alone)
-        trials = self._kept(self._trials(candidates, first.solver, is_alone))
+        rows = min(exact_rows or n, n)
+        trials = self._kept(self._on_rows(rows)._trials(candidates, first.solver, is_alone))
         if not (is_alone or self.settings.average):
             trials[0].fit.converge()
-        return trials, size.Route(first.solver, len(self.data.X), first.solver)
+        words = f"the parameters are from {rows} rows; the predictions are exact" * (rows < n)
+        return trials, size.Route(first.solver, rows, first.solver, words)
 
     def _on_rows(self, count: int) -> Contest:
         """The same contest on a subset of about so many rows."""
@@ -139,11 +149,11 @@ class Contest(NamedTuple):
             return _Trial(candidate, fit, fit.value / temperature + candidate.log_prior)
 
         trials = [tried(candidate, self.model_of(candidate), None) for candidate in candidates]
-        leader = max(trials, key=lambda trial: trial.log_weight)
+        leader = min(trials, key=_by_weight)
         untried = leader.candidate.next_to_try()
         while not leader.fit.targets.flat and (candidate := next(untried, None)):
             model = self.model_of(candidate)
-            if candidate.needs_all_rows or size.serves(model, self.data):
+            if candidate.exact_rows or size.serves(model, self.data):
                 with suppress(ConvergenceError):
                     trials.append(tried(candidate, model, leader))
             if trials[-1].log_weight > leader.log_weight:
@@ -152,10 +162,18 @@ class Contest(NamedTuple):
 
     def _kept(self, trials: list[_Trial]) -> list[_Trial]:
         """The trials that earn a weight, from the best down."""
-        best, *others = sorted(trials, key=lambda trial: -trial.log_weight)
+        best, *others = sorted(trials, key=_by_weight)
         least = best.log_weight + math.log(_LEAST_SHARE)
-        most = size.most_averaged(best.fit.space.model, self.data) if self.settings.average else 1
-        return [best, *(trial for trial in others if trial.log_weight > least)][:most]
+        model = best.fit.space.model
+        most = size.most_averaged(model, self.data) if self.settings.average else 1
+        kept = [best, *(trial for trial in others if trial.log_weight > least)][:most]
+        if best.candidate.is_bold and most > 1 and size.is_small(model, self.data):
+            bold = [trial for trial in kept if trial.candidate.is_bold][: most - 1]
+            cautious = next(trial for trial in others if not trial.candidate.is_bold)
+            total = sum(math.exp(trial.log_weight - best.log_weight) for trial in bold)
+            if cautious.log_weight < (floor := best.log_weight + math.log(_CAUTIOUS_ODDS * total)):
+                return sorted([*bold, cautious._replace(log_weight=floor)], key=_by_weight)
+        return kept
 
     def _promoted(self, trials: list[_Trial], is_alone: bool) -> tuple[list[_Trial], size.Route]:
         """Trials on a subset as models of all the data, and the route that they take.

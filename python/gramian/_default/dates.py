@@ -87,7 +87,7 @@ def candidates(
                 transform,
                 log_prior=_LOG_PRIORS[transform],
                 variants=partial(remaining, untried[position + 1 :]),
-                needs_all_rows=True,
+                exact_rows=len(data.X),
             )
 
     first = next(remaining([transform for transform in _LOG_PRIORS if transform in transforms]))

@@ -81,7 +81,14 @@ class _Table:
         log_prior = _LOG_PRIOR_OF_COVARIANCES * recipe.has_covariances
         log_prior += _LOG_PRIOR_OF_SMOOTH_CLASSES * (self._has_classes and recipe.nu > 0.5)
         words, kernel = self._words(recipe), self._kernel(recipe)
-        return Candidate(words, kernel, recipe.transform, log_prior=log_prior, variants=variants)
+        return Candidate(
+            words,
+            kernel,
+            recipe.transform,
+            log_prior=log_prior,
+            variants=variants,
+            is_bold=recipe.nu == math.inf,
+        )
 
     def _variants(self, recipe: _Recipe, steps_taken: int) -> Iterator[Candidate]:
         has_numbers, vary = bool(self._columns.numeric), recipe._replace

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from .._inference.model import Model
 from .._inference.observations import Observations
+from .._kernels.level_terms import has_random_effects
 from .._solvers import Dense, ExactSolver, Noise, Solver
 from .._solvers.select import exact_cost, has_structure
 from .._solvers.vecchia import Vecchia
@@ -56,6 +57,8 @@ def needs_a_trial(model: Model, data: Observations, is_alone: bool) -> bool:
         return False
     if model.solver is not None:
         return not is_alone
+    if is_alone and has_random_effects(model.kernel):  # a few neighbours would lose those effects
+        return False
     return _factors(model, data) * exact_cost(model.kernel, data.X) > _QUICK_STEP_FOR_A_ROW * len(
         data.X
     )

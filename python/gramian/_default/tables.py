@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from .._inference.observations import Observations
 from .._kernels import RBF, Categorical, Kernel, Matern, Product, Sum
 from .._kernels.data_scales import DataScales
 from .._kernels.indexed import entry_count
-from .._parameters import LARGEST, SMALLEST
+from .._parameters import LARGEST, SMALLEST, Param
 from .._types import ArrayLike
 from .candidate import Candidate
 from .columns import Columns
@@ -25,6 +27,9 @@ _POINTS_FOR_A_TERM, _MOST_TERMS = 4, 100
 _LOG_PRIOR_OF_COVARIANCES = -0.5
 #: Where classes are nearly separable, a smooth function has the higher evidence but is too sure.
 _LOG_PRIOR_OF_SMOOTH_CLASSES = -0.5
+#: Where the data say nothing, the mean of y grows as exp(v / 2) with the variance v of log y.
+#: So a term's variance is at most this, or twice that of the data.
+_MOST_LOG_VARIANCE = 4.0
 
 _SMOOTHNESS = {
     math.inf: "very smooth (RBF)",
@@ -67,6 +72,9 @@ class _Table:
         self._has_classes = has_classes
         self._columns, self._transforms = Columns(data, scales), transforms
         n, d = data.X.shape
+        has_logs = "log" in transforms and data.Y.min() > 0
+        log_variance = float(np.log(data.Y).var(axis=0).max()) if has_logs else 0.0
+        self._log_amplitude = Param(1.0, bounds=(None, max(_MOST_LOG_VARIANCE, 2 * log_variance)))
         self._can_add = 1 < d <= min(n / _POINTS_FOR_A_TERM, _MOST_TERMS)
         #: The categorical columns for whose covariances there is room, those with fewest first.
         self._tabled: list[int] = []
@@ -92,10 +100,14 @@ class _Table:
 
     def _variants(self, recipe: _Recipe, steps_taken: int) -> Iterator[Candidate]:
         has_numbers, vary = bool(self._columns.numeric), recipe._replace
+        can_warp = has_numbers and self._columns.warped is not None
+        can_take_logs = "log" in self._transforms and recipe.transform != "log"
         steps = [
             "sqrt" in self._transforms[1:] and vary(transform="sqrt"),
-            "log" in self._transforms[1:] and recipe.transform == "sqrt" and vary(transform="log"),
-            has_numbers and self._columns.warped and vary(is_warped=True),
+            can_take_logs and recipe.transform == "sqrt" and vary(transform="log"),
+            can_warp and vary(is_warped=True),
+            # A power law is a line only once both are drawn in.
+            can_warp and can_take_logs and vary(transform="log", is_warped=True),
             has_numbers and vary(nu=2.5 if self._has_classes else 1.5),
             has_numbers and not self._has_classes and recipe.nu == 2.5 and vary(nu=math.inf),
             has_numbers and recipe.nu == 1.5 and vary(nu=0.5),
@@ -134,11 +146,16 @@ class _Table:
                 singles = [
                     _radial(max(recipe.nu, 1.5), 2 * deviations[j], j) for j in coordinates.varying
                 ]
-                terms.append(coordinates.applied(Sum(singles)))
+                terms.append(coordinates.applied(Sum([self._sized(k, recipe) for k in singles])))
         elif len(factors) == 1:
             return factors[0]
         joint = Product(factors) if len(factors) > 1 else factors[0]
+        joint = self._sized(joint, recipe)
         return Sum([joint, *terms]) if terms else joint
+
+    def _sized(self, term: Kernel, recipe: _Recipe) -> Kernel:
+        """A term of the numeric columns, with a bound on its variance if y needs one."""
+        return self._log_amplitude * term if recipe.transform == "log" else term
 
 
 def _radial(nu: float, lengths: ArrayLike, column: int | None = None) -> Kernel:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +14,14 @@ from .._fitting.report import FitReport
 from .._inference.latent import Latent
 from .._inference.likelihoods import Multiclass
 from .._inference.per_target import PerTargetModel
-from .._kernels import Kernel
+from .._kernels import Constant, Kernel, Product, Sum
 from .._kernels.warped import Warped
 from .._solvers import Solver
 from .._solvers.replicates import Merged
 from .._value import Value, abridged
 
 _MOST_ROWS = 40  # of parameters, and of coefficients
+_MOST_LISTED_COLUMNS = 4
 _HEADER = "parameter", "value", "std. error"
 _UNREAD_ERROR = "see fit_report.stderr"  # in the place of one that is slow to compute
 
@@ -87,6 +90,11 @@ def _facts(latent: Latent, report: FitReport | None) -> dict[str, object]:
         values = [float(_digits(each.value)) for each in model.kernel.hyperparameters()]
         facts["kernel"] = model.kernel.with_values(np.array(values))
         facts["noise"] = ", ".join(map(_digits, noises))
+        # The maps of a kernel that was chosen for a table are too long for a line.
+        if report.candidates and model.kernel.has_levels and not isinstance(model, PerTargetModel):
+            schema = latent.observed.schema
+            columns = schema.names or [f"x{j}" for j in range(schema.width)]
+            facts["kernel"] = _outline(model.kernel, columns)
     if isinstance(model, PerTargetModel):  # whose parameters are too many for a line
         parts = "targets" if model.components is None else "components of the targets"
         facts = {"kernel": f"one for each of {len(model.models)} {parts}"}
@@ -102,6 +110,37 @@ def _facts(latent: Latent, report: FitReport | None) -> dict[str, object]:
         facts["unexplained"] = f"{factor.unexplained:.3g}, with {len(points)} inducing points"
     facts["approximate"] = (report and report.approximation) or None
     return facts | {"log evidence": f"{latent.log_evidence():.6g}", "fit": report}
+
+
+def _outline(kernel: Kernel, names: Sequence[str]) -> str:
+    """A table's kernel as a formula. Each part has the name of its parameters, and its columns."""
+    totals, seen = Counter(map(type, kernel.nested_leaves())), Counter[type]()
+
+    def text(part: Any, names: Sequence[str]) -> str:
+        if isinstance(part, Sum | Product):
+            return (" + " if isinstance(part, Sum) else " * ").join(
+                f"({inner})" if isinstance(part, Product) and " + " in inner else inner
+                for inner in [text(child, names) for child in part.parts]
+            )
+        if isinstance(part, Warped):
+            return text(part.kernel, _coordinate_names(part, names))
+        seen[kind := type(part)] += 1
+        label = kind.__name__.lower() + f"_{seen[kind]}" * (totals[kind] > 1)
+        if isinstance(part, Constant):
+            return label
+        columns = [names[j] for j in part.columns(len(names))]
+        is_long = len(columns) > _MOST_LISTED_COLUMNS
+        return f"{label}({f'{len(columns)} columns' if is_long else ', '.join(columns)})"
+
+    return text(kernel, names)
+
+
+def _coordinate_names(mapping: Warped, names: Sequence[str]) -> list[str]:
+    """A name for each coordinate on which the map's kernel acts."""
+    columns = [names[j] for j in mapping.columns(len(names))]
+    bent = zip(columns, np.isfinite(mapping.widths), strict=True)
+    marks = [f"gap in {columns[j]}" for j in mapping.marked]
+    return [f"warped {name}" if is_bent else name for name, is_bent in bent] + marks
 
 
 def _chosen(solver: Solver) -> str:
@@ -135,9 +174,7 @@ def _served_columns(kernel: Kernel, names: Sequence[str]) -> Iterator[tuple[int,
     for leaf in kernel.leaves():
         labels, columns = enumerate(leaf.own_labels(""), first), leaf.columns(len(names))
         if isinstance(leaf, Warped):
-            inner = [names[j] for j in columns] + [
-                f"gap in {names[columns[j]]}" for j in leaf.marked
-            ]
+            inner = _coordinate_names(leaf, names)
             yield from ((first + i, name) for i, name in _served_columns(leaf.kernel, inner))
         lengths = [position for position, label in labels if ".length_scale" in label]
         if len(lengths) == len(columns) and len(names) > 1:

@@ -12,6 +12,7 @@ from scipy.optimize import minimize
 
 #: Regrets count as at least this, so that polishing digits wins nothing.
 LEAST_REGRET = 1e-4
+#: The regret while no run has been feasible.
 NOTHING_FOUND = 1e3
 
 

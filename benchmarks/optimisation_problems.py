@@ -18,7 +18,7 @@ NOTHING_FOUND = 1e3
 
 class Problem(NamedTuple):
     function: Callable  # of one point; gives the aims, and then the constraints
-    dimension: int
+    dimension: int  # zero if the function takes an Optuna trial instead
     budget: int
     noise: float = 0.0  # the standard deviation of an evaluation
     batch: int = 1
@@ -170,6 +170,29 @@ def crashing(shape, dimension, budget, clearance):
     return make
 
 
+def with_choices(shape, levels, reals, integers, budget):
+    """Each choice has a cost, and moves the minimum. The function asks a trial for its inputs."""
+
+    def make(rng):
+        minimum = np.r_[rng.uniform(0.25, 0.75, reals), rng.integers(2, 9, integers) / 10]
+        costs = [rng.permutation(np.r_[0, rng.uniform(0.05, 0.6, count - 1)]) for count in levels]
+        shifts = [rng.uniform(-0.2, 0.2, count) for count in levels]
+
+        def function(trial):
+            x = [trial.suggest_float(f"x{j}", 0, 1) for j in range(reals)]
+            x += [trial.suggest_int(f"n{j}", 0, 10) / 10 for j in range(integers)]
+            z, total = x - minimum, 0.0
+            for j, count in enumerate(levels):
+                level = ord(trial.suggest_categorical(f"c{j}", list("abcdefgh"[:count]))) - ord("a")
+                z[j % reals] -= shifts[j][level]
+                total += costs[j][level]
+            return total + shape(z)
+
+        return Problem(function, 0, budget)
+
+    return make
+
+
 def two_aims(curve, dimension, budget):
     """`curve(t, excess)` gives both aims. t runs along the front, on which the excess is 0."""
 
@@ -231,6 +254,10 @@ FAMILIES = {
     "wide": {
         "5 of 25": wells(25, 80, active=5),
         "bowl in 15": moved(lambda z: np.linspace(30, 100, len(z)) @ z**2, 15, 70),
+    },
+    "mixed": {
+        "walls": with_choices(lambda z: walls(z[::-1] / 2), (3, 3), 2, 2, 50),
+        "bowl": with_choices(lambda z: 8 * z @ z, (5,), 3, 1, 40),
     },
     "batches": {
         "wells": wells(5, 64, batch=4),

@@ -5,13 +5,15 @@ first finds basins. The second has its own scales, so it can follow one down thr
 stationary model of the whole space takes for noise.
 
 A turn explores instead, with wider variances, where staying near the best run would teach little:
-after a failed run, where the local model sees noise, or when the step would be tiny.
+after a failed run, where the local model sees noise, or when the step would be tiny. Where the
+space has choices, a turn with a small step first follows a rival choice down to its own minimum.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -32,12 +34,14 @@ _WARPS = {"aim": warps.FOR_AIMS, "constraint": warps.FOR_CONSTRAINTS, "failure":
 _MOST_RUNS = 1500
 #: A local model has so many runs for each input, and searches this share of their extent.
 _LOCAL_RUNS, _LOCAL_REACH = 6, 0.5
-#: Whether each turn of a cycle is local, and what it multiplies the aims' variances by.
-_CYCLE = ((False, 0.3), (True, 1.0), (False, 0.3), (True, 1.0))
-#: What a turn that explores multiplies the variances by.
-_EXPLORING = 3.0
-#: A step shorter than this only polishes digits.
-_SHORT_STEP = 1e-4
+#: A turn's boldness multiplies the aims' variances.
+_GREEDY, _EXPLORING = 0.3, 3.0
+#: Whether each turn of a cycle is local, and its boldness.
+_CYCLE = ((False, _GREEDY), (True, 1.0), (False, _GREEDY), (True, 1.0))
+#: After a step under the first, a minimum is known well enough for other choices to be tried.
+#: A step under the second only polishes digits, which one turn of a cycle may still do.
+_SETTLED_STEP, _SHORT_STEP, _POLISHING_TURN = 1e-2, 1e-4, 1
+_MOST_RIVALS = 4
 #: A local model whose noise is this share of its variance has no finer detail to follow.
 _NOISY_SHARE = 0.03
 #: A repeated worst value is a code for failure, if it is this many ranges above all the others.
@@ -143,11 +147,36 @@ class _Planner:
         point = self._best(local, pending, boldness, rng)
         if point is None:
             point = self._best(self._global, pending, boldness, rng)
-        if point is not None and turn != 1 and not self._may_repeat:
-            step = np.abs(np.concatenate([self._U, pending]) - point).max(axis=1).min()
-            if step < _SHORT_STEP:
-                return self._best(self._global, pending, _EXPLORING, rng)
+        if point is None or turn == _POLISHING_TURN:
+            return point
+        taken = np.concatenate([self._U, pending])
+        if (step := _step(point, taken)) < _SETTLED_STEP:
+            for models in islice(self._rival_choices(), _MOST_RIVALS):
+                rival = self._best(models, pending, _GREEDY, rng)
+                if rival is not None and _step(rival, taken) >= _SETTLED_STEP:
+                    return rival
+        if step < _SHORT_STEP and not self._may_repeat:
+            return self._best(self._global, pending, _EXPLORING, rng)
         return point
+
+    def _rival_choices(self) -> Iterator[_Models]:
+        """The global models, confined to one choice that the best run did not make, best first.
+
+        A choice may suit other values of the other inputs. Measured against its own best run, it is
+        followed down to its minimum, where against the best of all it would promise nothing.
+        """
+        models, sizes = self._global, self._space.sizes
+        if len(models.aims) != 1:
+            return
+        ranked = models.feasible[np.argsort(models.outcomes[:, 0])]
+        columns = np.setdiff1d(np.arange(len(sizes)), self._space.ordered).tolist()
+        choices = dict.fromkeys((j, run[j]) for run in ranked for j in columns)
+        for j, position in list(choices)[len(columns) :]:
+            low, high = models.region.low.copy(), models.region.high.copy()
+            low[j] = high[j] = position
+            rows = models.feasible[:, j] == position
+            feasible, outcomes = models.feasible[rows], models.outcomes[rows]
+            yield models._replace(region=Region(low, high), feasible=feasible, outcomes=outcomes)
 
     @cached_property
     def _global(self) -> _Models:
@@ -219,6 +248,11 @@ class _Planner:
         taken = np.concatenate([self._U, pending])
         acquisition = Acquisition(aims, boxes, limits, boldness)
         return best_point(acquisition, self._space, region, anchors, taken, rng, self._may_repeat)
+
+
+def _step(point: Array, taken: Array) -> float:
+    """The distance to the nearest run, along the input in which they differ most."""
+    return float(np.abs(taken - point).max(axis=1).min())
 
 
 def _outcomes(aims: Sequence[Surrogate], U: Array) -> Array:

@@ -142,10 +142,13 @@ struct BoundSmoother {
 };
 
 BoundSmoother smooth(const std::shared_ptr<Filter>& filter,
-                     const std::optional<Array>& given /* (n, k) */, bool for_variances) {
+                     const std::optional<Array>& given /* (n, k) */, bool for_variances,
+                     Index first_interval, Index last_interval) {
   const ConstMatrix r = filter->columns(given);
+  require(0 <= first_interval && first_interval <= last_interval && last_interval <= r.rows);
   return {filter, filter->with_boundaries(given.has_value(), r, [&](const Boundaries& boundaries) {
-            return Smoother(filter->core, boundaries, r, for_variances);
+            return Smoother(filter->core, boundaries, r, for_variances, first_interval,
+                            last_interval);
           })};
 }
 

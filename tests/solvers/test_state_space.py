@@ -15,7 +15,7 @@ import gramian as gm
 from gramian import _appendable
 from gramian._inference.mixture import Mixture
 from gramian._isa import core
-from gramian._solvers import state_form
+from gramian._solvers import state_form, state_space
 from internals import chosen_solver, regress
 
 EPS = np.finfo(float).eps
@@ -239,6 +239,24 @@ def test_a_long_memory_gives_a_covariance_that_can_be_factored(kernel, n, noise,
     C = post.covariance(Q)
     np.linalg.cholesky(C)
     assert_allclose(C.diagonal(), post.predict(Q).var, rtol=1e-3, atol=6 * (n + 400) * EPS)
+
+
+@pytest.mark.parametrize("part", [1, 2**16])
+def test_a_table_in_parts_gives_the_same_bits_as_the_whole(part, rng, monkeypatch):
+    t = np.sort(rng.uniform(0, 700, 9000).round(1))
+    gp = gm.GP(gm.Matern(3.0, 1.5) + gm.Seasonal(7.0, 2), 0.1, "constant", gm.StateSpace())
+    post = gp.condition(t, np.sin(t) + rng.standard_normal(len(t)))
+    queries = rng.permutation([-5.0, 705.0, t[0], t[-1], *t[::997], *rng.uniform(0, 700, 9)])
+
+    def results():
+        slopes = post.predict_gradient(queries)
+        return slopes.mean, slopes.var, slopes.d_mean, slopes.d_var, post.predict_mean(queries)
+
+    whole = results()
+    monkeypatch.setattr(state_space, "_LARGEST_TABLE", 0)
+    monkeypatch.setattr(state_space, "_PART_OF_A_TABLE", part)
+    for in_parts, expected in zip(results(), whole, strict=True):
+        assert_array_equal(in_parts, expected)
 
 
 def test_distant_queries_skip_the_points_between_them(rng):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -25,6 +26,9 @@ _SCAN_NS, _FILTER_NS, _COLUMN_NS = 190, 0.5, 3
 # The sequential filter beats the scan for a state of at least this size, and of so many times its
 # largest tile. For a small one it is about so many times slower. The same script shows these.
 _LARGE_STATE, _LEAST_TILES, _SCAN_SPEEDUP = 44, 10, 8
+#: A smoother's table of more numbers than the first is not kept, but made for each call, in parts of
+#: about the second.
+_LARGEST_TABLE, _PART_OF_A_TABLE = 2**28, 2**26
 
 
 class StateSpace(ExactSolver):
@@ -158,7 +162,9 @@ class StateSpaceFactor(Factor):
         summand = _WHOLE_KERNEL if part is self.kernel else self.kernel.summands.index(part)
         prior = part.compiled(Q.shape[1]).diagonal(Q[:1])[0] if variance and len(Q) else 0.0
         forecast = self.end.forecast(Q, summand, prior, variance)
-        return forecast or self._table(variance).predict(Q, summand, prior, variance)
+        return forecast or self._from_tables(
+            Q, variance, lambda table, rows: table.predict(rows, summand, prior, variance)
+        )
 
     def prior_sampler(self, Q: Array, count: int, rng: np.random.Generator) -> PriorSampler | None:
         return sequential_sampler(self.kernel, self.X, Q, count, rng)
@@ -172,13 +178,35 @@ class StateSpaceFactor(Factor):
     ) -> tuple[Array, Array]:
         column = self._series.form.column
         smoothed, var = np.zeros((*Q.shape, self.B.shape[1])), np.zeros(Q.shape)
-        smoothed[:, column], var[:, column] = self._table(True).input_gradients(Q)
+        smoothed[:, column], var[:, column] = self._from_tables(
+            Q, True, core.Smoother.input_gradients
+        )
         return contracted(smoothed, var, residuals, basis_weights)
 
     def covariance(self, Q: Array, Q2: Array | None) -> Array:
         queries = len(Q) + (0 if Q2 is None else len(Q2))
         _memory.require(2 * queries * (self._series.form.size + 1) ** 2, "this covariance")
         return self._filter.covariance(Q, Q2)
+
+    def _from_tables(
+        self,
+        Q: Array,
+        variances: bool,
+        evaluate: Callable[[core.Smoother, Array], tuple[Array, Array]],
+    ) -> tuple[Array, Array]:
+        """Evaluate the queries on the whole table, or if that is too large, on parts of it."""
+        form, times = self._series.form, self._series.line.times
+        record = core.Smoother.record_size(form.size, self.B.shape[1], variances)
+        if len(times) * record <= _LARGEST_TABLE:
+            return evaluate(self._table(variances), Q)
+        means, var = np.empty((len(Q), self.B.shape[1])), np.empty(len(Q) * variances)
+        before, after = (times.searchsorted(Q[:, form.column], side) for side in ("left", "right"))
+        parts = after * record // _PART_OF_A_TABLE
+        for part in np.unique(parts):
+            rows = np.flatnonzero(parts == part)
+            table = self._filter.smooth(None, variances, before[rows].min(), after[rows].max())
+            means[rows], var[rows[: len(var)]] = evaluate(table, Q[rows])
+        return means, var
 
     def _table(self, variances: bool) -> core.Smoother:
         """The one that serves variances is several times the size, and serves the means too."""
@@ -193,4 +221,4 @@ class StateSpaceFactor(Factor):
         n, c = (self.B if columns is None else columns).shape
         numbers = n * core.Smoother.record_size(self._series.form.size, c, variances)
         _memory.require(numbers, f"predicting from {n} points", "Use a kernel with fewer terms")
-        return self._filter.smooth(columns, variances)
+        return self._filter.smooth(columns, variances, 0, n)

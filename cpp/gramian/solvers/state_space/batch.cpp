@@ -106,9 +106,10 @@ void Smoother::QueryBatch::smooth_covariance() {
 }
 
 void Smoother::QueryBatch::gather(Index k, Vec* to) const {
-  const double* entries = smoother_.record(0) + k;
-  const Index stride = smoother_.stride_;
-  for (Index j = 0; j < count_ * kWidth; ++j) doubles(to)[j] = entries[intervals_[j] * stride];
+  const Index first = smoother_.first_record_, stride = smoother_.stride_;
+  const double* entries = smoother_.record(first) + k;
+  for (Index j = 0; j < count_ * kWidth; ++j)
+    doubles(to)[j] = entries[(intervals_[j] - first) * stride];
 }
 
 void Smoother::QueryBatch::apply(const Vecs& a, bool transposed, const Vecs& x,

@@ -245,9 +245,15 @@ void Group::smooth(const Boundaries& boundaries, ConstMatrix b, Index j, Vec* u)
 
 void for_groups(const Chain& chain, const Boundaries& boundaries, bool keep_covariances,
                 FunctionRef<void(Group&)> body) {
-  parallel_for(chain.groups, 2 * chain.flops(chain.n, boundaries.means_and_adjoints().cols),
+  for_groups(chain, boundaries, keep_covariances, 0, chain.groups, body);
+}
+
+void for_groups(const Chain& chain, const Boundaries& boundaries, bool keep_covariances,
+                Index first, Index count, FunctionRef<void(Group&)> body) {
+  const Index points = count * kWidth * chain.length;
+  parallel_for(count, 2 * chain.flops(points, boundaries.means_and_adjoints().cols),
                [&](Index index) {
-                 Group group(chain, index);
+                 Group group(chain, first + index);
                  group.filter(boundaries, keep_covariances);
                  body(group);
                });

@@ -121,6 +121,9 @@ class Group {
 // Calls body(group) for every group, on the threads, after filtering it from its known boundaries.
 void for_groups(const Chain& chain, const Boundaries& boundaries, bool keep_covariances,
                 FunctionRef<void(Group&)> body);
+// The same for `count` groups from the `first`.
+void for_groups(const Chain& chain, const Boundaries& boundaries, bool keep_covariances,
+                Index first, Index count, FunctionRef<void(Group&)> body);
 
 // Copy between vectors and a matrix of Boundaries, together with those of the next kWidth - 1
 // boundaries. The matrix is a covariance or an adjoint variance, or one column of means or

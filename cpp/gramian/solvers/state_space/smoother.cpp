@@ -35,10 +35,16 @@ double largest_term(const Group& g, const Group::AdjointVariances& adjoint_varia
   return *std::max_element(doubles(&largest), doubles(&largest) + kWidth);
 }
 
+// The group of chunks that holds an interval's record. The last holds that after the last point
+// too.
+Index group_of(const Chain& chain, Index interval) {
+  return chain.n == 0 ? 0 : std::min(interval / (kWidth * chain.length), chain.groups - 1);
+}
+
 }  // namespace
 
 Smoother::Smoother(const Filter& filter, const Boundaries& boundaries, ConstMatrix b,
-                   bool for_variances)
+                   bool for_variances, Index first_interval, Index last_interval)
     : filter_(filter),
       chain_(filter.chain()),
       columns_(b.cols),
@@ -46,11 +52,14 @@ Smoother::Smoother(const Filter& filter, const Boundaries& boundaries, ConstMatr
       adjoints_(chain_.d * columns_),
       covariance_(2 * adjoints_),
       adjoint_variance_(covariance_ + chain_.d * (chain_.d + 1) / 2),
-      table_((chain_.chunks() * chain_.length + 1) * stride_) {
+      first_group_(group_of(chain_, first_interval)),
+      groups_(std::min(group_of(chain_, last_interval) + 1, chain_.groups) - first_group_),
+      first_record_(first_group_ * kWidth * chain_.length),
+      table_((groups_ * kWidth * chain_.length + 1) * stride_) {
   const Chain& chain = chain_;
   const Index d = chain.d;
   std::vector<double> largest_terms(chain.groups);
-  for_groups(chain, boundaries, true, [&](Group& g) {
+  for_groups(chain, boundaries, true, first_group_, groups_, [&](Group& g) {
     // Copies entry k of each step, as `entry` gives it, to this place in the records.
     const auto tabulate = [&, stride = stride_, length = g.length](Index place, Index count,
                                                                    const auto& entry) {
@@ -97,15 +106,17 @@ Smoother::Smoother(const Filter& filter, const Boundaries& boundaries, ConstMatr
         std::max(error_growth_, chain.near_noiseless() ? std::sqrt(term) : term * length);
   }
   // No point follows the last boundary, and none comes before the first.
-  double* last = record(chain.chunks() * chain.length);
-  std::fill_n(last, stride_, 0.0);
-  copy(boundaries.means(chain.chunks()).transposed(), {last, columns_, d});
+  if (first_group_ + groups_ == chain.groups) {
+    double* last = record(chain.chunks() * chain.length);
+    std::fill_n(last, stride_, 0.0);
+    copy(boundaries.means(chain.chunks()).transposed(), {last, columns_, d});
+    last += covariance_;
+    for (Index i = 0; for_variances && i < d; ++i)
+      last = std::copy_n(boundaries.covariance(chain.chunks()).at(i), i + 1, last);
+  }
+  if (first_group_ > 0) return;
   std::fill_n(record(0), adjoints_, 0.0);
-  if (!for_variances) return;
-  last += covariance_;
-  for (Index i = 0; i < d; ++i)
-    last = std::copy_n(boundaries.covariance(chain.chunks()).at(i), i + 1, last);
-  std::fill(record(0) + covariance_, record(0) + adjoint_variance_, 0.0);
+  if (for_variances) std::fill(record(0) + covariance_, record(0) + adjoint_variance_, 0.0);
 }
 
 void Smoother::predict(ConstMatrix q, Index summand, double prior, Matrix means,

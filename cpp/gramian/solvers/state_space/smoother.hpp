@@ -9,8 +9,10 @@ namespace gramian::state_space {
 class Smoother {
  public:
   // The boundaries are those of the columns b (n, c). The filter must outlive this. Without
-  // `for_variances` the table is much smaller, and gives only the means of `predict`.
-  Smoother(const Filter& filter, const Boundaries& boundaries, ConstMatrix b, bool for_variances);
+  // `for_variances` the table is much smaller, and gives only the means of `predict`. It serves
+  // only queries that lie in the intervals from `first_interval` to `last_interval`, within [0, n].
+  Smoother(const Filter& filter, const Boundaries& boundaries, ConstMatrix b, bool for_variances,
+           Index first_interval, Index last_interval);
 
   // Doubles in the table for each point.
   static Index record_size(Index d, Index columns, bool for_variances) {
@@ -34,7 +36,9 @@ class Smoother {
   // of point i - 1, which are zero if there is none, and the r and N of point i, with that point's
   // observation included. Symmetric matrices are lower triangles, row by row. A near-noiseless
   // chain has a root of N instead, as the rounding of N itself would swamp a variance.
-  double* record(Index interval) const { return table_.data() + interval * stride_; }
+  double* record(Index interval) const {
+    return table_.data() + (interval - first_record_) * stride_;
+  }
   // Whether cancellation in P - P N P may have cost this variance half of its digits, and more than
   // the n eps of the prior variance that any solver may lose. Both variances are in chain units.
   bool is_inaccurate(double filtered_variance, double variance) const;
@@ -47,6 +51,8 @@ class Smoother {
   Index columns_, stride_;
   // Places in a record, which starts with the means.
   Index adjoints_, covariance_, adjoint_variance_;
+  // The groups of chunks that the table holds, and the interval that it begins with.
+  Index first_group_, groups_, first_record_;
   Buffer table_;
   // The rounding error of a variance, over eps times the filtered variance: an estimate.
   double error_growth_ = 0;

@@ -124,12 +124,13 @@ class Multistart:
         x = np.clip(self.space.given if start is None else start, self.space.low, self.space.high)
         if not len(x) or (self.targets.flat and self.space.scalable):
             return self.run(0, np.random.default_rng(0))
-        optimum = self._maximize(self.n, Start(x[None]), None, rival)
+        floor = self._lower_floor_for(x)
+        optimum = self._maximize(self.n, Start(x[None]), floor, rival)
         # No gradient leads a level with few points from one sign of its correlations to the other.
         for move in self.moves.reflections(optimum.x) if self._searches(self.n) >= 1 else ():
-            reflected = self._maximize(self.n, Start(move), None, max(rival, optimum.value))
+            reflected = self._maximize(self.n, Start(move), floor, max(rival, optimum.value))
             optimum = _best([optimum, reflected])
-        return self._lower_floor(optimum)
+        return self._lowest_floor(optimum) if floor else self._lower_floor(optimum)
 
     def grow(self, start: Array, fewer: int) -> tuple[Optimum, float]:
         """The later stages of `run`, from an optimum on so many `fewer` points."""
@@ -137,11 +138,13 @@ class Multistart:
             return self.climb(start)
         optimum = Optimum(np.clip(start, self.space.low, self.space.high), 0, False, np.empty(0))
         sizes = [size for size in self.sizes[:-1] if size > 2 * fewer][-1:]
+        floor = self._lower_floor_for(optimum.x)
         for size in (*sizes, self.n):
-            optimum = self._maximize(size, Start(optimum.x[None]))
-            if size == (sizes or [self.n])[0]:  # what fewer points could not show, once
+            optimum = self._maximize(size, Start(optimum.x[None]), floor)
+            # Detail that fewer points could not show has passed for noise. It is sought once.
+            if size == (sizes or [self.n])[0] and not floor:
                 optimum = self._explore(size, [optimum])[0]
-        return self._lower_floor(optimum)
+        return self._lowest_floor(optimum) if floor else self._lower_floor(optimum)
 
     def _rough_tolerance(self, size: int) -> float:
         """The gain that is not worth a step, in a search that only ranks optima."""
@@ -214,21 +217,32 @@ class Multistart:
         count = subsets.searches(size, self.n, self._summands)
         return count / (1 if self.space.model.likelihood.is_gaussian else _SWEEPS)
 
+    def _lower_floor_for(self, x: Array) -> float | None:
+        """The second jitter, if x has so little noise that the search's first one matters."""
+        floor = self.space.floor
+        matters = floor >= MIN_JITTERS[0] and self._has_less_noise_than(x, 10 * floor)
+        return MIN_JITTERS[1] if matters else None
+
     def _lower_floor(self, optimum: Optimum) -> tuple[Optimum, float]:
         """Go on with less jitter, for as long as it matters. Also gives the last floor."""
-        floor = self.space.floor
-        if floor < MIN_JITTERS[0] or not self._has_less_noise_than(optimum.x, 10 * floor):
-            return optimum, floor
+        if not (floor := self._lower_floor_for(optimum.x)):
+            return optimum, self.space.floor
         x = self.with_jitter_as_noise(optimum.x, MIN_JITTERS[0])
-        precise = self._maximize(self.n, Start(x[None], optimum.curvature), MIN_JITTERS[1])
+        precise = self._maximize(self.n, Start(x[None], optimum.curvature), floor)
+        return self._lowest_floor(precise, optimum.value)
+
+    def _lowest_floor(self, precise: Optimum, before: float | None = None) -> tuple[Optimum, float]:
+        """The same from an optimum under the second jitter, with any value under the first."""
         # On exact data the likelihood rises as the jitter falls, and the jitter falls with the
         # amplitude. So an amplitude may have shrunk for no other reason, leaving narrow intervals.
-        has_risen = precise.value > optimum.value + 1
-        exact = has_risen and self._has_less_noise_than(precise.x, self.n * MIN_JITTERS[1])
-        if not exact or self._variance(precise.x) > _UNSHRUNK or self.solver.adapts:
+        x = precise.x
+        is_exact = self._has_less_noise_than(x, self.n * MIN_JITTERS[1])
+        if not is_exact or self._variance(x) > _UNSHRUNK or self.solver.adapts:
+            return precise, MIN_JITTERS[1]
+        if precise.value <= 1 + (self.optimizer(self.n, x).value(x) if before is None else before):
             return precise, MIN_JITTERS[1]
         self.space = self.space.with_least_noise()
-        start = Start(precise.x[None], precise.curvature)
+        start = Start(x[None], precise.curvature)
         return self._maximize(self.n, start, MIN_JITTERS[2]), MIN_JITTERS[2]
 
     def _has_less_noise_than(self, x: Array, share: float) -> bool:

@@ -125,7 +125,15 @@ def test_against_quadrature_of_the_exact_posterior(likelihood, noise, y, density
     assert (np.abs(errors) < 0.1 * post.predict(points).std).all()
 
 
-@each_case
+@pytest.mark.parametrize(
+    ("likelihood", "noise", "y"),
+    [
+        *CASES.values(),
+        (gm.Poisson(gm.Param(0.7)), *CASES["negative binomial"][1:]),
+        (gm.StudentT(gm.Param(1.5)), *CASES["student"][1:]),
+    ],
+    ids=[*CASES, "free dispersion", "free df"],
+)
 @pytest.mark.parametrize("mean", [0.3, "linear"])
 def test_the_gradient_is_that_of_the_evidence(likelihood, noise, y, mean):
     gp = model(likelihood, noise, mean)
@@ -254,6 +262,23 @@ def test_exposures_against_the_mirror(likelihood):
     assert_allclose(unexposed.log_evidence, post.log_evidence, atol=1e-6)
     assert_allclose(unexposed.predict(q).var, post.predict(q).var, atol=1e-5)
     assert_array_equal(unexposed.loo().mean[5:], 0)
+
+
+@pytest.mark.parametrize(
+    "likelihood",
+    [
+        gm.Poisson(0.3, ceiling=30),
+        gm.Poisson(ceiling=2),
+        gm.StudentT(1.5, ceiling=2),
+        gm.Heteroscedastic(9 * NOISE_KERNEL, ceiling=2),
+    ],
+    ids=repr,
+)
+def test_moments_under_a_ceiling_against_the_mirror(likelihood):
+    variance, noise = (0.1, 0.05) if likelihood.uses_noise else (9, 0)
+    response = gm.GP(variance * gm.RBF(), noise, 0.5, None, likelihood).predict_response([0.0])
+    wanted = gm.reference.response_moments(likelihood, 0.5, variance, noise, 9 * 1.5)
+    assert_allclose([response.mean[0], response.var[0]], wanted, rtol=0.02)  # the cap is a kink
 
 
 def test_loo_is_close_to_leaving_each_out():

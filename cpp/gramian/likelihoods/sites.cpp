@@ -15,8 +15,10 @@ constexpr double kShareOfGap = 0.05;  // an evidence's error, beside its distanc
 constexpr double kDiverging = 3;      // a growth of the change from one sweep to the next
 constexpr double kSlack = 1e-8;  // a fall of a bound, for each site, that is put down to rounding
 constexpr double kLeastDamping = 0.05;
-constexpr Index kStalled = 25;     // sweeps without a new least change
-constexpr double kRounding = 1e3;  // times the tolerance: a change that stalls below is rounding
+constexpr Index kStalled = 25;  // sweeps without a new least change
+// A change that stalls below this tolerance is put down to rounding. It is the same for a search
+// as for the fitted model, or the search could end where that model's sites do not settle.
+constexpr double kRounding = 0.1;
 constexpr double kRidge = 1e-8;
 constexpr double kLongestExtrapolation = 2;  // in the logarithm of any precision
 
@@ -76,7 +78,7 @@ Sites extrapolate(const std::deque<Step>& steps) {
 Outcome settle(FunctionRef<const Sweep&(const Sites&)> sweep, const Sites& start, Index n,
                const Settling& settling) {
   const auto count = static_cast<double>(n);
-  const double tolerance = settling.tolerance * std::max(1.0, std::sqrt(count / 100));
+  const double scale = std::max(1.0, std::sqrt(count / 100));
   Sites sites = start, accepted, aim;  // the last sweep that was not taken back, and its result
   std::deque<Step> steps;
   double damping = 1, last = kInfinity, least = kInfinity, evidence = -kInfinity;
@@ -88,7 +90,7 @@ Outcome settle(FunctionRef<const Sweep&(const Sites&)> sweep, const Sites& start
     const double size = std::sqrt(change.square().sum()), value = result.log_evidence;
     stalled = size < least ? 0 : stalled + 1;
     least = std::min(least, size);
-    if (size <= (stalled > kStalled ? kRounding : 1) * tolerance) return {true, size};
+    if (size <= (stalled > kStalled ? kRounding : settling.tolerance) * scale) return {true, size};
     if (const std::optional<double> rival = settling.rival) {
       // Far from the fixed point, a vast gain may be only the rounding of vast terms.
       const double gap = std::max(*rival - value, std::min(value - *rival, count));

@@ -13,6 +13,7 @@ from .._fitting import subsets
 from .._fitting.fit import Fit, Settings, averaged, searched_fit
 from .._fitting.progress import Progress
 from .._fitting.report import FitReport
+from .._fitting.varying_noise import with_constant_noise
 from .._inference.latent import Latent
 from .._inference.likelihoods import Multiclass
 from .._inference.model import Model
@@ -63,6 +64,8 @@ class Contest(NamedTuple):
         """The average of the best candidates, and the report on the most probable."""
         first = self.model_of(candidates[0])
         is_alone = len(candidates) == 1 and candidates[0].variants is None
+        if first.likelihood.kernel is not None and not is_alone:
+            return self.run([self._for_a_varying_noise(candidates)])
         trials, route = self._on_distinct_targets(first)._chosen(candidates, first, is_alone)
         for trial in trials:
             trial.fit.serving(self.data, route.predicts)
@@ -82,6 +85,19 @@ class Contest(NamedTuple):
             candidates=tuple(zip(words, weights, strict=False)), approximation=route.words
         )
         return averaged(mode, members) if len(members) > 1 else mode, report
+
+    def _for_a_varying_noise(self, candidates: list[Candidate]) -> Candidate:
+        """The first candidate if it earns a weight under a constant noise, or else the best there.
+
+        Under a noise that varies, the evidence may prefer a kernel that takes the signal for noise.
+        """
+        constant = self._replace(
+            model_of=lambda candidate: with_constant_noise(self.model_of(candidate)),
+            settings=self.settings._replace(average=True),
+        )
+        trials, _ = constant._chosen(candidates, constant.model_of(candidates[0]), False)
+        is_kept = any(trial.candidate is candidates[0] for trial in trials)
+        return replace(candidates[0] if is_kept else trials[0].candidate, variants=None)
 
     def _on_distinct_targets(self, model: Model) -> Contest:
         """Of two classes, each is the other's opposite, so a search of both would count y twice."""

@@ -129,9 +129,8 @@ def fit(
         first = model_of(candidates[0])
         data = data._replace(schema=first.with_levels(data.X, data.schema))
         if (first := first.for_data(data)).likelihood.kernel is not None:
-            # A noise that varies reads the columns too, and its guarded search serves one kernel.
+            # A noise that varies reads the columns too.
             data = data._replace(schema=first.with_levels(data.X, data.schema))
-            candidates = [replace(candidates[0], variants=None)]
         seeded = settings._replace(rng=np.random.default_rng(rng))
         chosen = seeded._replace(data_scales=scales, default_priors=priors)
         return Contest(lambda c: model_of(c).for_data(data), data, chosen, lent, bar).run(

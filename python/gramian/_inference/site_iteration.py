@@ -70,11 +70,7 @@ class SiteIteration(Problem):
                 start = self._trials[int(distances.argmin())][1]
         noise = model.noise_at(data.X)
         start = start or likelihood.initial_sites(data, noise)
-        if (
-            not effort.is_rough
-            and len(data.X) <= _FEW_POINTS
-            and self._is_dense(model.solver is None)
-        ):
+        if not effort.is_rough and len(data.X) <= _FEW_POINTS and self._is_dense():
             settling = Settling(likelihood.is_variational, TOLERANCE, MOST_SWEEPS)
             evidence = self._in_core(model, [(self, start)], settling, is_precise=True)
             settled = evidence.settled(model.values[: model.vector.parts["likelihood"].stop])
@@ -110,8 +106,9 @@ class SiteIteration(Problem):
         starts = [(p, model.likelihood.initial_sites(p._data, _FIRST_NOISE)) for p in problems]
         return self._in_core(model, starts, settling, not is_rough).function()
 
-    def _is_dense(self, any_plan: bool = False) -> bool:
-        """Whether the core's dense sweeps can serve, for these plans unless `any_plan` will do."""
+    def _is_dense(self) -> bool:
+        """Whether the core's dense sweeps can serve. On few points they replace any exact plan."""
+        any_plan = self._model.solver is None and len(self._data.X) <= _FEW_POINTS
         kernels = self._model.kernel, self._model.likelihood.kernel
         return not self._model.is_stacked and all(
             any_plan or plan.is_dense(kernel, design.B.shape[1])

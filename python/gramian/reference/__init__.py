@@ -4,8 +4,17 @@ It is slow, and meant to be read and to check the compiled core against.
 """
 
 from .kernels import gram
-from .likelihoods import approximate
+from .likelihoods import approximate, response_moments
 from .matrices import cholesky, spectrum, sqrt_psd
 from .solver import GP, Textbook
 
-__all__ = ["GP", "Textbook", "approximate", "cholesky", "gram", "spectrum", "sqrt_psd"]
+__all__ = [
+    "GP",
+    "Textbook",
+    "approximate",
+    "cholesky",
+    "gram",
+    "response_moments",
+    "spectrum",
+    "sqrt_psd",
+]

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special, stats
 
 from .._inference.likelihoods import Heteroscedastic, Likelihood, Poisson, StudentT
+from .._inference.likelihoods.base import LEAST_HEADROOM
 from .._types import Array
 
 _NODES = np.linspace(-12, 12, 4001)
@@ -43,6 +44,31 @@ def approximate(
     assert isinstance(likelihood, Heteroscedastic)
     assert noise_K is not None
     return _mean_field(K, noise_K, y, noise)
+
+
+def response_moments(
+    likelihood: Poisson | StudentT | Heteroscedastic,
+    mean: float,
+    variance: float,
+    noise: float = 0.0,
+    log_noise_variance: float = 0.0,
+) -> tuple[float, float]:
+    """The mean and variance of a new observation, under the likelihood's `ceiling`.
+
+    The latent function there is normal, as is the logarithm of a `Heteroscedastic` noise.
+    """
+    ceiling, weights = likelihood.ceiling or math.inf, special.softmax(-(_NODES**2) / 2)
+    if isinstance(likelihood, Poisson):
+        rates = np.exp(mean + math.sqrt(variance + noise) * _NODES)
+        weights *= rates < max(ceiling, math.exp(mean + LEAST_HEADROOM))
+        first, second = (float(np.average(rates**power, weights=weights)) for power in (1, 2))
+        return first, first + (1 + likelihood.dispersion) * second - first**2
+    if isinstance(likelihood, StudentT):
+        factors = likelihood.df / stats.chi2.ppf(special.ndtr(_NODES), likelihood.df)
+    else:
+        factors = np.exp(math.sqrt(log_noise_variance) * _NODES)
+    most = max(ceiling, noise * math.exp(LEAST_HEADROOM))
+    return mean, variance + float(weights @ np.minimum(noise * factors, most))
 
 
 def _posterior(K: Array, values: Array, variances: Array) -> tuple[Array, Array, float]:

@@ -14,6 +14,7 @@ import numpy as np
 
 from .._fitting.priors import NormalPrior
 from .._inference.observations import Observations
+from .._inputs import GAP
 from .._kernels import Kernel, Matern, Seasonal, Sum
 from .._parameters import Fixed
 from .candidate import Candidate
@@ -61,7 +62,7 @@ class _Term(NamedTuple):
 
 def is_series(data: Observations) -> bool:
     """Whether X is one column of dates, without gaps, of which enough differ."""
-    if data.schema.kinds != ("date",) or np.isnan(data.X).any():
+    if data.schema.kinds != ("date",) or (data.X == GAP).any():
         return False
     return len(np.unique(data.X)) >= _FEWEST_DATES
 

@@ -184,3 +184,13 @@ def test_booleans_and_numeric_categories_stay_numbers_under_other_kernels(X):
     assert_array_equal(gm.gram(gm.RBF(7), table), gm.gram(gm.RBF(7), numbers))
     post = gm.GP(gm.Categorical(0) * gm.RBF(7, dims=1), 0.1).condition(table, X[:, 0])
     assert np.isfinite(post.predict_mean([[True, 3.3]])).all()
+
+
+def test_whole_functions_of_many_categories(rng):
+    """Multiplied out, this kernel would have a billion terms."""
+    X = rng.integers(0, 30, (90, 6)).astype(float)
+    X[1:4] = np.where(np.tri(3, 6, 1), X[0], X[1:4])
+    kernel = gm.Product([gm.Categorical(j, 0.5 + j / 12) for j in range(6)])
+    post = gm.GP(kernel, 1e6).condition(X, np.zeros(90))
+    draws = post.sample_functions(2000, rng=0, waves=64)(X[:4])
+    assert_allclose(np.cov(draws.T), gm.gram(kernel, X[:4]), atol=0.1)

@@ -5,6 +5,7 @@ Whatever goes by columns, such as neighbour searches and random features, then s
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,6 +20,7 @@ from .leaf import Leaf
 from .maps import Map
 from .nonstationary import Linear
 from .outputs import Outputs
+from .stationary import RBF
 
 
 def unfolded(kernel: Kernel, d: int) -> tuple[Kernel, tuple[Map, ...]]:
@@ -72,20 +74,27 @@ class LevelMap(Record):
         return np.zeros((1, self.width, 1))
 
 
-def with_linear_levels(kernel: Kernel, d: int) -> tuple[Kernel, tuple[Map | LevelMap, ...]]:
-    """As `unfolded`, and each `Categorical` or `Outputs` is a `Linear` kernel of new columns."""
+def with_embedded_levels(kernel: Kernel, d: int) -> tuple[Kernel, tuple[Map | LevelMap, ...]]:
+    """As `unfolded`, and each `Categorical` or `Outputs` is a kernel of new columns.
+
+    That kernel is `Linear`. But levels of one correlation c are all equally far apart there, so an
+    `RBF` serves too, and keeps a product from multiplying out to a term for each set of levels.
+    """
     kernel, input_maps = unfolded(kernel, d)
     maps: list[Map | LevelMap] = list(input_maps)
 
-    def linearised(leaf: Leaf) -> Kernel:
+    def on_new_columns(leaf: Leaf) -> Kernel:
         first = d + sum(earlier.width for earlier in maps)
         if not isinstance(leaf, Categorical | Outputs):
             return leaf.on_columns(leaf.columns(d)) if leaf.dims is None else leaf
         maps.append(LevelMap(leaf.columns(d)[0], *leaf.features()))
-        return Linear(dims=list(range(first, first + maps[-1].width)))
+        columns = list(range(first, first + maps[-1].width))
+        if isinstance(c := leaf.covariance, float) and 0 < c < 1:
+            return RBF(math.sqrt((c - 1) / math.log(c)), dims=columns)
+        return Linear(dims=columns)
 
     if kernel.has_levels or kernel.has_outputs:
-        kernel = kernel.map_leaves(linearised)
+        kernel = kernel.map_leaves(on_new_columns)
     return kernel, tuple(maps)
 
 

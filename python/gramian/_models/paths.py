@@ -13,7 +13,7 @@ import numpy as np
 from .. import _memory
 from .._isa import core
 from .._kernels import Kernel, Map
-from .._kernels.embedding import LevelMap, embedded, pulled_back, with_linear_levels
+from .._kernels.embedding import LevelMap, embedded, pulled_back, with_embedded_levels
 from .._kernels.spectral import Summand, expanded, random_waves
 from .._types import Array
 
@@ -37,7 +37,7 @@ class Paths:
         depth: float,
         rng: np.random.Generator,
     ) -> None:
-        kernel, self._maps = with_linear_levels(kernel, len(origin))
+        kernel, self._maps = with_embedded_levels(kernel, len(origin))
         origin = embedded(origin[None], self._maps)[0]
         d = len(origin)
         summands = expanded(kernel, d)

@@ -14,6 +14,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+import gramian as gm
 from gramian._inputs import Schema, check_aligned, floats, read_points, read_targets, variances
 
 X = np.arange(8.0).reshape(4, 2) % 5
@@ -292,3 +293,11 @@ def test_variances_by_point_or_by_point_and_target():
             variances(held, "y_var", 4, t)
     with pytest.raises(ValueError, match=r"negative variance at index \(0, 1\)"):
         variances(-X, "y_var", 4, 2)
+
+
+def test_one_row_of_a_mixed_table_is_refused_as_flat():
+    table = pd.DataFrame({"x": [0.0, 1.0], "site": ["a", "b"]})
+    post = gm.GP(gm.RBF(dims="x") * gm.Categorical("site"), 0.1).condition(table, [1, 2])
+    with pytest.raises(ValueError, match="Q is flat"):
+        post.predict(table.iloc[0])
+    assert post.predict_mean([table.iloc[0]]) == post.predict_mean(table.iloc[[0]])

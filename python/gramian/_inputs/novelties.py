@@ -10,6 +10,8 @@ from .conversion import at, first
 from .levels import GAP, GAP_TEXT, Levels, listed, require_known
 from .schema import Schema
 
+REMEDY_FOR_GAPS = ". Drop or fill those rows"
+
 
 def _gaps_in(schema: Schema, X: Array) -> Any:
     """(n, d): which entries of some points are gaps."""
@@ -28,7 +30,7 @@ def checked_gaps(schema: Schema, X: Array, name: str) -> list[int]:
         index = first(is_gap)
         is_number = schema.kinds is None or schema.kinds[index[1]] == "number"
         what = "NaN" if is_number else "a missing value"
-        raise ValueError(f"{name} holds {what}{at(index, schema.names)}")
+        raise ValueError(f"{name} holds {what}{at(index, schema.names)}{REMEDY_FOR_GAPS}")
     return columns
 
 

@@ -10,14 +10,14 @@ import numpy as np
 from .._isa import core
 from .._types import Array, ArrayLike
 from .arrays import as_rows, check_names
-from .conversion import Converted, convert, finite, require_finite, with_texts
+from .conversion import Converted, convert, require_finite, with_texts
 from .disguised import conversion_advice
-from .holders import UNLABELLED, Names, row_labels
+from .holders import UNLABELLED, Names, row_labels, unpack
 from .levels import GAP, GAP_TEXT, Levels
-from .novelties import admitting
+from .novelties import REMEDY_FOR_GAPS, admitting
 from .schema import Schema
 
-_REMEDY_FOR_GAPS = (
+_REMEDY_FOR_GAPS_IN_Y = (
     ". Drop those rows; or, where only some of several outputs are missing, multiply the kernel by"
     " gm.Outputs(t), under which NaN is a gap"
 )
@@ -60,9 +60,15 @@ def read_points(
     elif type(value) is CheckedPoints:
         return value
     elif like.levels or like.gap_columns if like else texts:
-        converted, levels = with_texts(value, name)
+        try:
+            converted, levels = with_texts(value, name)
+        except TypeError:  # as for one row of numbers and texts, given flat
+            if like and isinstance(entries := unpack(value, name)[0], np.ndarray):
+                as_rows(entries, name, like.width, other)
+            raise
     else:
-        converted = finite(value, name, dates=True)
+        converted = convert(value, name, dates=True)
+        require_finite(converted.array, name, converted.names, REMEDY_FOR_GAPS)
     array, names = converted.array, converted.names
     if like is None:
         array = as_rows(array, name, None, other)
@@ -110,7 +116,7 @@ def read_targets(
         return y, like
     array, names = convert(y, name)[:2]
     present = np.where(np.isnan(array), 0.0, array) if gaps else array
-    require_finite(present, name, names, _REMEDY_FOR_GAPS)
+    require_finite(present, name, names, _REMEDY_FOR_GAPS_IN_Y)
     return array, check_names(names, name, like)
 
 

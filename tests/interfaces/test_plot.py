@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import ndtr
 
 import gramian as gm
 
@@ -310,3 +311,48 @@ def test_one_level_of_a_category_is_a_curve_with_its_own_data(likelihood):
     assert_allclose(ax.lines[0].get_ydata(), post.predict_response(Q).mean)
     assert_allclose(ax.lines[1].get_xydata(), [[1, 6], [3, 8]])
     assert len(gm.plot.samples(post, Q, 2, rng=0).lines) == 3
+
+
+def test_a_constant_column_of_many_does_not_count():
+    post, Q = model(3), np.c_[np.full(7, 0.2), np.linspace(0, 1, 7), np.full(7, 0.6)]
+    assert_allclose(line(gm.plot.posterior(post, Q), "mean").get_ydata(), post.predict_mean(Q))
+
+
+def test_an_axis_of_categories_names_its_levels():
+    table = pd.DataFrame({"site": list("abcabc"), "depth": [0.0, 0, 0, 1, 1, 1]})
+    post = gm.GP(gm.Categorical("site") * gm.RBF(dims="depth"), 0.1).condition(table, range(6))
+    assert [tick.get_text() for tick in gm.plot.posterior(post, table).get_xticklabels()] == [
+        *"abc"
+    ]
+
+
+def test_the_default_model_is_plotted_without_its_rows_that_have_gaps():
+    days, y = pd.Series(pd.date_range("2024", periods=12)), np.sin(np.arange(12.0))
+    for X in days.mask(days.index == 4), np.where(days.index == 4, np.nan, days.index):
+        post = gm.fit(X, y, average=False)
+        assert_allclose(line(gm.plot.posterior(post), "data").get_ydata(), np.delete(y, 4))
+        assert len(line(gm.plot.posterior(post, X), "mean").get_xdata()) == 11
+        assert gm.plot.explain(post, X[:3]).has_data()
+
+
+def test_the_variogram_of_the_default_model_of_a_map(rng):
+    X, y = rng.random((30, 2)), rng.standard_normal(30)
+    ax = gm.plot.variogram(gm.fit(X, y, average=False), 3, angle=0, tolerance=90)
+    assert_allclose(ax.collections[0].get_offsets()[:, 1], gm.variogram(X, y, 3).gamma)
+
+
+def test_the_band_of_one_of_two_classes_is_that_of_its_probability():
+    x, q = np.arange(8.0), np.array([1.0, 3.5, 6.0])
+    post = gm.GP(9 * gm.RBF(3), likelihood=gm.Multiclass()).condition(x, [*"aaaabbbb"])
+    ax, latent = gm.plot.posterior(post, q, target=1), post.predict(q)
+    assert ax.get_ylabel() == "P(b)"
+    band = np.unique(ax.collections[0].get_paths()[0].vertices[:, 1])
+    assert_allclose(band, np.sort(ndtr(np.array(latent.interval())[..., 1]), axis=None), atol=1e-6)
+
+
+def test_residuals_are_normal_under_a_transform(rng):
+    x, z = rng.random(20), rng.standard_normal(20)
+    loo = gm.GP(gm.RBF(0.3), 0.5).condition(x, z).loo()
+    post = gm.GP(gm.RBF(0.3), 0.5, transform="log").condition(x, np.exp(z))
+    residuals = line(gm.plot.check(post).figure.axes[1], "residuals")
+    assert_allclose(residuals.get_ydata(), (z - loo.mean) / loo.std, atol=1e-9)

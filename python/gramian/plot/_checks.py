@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._models.posterior import Posterior
+from .._types import Array
 from . import _canvas
 from ._canvas import BLUE, DASHED, MANY, PLAIN
 from ._scene import Scene
@@ -16,7 +17,8 @@ def check(model: Posterior, *, level: float = 0.95, target: int = 0, ax: Any = N
     """Plot leave-one-out predictions, their standardised residuals, and the quantiles of those.
 
     Under a good model the predictions lie along the diagonal, the residuals show no pattern, and
-    their quantiles stay near those of the standard normal distribution.
+    their quantiles stay near those of the standard normal distribution. Where a prediction is
+    skewed or has heavy tails, the residual is the normal quantile of the observation's probability.
 
     Parameters
     ----------
@@ -35,6 +37,8 @@ def check(model: Posterior, *, level: float = 0.95, target: int = 0, ax: Any = N
     from scipy.special import betaincinv, ndtri
 
     scene, loo = Scene.of_data(model, None, target, "check"), model.loo()
+    from ._ticks import SpacedLocator
+
     counts = scene.y * model._latent.observed.exposure
     columns = counts, *map(scene.of_target, (loo.mean, loo.std, *loo.interval(level)))
     usable = np.isfinite(scene.y) & (columns[2] > 0)
@@ -42,6 +46,9 @@ def check(model: Posterior, *, level: float = 0.95, target: int = 0, ax: Any = N
     if (n := len(y)) == 0:
         raise ValueError("check needs an observation whose leave-one-out variance is above zero")
     z, dots, tail = (y - mean) / std, _canvas.dots(n) | {"color": BLUE}, (1 - level) / 2
+    if not model._model.likelihood.is_discrete:
+        scores = ndtri(scene.of_target(_probabilities(model)))[usable]
+        z = np.where(np.isfinite(scores), scores, z)
     name = scene.y_name or "value"
 
     ax, (predictions, residuals, quantiles) = _canvas.panels(ax, 3)
@@ -56,6 +63,8 @@ def check(model: Posterior, *, level: float = 0.95, target: int = 0, ax: Any = N
     for end in ndtri([tail, 1 - tail]):
         residuals.axhline(end, **DASHED)
     residuals.set_xlabel(f"predicted {name}", **PLAIN)
+    for panel in predictions, residuals:
+        panel.xaxis.set_major_locator(SpacedLocator())
     inside = np.mean((low <= y) & (y <= high))
     residuals.set(
         ylabel="standardised residual", title=f"{inside:.0%} in {100 * level:g}% intervals"
@@ -70,3 +79,9 @@ def check(model: Posterior, *, level: float = 0.95, target: int = 0, ax: Any = N
     quantiles.axline((0, 0), slope=1, **DASHED)
     quantiles.set(xlabel="normal quantile", ylabel="standardised residual", title="quantiles")
     return ax
+
+
+def _probabilities(model: Posterior) -> Array:
+    """(n, t): the probability of a value below each observation, plus half that of an equal one."""
+    loo, Y = model._latent.leave_one_out(slice(None)), np.nan_to_num(model._latent.observed.Y)
+    return model._by_row((loo._cdf(Y) + loo._cdf(np.nextafter(Y, -np.inf))) / 2)

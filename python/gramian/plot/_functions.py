@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from .. import _inputs
-from .._inference.likelihoods.base import Moments
+from .._inference.likelihoods.base import Likelihood, Moments
+from .._inference.predictions import averaged
 from .._models.process import Process
 from .._models.results import Prediction
 from .._types import Array, ArrayLike, Seed
@@ -95,6 +96,7 @@ def posterior(
         Where to predict; by default a grid around the data, which on a line is as fine as the
         kernel needs. On a plane, a grid or a part of one gives filled cells, and other points dots.
         A column of categories that holds one level does not count, and selects the data shown.
+        So does a column that holds one number, if there would be more than two columns.
     level : float
         The probability within the band.
     include_noise : bool
@@ -110,8 +112,10 @@ def posterior(
     """
     scene = Scene(model, Q, target, 2)
     points = _in_order(scene.points(most=4000 + 4 * len(scene.X), side=100))
-    mean, std, low, high = _curves(model, scene, points, level, include_noise)
+    prediction = _prediction(model, scene, points, include_noise)
+    mean, std = scene.of_target(prediction.mean), scene.of_target(prediction.std)
     if scene.d == 1:
+        low, high = map(scene.of_target, prediction.interval(level))
         ax, x, dense = _canvas.axes(ax), scene.shown(points[:, 0]), len(points) > MANY
         (line,) = ax.plot(x, mean, label="mean", **{"lw": 0.5} if dense else {})
         band = {"color": line.get_color(), "alpha": 0.2, "lw": 0, "rasterized": dense}
@@ -130,30 +134,41 @@ def posterior(
     return ax
 
 
-def _curves(
-    model: Process, scene: Scene, points: Array, level: float, include_noise: bool
-) -> list[Array]:
-    """The mean, a deviation and an interval. Under a link, those of the probability or the rate."""
+def _prediction(model: Process, scene: Scene, points: Array, include_noise: bool) -> Prediction:
+    """What is shown, for every target. Under a link it is the probability or the rate."""
     query, likelihood = scene.query(points), model._model.likelihood
     if include_noise or likelihood.uses_noise:
-        prediction = model.predict_response(query) if include_noise else model.predict(query)
-        return list(
-            map(scene.of_target, (prediction.mean, prediction.std, *prediction.interval(level)))
-        )
+        return model.predict_response(query) if include_noise else model.predict(query)
     points, latent = model._at(query)
-    moments = latent.moments(points)
-    centre, variance = scene.of_target(moments.mean[0]), scene.of_target(moments.var[0])
-    function = Prediction(centre.copy(), variance.copy())
+    members, weights = latent.members()
+    means, variances = np.concatenate([member.moments(points)[:2] for member in members], axis=1)
+    function = averaged([weights], [Prediction(means, variances)])
+    return _Linked(model.predict_response(query).mean, likelihood, function, scene)
 
-    def response() -> Array:
-        return scene.of_target(likelihood.response_moments(moments, 0.0)[0])
 
-    def at(values: Array) -> Array:
-        centre[...], variance[...] = values, 0
-        return response()
+class _Linked(Prediction):
+    """A probability or a rate, whose quantiles are those of the latent function, through the link.
 
-    mean, spread = response(), at(function.mean + function.std) - at(function.mean - function.std)
-    return [mean, spread / 2, *map(at, function.interval(level))]
+    Its deviation is half the width of the interval that one deviation has under a normal law.
+    """
+
+    def __init__(
+        self, mean: Array, likelihood: Likelihood, latent: Prediction, scene: Scene
+    ) -> None:
+        self._likelihood, self._latent = likelihood, latent
+        targets = np.arange(latent.mean.shape[-1])
+        self._is_shown = targets == scene.of_target(targets, 0)
+        lower, upper = self._ends(1.0)
+        super().__init__(mean, np.square((upper - lower) / 2).reshape(mean.shape))
+
+    def _ends(self, z: float) -> tuple[Array, Array]:
+        """A class is least probable where its function is low, and the other classes' are high."""
+        low, high = self._latent._ends(z)
+        return self._at(low, high), self._at(high, low)
+
+    def _at(self, shown: Array, others: Array) -> Array:
+        latent = np.where(self._is_shown, shown, others)[None]
+        return self._likelihood.response_moments(Moments(latent, np.zeros_like(latent)), 0.0)[0]
 
 
 def _in_order(points: Array) -> Array:

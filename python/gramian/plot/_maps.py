@@ -41,7 +41,7 @@ def frame(ax: Any, scene: Scene, points: Array) -> None:
     ax.set_aspect(scene.aspect(points))
     scene.label(ax)
     for name, kind in zip("xy", scene.kinds, strict=True):
-        if kind != "date":
+        if kind not in ("date", "text"):
             ax.ticklabel_format(axis=name, useOffset=False, scilimits=(-4, 8))
 
 

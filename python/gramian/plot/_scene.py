@@ -10,6 +10,7 @@ import numpy as np
 from .. import _inputs
 from .._extras import require
 from .._kernels import for_schema
+from .._kernels.embedding import embedded, unfolded
 from .._kernels.maps import sphere_of, wraps_around
 from .._models.posterior import Posterior
 from .._models.process import Process
@@ -18,6 +19,7 @@ from ._canvas import PLAIN
 
 _FEWEST_ON_A_LINE = 400
 _POINTS_A_LENGTH_SCALE = 4
+_MOST_NAMED_LEVELS = 8  # along one axis
 _MICROSECONDS_A_DAY = 86_400e6
 #: Two columns whose ranges differ by more than this are taken to have different units.
 _MOST_ELONGATED = 10
@@ -58,17 +60,24 @@ class Scene:
             y_var = model._by_row(observed.y_var)
             self.y_var = y_var if y_var.ndim == 1 else self.of_target(y_var)
             self.y_name = observed.target_names[target] if observed.target_names else None
+            if model.classes is not None:
+                self.y_name = f"P({model.classes[target]})"
 
         self._names = self.schema.names
         #: Where the picture shows only some columns: a whole query, and those columns.
         self._slice: tuple[Array, list[int]] | None = None
         if most is not None:
-            self._keep_rows(~(np.isnan(self.X) | (self.X == _inputs.GAP)).any(axis=1))
-            self._keep_to_levels()
+            self._keep_rows(~np.isnan(self.X).any(axis=1))
+            self._drop_constant_columns(most)
             if self.d > most:
                 raise ValueError(
-                    f"this plot takes points with at most {most} column(s), not {self.d}"
+                    f"this plot takes points with at most {most} column(s), not {self.d}. Pass a Q"
+                    " in which the other columns are constant, or use plot.check"
                 )
+            if self.Q is not None:
+                self.Q = self.Q[(self.Q != _inputs.GAP).all(axis=1)]
+            if not len(self.X if self.Q is None else self.Q):
+                raise ValueError("every point has a gap, so there is none to plot")
         # A trend or a mean function tells a longitude from the same one plus 360.
         is_periodic = model._model.has_constant_mean and wraps_around(self.kernel)
         if self.sphere and self.d == 2 and len(self.X) and is_periodic:
@@ -79,11 +88,16 @@ class Scene:
         observed = rows[: len(self.y)]
         self.X, self.y, self.y_var = self.X[rows], self.y[observed], self.y_var[observed]
 
-    def _keep_to_levels(self) -> None:
-        """Drop each category of which the queries have one level, with the data of its others."""
+    def _drop_constant_columns(self, most: int) -> None:
+        """Drop the columns in which the queries are constant, and the data that differ there.
+
+        Columns of numbers are dropped only if more than `most` columns would be left otherwise.
+        """
         if (Q := self.Q) is None:
             return
-        held = [j for j in range(self.d) if self.schema.levels_of(j) and not np.ptp(Q[:, j])]
+        constant = np.flatnonzero((Q[0] == Q).all(axis=0)).tolist()
+        held = [j for j in constant if self.schema.levels_of(j)]
+        held = constant if self.d - len(held) > most else held
         if not 0 < len(held) < self.d:
             return
         free = [j for j in range(self.d) if j not in held]
@@ -151,10 +165,12 @@ class Scene:
 
     def _line(self, low: float, high: float, most: int) -> Array:
         """Enough points for the kernel's shortest length scale. Fewer would show aliases."""
-        extent = np.array([high - low])
-        known = [k for k in self.kernel.leaves() if not (k.python_calls or k.has_outputs)]
-        rate = max([0, *(float(leaf.inverse_lengths(self.X[:1], extent)[0]) for leaf in known)])
-        wanted = max(_POINTS_A_LENGTH_SCALE * rate * float(high - low), _FEWEST_ON_A_LINE)
+        kernel, maps = unfolded(self.kernel, 1)
+        ends = embedded(np.array([[low], [high]]), maps)
+        extents = np.ptp(ends, axis=0)
+        known = [k for k in kernel.leaves() if not (k.python_calls or k.has_outputs)]
+        lengths = [float(leaf.inverse_lengths(ends[:1], extents) @ extents) for leaf in known]
+        wanted = max(_POINTS_A_LENGTH_SCALE * max(lengths, default=0), _FEWEST_ON_A_LINE)
         if wanted <= most:
             return np.linspace(low, high, math.ceil(wanted))
         # The curve then has its features at the data, and is flat between them.
@@ -167,15 +183,22 @@ class Scene:
         """Coordinates of a column as matplotlib takes them: dates as dates."""
         if self.kinds[j] != "date":
             return values
-        return np.rint(values * _MICROSECONDS_A_DAY).astype(np.int64).astype("datetime64[us]")
+        return np.rint(values * _MICROSECONDS_A_DAY).astype("datetime64[us]")
 
     def label(self, ax: Any) -> None:
         """Name the axes of the first two columns, and space their ticks."""
         names = self._names or (["x"] if self.d == 1 else ["column 0", "column 1"])
         if self.sphere and not self.schema.names:
             names = [("longitude", "latitude")[j] for j in self.sphere.columns(2)]
-        for axis, name, kind in zip((ax.xaxis, ax.yaxis), names, self.kinds, strict=False):
-            if kind == "date":
+        columns = self._slice[1] if self._slice else range(self.d)
+        for axis, name, kind, j in zip(
+            (ax.xaxis, ax.yaxis), names, self.kinds, columns, strict=False
+        ):
+            if kind == "text":
+                levels = self.schema.levels_of(j)
+                step = math.ceil(len(levels) / _MOST_NAMED_LEVELS)
+                axis.set_ticks(range(0, len(levels), step), levels[::step], **PLAIN)
+            elif kind == "date":
                 dates = require("matplotlib.dates", "plot")
                 axis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=8))
                 axis.set_major_formatter(dates.ConciseDateFormatter(locator))

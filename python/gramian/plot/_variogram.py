@@ -55,7 +55,7 @@ def variogram(
     matplotlib.axes.Axes
     """
     scene = Scene.of_data(model, None, target, "variogram")
-    if scene.kernel.has_levels or scene.kernel.has_outputs:
+    if scene.schema.levels or scene.kernel.has_outputs:
         raise NotImplementedError(
             "a variogram has no curve for a Categorical or Outputs kernel. Use plot.check"
         )

@@ -7,41 +7,44 @@ theme:
 nav:
   - index.md
   - install.md
-  - scikit-learn.md
-  - Modelling:
+  - Fit and predict:
       - fitting.md
+      - data.md
       - models.md
-      - kernels.md
-      - functions.md
-      - likelihoods.md
-      - outputs.md
-      - groups.md
-      - sampling.md
       - plotting.md
       - saving.md
-  - Examples:
+      - scikit-learn.md
+  - Forecast, map, optimise and simulate:
       - forecasting.md
       - kriging.md
       - bayesian-optimisation.md
-  - Large data:
+      - sampling.md
+  - Build your own model:
+      - kernels.md
+      - likelihoods.md
+      - groups.md
+      - outputs.md
+      - functions.md
+  - Scale up:
       - solvers.md
       - vecchia.md
       - inducing.md
       - dask.md
-  - Matrices:
+  - Factor a matrix:
       - matrices.md
       - why-cholesky-fails.md
-      - why-variance-is-nonnegative.md
-  - Methods:
-      - how-a-fit-works.md
-      - how-the-solvers-work.md
-  - Evidence:
+  - Judge the results:
       - accuracy.md
       - performance.md
       - benchmarks.md
-  - api.md
-  - contributing.md
-  - Changelog: changelog.md
+  - Understand the methods:
+      - how-a-fit-works.md
+      - how-the-solvers-work.md
+      - why-variance-is-nonnegative.md
+  - Reference:
+      - api.md
+      - Changelog: changelog.md
+      - contributing.md
 
 validation:
   omitted_files: warn

@@ -249,8 +249,8 @@ def test_a_table_in_parts_gives_the_same_bits_as_the_whole(part, rng, monkeypatc
     queries = rng.permutation([-5.0, 705.0, t[0], t[-1], *t[::997], *rng.uniform(0, 700, 9)])
 
     def results():
-        slopes = post.predict_gradient(queries)
-        return slopes.mean, slopes.var, slopes.d_mean, slopes.d_var, post.predict_mean(queries)
+        moments, slopes = post.predict(queries), post.predict_gradient(queries)
+        return moments.mean, moments.var, slopes.d_mean, slopes.d_var, post.predict_mean(queries)
 
     whole = results()
     monkeypatch.setattr(state_space, "_LARGEST_TABLE", 0)

@@ -30,6 +30,10 @@ struct WithGil {
   ~WithGil() { PyEval_SaveThread(); }
   WithGil(const WithGil&) = delete;
   WithGil& operator=(const WithGil&) = delete;
+
+  // The callback may enter the core again and keep the GIL. A checkpoint there must not poll, which
+  // would wait for that GIL for ever. Python handles signals itself meanwhile.
+  const Interruptible without_polling{nullptr};
 };
 
 // Raises KeyboardInterrupt, or whatever else a signal handler does.

@@ -1,6 +1,6 @@
 """How near Vecchia comes to the dense model: python vecchia_inducing.py [n [model ...]]
 
-The tables of docs/vecchia.md, and the evidence for the constants of `_solvers/vecchia/plan.py`.
+The tables of docs/large-data.md, and the evidence for the constants of `_solvers/vecchia/plan.py`.
 A distance is the root mean square of the error in the mean, in the dense model's deviations.
 """
 
@@ -22,7 +22,7 @@ MODELS = {
     "Classes, a long range": (2 * gm.Matern(0.3, nu=1.5), 2, None),
     "Classes in six columns": (4 * gm.Matern(1, nu=2.5), 6, None),
 }
-SOLVERS = gm.Vecchia(30, 0), gm.Vecchia(30), gm.Vecchia(30, 1024), gm.Inducing(256)
+SOLVERS = gm.Vecchia(30, 0), gm.Vecchia(30), gm.Vecchia(100), gm.Inducing(256)
 QUERIES = 300
 
 

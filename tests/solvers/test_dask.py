@@ -108,6 +108,16 @@ def test_every_call_equals_the_local_one(client, data, solver):
     assert len({task["worker"] for task in stream.data if "gramian_map" in str(task["key"])}) == 2
 
 
+@each_solver
+def test_a_likelihood_equals_the_local_one(client, data, solver):
+    X, y = data[0][:300], data[1][:300] > 0
+    gp = gm.GP(KERNEL, solver=solver, likelihood=gm.Bernoulli())
+    assert_array_equal(
+        numbers(*gp.log_likelihood_and_gradient(X, y, client=client)),
+        numbers(*gp.log_likelihood_and_gradient(X, y)),
+    )
+
+
 def test_a_choice_among_many_rows_and_a_custom_kernel_equal_the_local_ones(
     client, data, monkeypatch
 ):

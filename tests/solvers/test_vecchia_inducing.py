@@ -123,6 +123,36 @@ def test_inducing_points_are_taken_only_where_they_help(kernel, noise, helps, rn
     assert_array_equal(pickle.loads(pickle.dumps(post)).predict(Q).mean, ours.mean)
 
 
+@pytest.mark.parametrize("likelihood", [gm.Bernoulli(), gm.Poisson(), gm.StudentT(4)], ids=repr)
+def test_a_likelihood_is_near_the_dense_one(likelihood, rng, monkeypatch):
+    monkeypatch.undo()
+    kernel, X = gm.Matern(0.5, nu=2.5), rng.random((400, 2))
+    f, noise = np.sin(4 * X).sum(axis=1) - 1, 0.5 * likelihood.uses_noise
+    y = {
+        gm.Bernoulli: f + rng.standard_normal(len(f)) > 0,
+        gm.Poisson: rng.poisson(np.exp(f)),
+        gm.StudentT: f + noise**0.5 * rng.standard_t(4, len(f)),
+    }[type(likelihood)]
+    ours, dense = (
+        gm.GP(kernel, noise, 0, solver, likelihood).condition(X, y)
+        for solver in (gm.Vecchia(15, 50), gm.Dense())
+    )
+    right = dense.predict(X[:50] + 0.01)
+    assert np.abs((ours.predict_mean(X[:50] + 0.01) - right.mean) / right.std).max() < 0.1
+    assert_allclose(ours.log_evidence, dense.log_evidence, atol=0.1)
+    assert_allclose(ours.loo().mean, dense.loo().mean, atol=0.03)
+
+
+def test_the_count_follows_sites_that_become_noisier(rng, monkeypatch):
+    """A rare class's sites end far less precise than they start."""
+    monkeypatch.undo()
+    kernel, X = gm.Matern(0.12, nu=0.5), rng.random((1200, 2))
+    gp = gm.GP(kernel, 0, -2.5, gm.Vecchia(), gm.Bernoulli())
+    at_first = gm.GP(kernel, np.pi / 2, 0, gm.Vecchia()).condition(X, X[:, 0])
+    assert chosen_solver(at_first).inducing == 0
+    assert chosen_solver(gp.condition(X, rng.random(len(X)) < 0.03)).inducing > 0
+
+
 def test_later_data_keep_the_inducing_points(data):
     X, y = data
     early = gm.GP(KERNEL, NOISE, None, SOLVER).condition(X[:149], y[:149])

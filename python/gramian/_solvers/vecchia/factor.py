@@ -214,6 +214,8 @@ class VecchiaFactor(Factor):
     def predict_on(
         self, client: Connection | None, Q: Array, variance: bool, part: Kernel
     ) -> tuple[Array, Array]:
+        if self._long_range:
+            self._long_range.forget()  # a factor that predicts seldom passes over the data again
         summand = None if part is self.kernel else part
         means, var = self._krige(client, Q, self.B, self._posterior, summand)
         if variance and self._long_range:

@@ -72,9 +72,13 @@ class LongRange:
         explained = core.vecchia_set_grams(sets, V)
         if kept is not None and (len(kept) + 1) * (V.size + explained.size) <= _KEPT_NUMBERS:
             if (keeper := LongRange._keeper and LongRange._keeper()) and keeper is not self:
-                keeper._kept.clear()
+                keeper.forget()
             LongRange._keeper, kept[id(sets)] = weakref.ref(self), (sets, V, explained)
         return V, explained
+
+    def forget(self) -> None:
+        """Free what `within_sets` has kept."""
+        self._kept.clear()
 
     def member_rows(self, X: Array, members: Indices, sets: Indices) -> Array:
         """Only the V of `within_sets`, for these members among all the data X."""

@@ -117,7 +117,7 @@ def test_inducing_points_are_taken_only_where_they_help(kernel, noise, helps, rn
     X, Q = rng.random((1100, 2)), rng.random((50, 2))
     y = gm.GP(kernel, noise).sample(X, rng=0, method="cholesky", include_noise=True)
     post, dense = (gm.GP(kernel, noise, 0, s).condition(X, y) for s in (gm.Vecchia(), gm.Dense()))
-    assert bool(chosen_solver(post).inducing) == helps
+    assert bool(chosen_solver(post).inducing) == helps == ("inducing" in str(post))
     ours, right = post.predict(Q), dense.predict(Q)
     assert np.sqrt(np.mean((ours.mean - right.mean) ** 2 / right.var)) < 0.05
     assert_array_equal(pickle.loads(pickle.dumps(post)).predict(Q).mean, ours.mean)

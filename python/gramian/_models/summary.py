@@ -104,6 +104,7 @@ def _facts(latent: Latent, report: FitReport | None) -> dict[str, object]:
         "likelihood": None if model.likelihood.is_gaussian else type(model.likelihood).__name__,
         "transform": model.transform and model.transform.name,
         "solver": model.solver or _chosen(factor.plan.solver),
+        **factor.plan.solver.choices(),
         "jitter": max(stage.jitter for stage in latent.stages()) or None,
     }
     if (points := factor.inducing_points) is not None:

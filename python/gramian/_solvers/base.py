@@ -54,6 +54,10 @@ class Solver(Value, ABC, abstract=True):
         """The same solver for only these rising rows of the data, if its settings name rows."""
         return self
 
+    def choices(self) -> dict[str, Any]:
+        """What a model's print shows of a plan's solver, by name."""
+        return {}
+
     def connect(self, client: Any) -> AbstractContextManager[Connection | None]:
         """Borrow the user's `client=`, if there is one, for the length of a ``with`` block."""
         if client is None:

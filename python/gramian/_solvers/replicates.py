@@ -146,6 +146,9 @@ class Merged(Solver):
         sites = DistinctPoints.of(X)
         return MergedPlan(X, sites, self.solver.plan(kernel, X[sites.first_row], client))
 
+    def choices(self) -> dict[str, Any]:
+        return self.solver.choices()
+
     def _arguments(self) -> dict[str, Any]:
         return {"solver": self.solver}
 

@@ -110,6 +110,9 @@ class Vecchia(Solver):
         solver = _stored_solver(conditioning, self.inducing)
         return VecchiaPlan(solver, X, conditioning, client, chooser)
 
+    def choices(self) -> dict[str, Any]:
+        return {"inducing": f"{self.inducing} points"} if self.inducing else {}
+
     def for_rows(self, rows: Indices) -> Solver:
         breaks = np.searchsorted(rows, self.breaks or ()).tolist()
         return Vecchia(**{**self._arguments(), "breaks": breaks})

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._isa import core
 from .._types import Array
 from .._value import Record
 from .base import Kernel
@@ -66,8 +65,9 @@ class LevelMap(Record):
     def coordinates(self, X: Array) -> Array:
         """(n, width): the row for the level of each point."""
         is_level = X[:, self.column, None] == self.codes
-        choices = np.c_[is_level, ~is_level.any(axis=1)][:, : len(self.rows)]
-        return core.product(1.0 * choices, self.rows)
+        positions = np.c_[is_level, np.ones(len(X), bool)].argmax(axis=1)
+        has_row = positions < len(self.rows)
+        return np.asarray(self.rows.take(positions, axis=0, mode="clip") * has_row[:, None])
 
     def jacobians(self, X: Array) -> Array:
         """A level has no derivative."""

@@ -10,16 +10,16 @@ from typing import Any
 import matplotlib.pyplot as plt
 
 from harness import BY_HAND, OURS
-from run import duration
+from run import Row, duration
 
-LAPACK = "tuned LAPACK"
-#: Each panel's title, and the name of its jobs without their size.
-PANELS = {
-    "A dense model in 8 dimensions:\ncondition, and predict n points": "curve: dense model",
-    "A whole fit in 4 dimensions": "curve: whole fit",
-    "A smooth surface:\ncondition, and predict 1,000 points": "curve: smooth surface",
-    "A series: the likelihood": "series likelihood",
-}
+LAPACK = "direct LAPACK"
+#: The name of each panel's jobs, without their size.
+PANELS = [
+    "Condition and predict in 8 columns",
+    "Fit in 4 columns",
+    "Condition and predict a smooth surface",
+    "Likelihood of a series",
+]
 STYLES: dict[str, dict[str, Any]] = {
     OURS: {"color": "#0072b2", "marker": "o", "linewidth": 2.8, "zorder": 3},
     LAPACK: {"color": "black", "marker": "x", "linestyle": "--"},
@@ -31,25 +31,26 @@ STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def curves(rows: dict[str, Any], stem: str) -> dict[str, dict[int, float]]:
-    """Seconds by contender and n. Tuned LAPACK is the fastest of those written by hand."""
-    found: dict[str, dict[int, float]] = defaultdict(dict)
-    for job, row in rows.items():
-        if match := re.fullmatch(rf"{stem}, n = (\d+)", job):
+def curves(rows: list[Row], stem: str) -> dict[str, dict[int, float]]:
+    """Seconds by contender and n. Direct LAPACK is the fastest of those written by hand."""
+    times: dict[str, dict[int, float]] = defaultdict(dict)
+    for row in rows:
+        if match := re.fullmatch(rf"{stem}, n = ([\d,]+)", row["job"]):
+            n = int(match[1].replace(",", ""))
             for name, seconds in row["seconds"].items():
-                own, n = found[LAPACK if name in BY_HAND else name], int(match[1])
-                own[n] = min(seconds, own.get(n, seconds))
-    return found
+                curve = times[LAPACK if name in BY_HAND else name]
+                curve[n] = min(seconds, curve.get(n, seconds))
+    return times
 
 
-def draw(rows: dict[str, Any], path: Path) -> None:
+def draw(rows: list[Row], path: Path) -> None:
     figure, axes = plt.subplots(2, 2, figsize=(9, 7.2), layout="constrained")
     lines = {}
-    for ax, (title, stem) in zip(axes.flat, PANELS.items(), strict=True):
-        for name, own in curves(rows, stem).items():
+    for ax, stem in zip(axes.flat, PANELS, strict=True):
+        for name, curve in curves(rows, stem).items():
             style = {"linewidth": 1.2, "markersize": 4} | STYLES[name]
-            (lines[name],) = ax.loglog(*zip(*sorted(own.items()), strict=True), **style)
-        ax.set_title(title, fontsize=11)
+            (lines[name],) = ax.loglog(*zip(*sorted(curve.items()), strict=True), **style)
+        ax.set_title(stem, fontsize=11)
         ax.set_xlabel("points, n")
         ax.xaxis.set_major_formatter("{x:,.0f}")
         ax.yaxis.set_major_formatter(lambda seconds, _: duration(seconds))

@@ -20,21 +20,12 @@ from typing import Any
 import numpy as np
 
 OURS = "gramian"
-#: The peers: code written for the one job on BLAS, LAPACK or an FFT, and libraries for such models.
-BY_HAND = {"NumPy", "SciPy", "PyTorch", "banded LAPACK"}
-LIBRARIES = {
-    "celerite2",
-    "george",
-    "GPBoost",
-    "GPy",
-    "GPyTorch",
-    "GSTools",
-    "scikit-learn",
-    "SMT",
-    "tinygp",
-}
+#: The peers that are code written for the one job, on BLAS, LAPACK or an FFT.
+BY_HAND = {"NumPy", "SciPy", "PyTorch"}
 SETTLE = 0.12  # seconds for the last contender's BLAS threads to stop spinning
-LONG = 3.0  # seconds: a call that takes longer gets one turn
+LONG = 1.0  # seconds: a call that takes longer is run twice, and no more
+
+Clock = Callable[[], float]
 
 
 def difference(ours: Any, theirs: Any) -> float:
@@ -43,6 +34,16 @@ def difference(ours: Any, theirs: Any) -> float:
         return max(difference(a, b) for a, b in zip(ours, theirs, strict=True))
     ours, theirs = np.ravel(ours), np.ravel(theirs)
     return float(np.abs(ours - theirs).max() / (np.abs(theirs).max() or 1))
+
+
+def shortfall(ours: float, theirs: float) -> float:
+    """By how much our answer is the lower, as of a log likelihood."""
+    return max(theirs - ours, 0.0)
+
+
+def excess(ours: float, theirs: float) -> float:
+    """By how much our answer is the higher, as of a loss."""
+    return max(ours - theirs, 0.0)
 
 
 @dataclass(frozen=True)
@@ -57,11 +58,12 @@ class Job:
     name: str
     inputs: Callable[[], tuple[Any, ...]]
     contenders: Mapping[str, Callable[..., Callable[[], Any]]]
-    target: float = 0.95
     tolerance: float = 1e-8
     digest: Callable[[Any], Any] = lambda result: result
     #: None if the contenders answer different questions.
     error: Callable[[Any, Any], float] | None = difference
+    #: What the answer is, if it is a number to show beside the peer's, such as "RMSE".
+    score: str = ""
     #: A job of many seconds is run once, and its first run is the one that is timed.
     once: bool = False
     #: The module that lists it, which `all_jobs` fills in.
@@ -83,7 +85,7 @@ class Lap:
 
 def all_jobs() -> dict[str, Job]:
     """The JOBS of every module in the jobs folder, by name."""
-    names = [found.name for found in pkgutil.iter_modules([str(Path(__file__).parent / "jobs")])]
+    names = [info.name for info in pkgutil.iter_modules([str(Path(__file__).parent / "jobs")])]
     return {
         job.name: replace(job, topic=name)
         for name in names
@@ -94,8 +96,8 @@ def all_jobs() -> dict[str, Job]:
 class Track:
     """The contenders' processes, which last from job to job."""
 
-    def __init__(self, seconds: float, rounds: int) -> None:
-        self.seconds, self.rounds = seconds, rounds
+    def __init__(self, seconds: float, rounds: int, clock: Clock) -> None:
+        self.seconds, self.rounds, self.clock = seconds, rounds, clock
         self.missing: set[str] = set()
         self.failures: list[str] = []
         self._processes: dict[str, ProcessPoolExecutor] = {}
@@ -105,7 +107,7 @@ class Track:
         laps = {}
         for name in contenders:
             try:
-                laps[name] = self._call(name, _start, job.name, name)
+                laps[name] = self._call(name, _start, job.name, name, self.clock)
             except ModuleNotFoundError:
                 self.missing.add(name)
             except Exception as error:  # the other jobs of a long run are still wanted
@@ -116,7 +118,7 @@ class Track:
             for name, lap in laps.items():
                 is_close = name == OURS or lap.seconds < 1.5 * min(peers)
                 if turn == 0 or (is_close and lap.seconds < LONG):
-                    lap.times.append(self._call(name, _time, self.seconds))
+                    lap.times.append(self._call(name, _time, self.seconds, self.clock))
         for name in laps:
             self._processes[name].submit(_finish).result()
         return laps
@@ -137,24 +139,24 @@ class Track:
 _RUNNING: list[Callable[[], Any]] = []
 
 
-def _start(job_name: str, contender: str) -> Lap:
+def _start(job_name: str, contender: str, clock: Clock) -> Lap:
     warnings.simplefilter("ignore")
     job = all_jobs()[job_name]
     _RUNNING[:] = [job.contenders[contender](*job.inputs())]
     before = _reset_peak()
-    start = time.perf_counter()
+    start = clock()
     result = _RUNNING[0]()
-    seconds = time.perf_counter() - start
+    seconds = clock() - start
     return Lap([seconds], _resident("VmHWM") - before, job.digest(result))
 
 
-def _time(seconds: float) -> float:
+def _time(seconds: float, clock: Clock) -> float:
     times: list[float] = []
-    end = time.perf_counter() + seconds
-    while not times or time.perf_counter() < end:
-        start = time.perf_counter()
+    end = clock() + seconds
+    while not times or clock() < end:
+        start = clock()
         _RUNNING[0]()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return statistics.median(times)
 
 

@@ -1,165 +1,128 @@
-"""Writes run.py's results into the manual: python benchmarks/report.py results.json [more.json ...]
+"""Runs the jobs as run.py does, and writes the results into the manual.
 
-A job in a later file replaces the same job in an earlier one. It writes the chart, the short tables
-of the performance page and the README, and the page with every job.
+    python benchmarks/report.py --data FOLDER
+
+It draws the chart, and fills the marked places of the README, docs/performance.md and
+docs/benchmarks.md.
 """
 
 from __future__ import annotations
 
-import argparse
-import json
+import platform
 import re
-from collections import defaultdict
+import sys
+from importlib import metadata
 from pathlib import Path
-from typing import Any
 
-import chart
-from harness import BY_HAND, LIBRARIES, OURS
-from run import COLUMNS, LEFT, RIGHT, cells, duration, table_head, table_row
+from harness import BY_HAND, OURS
+from run import COLUMNS, LEFT, RIGHT, Row, argument_parser, cells, duration, factor, measure, table
 
 ROOT = Path(__file__).parents[1]
-LEVEL = 0.95  # a ratio below this is a loss, and not the noise of timing
-MARKED = re.compile(
-    r"(?<=<!-- written by benchmarks/report\.py -->\n).*?(?=<!-- end -->)", re.DOTALL
-)
+LEVEL = 0.9  # a ratio below this is a loss, and not the noise of timing
 
-#: The short table: each job, and what to call it. The README has the first few.
-HEADLINES = {
-    "curve: whole fit, n = 1000": "A whole fit, 1,000 points",
-    "curve: dense model, n = 3000": "Condition and predict, 3,000 points with no structure",
-    "curve: smooth surface, n = 10000": "Condition and predict, a smooth surface of 10,000 points",
-    "series likelihood, n = 1000000": "The likelihood of a series of a million points",
-    "curve: whole fit, n = 100": "A whole fit, 100 points",
-    "fit concrete": "A whole fit to the concrete data, in 8 dimensions",
-    "fit CO2": "A whole fit of four summands to the CO2 record",
-    "estimator fit, a length a column, n = 1000, d = 4": (
-        "scikit-learn's regressor with the import changed, 1,000 points"
-    ),
-    "estimator fit and predict, Matérn on a line, n = 1203, m = 500": (
-        "The same on a series of 1,203 points, with predictions"
-    ),
-    "classifier fit and predict_proba, one length, n = 700": (
-        "scikit-learn's classifier with the import changed, 700 points"
-    ),
-    "fit, Poisson, n = 500": "A whole fit to 500 counts",
-    "line likelihood, RationalQuadratic, n = 15000": (
-        "The likelihood of 15,000 points on a line, under `RationalQuadratic`"
-    ),
-    "two Matérn fields, 1024 by 1024 cells, against SciPy": "Two Matérn fields on 1024² cells",
-    "Vecchia fit and predict, n = 2000": "Fit and predict with Vecchia, 2,000 points",
-    "fit three outputs with gaps, Jura": "Co-kriging of three metals in the Jura",
-    "sqrt_psd, smooth, n = 2000, d = 2": "The root of a smooth kernel's matrix, n = 2,000",
-}
-IN_README = 4
+#: The jobs of the short table, which the README has too.
+HEADLINES = [
+    "Fit in 4 columns, n = 1,000",
+    "Condition and predict in 8 columns, n = 3,000",
+    "Condition and predict a smooth surface, n = 10,000",
+    "Likelihood of a series, n = 1,000,000",
+    "Fit students crossed with lecturers, n = 73,421",
+    "`Vecchia`: fit and predict, n = 5,000",
+]
 
-#: The sections of the whole table, with the modules of their jobs. Any other gets one of its own.
+#: The sections of the whole table, with the modules of their jobs.
 SECTIONS = {
+    "With nothing chosen": ["defaults"],
     "Time against n": ["curves"],
-    "Dense models": ["regression", "posterior", "kernels"],
-    "Fitting": ["fits", "outputs"],
+    "Dense models": ["fits", "regression", "outputs"],
     "Classes, counts and varying noise": ["likelihoods"],
-    "The scikit-learn estimators": ["estimator"],
+    "Groups": ["groups"],
     "Series": ["series", "hierarchical"],
-    "Surfaces and maps": ["low_rank", "grids", "geostatistics"],
-    "Approximations": ["vecchia", "inducing"],
+    "Maps and approximations": ["vecchia", "inducing", "grids", "geostatistics"],
+    "The scikit-learn estimators": ["estimator"],
     "Matrices": ["matrices"],
 }
-ITSELF = "Against itself"
-PREFACE = """\
-# All benchmarks
-
-`benchmarks/report.py` writes this page. [Performance](performance.md#method) has the machine and the
-method.
-
-| Column or word | Meaning |
-|---|---|
-| Against, ratio | The fastest other contender, and its time over ours |
-| Difference | Between the two answers, relative to their largest entry. For a fit, how far our log likelihood falls short, or our error on held-out data, or by how much our held-out loss is the worse. |
-| Peak | The resident memory that the first call adds. gramian [reuses blocks](install.md#memory), so a small job can add none. |
-| n, d, m | Points, columns and queries |
-| Kernel | Unless the job names one: RBF, Matérn 3/2 for a series, and Matérn 1/2 under Vecchia |
-"""  # noqa: E501
-
-Row = dict[str, Any]
+PACKAGES = [
+    *("NumPy", "SciPy", "torch", "scikit-learn", "CatBoost", "celerite2", "george", "GPBoost"),
+    *("GPy", "GPyTorch", "GSTools", "Optuna", "SMT", "statsmodels", "tinygp"),
+]
 
 
-def is_library(name: str) -> bool:
-    return name.partition(",")[0] in LIBRARIES
-
-
-def is_against_itself(row: Row) -> bool:
-    return row["peer"] is not None and not (is_library(row["peer"]) or row["peer"] in BY_HAND)
-
-
-def table(columns: dict[str, str], rows: list[dict[str, str]]) -> str:
-    return "\n".join([table_head(columns), *(table_row(columns, row) for row in rows)]) + "\n"
-
-
-def lead(row: Row, names: list[str]) -> str:
-    """Over the fastest of these contenders."""
-    if not names:
-        return ""
+def lead(row: Row, peers: list[str]) -> str:
+    """The lead over the fastest of these peers."""
     seconds = row["seconds"]
-    best = min(names, key=seconds.get)
-    return f"{float(f'{seconds[best] / seconds[OURS]:.2g}'):g}× ({best})"
+    best = min(peers, key=seconds.get, default=None)
+    return f"{factor(seconds[best] / seconds[OURS])} ({best})" if best else ""
 
 
-def short_table(rows: dict[str, Row], jobs: list[str]) -> str:
+def headlines(rows: list[Row]) -> str:
     columns = {
         "Job": LEFT,
         OURS: RIGHT,
-        "Lead over the fastest GP library": LEFT,
-        "Over tuned code by hand": LEFT,
+        "Lead over the fastest library": LEFT,
+        "Over direct calls to LAPACK": LEFT,
     }
     lines = []
-    for row in (rows[job] for job in jobs if job in rows):
-        seconds = row["seconds"]
-        peers = [list(filter(is_library, seconds)), [name for name in seconds if name in BY_HAND]]
-        texts = HEADLINES[row["job"]], duration(seconds[OURS]), *(lead(row, each) for each in peers)
-        lines.append(dict(zip(columns, texts, strict=True)))
+    for row in (row for name in HEADLINES for row in rows if row["job"] == name):
+        libraries = [name for name in row["seconds"] if name not in {OURS, *BY_HAND}]
+        by_hand = [name for name in row["seconds"] if name in BY_HAND]
+        time = duration(row["seconds"][OURS])
+        lines.append([row["job"], time, lead(row, libraries), lead(row, by_hand)])
     return table(columns, lines)
 
 
-def whole_page(rows: dict[str, Row]) -> str:
-    titles = {topic: title for title, topics in SECTIONS.items() for topic in topics}
-    sections: dict[str, list[Row]] = defaultdict(list, {title: [] for title in SECTIONS})
-    for row in sorted(rows.values(), key=is_against_itself):
-        title = titles.get(row["topic"], row["topic"].replace("_", " ").capitalize())
-        sections[ITSELF if is_against_itself(row) else title].append(row)
-    columns = {name: side for name, side in COLUMNS.items() if name != "Target"}
-    return PREFACE + "".join(
-        f"\n## {title}\n\n{table(columns, list(map(cells, own)))}"
-        for title, own in sections.items()
-        if own
-    )
+def without_memory(rows: list[Row]) -> str:
+    return table(dict(list(COLUMNS.items())[:-1]), (cells(row)[:-1] for row in rows))
 
 
-def fill(page: Path, text: str) -> None:
-    filled, count = MARKED.subn(lambda _: f"\n{text}\n", page.read_text("utf-8"))
-    if count != 1:
-        raise ValueError(f"{page} must have one marked place for its table, not {count}")
+def sections(rows: list[Row]) -> str:
+    tables = {
+        title: [cells(row) for topic in topics for row in rows if row["topic"] == topic]
+        for title, topics in SECTIONS.items()
+    }
+    return "\n\n".join(f"## {title}\n\n{table(COLUMNS, lines)}" for title, lines in tables.items())
+
+
+def machine() -> str:
+    from gramian import get_num_threads
+    from gramian._isa import ISA
+
+    cpuinfo = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    processor, threads = named[1] if named else platform.processor(), get_num_threads()
+    count = "one core" if threads == 1 else f"{threads} cores"
+    return f"Measured on {count} of an {processor} processor, with {ISA.upper()}."
+
+
+def versions() -> str:
+    installed = {package.name.lower(): package.version for package in metadata.distributions()}
+    names = [name for name in PACKAGES if name.lower() in installed]
+    return f"The peers were {', '.join(f'{name} {installed[name.lower()]}' for name in names)}."
+
+
+def fill(page: Path, texts: dict[str, str]) -> None:
+    """Replace what stands between each ``<!-- benchmarks: NAME -->`` and ``<!-- end -->``."""
+    place = re.compile(r"(<!-- benchmarks: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+    filled = place.sub(lambda m: f"{m[1]}\n{texts[m[2]]}\n\n{m[3]}", page.read_text("utf-8"))
     page.write_text(filled, "utf-8")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="+", type=Path, help="what run.py --json wrote")
-    files = parser.parse_args().files
-    rows = {row["job"]: row for file in files for row in json.loads(file.read_text())}
+def main() -> bool:
+    import chart  # here, since each contender's process imports this module
 
+    rows, succeeded = measure(argument_parser(__doc__).parse_args())
+    losses = [row for row in rows if row["peer"] and row["ratio"] < LEVEL]
+    texts = {
+        "headlines": f"{headlines(rows)}\n\n{machine()}",
+        "defaults": without_memory([row for row in rows if row["topic"] == "defaults"]),
+        "losses": without_memory([row for row in losses if row["topic"] != "defaults"]),
+        "all": f"{machine()} {versions()}\n\n{sections(rows)}",
+    }
+    for page in "README.md", "docs/performance.md", "docs/benchmarks.md":
+        fill(ROOT / page, texts)
     chart.draw(rows, ROOT / "docs/img/speed.png")
-    fill(ROOT / "docs/performance.md", short_table(rows, list(HEADLINES)))
-    fill(ROOT / "README.md", short_table(rows, list(HEADLINES)[:IN_README]))
-    (ROOT / "docs/benchmarks.md").write_text(whole_page(rows), "utf-8")
-
-    for job in HEADLINES.keys() - rows.keys():
-        print(f"Not run, so not in the short table: {job}")
-    for job, row in rows.items():
-        if row["disagree"]:
-            print(f"Disagrees with {', '.join(row['disagree'])}: {job}")
-        if row["peer"] and not is_against_itself(row) and row["ratio"] < LEVEL:
-            print(f"A loss for the performance page to explain, {row['ratio']:.2f}: {job}")
+    return succeeded
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(not main())

@@ -6,14 +6,12 @@ import numpy as np
 
 from harness import OURS, Job
 
-from . import fits, low_rank, regression, series
+from . import fits, regression, series
+from .recipes import NOISE, points
 
-LIBRARIES = {
-    name: library for name, library in regression.LIBRARIES.items() if name != "mirror"
-} | {OURS: low_rank.DEFAULT}
 #: The most points for each peer, beyond which it takes tens of seconds or many gigabytes.
-MOST_PREDICTED = {"GPy": 3000, "tinygp": 3000} | dict.fromkeys(
-    ["SciPy", "PyTorch", "scikit-learn", "GPyTorch"], 10_000
+MOST_PREDICTED = dict.fromkeys(["GPy", "GPyTorch", "PyTorch", "tinygp"], 3000) | dict.fromkeys(
+    ["SciPy", "scikit-learn"], 10_000
 )
 MOST_FITTED = dict.fromkeys(fits.RBF.keys() - {OURS}, 1000)
 
@@ -33,44 +31,44 @@ def rbf_lapack(X, y):
 
 
 def within(most, n, contenders):
-    return {name: each for name, each in contenders.items() if n <= most.get(name, n)}
+    return {name: run for name, run in contenders.items() if n <= most.get(name, n)}
 
 
 def prediction_job(label, n, inputs):
     contenders = {
         name: partial(regression.condition_and_predict, library)
-        for name, library in within(MOST_PREDICTED, n, LIBRARIES).items()
+        for name, library in within(MOST_PREDICTED, n, regression.LIBRARIES).items()
     }
     # GPy adds 1e-8 to the noise.
-    return Job(
-        f"curve: {label}, n = {n}",
-        inputs,
-        contenders,
-        tolerance=1e-6,
-        digest=regression.first_target,
-    )
+    return Job(f"{label}, n = {n:,}", inputs, contenders, tolerance=1e-6, once=n > 3000)
 
 
 def fit_job(n):
-    return Job(
-        f"curve: whole fit, n = {n}",
-        partial(fits.synthetic, n, 4),
-        within(MOST_FITTED, n, fits.RBF | {"SciPy": rbf_lapack}),
-        tolerance=0.01,
-        error=fits.shortfall,
-        once=n > 1000,
+    contenders = within(MOST_FITTED, n, fits.RBF | {"SciPy": rbf_lapack})
+    return fits.job(
+        f"Fit in 4 columns, n = {n:,}", partial(fits.synthetic, n, 4), contenders, n > 300
     )
+
+
+def smooth_surface(n):
+    """X, y, a thousand queries and the length scales."""
+    X = points(n, 2)
+    y = np.sin(3 * X.sum(axis=1)) + np.sqrt(NOISE) * np.random.default_rng(2).standard_normal(n)
+    return X, y, points(1000, 2, seed=1), np.full(2, 0.3)
 
 
 JOBS = [
     *(
-        prediction_job("dense model", n, partial(regression.data, n, 8, m=n))
-        for n in (30, 100, 300, 1000, 3000)
+        prediction_job("Condition and predict in 8 columns", n, partial(regression.data, n, 8, n))
+        for n in (300, 1000, 3000)
     ),
     *map(fit_job, (30, 100, 300, 1000, 3000)),
     *(
-        prediction_job("smooth surface", n, partial(low_rank.data, n, 2, 0.3, m=1000))
-        for n in (300, 1000, 3000, 10**4, 10**5, 10**6)
+        prediction_job("Condition and predict a smooth surface", n, partial(smooth_surface, n))
+        for n in (1000, 3000, 10**4, 10**5, 10**6)
     ),
-    *(series.job("likelihood", n, 2, (series.celerite2, series.tinygp)) for n in (100, 1000)),
+    *(
+        series.job("Likelihood of a series", "likelihood", n, series.celerite2, series.tinygp)
+        for n in (30_000, 200_000, 10**6)
+    ),
 ]

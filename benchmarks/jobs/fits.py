@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from harness import Job
+from harness import Job, shortfall
 
 from . import DATA, table
 from .recipes import jax64
@@ -160,10 +160,6 @@ def co2_gpy(X, y):
     return fit_gpy(kernel, 0.01, X, y)
 
 
-def shortfall(ours, theirs):
-    return max(theirs - ours, 0.0)
-
-
 RBF = {
     "gramian": rbf_gramian,
     "scikit-learn": rbf_sklearn,
@@ -174,30 +170,24 @@ RBF = {
 CO2 = {"gramian": co2_gramian, "scikit-learn": co2_sklearn, "GPy": co2_gpy}
 
 
-def job(name, inputs, contenders, without=(), once=True):
-    chosen = {library: run for library, run in contenders.items() if library not in without}
-    return Job(f"fit {name}", inputs, chosen, 5, tolerance=0.01, error=shortfall, once=once)
+def job(name, inputs, contenders, once=True):
+    return Job(
+        name, inputs, contenders, tolerance=0.01, error=shortfall, score="log likelihood", once=once
+    )
 
 
-JOBS = [
-    *(
-        job(f"RBF, n = {n}, d = {d}", partial(synthetic, n, d), RBF, once=False)
-        for n, d in [(12, 2), (47, 4), (173, 3)]
-    ),
-    # The others hold n × n × d arrays, and take many times as long.
-    *(
-        job(
-            f"RBF, n = {n}, d = {d}",
-            partial(synthetic, n, d),
-            RBF,
-            ["scikit-learn", "tinygp", "GPy"],
-        )
-        for n, d in [(293, 50), (131, 200)]
-    ),
-]
+def among(*peers):
+    return {name: RBF[name] for name in ("gramian", *peers)}
+
+
+# In many columns the other peers hold n × n × d arrays, and take many times as long.
+JOBS = [job("Fit in 50 columns, n = 293", partial(synthetic, 293, 50), among("GPyTorch"))]
 if DATA:
     JOBS += [
-        job(name, partial(standardised, name), RBF, ["tinygp", "GPyTorch"])
-        for name in ("concrete", "energy", "airfoil")
+        job(
+            "Fit the concrete data in 8 columns, n = 927",
+            partial(standardised, "concrete"),
+            among("scikit-learn", "GPy"),
+        ),
+        job("Fit four summands to the CO2 record", mauna_loa, CO2),
     ]
-    JOBS.append(job("CO2", mauna_loa, CO2))

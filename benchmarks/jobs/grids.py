@@ -49,23 +49,16 @@ def semivariance(fields):
     return np.mean(np.square(np.diff(fields, axis=1))) / 2
 
 
-def job(sides, length, peer, contender, **options):
+def job(side, peer, contender, tolerance):
     return Job(
-        f"two Matérn fields, {' by '.join(map(str, sides))} cells, against {peer}",
-        partial(tuple, (sides, length)),
+        f"Two Matérn fields on {side:,}² cells",
+        partial(tuple, ((side, side), side / 50)),
         {OURS: ours, peer: contender},
-        digest=semivariance,
-        **options,
+        tolerance,
+        semivariance,
+        score="semivariance",
+        once=peer == "GSTools",
     )
 
 
-JOBS = [
-    *(
-        job(sides, length, "SciPy", scipy_embedding, target=1.5, tolerance=0.05)
-        for sides, length in [((1024, 1024), 20.0), ((100, 100, 100), 5.0)]
-    ),
-    *(
-        job(sides, length, "GSTools", gstools, target=20, tolerance=0.3, once=True)
-        for sides, length in [((1024, 1024), 20.0), ((100, 100, 100), 5.0)]
-    ),
-]
+JOBS = [job(256, "GSTools", gstools, 0.3), job(1024, "SciPy", scipy_embedding, 0.05)]

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy.special import gammaln, logsumexp, ndtr
 
-from harness import Job
+from harness import Job, excess
 
 from . import DATA, table
 
@@ -70,62 +70,22 @@ def fit_gpboost(kind, X, y, Q, truth):
     return run
 
 
-def fit_gpy(kind, X, y, Q, truth):
-    """By Laplace's approximation, which is GPy's faster one."""
-    import GPy
-
-    def run():
-        model = GPy.core.GP(
-            X,
-            y[:, None],
-            GPy.kern.RBF(COLUMNS),
-            getattr(GPy.likelihoods, kind)(),
-            inference_method=GPy.inference.latent_function_inference.Laplace(),
-        )
-        model.optimize()
-        return lambda: log_loss(kind, truth, *model.predict_noiseless(Q))
-
-    return run
-
-
-def fit_sklearn(kind, X, y, Q, truth):
-    from sklearn import gaussian_process, metrics
-
-    def run():
-        model = gaussian_process.GaussianProcessClassifier(1.0 * gaussian_process.kernels.RBF())
-        model.fit(X, y)
-        return lambda: metrics.log_loss(truth, model.predict_proba(Q))
-
-    return run
-
-
 def on_each(contender, *samples):
     """Fits each sample. The loss is their mean, since that of one small sample is mostly chance."""
     runs = [contender(*sample) for sample in samples]
     return lambda: [run() for run in runs]
 
 
-def excess(ours, theirs):
-    """By how much our held-out loss is the worse."""
-    return max(ours - theirs, 0.0)
-
-
-def fit_job(kind, n):
-    peers = {"GPBoost": fit_gpboost, "GPy": fit_gpy, "scikit-learn": fit_sklearn}
-    if kind == "Poisson":
-        del peers["scikit-learn"]
-    if n > 1000:  # the others are the slower at every smaller size
-        del peers["GPy"]
-    count = 10 if n < 500 else 1
+def fit_job(name, kind, n, count=1):
+    """Against GPBoost, which is quicker than scikit-learn and GPy at these sizes."""
     return Job(
-        f"fit, {kind}, n = {n}" + f", {count} samples" * (count > 1),
+        f"{name}, n = {n:,}",
         lambda: tuple(observations(kind, n, seed) for seed in range(count)),
-        {name: partial(on_each, fit) for name, fit in {"gramian": fit_gramian, **peers}.items()},
-        5,
+        {"gramian": partial(on_each, fit_gramian), "GPBoost": partial(on_each, fit_gpboost)},
         tolerance=0.01,
         digest=lambda losses: np.mean([loss() for loss in losses]),
         error=excess,
-        once=n > 1000,
+        score="held-out loss",
     )
 
 
@@ -172,15 +132,21 @@ def varying_gpboost(*data):
     return partial(cross_validated, fit_and_predict, *data)
 
 
-JOBS = [fit_job(kind, n) for kind in ("Bernoulli", "Poisson") for n in (100, 500, 2000)]
+JOBS = [
+    fit_job("Ten fits to two classes", "Bernoulli", 100, 10),
+    fit_job("Fit two classes", "Bernoulli", 700),
+    fit_job("Ten fits to counts", "Poisson", 100, 10),
+    fit_job("Fit counts", "Poisson", 700),
+]
 if DATA:
     JOBS.append(
         Job(
-            "ten fits with varying noise, motorcycle",
+            "Ten fits with varying noise to the motorcycle data",
             motorcycle,
             {"gramian": varying_gramian, "GPBoost": varying_gpboost},
-            5,
             tolerance=0,
             error=excess,
+            score="held-out loss",
+            once=True,
         )
     )

@@ -77,8 +77,8 @@ def ten_gpytorch(X, Y, W, noise):
         value = likelihood(prior).log_prob(Y)
         slopes = torch.autograd.grad(value, raw)
         by_logs = [
-            (slope * own / torch.sigmoid(each)).detach().ravel()
-            for slope, own, each in zip(slopes, (0.5, noise), raw, strict=False)
+            (slope * natural / torch.sigmoid(unbounded)).detach().ravel()
+            for slope, natural, unbounded in zip(slopes, (0.5, noise), raw, strict=False)
         ]
         return value.item(), torch.cat(by_logs).numpy()
 
@@ -134,31 +134,30 @@ def our_error(ours, theirs):
 
 JOBS = [
     Job(
-        "ten outputs, n = 1000, likelihood and gradient",
+        "Likelihood and gradient of ten outputs, n = 1,000",
         ten_outputs,
         {"gramian": ten_gramian, "GPyTorch": ten_gpytorch},
-        2.5,
         tolerance=1e-6,
     ),
     Job(
-        "fit two fidelities, borehole",
+        "Fit two fidelities of the borehole function",
         two_fidelities,
         {"gramian": fidelities_gramian, "SMT": fidelities_smt},
-        10,
         tolerance=0.012,
         error=our_error,
+        score="RMSE",
         once=True,
     ),
 ]
 if DATA:
     JOBS.append(
         Job(
-            "fit three outputs with gaps, Jura",
+            "Co-kriging of three metals in the Jura",
             jura,
             {"gramian": jura_gramian, "GPy": jura_gpy},
-            5,
             tolerance=0.425,
             error=our_error,
+            score="mean error",
             once=True,
         )
     )

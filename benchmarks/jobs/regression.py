@@ -9,22 +9,20 @@ from harness import Job
 from .recipes import NOISE, augmented, jax64, points, scales, scipy_rbf
 
 
-def data(n, d, m=0, targets=None, shrink=1):
+def data(n, d, m=0):
     """X, y, Q and the length scales."""
     X = points(n, d)
-    y = np.sin(3 * X.sum(axis=1)[:, None] + np.arange(targets or 1))
-    return X, y if targets else y[:, 0], points(m, d, seed=1), scales(d) / shrink
+    return X, np.sin(3 * X.sum(axis=1)), points(m, d, seed=1), scales(d)
 
 
 # Each library gives `condition(X, y)`, which returns `predict(Q)`, and `gradient(X, y)`.
 
 
 class Gramian:
-    def __init__(self, lengths, mirror=False, dense=True):
+    def __init__(self, lengths):
         import gramian as gm
 
-        GP = gm.reference.GP if mirror else partial(gm.GP, solver=gm.Dense() if dense else None)
-        self.gp = GP(1.0 * gm.RBF(lengths), noise=NOISE)
+        self.gp = gm.GP(1.0 * gm.RBF(lengths), noise=NOISE)
 
     def condition(self, X, y):
         post = self.gp.condition(X, y)
@@ -53,18 +51,12 @@ class Lapack:
     def condition(self, X, y):
         Z, inverse, blas = X * self.inverse, self.inverse, self.blas
         L, alpha = self.factor(scipy_rbf(Z), y, overwrite=True)
-        half = -0.5 * np.einsum("ij,ij->i", Z, Z)
 
         def predict(Q):
-            if len(Q) == 1:
-                z = Q[0] * inverse
-                k = np.exp(Z.dot(z) + (half - 0.5 * z.dot(z)))
-                mean, v = k.dot(alpha), blas.dtrsv(L, k, 1, 0, 1, 0, 0, 1)
-                return mean, 1 - v.dot(v)
             means, variances = [], []
             for i in range(0, len(Q), 8192):
                 cross = scipy_rbf(Q[i : i + 8192] * inverse, Z)
-                means.append((blas.dgemv if y.ndim == 1 else blas.dgemm)(1.0, cross, alpha))
+                means.append(blas.dgemv(1.0, cross, alpha))
                 V = blas.dtrsm(1.0, L, cross, side=1, lower=True, trans_a=1, overwrite_b=True)
                 variances.append(1 - np.einsum("ij,ij->i", V, V))
             return np.concatenate(means), np.concatenate(variances)
@@ -261,10 +253,7 @@ LIBRARIES = {
     "GPy": GPy,
     "GPyTorch": GPyTorch,
     "tinygp": Tinygp,
-    "mirror": partial(Gramian, mirror=True),
 }
-PREDICTORS = ["gramian", "SciPy", "PyTorch", "scikit-learn", "mirror", "GPy", "GPyTorch", "tinygp"]
-DIFFERENTIATORS = ["gramian", "SciPy", "scikit-learn", "GPy", "GPyTorch", "tinygp"]
 
 
 def condition_and_predict(library, X, y, Q, lengths):
@@ -280,57 +269,23 @@ def gradient(library, X, y, Q, lengths):
     return library(lengths).gradient(X, y)
 
 
-def first_target(result):
-    mean, var = result
-    return mean, var[:, 0] if np.ndim(var) == 2 else var
+def job(name, task, inputs, *peers):
+    contenders = {library: partial(task, LIBRARIES[library]) for library in ("gramian", *peers)}
+    return Job(name, inputs, contenders, tolerance=1e-6)  # GPy adds 1e-8 to the noise
 
 
-def job(label, task, n, d, target=0.95, **sizes):
-    names = DIFFERENTIATORS if task is gradient else PREDICTORS
-    if n * max(n, sizes.get("m", 0)) * d > 4e7:  # these would hold n × n × d arrays
-        names = [name for name in names if name not in ("mirror", "scikit-learn", "tinygp")]
-    elif n > 500:
-        names = [name for name in names if name != "mirror"]
-    if "targets" in sizes or sizes.get("m", 0) > 10_000:  # nor are these written for such jobs
-        names = [name for name in names if name not in ("GPy", "GPyTorch", "tinygp")]
-    contenders = {name: partial(task, LIBRARIES[name]) for name in names}
-    inputs = partial(data, n, d, **sizes)
-    # GPy adds 1e-8 to the noise.
-    return Job(f"{label}, n = {n}, d = {d}", inputs, contenders, target, 1e-6, first_target)
-
-
-def add_one_point(X, y, Q, lengths):
-    post = Gramian(lengths).gp.condition(X[:-1], y[:-1])
-    return lambda: post.condition(X[-1:], y[-1:]).log_evidence
-
-
-def condition_afresh(X, y, Q, lengths):
-    gp = Gramian(lengths).gp
-    return lambda: gp.condition(X, y).log_evidence
-
-
-BOTH, GRADIENT = "condition and predict", "likelihood and gradient"
 JOBS = [
-    job(BOTH, condition_and_predict, 10, 1, m=10),
-    job(BOTH, condition_and_predict, 100, 4, 3, m=100),
-    job(BOTH, condition_and_predict, 613, 50, m=613),
-    job(BOTH, condition_and_predict, 2000, 8, 2.2, m=2000),
-    job(f"{BOTH}, short length scale", condition_and_predict, 1500, 2, m=1500, shrink=40),
-    job(f"{BOTH}, 300 targets", condition_and_predict, 701, 3, m=701, targets=300),
-    job(f"{BOTH} 100 points", condition_and_predict, 8000, 8, m=100),
-    job("predict one point", predict, 100, 4, 2, m=1),
-    job("predict one point", predict, 2000, 8, 1.2, m=1),
-    job("predict five points", predict, 1111, 8, m=5),
-    job("predict a million points", predict, 101, 3, m=1_000_000),
-    job(GRADIENT, gradient, 10, 2),
-    job(GRADIENT, gradient, 100, 4, 2.5),
-    job(GRADIENT, gradient, 500, 8, 3),
-    job(GRADIENT, gradient, 777, 200),
-    job(GRADIENT, gradient, 2000, 8, 2),
-    Job(
-        "add one point, n = 2000, d = 8",
-        partial(data, 2001, 8),
-        {"gramian": add_one_point, "gramian afresh": condition_afresh},
-        target=15,
+    job(
+        "Likelihood and gradient in 8 columns, n = 2,000",
+        gradient,
+        partial(data, 2000, 8),
+        *("SciPy", "scikit-learn", "GPy", "GPyTorch", "tinygp"),
+    ),
+    job(
+        "Predict a million points, n = 100",
+        predict,
+        partial(data, 100, 3, 10**6),
+        "SciPy",
+        "PyTorch",
     ),
 ]

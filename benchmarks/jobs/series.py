@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from harness import Job, difference
+from harness import Job
 
 from .recipes import jax64
 
@@ -22,6 +22,12 @@ def gramian(task, t, y, q):
     import gramian as gm
 
     gp = gm.GP(VARIANCE * gm.Matern(LENGTH, nu=1.5), noise=NOISE)
+
+    if task == "jax":
+        from gramian.jax import log_likelihood
+
+        jax = jax64()
+        return compiled(jax, jax.value_and_grad(log_likelihood(gp, t)), gp.theta, y)
 
     def predict():
         p = gp.condition(t, y).predict(q)
@@ -97,175 +103,52 @@ def tinygp(task, t, y, q):
     return compiled(jax, predict, *(part[order] for part in merged), queries)
 
 
-def tenths(task, t, y, q):
-    """The same work on a tenth of the series, ten times over."""
-    run = gramian(task, *series(len(t) // 10))
-
-    def repeat():
-        for _ in range(9):
-            run()
-        return run()
-
-    return repeat
-
-
-def growth(task):
-    """The two answers are to different questions, so they are not compared."""
-    return Job(
-        f"series {task}, n = 1000000 against n = 100000",
-        partial(series, 10**6),
-        {"gramian": partial(gramian, task), "itself on a tenth, ten times": partial(tenths, task)},
-        target=0.77,  # 13 times the time
-        error=None,
-    )
-
-
 def as_arrays(task, result):
-    return tuple(map(np.asarray, result if task in ("gradient", "predict") else (result,)))
+    return tuple(map(np.asarray, result if task != "likelihood" else (result,)))
 
 
-def job(task, n, target, peers):
+def job(label, task, n, *peers):
     return Job(
-        f"series {task}, n = {n}",
+        f"{label}, n = {n:,}",
         partial(series, n),
         {run.__name__: partial(run, task) for run in (gramian, *peers)},
-        target=target,
         # The limit that celerite2 takes costs it half its digits on a long series.
         tolerance=1e-6 if celerite2 in peers else 1e-8,
         digest=partial(as_arrays, task),
     )
 
 
-def oscillators(n, count, noise, shuffled):
-    """A series, its noise, and each oscillator's deviation, period and quality."""
-    t, y, q = series(n)
-    if noise == 0:  # celerite2 has no jitter, which close times would need
-        t = np.arange(n) / 3
-        y = np.sin(t)
-    order = np.random.default_rng(1).permutation(n) if shuffled else slice(None)
-    return (
-        t[order],
-        y[order],
-        q,
-        noise,
-        np.array([[1 / i, 1 + 2 * i, 1 + i] for i in range(1, count + 1)]),
-    )
+#: Each oscillator's deviation, period and quality.
+OSCILLATORS = [(1 / i, 1.0 + 2 * i, 1.0 + i) for i in range(1, 11)]
 
 
-def gramian_oscillators(task, t, y, q, noise, parts):
+def gramian_oscillators(t, y, _):
     import gramian as gm
 
-    first, *rest = (sigma**2 * gm.SHO(period, quality) for sigma, period, quality in parts.tolist())
-    gp, rng = gm.GP(sum(rest, first), noise), np.random.default_rng(0)
-    return {
-        "likelihood": partial(gp.log_likelihood, t, y),
-        "gradient": partial(gp.log_likelihood_and_gradient, t, y),
-        "mean": lambda: gp.condition(t, y).predict_mean(q),
-        "draw": partial(gp.sample, t, rng=rng, include_noise=True),
-    }[task]
+    first, *rest = (sigma**2 * gm.SHO(period, quality) for sigma, period, quality in OSCILLATORS)
+    return partial(gm.GP(sum(rest, first), NOISE).log_likelihood, t, y)
 
 
-def celerite2_oscillators(task, t, y, q, noise, parts):
-    if task == "gradient":
-        jax = jax64()
-        from celerite2.jax import GaussianProcess, terms
-
-        def likelihood(theta, t, y):
-            values = jax.numpy.exp(theta)
-            each = (
-                terms.UnderdampedSHOTerm(sigma=v**0.5, rho=p, Q=Q)
-                for v, p, Q in values[:-1].reshape(-1, 3)
-            )
-            gp = GaussianProcess(terms.TermSum(*each))
-            gp.compute(t, diag=values[-1], check_sorted=False)
-            return gp.log_likelihood(y)
-
-        theta = np.log(np.append(parts ** [2, 1, 1], noise))
-        return compiled(jax, jax.value_and_grad(likelihood), theta, t, y)
-
+def celerite2_oscillators(t, y, _):
     from celerite2 import GaussianProcess, terms
 
-    first, *rest = (terms.SHOTerm(sigma=s, rho=p, Q=Q) for s, p, Q in parts)
-    gp, diagonal = GaussianProcess(sum(rest, first)), np.full(len(t), noise)
-    finish = {
-        "likelihood": gp.log_likelihood,
-        "mean": partial(gp.predict, t=q),
-        "draw": lambda y: gp.sample(),
-    }[task]
-    is_sorted = (np.diff(t) >= 0).all()
+    first, *rest = (terms.SHOTerm(sigma=s, rho=p, Q=Q) for s, p, Q in OSCILLATORS)
+    gp, diagonal = GaussianProcess(sum(rest, first)), np.full(len(t), NOISE)
 
     def run():
-        order = slice(None) if is_sorted else np.argsort(t)
-        gp.compute(t[order], diag=diagonal, check_sorted=False)
-        return finish(y[order])
+        gp.compute(t, diag=diagonal, check_sorted=False)
+        return gp.log_likelihood(y)
 
     return run
-
-
-def oscillator_job(task, n, count, noise=NOISE, shuffled=False):
-    """Two draws have nothing in common to compare."""
-    notes = ", no noise" * (noise == 0) + ", unsorted" * shuffled
-    return Job(
-        f"series {task}, {count} oscillator{'s' * (count > 1)}{notes}, n = {n}",
-        partial(oscillators, n, count, noise, shuffled),
-        {
-            "gramian": partial(gramian_oscillators, task),
-            "celerite2": partial(celerite2_oscillators, task),
-        },
-        target=2,
-        tolerance=1e-7,
-        digest=partial(as_arrays, task),
-        error=None if task == "draw" else difference,
-    )
-
-
-def appending(afresh, t, y, q):
-    """A series gains a point, and is then forecast. Each call starts from the same posterior."""
-    import gramian as gm
-
-    gp = gm.GP(VARIANCE * gm.Matern(LENGTH, nu=1.5), NOISE, "constant")
-    post, later = gp.condition(t[:-1], y[:-1]), t[-1] + np.arange(1.0, 11)
-
-    def run():
-        grown = gp.condition(t, y) if afresh else post.condition(t[-1:], y[-1:])
-        forecast = grown.predict(later)
-        return grown.log_evidence, forecast.mean, forecast.var
-
-    return run
-
-
-def append_job(n, target):
-    return Job(
-        f"series: add one point and forecast, n = {n}",
-        partial(series, n),
-        {"gramian": partial(appending, False), "gramian afresh": partial(appending, True)},
-        target=target,
-    )
 
 
 JOBS = [
-    job(task, n, target, peers)
-    for task, target, peers in [
-        ("likelihood", 3, (celerite2, tinygp)),
-        ("gradient", 2, (celerite2, tinygp)),
-        ("predict", 2, (tinygp,)),
-    ]
-    for n in (10**4, 10**5, 10**6)
-]
-JOBS += map(growth, ("likelihood", "gradient", "predict"))
-JOBS += [
-    oscillator_job("likelihood", 101, 1),
-    oscillator_job("likelihood", 307, 10),
-    oscillator_job("likelihood", 20_011, 10),
-    oscillator_job("likelihood", 2003, 40),
-    oscillator_job("likelihood", 20_011, 40),
-    oscillator_job("likelihood", 1_000_003, 1, shuffled=True),
-    oscillator_job("likelihood", 3001, 1, noise=0.0),
-    oscillator_job("likelihood", 100_003, 3, noise=0.0),
-    oscillator_job("gradient", 20_011, 2),
-    oscillator_job("mean", 20_011, 5),
-    oscillator_job("draw", 307, 2),
-    oscillator_job("draw", 100_003, 2),
-    append_job(10**4, 2),
-    append_job(10**6, 100),
+    job("Likelihood and gradient", "gradient", 10**5, celerite2, tinygp),
+    job("Likelihood and gradient within `jax.jit`", "jax", 20_000, celerite2, tinygp),
+    job("Condition and predict as many points", "predict", 10**5, tinygp),
+    Job(
+        "Likelihood under ten oscillators, n = 20,000",
+        partial(series, 20_000),
+        {"gramian": gramian_oscillators, "celerite2": celerite2_oscillators},
+    ),
 ]

@@ -73,13 +73,15 @@ def factor():
 
 
 def direct():
-    """A summand is always predicted by the dense formulas."""
+    """Predictions by the dense formulas."""
     terms, times = [], []
     for n, d, length in (2000, 1, 0.3), (2000, 2, 0.2), (10_000, 2, 0.5):
-        found, Q = factor_of(gm.LowRank(), rbf(length), *problem(n, d)), problem(200, d)[0]
+        low_rank, Q = factor_of(gm.LowRank(), rbf(length), *problem(n, d)), problem(200, d)[0]
         for variance in False, True:
-            terms.append(n * len(Q) * np.array([1, variance, variance * found.rank]))
-            times.append(nanoseconds(partial(found.predict, Q, variance, rbf(length))))
+            terms.append(n * len(Q) * np.array([1, variance, variance * low_rank.rank]))
+            times.append(
+                nanoseconds(partial(low_rank._predict_directly, Q, variance, low_rank.kernel))
+            )
     report("_DIRECT_PER_ROW _SOLVE_PER_ROW _SOLVE_PER_ENTRY", terms, times)
 
 
@@ -90,10 +92,10 @@ def forecast():
     print("  rank, mean residual in eps, and forecast over rank from 1/8, 1/3 and 1/2 of it")
     for kernel, d in cases:
         X, B = problem(3000, d)
-        found = factor_of(gm.LowRank(), kernel, X, B)
-        residual = found._sums.unexplained / found._sums.prior / np.finfo(float).eps
-        ratios = [forecast_rank(kernel, X, found.rank // k) / found.rank for k in (8, 3, 2)]
-        print(f"  {found.rank:4} {residual:4.1f} {np.round(ratios, 2)} {kernel!r}, d = {d}")
+        low_rank = factor_of(gm.LowRank(), kernel, X, B)
+        residual = low_rank._sums.unexplained / low_rank._sums.prior / np.finfo(float).eps
+        ratios = [forecast_rank(kernel, X, low_rank.rank // k) / low_rank.rank for k in (8, 3, 2)]
+        print(f"  {low_rank.rank:4} {residual:4.1f} {np.round(ratios, 2)} {kernel!r}, d = {d}")
 
 
 def choice():

@@ -19,6 +19,7 @@ nav:
       - kriging.md
       - bayesian-optimisation.md
       - sampling.md
+      - recipes.md
   - Build your own model:
       - kernels.md
       - likelihoods.md

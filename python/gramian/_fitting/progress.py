@@ -38,7 +38,7 @@ class Progress:
 
 
 def bar_delay(shown: bool | None) -> float | None:
-    """Check a user's ``progress=``. Returns the seconds before a bar appears, or None for no bar."""
+    """Check a user's ``progress=``. Returns the seconds before a bar appears, if one does."""
     if shown not in (None, True, False):
         raise TypeError(f"progress must be True, False or None, not {shown!r}")
     if shown is None:

@@ -26,8 +26,8 @@ _SCAN_NS, _FILTER_NS, _COLUMN_NS = 190, 0.5, 3
 # The sequential filter beats the scan for a state of at least this size, and of so many times its
 # largest tile. For a small one it is about so many times slower. The same script shows these.
 _LARGE_STATE, _LEAST_TILES, _SCAN_SPEEDUP = 44, 10, 8
-#: A smoother's table of more numbers than the first is not kept, but made for each call, in parts of
-#: about the second.
+#: A smoother's table of more numbers than the first is not kept, but made for each call, in parts
+#: of about the second.
 _LARGEST_TABLE, _PART_OF_A_TABLE = 2**28, 2**26
 
 

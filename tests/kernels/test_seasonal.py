@@ -64,6 +64,13 @@ def test_sampled_functions_have_its_covariance():
     assert_allclose(np.cov(draws.T), gm.gram(kernel, t), atol=0.08)
 
 
+def test_functions_follow_the_clock():
+    dates = around_the_clock_changes()[::4]
+    kernel = gm.Seasonal(1, 3, zone=ZONE) * gm.Matern(900) + 0.1 * gm.Matern(5)
+    functions = pickle.loads(pickle.dumps(gm.GP(kernel).sample_functions(4000, 0)))
+    assert_allclose(np.cov(functions(dates).T), gm.reference.gram(kernel, dates), atol=0.11)
+
+
 def test_a_fit_finds_the_period():
     rng = np.random.default_rng(0)
     t = np.sort(rng.uniform(0, 60, 120))

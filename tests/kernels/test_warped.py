@@ -48,6 +48,29 @@ def test_gradients(solver, X, rng):
     assert_allclose(post.predict_gradient(Q).d_mean[:, 2], slopes, atol=1e-5)
 
 
+@pytest.mark.parametrize("solver", [gm.Dense(), gm.Vecchia(44)], ids=repr)
+def test_functions_have_the_errors_of_gaps(solver, X, rng):
+    post = gm.GP(KERNEL, 0.01, solver=solver).condition(X, rng.standard_normal(45))
+    Q = np.vstack([X[:9] * [0.9, 1, 1.1], X[:2]])
+    functions, C = post.sample_functions(4000, 0), post.covariance(Q)
+    scale = np.sqrt(np.outer(C.diagonal(), C.diagonal()))
+    assert_allclose(np.cov(functions(Q).T) / scale, C / scale, atol=0.1)
+    assert_allclose(
+        pickle.loads(pickle.dumps(functions))(Q[::-1])[:, ::-1], functions(Q), atol=1e-9
+    )
+
+
+def test_many_draws_under_vecchia_have_the_errors_of_gaps(rng):
+    kernel = gm.Warped(gm.Matern(0.5), fills=[0.5, 0.5], spreads=[0.5, 0.5])
+    Q = rng.random((1500, 2))
+    Q[::3, 0] = np.nan
+    Q[3] = Q[0]
+    gp = gm.GP(kernel, solver=gm.Vecchia())
+    draws = gp.sample(Q, 300, 0)
+    assert_allclose(draws[:, ::3].var(), gp.predict(Q[::3]).var.mean(), rtol=0.1)
+    assert_allclose(draws[:, 0], draws[:, 3])
+
+
 def test_it_is_a_value_and_survives_a_file(X, tmp_path):
     assert eval(repr(KERNEL), vars(gm)) == KERNEL == pickle.loads(pickle.dumps(KERNEL))
     post = gm.GP(KERNEL, 0.1, "constant").condition(X, np.arange(45.0))

@@ -8,17 +8,21 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
-from .._types import Array
+from .._inputs import GAP
+from .._types import Array, Indices
 from .._value import Record
 from .base import Kernel
 from .categorical import Categorical
+from .clock import on_the_clock
 from .leaf import Leaf
 from .maps import Map
 from .nonstationary import Linear
 from .outputs import Outputs
+from .seasonal import Seasonal
 from .stationary import RBF
 
 
@@ -40,6 +44,20 @@ def unfolded(kernel: Kernel, d: int) -> tuple[Kernel, tuple[Map, ...]]:
     if not any(isinstance(leaf, Map) for leaf in kernel.leaves()):
         return kernel, ()
     return moved(kernel, range(d)), tuple(maps)
+
+
+def gap_deviations(kernel: Kernel, X: Array) -> tuple[Indices, Array]:
+    """The rows with gaps, and the standard deviation of the error that `Warped` adds at each.
+
+    The `unfolded` kernel lacks these errors, which are independent between distinct points.
+    """
+    rows = np.flatnonzero((X == GAP).any(axis=1))
+    if not len(rows):
+        return rows, np.empty(0)
+    plain, maps = unfolded(kernel, X.shape[1])
+    filled = embedded(X[rows], maps)
+    with_errors = kernel.compiled(X.shape[1]).diagonal(X[rows])
+    return rows, np.sqrt((with_errors - plain.compiled(filled.shape[1]).diagonal(filled)).clip(0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,17 +92,45 @@ class LevelMap(Record):
         return np.zeros((1, self.width, 1))
 
 
-def with_embedded_levels(kernel: Kernel, d: int) -> tuple[Kernel, tuple[Map | LevelMap, ...]]:
-    """As `unfolded`, and each `Categorical` or `Outputs` is a kernel of new columns.
+@dataclass(frozen=True, eq=False)
+class ClockMap(Record):
+    """Takes the dates in one column to the time on a zone's clock, as a `Map` would."""
 
-    That kernel is `Linear`. But levels of one correlation c are all equally far apart there, so an
-    `RBF` serves too, and keeps a product from multiplying out to a term for each set of levels.
+    column: int
+    zone: str
+    width = 1
+
+    def columns(self, d: int) -> Sequence[int]:
+        """The one column that it reads."""
+        return (self.column,)
+
+    def coordinates(self, X: Array) -> Array:
+        """(n, 1): the time on the clock."""
+        return on_the_clock(X[:, [self.column]], self.zone)
+
+    def jacobians(self, X: Array) -> Array:
+        """Between its changes, a clock keeps pace with time."""
+        return np.ones((1, 1, 1))
+
+
+Embedding: TypeAlias = Map | LevelMap | ClockMap
+
+
+def for_random_features(kernel: Kernel, d: int) -> tuple[Kernel, tuple[Embedding, ...]]:
+    """As `unfolded`, and levels, outputs and the clocks of seasons become new columns too.
+
+    The kernel of a level's columns is `Linear`. But levels of one correlation are all equally far
+    apart there, so an `RBF` serves too, and keeps a product from multiplying out to a term for each
+    set of levels.
     """
     kernel, input_maps = unfolded(kernel, d)
-    maps: list[Map | LevelMap] = list(input_maps)
+    maps: list[Embedding] = list(input_maps)
 
     def on_new_columns(leaf: Leaf) -> Kernel:
         first = d + sum(earlier.width for earlier in maps)
+        if isinstance(leaf, Seasonal) and leaf.zone is not None:
+            maps.append(ClockMap(leaf.columns(d)[0], leaf.zone))
+            return Seasonal(leaf.period, leaf.harmonics, leaf.decay, dims=first)
         if not isinstance(leaf, Categorical | Outputs):
             return leaf.on_columns(leaf.columns(d)) if leaf.dims is None else leaf
         maps.append(LevelMap(leaf.columns(d)[0], *leaf.features()))
@@ -93,19 +139,17 @@ def with_embedded_levels(kernel: Kernel, d: int) -> tuple[Kernel, tuple[Map | Le
             return RBF(math.sqrt((c - 1) / math.log(c)), dims=columns)
         return Linear(dims=columns)
 
-    if kernel.has_levels or kernel.has_outputs:
-        kernel = kernel.map_leaves(on_new_columns)
-    return kernel, tuple(maps)
+    return kernel.map_leaves(on_new_columns), tuple(maps)
 
 
-def embedded(X: Array, maps: Sequence[Map | LevelMap]) -> Array:
+def embedded(X: Array, maps: Sequence[Embedding]) -> Array:
     """The points, followed by the coordinates of each map."""
     for input_map in maps:
         X = np.hstack([X, input_map.coordinates(X)])
     return X
 
 
-def pulled_back(gradients: Array, Z: Array, maps: Sequence[Map | LevelMap]) -> Array:
+def pulled_back(gradients: Array, Z: Array, maps: Sequence[Embedding]) -> Array:
     """The chain rule: from (c, columns, m) derivatives by m embedded points Z, to (c, d, m)."""
     for input_map in reversed(maps):
         gradients, by_coordinates = (

@@ -66,7 +66,7 @@ class Seasonal(Cyclic):
         super().__init__(dims, period=positive(period, "period"), decay=positive(decay, "decay"))
         vars(self).update(harmonics=_checked_orders(harmonics), zone=zone)
         if self.clock_changes():
-            vars(self).update(is_stationary=False, is_even=False, has_spectrum=False, smoothness=0)
+            vars(self).update(is_stationary=False, is_even=False, smoothness=0)
 
     @property
     def decay(self) -> float:

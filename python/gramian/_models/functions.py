@@ -20,6 +20,8 @@ from .._inference.means import is_trend
 from .._inference.regression import Regression
 from .._inputs import Schema
 from .._isa import core
+from .._kernels import Kernel
+from .._kernels.embedding import gap_deviations
 from .._kernels.spectral import require_spectrum
 from .._matrices import product
 from .._solvers import Factor
@@ -39,6 +41,8 @@ class _Draws(NamedTuple):
     weights: Array  # (rows, points), for `Factor.smooth`, which reads their transpose
     trend: Array  # (rows, p), of the trend's basis
     schema: Schema
+    #: With a point that has gaps, it seeds the independent error of each function there.
+    gap_seed: int = 0
 
 
 class SampledFunctions(Described):
@@ -144,8 +148,10 @@ class SampledFunctions(Described):
         functions._drawn = {}
         if stored is not None:
             functions._drawn[None] = [
-                _Draws(Paths.restore(*paths), np.asfortranarray(weights), trend, Schema(*schema))
-                for paths, weights, trend, schema in stored
+                _Draws(
+                    Paths.restore(*paths), np.asfortranarray(weights), trend, Schema(*schema), *seed
+                )
+                for paths, weights, trend, schema, *seed in stored
             ]
         return functions
 
@@ -165,9 +171,10 @@ def _draws(
     count = t * size
     _memory.require(4 * count * len(X), "this number of functions", "Draw fewer at a time")
     trend = core.product(rng.standard_normal((count, len(regression.root))), regression.root.T)
+    gap_seed = int(rng.integers(2**63)) if schema.gap_columns else 0
     if len(X) == 0:
         paths = Paths(factor.kernel, np.zeros(X.shape[1]), count, waves, _LEAST_TAIL, rng)
-        return _Draws(paths, np.empty((count, 0)), trend, schema)
+        return _Draws(paths, np.empty((count, 0)), trend, schema, gap_seed)
 
     points = factor.evaluator.points
     normals = rng.standard_normal((count, factor.errors_per_point * len(points)))
@@ -178,9 +185,10 @@ def _draws(
     values = np.empty((len(points), count))
     for block in _blocks(len(points), paths.breadth):
         values[block] = paths(points[block], False)[:, 0].T
+    _add_gap_errors(values, factor.kernel, points, gap_seed)
     # The trend's uncertainty is a draw of its coefficients that the data correct likewise.
     weights = factor.observe(values, normals.T) + product(factor.mean_weights()[:, t:], trend.T)
-    return _Draws(paths, np.negative(weights, order="C").T, trend, schema)
+    return _Draws(paths, np.negative(weights, order="C").T, trend, schema, gap_seed)
 
 
 def _values(
@@ -193,12 +201,21 @@ def _values(
     for block in _blocks(len(Q), width * draws.paths.breadth):
         points = Q[block]
         rows = draws.paths(points, slopes)
+        if not slopes:
+            _add_gap_errors(rows[:, 0].T, regression.factor.kernel, points, draws.gap_seed)
         _add_corrections(rows, regression, draws, points, slopes)
         rows = rows.reshape(t, size, width, len(points)).transpose(1, 3, 2, 0)
         if scales is not None:
             rows *= np.sqrt(scales)
         np.add(rows, mean[block], out=values[:, block])
     return values
+
+
+def _add_gap_errors(values: Array, kernel: Kernel, Q: Array, seed: int) -> None:
+    """Add to the values (m, rows) the errors at points with gaps, the same in every call."""
+    for i, deviation in zip(*gap_deviations(kernel, Q), strict=True):
+        rng = np.random.default_rng([seed, *(Q[i] + 0.0).view(np.uint64).tolist()])
+        values[i] += deviation * rng.standard_normal(values.shape[1])
 
 
 def _add_corrections(

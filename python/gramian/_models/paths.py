@@ -12,8 +12,8 @@ import numpy as np
 
 from .. import _memory
 from .._isa import core
-from .._kernels import Kernel, Map
-from .._kernels.embedding import LevelMap, embedded, pulled_back, with_embedded_levels
+from .._kernels import Kernel
+from .._kernels.embedding import Embedding, embedded, for_random_features, pulled_back
 from .._kernels.spectral import Summand, expanded, random_waves
 from .._types import Array
 
@@ -26,7 +26,7 @@ class Paths:
     """`count` functions, whose waves have their phases measured from `origin`."""
 
     #: The kernel's input maps. The waves are functions of the points that these embed.
-    _maps: tuple[Map | LevelMap, ...] = ()
+    _maps: tuple[Embedding, ...] = ()
 
     def __init__(
         self,
@@ -37,7 +37,7 @@ class Paths:
         depth: float,
         rng: np.random.Generator,
     ) -> None:
-        kernel, self._maps = with_embedded_levels(kernel, len(origin))
+        kernel, self._maps = for_random_features(kernel, len(origin))
         origin = embedded(origin[None], self._maps)[0]
         d = len(origin)
         summands = expanded(kernel, d)
@@ -63,7 +63,7 @@ class Paths:
 
     @classmethod
     def restore(
-        cls, origin: Array, count: int, breadth: int, terms: Any, maps: tuple[Map | LevelMap, ...]
+        cls, origin: Array, count: int, breadth: int, terms: Any, maps: tuple[Embedding, ...]
     ) -> Paths:
         """The same functions again."""
         paths = object.__new__(cls)

@@ -17,7 +17,7 @@ import numpy as np
 from ... import _memory
 from ..._isa import core
 from ..._kernels import Kernel
-from ..._kernels.embedding import embedded, unfolded
+from ..._kernels.embedding import embedded, gap_deviations, unfolded
 from ..._kernels.leaf import Leaf
 from ..._kernels.spectral import MonomialVariances, expanded, random_waves
 from ..._types import Array, Indices
@@ -115,6 +115,8 @@ def prior_sampler(
 def simulated(kernel: Kernel, X: Array, needed: Indices, simulation: Simulation) -> PriorSampler:
     """At the `needed` rows of X; the others are left zero."""
     rng, points = np.random.default_rng(own_seed(simulation.rng)), X[needed]
+    gaps, deviations = gap_deviations(kernel, points)
+    gap_sites = core.number_sites(points[gaps])[0]
     kernel, maps = unfolded(kernel, X.shape[1])
     points, simulation = embedded(points, maps), simulation._replace(rng=rng)
     terms = [_term(*each, points, simulation) for each in _terms(kernel, points.shape[1])]
@@ -122,6 +124,8 @@ def simulated(kernel: Kernel, X: Array, needed: Indices, simulation: Simulation)
     def draw(size: int) -> Array:
         total = np.zeros((len(X), size))
         total[needed] = sum(term(size) for term in terms)
+        normals = rng.standard_normal((len(gaps), size))
+        total[needed[gaps]] += deviations[:, None] * normals[gap_sites]
         return total
 
     return PriorSampler(draw, rng, 1 + _NUMBERS_AT_ONCE // len(X))
@@ -170,7 +174,7 @@ def _field(kernel: Kernel, X: Array, simulation: Simulation) -> Draw:
 def _needs_waves(kernel: Kernel, d: int, noise: float) -> bool:
     """Whether near points fail to screen a point from far ones, as closely as the draws need."""
     leaves = list(kernel.leaves())
-    if not all(leaf.has_spectrum for leaf in leaves):
+    if not all(leaf.has_spectrum and leaf.is_stationary for leaf in leaves):
         return False
     if any(leaf.oscillates for leaf in leaves) or len(kernel.used_columns(d)) > _MOST_COLUMNS:
         return True

@@ -1,6 +1,7 @@
 """Fits under each likelihood, judged on held-out data."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import ndtr
@@ -156,3 +157,15 @@ def test_unsettled_sites_do_not_lead_a_search_astray(seed):
     X, y = np.exp(rng.uniform(0, 10, 40)), np.maximum(rng.normal(-1, 1, 40), 0)
     post = gm.GP(gm.Matern(nu=0.5), None, None, gm.Inducing(8), gm.Heteroscedastic()).fit(X, y)
     assert np.abs(post.predict_mean(X)).max() <= y.max()
+
+
+def test_a_varying_noise_takes_gaps_and_new_levels(rng):
+    x = rng.random(150)
+    table = pd.DataFrame({"x": x, "z": rng.random(150), "k": rng.choice(["a", "b", None], 150)})
+    table.loc[::5, "z"] = np.nan
+    post = gm.fit(table, rng.normal(x, 0.02 + x**2), likelihood=gm.Heteroscedastic())
+    Q = pd.DataFrame({"x": [0.1, 0.9, np.nan], "z": np.nan, "k": ["a", None, "c"]})
+    with pytest.warns(gm.ModelWarning, match="new level"):
+        quiet, loud, unknown = post.predict_response(Q).std
+    assert 4 * quiet < loud < 2
+    assert quiet < unknown < 2

@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from ..._inputs import GAP
 from ..._isa import core
-from ..._kernels import Categorical, Kernel, Matern, checked_kernel, for_schema
+from ..._kernels import Categorical, Constant, Kernel, Matern, checked_kernel, for_schema
 from ..._kernels.data_scales import DataScales
 from ..._kernels.ranges import Range
+from ..._kernels.warped import Warped
 from ..._parameters import LARGEST, SMALLEST, Param
 from ..._types import Array
 from ..observations import Observations
@@ -171,7 +173,7 @@ class Heteroscedastic(ScaleMixture):
     kernel : Kernel, optional
         That of g, which `fit` adjusts like the model's own. By default Matérn 5/2 with a variance
         of one, and each column's deviation for its length scale, times a `Categorical` for each
-        column of categories.
+        column of categories. It takes gaps where the model's own kernel does.
     ceiling : float, optional
         The noise of a new observation is at most this or 20 times its median, however uncertain g
         is. `fit` sets it as for `StudentT`.
@@ -221,10 +223,27 @@ def _default_kernel(data: Observations) -> Kernel:
     d = data.X.shape[1]
     if len(data.X) == 0:
         return 1.0 * Matern(nu=2.5)
-    tables = [Categorical(j, 0.5) for j in range(d) if data.schema.levels_of(j)]
-    others = [j for j in range(d) if not data.schema.levels_of(j)]
+    schema = data.schema
+    gaps = schema.gap_columns
+    parts: list[Kernel] = [
+        Categorical(j, 0.5, gaps=j in gaps) for j in range(d) if schema.levels_of(j)
+    ]
+    if numeric := [j for j in range(d) if not schema.levels_of(j)]:
+        parts.insert(0, _of_numbers(data.X, numeric if parts else None, gaps.issuperset(numeric)))
+    return reduce(mul, parts[1:], 1.0 * parts[0])
+
+
+def _of_numbers(X: Array, dims: list[int] | None, takes_gaps: bool) -> Kernel:
+    """A Matérn kernel of these columns, whose length scales are their deviations."""
+    columns = X if dims is None else X[:, dims]
+    if not takes_gaps:
+        return Matern(_deviations(columns), nu=2.5, dims=dims)
+    fills = np.ma.median(np.ma.masked_equal(columns, GAP), axis=0).filled(0)
+    marked = np.flatnonzero((columns == GAP).any(axis=0))
+    filling = Warped(Constant(), dims, fills=fills, spreads=0 * fills, marked=marked.tolist())
+    return filling.around(Matern(_deviations(filling.coordinates(X)), nu=2.5))
+
+
+def _deviations(X: Array) -> Array:
     with np.errstate(all="ignore"):
-        lengths = np.exp(DataScales(data.X).deviation[others]).clip(SMALLEST, LARGEST)
-    parts = [Matern(lengths, nu=2.5, dims=others if tables else None)] if others else []
-    first, *rest = list[Kernel]([*parts, *tables])
-    return reduce(mul, rest, 1.0 * first)
+        return np.asarray(np.exp(DataScales(X).deviation).clip(SMALLEST, LARGEST))

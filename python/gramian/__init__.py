@@ -37,6 +37,7 @@ from ._kernels import (
     Sphere,
     Spherical,
     Sum,
+    Warped,
 )
 from ._matrices import Cholesky, Selection, cholesky, gram, select_points, spectrum, sqrt_psd
 from ._models.functions import SampledFunctions
@@ -54,7 +55,6 @@ if TYPE_CHECKING:
     from ._decisions.suggest import suggest
     from ._default import fit
     from ._fitting.report import FitReport
-    from ._kernels.warped import Warped
     from ._solvers.vecchia import Vecchia
     from ._storage import load, save
     from ._variogram import Variogram, variogram
@@ -136,7 +136,6 @@ _IMPORTED_ON_USE = {
     "FitReport": "_fitting.report",
     "Variogram": "_variogram",
     "Vecchia": "_solvers.vecchia",
-    "Warped": "_kernels.warped",
     "fit": "_default",
     "load": "_storage",
     "minimize": "_decisions.minimize",
@@ -145,7 +144,10 @@ _IMPORTED_ON_USE = {
     "variogram": "_variogram",
 }
 _description.IMPORTED_ON_USE.update(
-    _IMPORTED_ON_USE, LevelMap="_kernels.embedding", Textbook="reference"
+    _IMPORTED_ON_USE,
+    ClockMap="_kernels.embedding",
+    LevelMap="_kernels.embedding",
+    Textbook="reference",
 )
 
 

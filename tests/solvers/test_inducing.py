@@ -244,7 +244,7 @@ def test_a_fit_at_rounding_level_is_the_dense_fit():
 def test_a_pickle_keeps_the_points_and_every_bit():
     X, y = sample(300)
     post = gm.GP(KERNEL, 0.1, "linear", gm.Inducing(25)).condition(X, y).condition(X[:9] + 1)
-    assert [s.points.shape for s in post._arguments()["solvers"]] == [(25, 2)] * 2
+    assert [s.points.shape for s in post._arguments()["solvers"]] == [(25, 2), (25 + 9, 2)]
     again = pickle.loads(pickle.dumps(post))
     assert again.prior.solver == gm.Inducing(25)
     assert_array_equal(again.predict(X).mean, post.predict(X).mean)

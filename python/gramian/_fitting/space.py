@@ -112,7 +112,7 @@ class SearchSpace:
         self._derive(targets, scales, shifts, _HEADROOM[bool(default_priors)])
         self._obey_user()
         if (offset := self.centring.max(initial=0) - self.centring.min(initial=0)) > 0:
-            likelihood = self.model.likelihood.for_offset(math.exp(offset / 2))
+            likelihood = self.model.likelihood.for_offset(float(_exp(offset / 2)))
             self.model = replace(self.model, likelihood=likelihood)
         self._take_units()
         #: The default prior's informative part, if it has one.

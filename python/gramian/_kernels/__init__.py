@@ -12,6 +12,7 @@ from .per_target import PerTarget
 from .periodic import SHO, Cosine, Periodic
 from .seasonal import Seasonal
 from .stationary import RBF, Matern, RationalQuadratic, Spherical
+from .warped import Warped
 
 __all__ = [
     "ADDED_AMPLITUDE",
@@ -37,6 +38,7 @@ __all__ = [
     "Sphere",
     "Spherical",
     "Sum",
+    "Warped",
     "checked_kernel",
     "for_schema",
     "with_amplitudes",

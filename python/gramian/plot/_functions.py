@@ -146,7 +146,7 @@ def _prediction(model: Process, scene: Scene, points: Array, include_noise: bool
     return _Linked(model.predict_response(query).mean, likelihood, function, scene)
 
 
-class _Linked(Prediction):
+class _Linked(Prediction, abstract=True):
     """A probability or a rate, whose quantiles are those of the latent function, through the link.
 
     Its deviation is half the width of the interval that one deviation has under a normal law.

@@ -11,10 +11,9 @@ import numpy as np
 
 from ..._inputs import GAP
 from ..._isa import core
-from ..._kernels import Categorical, Constant, Kernel, Matern, checked_kernel, for_schema
+from ..._kernels import Categorical, Constant, Kernel, Matern, Warped, checked_kernel, for_schema
 from ..._kernels.data_scales import DataScales
 from ..._kernels.ranges import Range
-from ..._kernels.warped import Warped
 from ..._parameters import LARGEST, SMALLEST, Param
 from ..._types import Array
 from ..observations import Observations

@@ -33,6 +33,7 @@ from . import averaging, varying_noise
 from .multistart import Multistart
 from .optimizer import Optimum
 from .outputs import searched
+from .priors import NormalPrior
 from .progress import Progress
 from .report import FitReport
 from .space import SearchSpace
@@ -52,7 +53,7 @@ class Settings(NamedTuple):
     rng: Seed
     progress: bool | None
     average: bool
-    default_priors: bool
+    default_priors: bool | NormalPrior
     #: For the report: how many rows copied another, and whether they have been left out.
     copies: int = 0
     copies_count_once: bool = False

@@ -129,7 +129,8 @@ class FitReport(Value):
 
     def _replace(self, **changes: Any) -> FitReport:
         """A report that differs in these attributes."""
-        return FitReport(**self._arguments() | {"default_priors": self._priors} | changes)
+        arguments: dict[str, Any] = self._arguments() | {"default_priors": self._priors}
+        return FitReport(**arguments | changes)
 
     def _of(self, model: Model, data: Observations) -> FitReport:
         """An equal report, which knows what was fitted."""

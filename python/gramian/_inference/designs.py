@@ -66,6 +66,6 @@ def _noise(latent: Latent, Q: Array, var: Array) -> Array:
     if likelihood.is_gaussian:
         return latent.predict(Q, None, True, None).var - var
     moments = latent.moments(Q)
-    return (
+    return np.asarray(
         moments.var[0] - var + likelihood.expected_site_variance(moments, latent.model.noise.value)
     )

@@ -80,7 +80,7 @@ def predict_average(latent: Latent, regions: Regions) -> Prediction:
     """The distribution of each group's mean. Its mean and variance are exact."""
     if isinstance(latent, Mixture):
         members, weights = latent.members()
-        return averaged(weights, [predict_average(member, regions) for member in members])
+        return averaged(list(weights), [predict_average(member, regions) for member in members])
     if isinstance(latent, Approximate):
         return predict_average(latent.inner, regions)
     mean = regions.means(latent.mean(regions.Q, None, None))

@@ -77,7 +77,8 @@ class Scatter(NamedTuple):
     def of(cls, sites: DistinctPoints, R: Array) -> Scatter:
         merged = ReplicateStatistics.of(sites, np.ones(len(R)), R)
         is_narrow = R.shape[1] <= _MOST_COMPRESSED_COLUMNS
-        root = np.linalg.qr(merged.deviations, mode="r") if is_narrow else merged.deviations
+        root = merged.deviations
+        root = np.asarray(np.linalg.qr(root, mode="r")) if is_narrow else root
         return cls(np.bincount(sites.of_row).astype(float), merged.logdet, merged.means, root)
 
 

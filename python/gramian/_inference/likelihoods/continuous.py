@@ -237,7 +237,7 @@ def _of_numbers(X: Array, dims: list[int] | None, takes_gaps: bool) -> Kernel:
     columns = X if dims is None else X[:, dims]
     if not takes_gaps:
         return Matern(_deviations(columns), nu=2.5, dims=dims)
-    fills = np.ma.median(np.ma.masked_equal(columns, GAP), axis=0).filled(0)
+    fills = np.array([np.median(x[x != GAP]) if (x != GAP).any() else 0.0 for x in columns.T])
     marked = np.flatnonzero((columns == GAP).any(axis=0))
     filling = Warped(Constant(), dims, fills=fills, spreads=0 * fills, marked=marked.tolist())
     return filling.around(Matern(_deviations(filling.coordinates(X)), nu=2.5))

@@ -15,10 +15,12 @@ from catalogue import KERNELS
 from gramian._isa import ISA
 from gramian._solvers import Solver, hierarchical
 
-TOLERANCE = 1e-9
+TOLERANCE, SITE_TOLERANCE = 1e-9, 1e-4
 SERIES = 1.3 * gm.Matern(0.6, nu=2.5) + 0.4 * gm.SHO(0.9, quality=3)
 LARGE_STATE = sum((gm.SHO(0.2 * k, quality=k) for k in range(2, 24)), gm.Matern())
 FIELD = 1.3 * gm.Matern([0.6, 0.9], nu=2.5) + 0.4 * gm.RBF(0.3)
+GROUPS = 0.8 * gm.Categorical(0, 0) + gm.Categorical(1, 0) * (0.5 + gm.Linear(dims=2))
+WARPED = gm.Warped(FIELD, fills=[1, 1], spreads=[1, 1], widths=[0.5, np.inf])
 
 #: Each solver, where it is exact: with its kernel, and the shape of its points.
 MODELS = [
@@ -31,7 +33,16 @@ MODELS = [
     (gm.Hierarchical(), gm.RationalQuadratic(0.5), (300, 1)),
     (gm.LowRank(), gm.RBF(2.0), (300, 2)),
     *((gm.Vecchia(n), FIELD, (n, 2)) for n in (9, 37)),
+    (gm.Vecchia(37, inducing=8), FIELD, (37, 2)),
     *((gm.Inducing(n), FIELD, (n, 2)) for n in (9, 50)),
+    (gm.Grouped(), GROUPS, (90, 3)),
+    (gm.Dense(), WARPED, (21, 2)),
+]
+#: Each likelihood, with what it makes of a real y. Its sites settle only to `SITE_TOLERANCE`.
+LIKELIHOODS = [
+    (gm.Bernoulli(), lambda y: y > 0),
+    (gm.Poisson(0.2), lambda y: np.round(np.exp(y))),
+    (gm.StudentT(4), lambda y: y),
 ]
 
 
@@ -53,6 +64,10 @@ def answers(mirror):
 
     for number, (solver, kernel, shape) in enumerate(MODELS):
         X, y, Q = data(shape)
+        if kernel is GROUPS:
+            X[:, :2], Q[:, :2] = np.floor(3 * X[:, :2]), np.floor(3 * X[: len(Q), :2])
+        if kernel is WARPED:
+            X[::4, 0] = Q[::5, 0] = np.nan
         gp, name = model(solver, kernel), f"model {number} under {solver}"
         post = gp.condition(X, y)
         p = post.predict(Q)
@@ -62,6 +77,9 @@ def answers(mirror):
         yield f"{name}, variance", p.var
     X, y, Q = data((30, 1))
     yield "a fit", model(gm.Dense(), 1.0 * gm.Matern()).fit(X, y).log_evidence
+    for likelihood, response in LIKELIHOODS:
+        gp = (gm.reference if mirror else gm).GP(SERIES, 0.1, likelihood=likelihood)
+        yield f"sites of {likelihood}", gp.condition(X, response(y)).predict(Q).var
     for n in 5, 17, 40:
         K = gm.gram(FIELD, data((n, 2))[0]) + 0.1 * np.eye(n)
         yield f"a root of order {n}", (gm.reference if mirror else gm).sqrt_psd(K)
@@ -71,7 +89,12 @@ def errors(expected):
     """Triples of a name, an error and its limit."""
     for name, found in answers(mirror=False):
         wanted = expected[name]
-        yield name, np.abs(found - wanted).max() / np.abs(wanted).max(initial=1), TOLERANCE
+        limit = SITE_TOLERANCE if name.startswith("sites") else TOLERANCE
+        yield name, np.abs(found - wanted).max() / np.abs(wanted).max(initial=1), limit
+    X, y, Q = data((12, 2))
+    post = gm.GP(FIELD).fit(X, y, average=True)
+    by_member = post.weights @ [member.predict(Q).mean for member in post.members]
+    yield "an average", np.abs(post.predict(Q).mean - by_member).max(), TOLERANCE
     for n, length in product(range(9, 161, 14), (0.1, 0.3, 1.0, 3.0)):
         K = gm.gram(gm.RBF(length), np.linspace(0, 3, n))
         factor = gm.cholesky(K)

@@ -42,12 +42,17 @@ _SWINGS, _SWING_LENGTH = _LogNormal(1.8, 2.6), _LogNormal(0.14, 1.0)
 _SEASON, _SEASON_DRIFT, _DECAY = _LogNormal(0.045, 1.8), _LogNormal(0.01, 1.1), _LogNormal(1.6, 1.2)
 _NOISE = _LogNormal(0.015, 1.9)
 #: The series of the competitions have up to about so many values. A longer one is less like them,
-#: so its priors are broader. It also has a term for what lasts only a few steps.
+#: so its priors are broader. It also has ripples, which last only a few steps.
 _SHORT_SERIES, _WIDENING_POWER = 300, 0.25
-_RIPPLES, _RIPPLE_STEPS = _LogNormal(0.015, 2.0), _LogNormal(5.0, 1.0)
+#: The variance of the rough ripples and of the smooth ones, by their Matérn order. A search starts
+#: at the medians, and would leave a smooth signal to the level if the smooth ones began small.
+_RIPPLES = {0.5: _LogNormal(0.015, 2.0), 1.5: _LogNormal(0.3, 3.0)}
+_RIPPLE_STEPS = _LogNormal(5.0, 1.0)
 #: The mean of a log-normal forecast grows with its variance, and that of y ignores a growing
 #: spread. The square root lies between them, and is tried first.
 _LOG_PRIORS = {"sqrt": 0.0, "log": -2.0, None: -2.0}
+#: The parameters come from at most so many rows, or from one row in so many if that is more.
+_SEARCHED_ROWS, _ROWS_FOR_A_SEARCHED_ONE = 4000, 10
 #: Fewer different dates than this have no trend to tell from their noise.
 _FEWEST_DATES = 3
 
@@ -73,11 +78,11 @@ def candidates(
     """The first candidate, whose variants differ in their transform, and the prior of them all."""
     dates, places, counts = np.unique(data.X[:, 0], return_inverse=True, return_counts=True)
     values = np.transpose([np.bincount(places, y) / counts for y in (data.Y / data.exposure).T])
-    seasons = find_seasons(dates, values, data.schema.zones and data.schema.zones[0])
+    seasons = find_seasons(dates, values, data.schema.zones[0] if data.schema.zones else None)
     span = float(dates[-1] - dates[0]) * len(dates) / (len(dates) - 1)
     terms = [*_trend(span, len(dates)), *(_seasonal(season, span) for season in seasons)]
     if len(dates) > _SHORT_SERIES:
-        terms.append(_ripples(typical_step(dates)))
+        terms += [_ripples(typical_step(dates), nu, prior) for nu, prior in _RIPPLES.items()]
     kernel = Sum([term.kernel for term in terms])
 
     def remaining(untried: list[str | None]) -> Iterator[Candidate]:
@@ -88,7 +93,7 @@ def candidates(
                 transform,
                 log_prior=_LOG_PRIORS[transform],
                 variants=partial(remaining, untried[position + 1 :]),
-                exact_rows=len(data.X),
+                exact_rows=max(_SEARCHED_ROWS, len(data.X) // _ROWS_FOR_A_SEARCHED_ONE),
             )
 
     first = next(remaining([transform for transform in _LOG_PRIORS if transform in transforms]))
@@ -128,10 +133,10 @@ def _seasonal(season: Season, span: float) -> _Term:
     )
 
 
-def _ripples(step: float) -> _Term:
+def _ripples(step: float, nu: float, variance: _LogNormal) -> _Term:
     """What lasts only a few steps, such as the weather."""
-    kernel = _RIPPLES.median * Matern(_RIPPLE_STEPS.median * step, 0.5)
-    return _Term(kernel, [[1, 0], [0, 1]], [_RIPPLES.deviation, _RIPPLE_STEPS.deviation])
+    kernel = variance.median * Matern(_RIPPLE_STEPS.median * step, nu)
+    return _Term(kernel, [[1, 0], [0, 1]], [variance.deviation, _RIPPLE_STEPS.deviation])
 
 
 def _joint_prior(terms: list[_Term], widening: float) -> NormalPrior:
@@ -146,13 +151,7 @@ def _joint_prior(terms: list[_Term], widening: float) -> NormalPrior:
 
 
 def _words(seasons: list[Season]) -> str:
-    names = " and ".join(season.name for season in seasons)
-    names = names.replace(" and", ",", len(seasons) - 2 if len(seasons) > 2 else 0)
-    return (
-        "a trend that can bend"
-        + [
-            "",
-            f", with a {names} season",
-            f", with {names} seasons",
-        ][min(len(seasons), 2)]
-    )
+    trend, names = "a trend that can bend", [season.name for season in seasons]
+    if len(names) > 1:
+        return f"{trend}, with {', '.join(names[:-1])} and {names[-1]} seasons"
+    return f"{trend}, with a {names[0]} season" if names else trend

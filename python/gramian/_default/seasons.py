@@ -16,8 +16,12 @@ from .._types import Array, Indices
 
 #: The days in each cycle, and the highest harmonic that is tried. The year's stop short of a week.
 _CYCLES = {"daily": (1.0, 48), "weekly": (7.0, 168), "yearly": (365.2425, 26)}
+#: A cycle of fewer typical steps than this cannot be seen. It is two, less an allowance.
+_STEPS_IN_A_CYCLE = 1.9
 #: The chance of finding a season that is not there. A fit then gives it little variance.
 _FALSE_ALARM = 0.1
+#: The share of the changes at each end that a robust test clips.
+_CLIPPED = 0.05
 #: Fewer whole cycles than this cannot rule a season out.
 _CYCLES_FOR_A_TEST = 3
 #: A season has its first harmonics, and each other whose p-value is below this.
@@ -48,18 +52,20 @@ def typical_step(dates: Array) -> float:
 
 def find_seasons(dates: Array, y: Array, zone: str | None) -> list[Season]:
     """The seasons of the values y (n, t) at rising dates, which are in days."""
-    step, zone = typical_step(dates), _zone_with_changes(zone)
-    clock = np.maximum.accumulate(on_the_clock(dates, zone))
-    grid = clock[-1] - step * np.arange(round((clock[-1] - clock[0]) / step), -1, -1)
-    changes = np.diff([np.interp(grid, clock, column) for column in y.T])
-    changes /= np.abs(changes).max(axis=1, keepdims=True).clip(np.finfo(float).tiny)
+    zone = _zone_with_changes(zone)
+    clock, gaps = on_the_clock(dates, zone), np.diff(dates)
     harmonics: list[tuple[float, str, int]] = []
     for name, (period, highest) in _CYCLES.items():
+        if not _STEPS_IN_A_CYCLE * np.median(gaps) < period < dates[-1] - dates[0]:
+            continue
+        # A long gap would blur the periodogram, and taking whole cycles out of it moves no phase.
+        skipped = period * np.cumsum(np.r_[0, np.ceil(gaps / period) - 1])
+        step = typical_step(dates - skipped)
         # Months differ in length, so the highest harmonic may fall just short of two steps.
         orders = np.arange(1, min(math.floor(period / step / 2 + 0.05), highest) + 1)
         orders = orders[orders % 7 > 0] if name == "weekly" else orders  # the day has the others
-        if len(orders) and dates[-1] - dates[0] > period:
-            sizes = _harmonic_sizes(changes, period / step, orders)
+        if len(orders):
+            sizes = _harmonic_sizes(_changes(clock - skipped, y, step), period / step, orders)
             harmonics += [(size, name, order) for order, size in sizes.items()]
     kept = sorted(harmonics, reverse=True)[:_MOST_HARMONICS]
     return [
@@ -69,29 +75,43 @@ def find_seasons(dates: Array, y: Array, zone: str | None) -> list[Season]:
     ]
 
 
+def _changes(clock: Array, y: Array, step: float) -> Array:
+    """(2, t, steps): each column's changes on an even grid, as they are and clipped.
+
+    One gross error would hide a season, and clipping a peak would hide its harmonics.
+    """
+    clock = np.maximum.accumulate(clock)
+    grid = clock[-1] - step * np.arange(round((clock[-1] - clock[0]) / step), -1, -1)
+    changes = np.diff([np.interp(grid, clock, column) for column in y.T])
+    changes /= np.abs(changes).max(axis=1, keepdims=True).clip(np.finfo(float).tiny)
+    limits = np.quantile(changes, [_CLIPPED, 1 - _CLIPPED], axis=1, keepdims=True)
+    return np.array([changes, changes.clip(*limits)])
+
+
 def _harmonic_sizes(changes: Array, steps: float, orders: Indices) -> dict[int, float]:
     """The squared amplitude of each harmonic that is wanted, for a cycle of so many steps.
 
-    The first harmonics count as infinite. None is wanted if the `changes` (t, n) show no season.
+    The first harmonics count as infinite. None is wanted if no version of the `changes`
+    (versions, t, n) shows a season.
     """
-    cycles = max(int(changes.shape[1] / steps), 1)
+    cycles = max(int(changes.shape[-1] / steps), 1)
     first = dict.fromkeys(orders[:_FIRST_HARMONICS].tolist(), math.inf)
     if cycles == 1:
         return first
     # Over whole cycles, each harmonic falls on one frequency of the periodogram.
-    recent = changes[:, -round(cycles * steps) :]
-    power = np.square(np.abs(np.fft.rfft(recent))).sum(axis=0)
-    others = np.flatnonzero(np.arange(len(power)) % cycles)
-    count, places = min(_NEIGHBORS, len(others)), np.minimum(orders * cycles, len(power) - 1)
+    recent = changes[..., -round(cycles * steps) :]
+    power = np.square(np.abs(np.fft.rfft(recent))).sum(axis=1)
+    others = np.flatnonzero(np.arange(power.shape[1]) % cycles)
+    count, places = min(_NEIGHBORS, len(others)), np.minimum(orders * cycles, power.shape[1] - 1)
     starts = np.clip(np.searchsorted(others, places) - count // 2, 0, len(others) - count)
-    background = power[others[starts[:, None] + np.arange(count)]].sum(axis=1)
+    background = power[:, others[starts[:, None] + np.arange(count)]].sum(axis=2)
     background += np.finfo(float).eps * recent.size**2  # what rounding leaves of even changes
-    p_values = (1 + power[places] / background) ** -count  # Fisher's F, with 2 degrees above
+    p_values = (1 + (power[:, places] / background).max(axis=0)) ** -count  # by Fisher's F
     # The harmonics share the chance of a false alarm, of which the first have the most.
     ranks = np.arange(1, len(orders) + 1)
     if cycles >= _CYCLES_FOR_A_TEST and (p_values * ranks * (ranks + 1)).min() > _FALSE_ALARM:
         return {}
-    sizes = power[places] / np.square(recent.shape[1] * np.sin(math.pi * orders / steps))
+    sizes = power[0, places] / np.square(recent.shape[-1] * np.sin(math.pi * orders / steps))
     wanted = p_values < _P_VALUE_OF_A_HARMONIC
     return dict(zip(orders[wanted].tolist(), sizes[wanted].tolist(), strict=True)) | first
 

@@ -143,4 +143,5 @@ if __name__ == "__main__":
         error, score = (figures[key] / peer[name][key] for key in ("error", "score"))
         covers = [f"{row['cover']:.0%}" for row in (figures, peer[name])]
         times = [f"{row['seconds']:.3f}" for row in (figures, peer[name])]
-        print("", name, f"{error:.2f}", f"{score:.2f}", *covers, *times, "", sep=" | ", flush=True)
+        cells = name, f"{error:.2f}", f"{score:.2f}", *covers, *times
+        print("|", " | ".join(cells), "|", flush=True)

@@ -1,48 +1,42 @@
-"""Forecasts the Mauna Loa CO2 record ten years ahead, and splits it into its components."""
+"""Forecasts the Mauna Loa CO2 record ten years ahead, from its dates alone."""
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
+from matplotlib.dates import DateFormatter, YearLocator
 from statsmodels.datasets import co2
 
 import gramian as gm
 
-monthly = co2.load_pandas().data["co2"].resample("MS").mean().dropna()
-year = (monthly.index.year + (monthly.index.month - 0.5) / 12).to_numpy()
-ppm = monthly.to_numpy()
-past = year < 1992
+ppm = co2.load_pandas().data["co2"].resample("MS").mean().dropna()
+past, future = ppm[:"1991"], ppm["1992":]
 
-kernel = (
-    50**2 * gm.RBF(50)  # the long rise
-    + 2**2 * gm.RBF(100) * gm.Periodic(1, period=gm.Fixed(1))  # seasons, which slowly change
-    + 0.5**2 * gm.RationalQuadratic(1)  # swings over a few years
-    + 0.1**2 * gm.RBF(0.1)  # weather
-)
-post = gm.GP(kernel).fit(year[past], ppm[past], average=True)
+post = gm.fit(past.index, past)
 print(post)
 
-held_out = post.predict(year[~past], include_noise=True)
-errors = ppm[~past] - held_out.mean
-print(f"Held-out RMSE, 1992 to 2001: {np.sqrt(np.mean(errors**2)):.2f} ppm")
-low, high = held_out.interval(0.95)
-print(f"Months inside the 95% band: {np.mean((low < ppm[~past]) & (ppm[~past] < high)):.0%}")
+forecast = post.predict_response(future.index)
+print(f"Held-out RMSE, 1992 to 2001: {np.sqrt(np.mean((future - forecast.mean) ** 2)):.1f} ppm")
+print(f"Months inside the 95% band: {future.between(*forecast.interval(0.95)).mean():.0%}")
 
 figure, axes = plt.subplot_mosaic("AA;AA;BC", figsize=(8, 5.5), layout="constrained")
-grid = np.linspace(1958, 2002, 1500)
-forecast = post.predict(grid, include_noise=True)
-axes["A"].fill_between(grid, *forecast.interval(0.95), alpha=0.25, lw=0, label="95% band")
-axes["A"].plot(grid, forecast.mean, lw=0.8, label="mean")
-axes["A"].plot(year[past], ppm[past], "k.", ms=2, label="fitted")
-axes["A"].plot(year[~past], ppm[~past], ".", color="C3", ms=2.5, label="held out")
+weeks = pd.date_range("1958-03", "2002", freq="W")
+curve = post.predict_response(weeks)
+axes["A"].fill_between(weeks, *curve.interval(0.95), alpha=0.25, lw=0, label="95% band")
+axes["A"].plot(weeks, curve.mean, lw=0.8, label="mean")
+axes["A"].plot(past, "k.", ms=2, label="fitted")
+axes["A"].plot(future, ".", color="C3", ms=2.5, label="held out")
 axes["A"].set(title="Carbon dioxide at Mauna Loa", ylabel="ppm")
 axes["A"].legend(frameon=False, markerscale=3)
 
-for name, title, component, span in [
-    ("B", "Seasons", 1, np.linspace(1990, 1994, 300)),
-    ("C", "Swings over a few years", 2, grid),
-]:
-    part = post.predict(span, component=component)
-    axes[name].fill_between(span, *part.interval(0.95), alpha=0.25, lw=0)
-    axes[name].plot(span, part.mean, lw=1)
-    axes[name].set(title=title, xlabel="year", ylabel="ppm")
+# The summands of a series' kernel begin with a slope, a level, swings and the seasons.
+season = post.predict(weeks, component=3)
+axes["B"].plot(weeks, curve.mean - season.mean, lw=1)
+axes["B"].set(title="Without the season", ylabel="ppm")
+axes["B"].xaxis.set_major_locator(YearLocator(10))
+axes["C"].fill_between(weeks, *season.interval(0.95), alpha=0.25, lw=0)
+axes["C"].plot(weeks, season.mean, lw=1)
+axes["C"].set(title="The season", xlim=pd.to_datetime(["1990", "1994"]))
+axes["C"].xaxis.set_major_locator(YearLocator())
+axes["C"].xaxis.set_major_formatter(DateFormatter("%Y"))
 figure.savefig("co2.png", dpi=100)
 print("Saved co2.png")

@@ -34,6 +34,14 @@ def test_predicted_counts_add_up_beside_zeros(is_open):
     assert coverage(post.loo(), y) > 0.93
 
 
+def test_a_rough_kernel_does_not_stand_in_for_the_dispersion():
+    """With nine zeros in ten, that is a lower optimum, which predicts a fifth of the total."""
+    rng = np.random.default_rng(1)
+    times = rng.uniform(0, 10, 400)
+    y = rng.poisson(30 * np.exp(0.8 * np.sin(times))) * (rng.random(400) > 0.9)
+    assert_allclose(gm.fit(times, y, likelihood=gm.Poisson()).loo().mean.sum(), y.sum(), rtol=0.4)
+
+
 def test_the_dispersion_is_that_of_a_negative_binomial_regression():
     y = np.random.default_rng(2).negative_binomial(2, 2 / (2 + np.exp(2 + x)))
     regression = sm.NegativeBinomial(y, sm.add_constant(x)).fit(disp=False)
@@ -89,6 +97,16 @@ def test_the_degrees_of_freedom_are_found(df):
 def test_three_rows_in_ten_may_be_codes():
     y = np.where(UNIFORM < 0.3, 9999, np.sin(6 * x) + 0.1 * NORMAL)
     assert rmse(gm.fit(x, y, likelihood=gm.StudentT()).predict_mean(x), np.sin(6 * x)) < 0.06
+
+
+def test_the_interval_of_a_level_among_outliers_is_as_wide_as_its_estimates_scatter():
+    estimates, variances = [], []
+    for rng in map(np.random.default_rng, range(100)):
+        y = rng.normal(size=120) * np.where(rng.random(120) < 0.1, 100, 1)
+        level = gm.GP(gm.Constant(0), likelihood=gm.StudentT()).fit(x, y).predict([0.5])
+        estimates.append(level.mean[0])
+        variances.append(level.var[0])
+    assert_allclose(np.sqrt(np.mean(variances)), np.std(estimates), rtol=0.2)
 
 
 def test_a_steep_line_has_the_intervals_of_its_errors():

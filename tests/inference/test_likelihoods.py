@@ -26,6 +26,7 @@ CASES = {
     "poisson with a nugget": (gm.Poisson(), 0.2, rng.poisson(np.exp(2 * f)) * 1.0),
     "negative binomial": (gm.Poisson(0.7), None, np.arange(16.0) ** 2 % 7 * (f > 0)),
     "student": (gm.StudentT(), 0.02, f + rng.normal(0, 0.1, 16) + 3 * (np.arange(16) == 5)),
+    "sandwich": (gm.StudentT(5, sandwich=True), 0.02, f + np.cos(9 * x) / 5 + 3 * (x == x[4])),
     "varying": (gm.Heteroscedastic(NOISE_KERNEL), 0.05, f + rng.normal(0, 0.03 + x / 10)),
 }
 each_case = pytest.mark.parametrize(("likelihood", "noise", "y"), CASES.values(), ids=CASES)

@@ -43,7 +43,7 @@ ERRORS = {
     "Bernoulli": ({"likelihood": gm.Bernoulli(), "mean": "constant"}, NOISY > 0.3, None),
     "Binomial": ({"likelihood": gm.Binomial()}, RNG.binomial(5, 1 / (1 + np.exp(-F))), 5),
     "Poisson": ({"likelihood": gm.Poisson(0.2), "mean": 0.5}, RNG.poisson(np.exp(F)), 1 + X[:, 0]),
-    "StudentT": ({"likelihood": gm.StudentT(4), "noise": 0.05}, NOISY, None),
+    "StudentT": ({"likelihood": gm.StudentT(4, sandwich=True), "noise": 0.05}, NOISY, None),
     "Heteroscedastic": ({"likelihood": gm.Heteroscedastic(0.3 * ROUGH), "noise": 0.1}, NOISY, None),
 }
 SOLVERS = {"default": None, "Inducing": gm.Inducing(40), "Vecchia": gm.Vecchia(40)}

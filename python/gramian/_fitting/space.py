@@ -156,7 +156,7 @@ class SearchSpace:
                 low, high, centring[i] = min(a, b) - 12 * DECADE, max(a, b) + headroom, b - a
                 found[i] = Range(low, high, a, a, is_variance=True)
         found += [_NOISE] * len(self.noises)
-        found += self.model.likelihood.scalar_ranges()
+        found += self.model.likelihood.scalar_ranges(targets.data)
         if (second := self.model.likelihood.kernel) is not None:
             own_ranges = second.search_ranges(scales, np.abs(targets.signal))
             for each, log in zip(own_ranges, second.balanced(scales, False, 0.0)[0], strict=True):

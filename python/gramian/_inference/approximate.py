@@ -21,18 +21,15 @@ from .predictions import Prediction
 from .problem import EXACT, Effort
 from .regression import Derivatives, Regression
 from .site_iteration import SiteIteration
-from .sites import FixedPoint, Marginals, Sites
+from .sites import FixedPoint, LatentProcess, Marginals, Sites
 
 
 class SiteProblem(SiteIteration):
     """One target's observations, under a likelihood that is not Gaussian."""
 
     def at(self, model: Model, effort: Effort = EXACT, start: Sites | None = None) -> Approximate:
-        if len(self._data.X) == 0:
-            priors = [f.design.regress(f.plan, f.kernel, f.nugget) for f in self.processes(model)]
-            return Approximate(model, self._data, None, priors)
-        point = self.fixed_point(model, effort, start)
-        return Approximate(model, self._data, point, [f.regression for f in point.marginals])
+        point = self.fixed_point(model, effort, start) if len(self._data.X) else None
+        return Approximate(model, self._data, point, self.processes(model))
 
 
 class Approximate(Wrapper):
@@ -46,21 +43,37 @@ class Approximate(Wrapper):
         model: Model,
         observed: Observations,
         point: FixedPoint | None,
-        regressions: list[Regression],
+        processes: list[LatentProcess],
     ) -> None:
         self.model, self.observed = model, observed
-        self.point, self._regressions = point, regressions
+        self.point, self._processes = point, processes
+        self._regressions = (
+            [f.design.regress(f.plan, f.kernel, f.nugget) for f in processes]
+            if point is None
+            else [marginals.regression for marginals in point.marginals]
+        )
 
     @cached_property
     def inner(self) -> Latent:  # type: ignore[override]
-        """The function given its sites, with a noise only if that is a nugget."""
-        model, regression = replace(self.model, likelihood=GAUSSIAN), self._regressions[0]
+        """The function given its sites, whose variances the likelihood may inflate.
+
+        Their values then move away from the function by as much, so that its mean stays.
+        """
+        if self.point is None:
+            return self._given_sites(self._regressions[0], 0.0)
+        function, noise = self.point.marginals[0], self.model.noise_at(self.observed.X)
+        if (inflation := self.model.likelihood.site_inflation(function, noise)) == 1:
+            return self._given_sites(function.regression, function.site_variances)
+        variances = inflation * function.site_variances
+        values = function.site_values + (variances - function.site_variances) * function.alpha
+        return self._given_sites(self._processes[0].regress(values, variances), variances)
+
+    def _given_sites(self, regression: Regression, variances: Array | float) -> Gaussian:
+        """The regression on sites of these variances, with a noise only if that is a nugget."""
+        model = replace(self.model, likelihood=GAUSSIAN)
         if self.model.likelihood.uses_noise:
             model = replace(model, noise=NoiseVariances(), is_stacked=False)
-        sites = regression.design.data
-        if self.point is not None:
-            variances = self.point.marginals[0].site_variances
-            sites = sites._replace(y_var=self.observed.y_var + variances)
+        sites = regression.design.data._replace(y_var=self.observed.y_var + variances)
         return Gaussian(model, sites, regression)
 
     @cached_property
@@ -113,7 +126,8 @@ class Approximate(Wrapper):
 
     def data_gradients(self, restricted: bool) -> tuple[Array, Array]:
         """Classes and counts cannot move, so the derivative by them is zero."""
-        by_y, by_variance = self.inner.data_gradients(True)
+        variances = 0.0 if self.point is None else self.point.marginals[0].site_variances
+        by_y, by_variance = self._given_sites(self._regressions[0], variances).data_gradients(True)
         return by_y * self.model.likelihood.uses_noise, by_variance
 
     # More data
@@ -142,7 +156,7 @@ class Approximate(Wrapper):
         mean, var, _ = self.moments(data.X)
         moments = Moments(mean, var, np.reshape(data.exposure, (-1, 1)))
         variances = self.model.likelihood.expected_site_variance(moments, self._noise_at(data.X))
-        supposed = Approximate(self.model, self.observed, self.point, self._regressions)
+        supposed = Approximate(self.model, self.observed, self.point, self._processes)
         sites = data._replace(y_var=data.y_var + variances[:, 0])
         supposed.inner = self.inner.supposing(sites, planner)
         return supposed

@@ -45,6 +45,11 @@ class Marginals:
         variance = np.maximum(self.error_variances - self.site_variances, 0.0)
         return self.site_values - self.errors, variance
 
+    @property
+    def alpha(self) -> Array:
+        """K⁻¹(values - mean), where K includes the sites' variances."""
+        return self.errors / self.error_variances
+
     def arrays(self) -> list[Array]:
         """The members of the core's `Marginals`."""
         return [self.site_values, self.site_variances, self.errors, self.error_variances]
@@ -65,12 +70,16 @@ class LatentProcess(NamedTuple):
         """That of a regression on such sites."""
         return Noise(self.nugget.common, self.nugget.known + site_variances)
 
+    def regress(self, values: Array, variances: Array) -> Regression:
+        """The process given sites with these values and variances."""
+        noise = self.noise_with(variances)
+        design = self.design.with_values(values[:, None], noise.known)
+        return design.regress(self.plan, self.kernel, noise)
+
     def given(self, values: Array, precisions: Array) -> Marginals:
         """The cavities are the leave-one-out predictions of the sites."""
         variances = 1 / precisions
-        noise = self.noise_with(variances)
-        design = self.design.with_values(values[:, None], noise.known)
-        regression = design.regress(self.plan, self.kernel, noise)
+        regression = self.regress(values, variances)
         if self.variance_bound is None:
             errors, error_variances = regression.leave_one_out(approximate=True)
         else:

@@ -10,6 +10,7 @@ from scipy import special, stats
 
 from .._inference.likelihoods import Heteroscedastic, Likelihood, Poisson, StudentT
 from .._inference.likelihoods.base import LEAST_HEADROOM
+from .._inference.likelihoods.continuous import LEAST_SLOPE
 from .._types import Array
 
 _NODES = np.linspace(-12, 12, 4001)
@@ -40,7 +41,7 @@ def approximate(
         exposures = np.broadcast_to(exposure, len(y))
         return _expectation_propagation(likelihood, K + noise * np.eye(len(y)), y, exposures)
     if isinstance(likelihood, StudentT):
-        return _scale_mixture(likelihood.df, K, y, noise)
+        return _scale_mixture(likelihood, K, y, noise)
     assert isinstance(likelihood, Heteroscedastic)
     assert noise_K is not None
     return _mean_field(K, noise_K, y, noise)
@@ -126,8 +127,8 @@ def _expectation_propagation(
     return Approximation(mean, C, density + float(terms.sum()))
 
 
-def _scale_mixture(df: float, K: Array, y: Array, noise: float) -> Approximation:
-    variances = np.full(len(y), noise + np.var(y))
+def _scale_mixture(likelihood: StudentT, K: Array, y: Array, noise: float) -> Approximation:
+    df, variances = likelihood.df, np.full(len(y), noise + np.var(y))
     for _ in range(_SWEEPS):
         mean, C, _ = _posterior(K, y, variances)
         squares = (y - mean) ** 2 + C.diagonal()
@@ -135,7 +136,13 @@ def _scale_mixture(df: float, K: Array, y: Array, noise: float) -> Approximation
         if np.allclose(before, variances, rtol=1e-11, atol=0):
             break
     expected = stats.t.logpdf(np.sqrt(squares), df, scale=math.sqrt(noise)).sum()
-    return Approximation(mean, C, float(expected) - _divergence(K, y, variances))
+    evidence = float(expected) - _divergence(K, y, variances)
+    if likelihood.sandwich:
+        weights, influences = 1 / variances, (y - mean) / variances
+        slope = max(np.mean(weights - 2 / (df + 1) * influences**2), LEAST_SLOPE * weights.mean())
+        inflation = weights.mean() * np.mean(weights**2 * squares) / slope**2
+        C = _posterior(K, y, max(inflation, 1.0) * variances)[1]
+    return Approximation(mean, C, evidence)
 
 
 def _mean_field(K: Array, noise_K: Array, y: Array, noise: float) -> Approximation:

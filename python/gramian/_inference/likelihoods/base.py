@@ -120,8 +120,8 @@ class Likelihood(Value, abstract=True):
         """The same likelihood with another `kernel`."""
         return self._changed(kernel=kernel)
 
-    def scalar_ranges(self) -> list[Range]:
-        """Where a fit searches for the logarithm of each of the `scalars`."""
+    def scalar_ranges(self, data: Observations) -> list[Range]:
+        """Where a fit to these data searches for the logarithm of each of the `scalars`."""
         return [scalar.search_range for scalar in self.scalars]
 
     def for_fit(self: _Self, data: Observations, has_noise: bool) -> _Self:
@@ -195,6 +195,10 @@ class Likelihood(Value, abstract=True):
         if not self.uses_noise:
             return update
         return update._replace(by_noise=by_noise[0], noise_information=noise_information[0])
+
+    def site_inflation(self, function: Marginals, noise: Array | float) -> float:
+        """What multiplies the variances of the function's settled sites, for its predictions."""
+        return 1.0
 
     def expected_site_variance(self, latent: Moments, noise: Array | float) -> Array:
         """(m, t): about that of an observation which is still to be made."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from functools import reduce
 from operator import mul
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from ..._kernels.ranges import Range
 from ..._parameters import LARGEST, SMALLEST, Param
 from ..._types import Array
 from ..observations import Observations
-from ..sites import Sites
+from ..sites import Marginals, Sites
 from .base import (
     LEAST_HEADROOM,
     Likelihood,
@@ -30,6 +30,11 @@ from .base import (
 
 _MAD_TO_DEVIATION = 1.4826
 _GROSS = 5.0  # times the range of the bulk of y: a value beyond it sets no scale
+#: The least mean slope of the errors' influence, as a share of their mean weight, that is believed.
+#: Normal errors under one degree of freedom have 0.37.
+LEAST_SLOPE = 0.3
+
+_Self = TypeVar("_Self", bound="ScaleMixture")
 
 
 class ScaleMixture(Likelihood, abstract=True):
@@ -39,7 +44,7 @@ class ScaleMixture(Likelihood, abstract=True):
     #: The greatest variance of a new observation's error, unless that is near its typical one.
     ceiling: float | None
 
-    def for_fit(self, data: Observations, has_noise: bool) -> ScaleMixture:
+    def for_fit(self: _Self, data: Observations, has_noise: bool) -> _Self:
         """No error is expected to be much larger than the range of the data."""
         with np.errstate(over="ignore"):
             square = np.nanmax(np.square(data.Y - np.nanmedian(data.Y, axis=0)))
@@ -104,20 +109,37 @@ class StudentT(ScaleMixture):
         Each error is normal, given a variance of its own. For a new observation, that variance is
         at most this or 20 times the noise, so that its `var` is finite under any `df`. `fit` sets
         it to the square of the greatest distance of y from its median.
+    sandwich : bool, optional
+        Whether the function's variance allows for the doubt about which values are outliers, by
+        Huber's sandwich rule. The mean and the evidence do not change. `fit` sets it to True.
     """
 
     family = core.Family.student
     scalars = (Scalar("df", 4.0, Range(0.0, math.log(100), math.log(4), math.log(4)), (0.5, 1e6)),)
+    sandwich: bool | None
 
-    def __init__(self, df: float | Param | None = None, *, ceiling: float | None = None) -> None:
+    def __init__(
+        self,
+        df: float | Param | None = None,
+        *,
+        ceiling: float | None = None,
+        sandwich: bool | None = None,
+    ) -> None:
+        if not isinstance(sandwich, bool | None):
+            raise TypeError(f"sandwich must be True, False or None, not {sandwich!r:.60}")
         vars(self).update(
-            _given=(self.scalars[0].checked(df),), ceiling=optional_positive(ceiling, "ceiling")
+            _given=(self.scalars[0].checked(df),),
+            ceiling=optional_positive(ceiling, "ceiling"),
+            sandwich=sandwich,
         )
 
     @property
     def df(self) -> float:
         """The degrees of freedom."""
         return self._scalar_values()[0]
+
+    def for_fit(self, data: Observations, has_noise: bool) -> StudentT:
+        return super().for_fit(data, has_noise)._changed(sandwich=self.sandwich is not False)
 
     def robust_weights(self, data: Observations) -> Array | None:
         """The bulk of y is four fifths of it, or else the half that is much nearer its median."""
@@ -140,6 +162,23 @@ class StudentT(ScaleMixture):
         squares = deviations**2 + (_MAD_TO_DEVIATION * np.median(deviations)) ** 2
         return Sites(y, (self.df + 1) / (self.df * noise + squares))
 
+    def site_inflation(self, function: Marginals, noise: Array | float) -> float:
+        """The variance of a weighted mean whose weights depend on its errors, over the sites' own.
+
+        An error r of weight w has the influence wr. That variance is the mean square of the
+        influence over the square of its mean slope, where the sites take it for one over the mean
+        weight. For errors that follow this distribution, the ratio is (df + 3) / (df + 1).
+        """
+        if not self.sandwich:
+            return 1.0
+        variances = function.site_variances
+        weights = noise / variances
+        standard_squares = variances * np.square(function.alpha)
+        leverages = np.maximum(1 - variances / function.error_variances, 0.0)
+        mean_square = np.average(standard_squares + leverages, weights=weights)
+        slope = 1 - 2 / (self.df + 1) * np.average(standard_squares, weights=weights)
+        return max(float(mean_square / max(slope, LEAST_SLOPE) ** 2), 1.0)
+
     def expected_site_variance(self, latent: Moments, noise: Array | float) -> Array:
         return np.full(latent.mean[0].shape, noise)
 
@@ -161,7 +200,7 @@ class StudentT(ScaleMixture):
         return np.asarray(np.sqrt(noise) * rng.standard_t(self.df, latent.shape[1:]))
 
     def _arguments(self) -> dict[str, Any]:
-        return {**super()._arguments(), "ceiling": self.ceiling}
+        return {**super()._arguments(), "ceiling": self.ceiling, "sandwich": self.sandwich}
 
 
 class Heteroscedastic(ScaleMixture):

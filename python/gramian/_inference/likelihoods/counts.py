@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._isa import core
 from ..._kernels.ranges import Range
-from ..._parameters import Param
+from ..._parameters import SMALLEST, Param
 from ..._types import Array
 from ..observations import Observations
 from ..sites import Sites
@@ -71,6 +71,17 @@ class Poisson(Discrete):
     def dispersion(self) -> float:
         """What multiplies the square of a count's mean in its variance."""
         return self._scalar_values()[0]
+
+    def scalar_ranges(self, data: Observations) -> list[Range]:
+        """Beside a smooth function, the dispersion starts as that of the counts about one rate.
+
+        From too small a one, a search ends at a rough kernel that stands in for the dispersion.
+        """
+        exposure = np.broadcast_to(data.exposure, len(data.Y))[:, None]
+        means = exposure / (exposure.sum() or 1.0) * data.Y.sum(axis=0)
+        excess = (np.square(data.Y - means) - means).sum() / (np.square(means).sum() or 1.0)
+        smooth = np.clip(math.log(max(excess, SMALLEST)), _DISPERSIONS.rough, _DISPERSIONS.high)
+        return [_DISPERSIONS._replace(smooth=float(smooth))]
 
     def for_fit(self, data: Observations, has_noise: bool) -> Poisson:
         likelihood = self if has_noise else super().for_fit(data, has_noise)

@@ -8,7 +8,7 @@ import argparse
 import warnings
 
 import numpy as np
-from scipy.stats import qmc
+from scipy.stats import qmc, sobol_indices, uniform
 
 import gramian as gm
 from calibration_problems import CURVES, QUERIES, SIMULATORS, currin, franke
@@ -68,7 +68,7 @@ def score(prediction, truth):
 def fidelities(pair, rng):
     """The designs are independent, so no costly run has a cheap one at its point."""
     d, *counts = PAIRS[pair]
-    cheap, costly = (qmc.LatinHypercube(d, seed=rng).random(count) for count in counts)
+    cheap, costly = (qmc.LatinHypercube(d, rng=rng).random(count) for count in counts)
     X, Q = np.r_[cheap, costly], rng.random((QUERIES, d))
     Y = np.column_stack(pair(*X.T))
     Y[len(cheap) :, 0] = Y[: len(cheap), 1] = np.nan
@@ -83,18 +83,31 @@ def fidelities(pair, rng):
 
 
 def gradients(f, rng):
+    """There are four runs for each input. Central differences stand in for an adjoint solver."""
     d, step = SIMULATORS[f], 1e-3
-    X, Q = qmc.LatinHypercube(d, seed=rng).random(4 * d), rng.random((QUERIES, d))
+    X, Q = qmc.LatinHypercube(d, rng=rng).random(4 * d), rng.random((QUERIES, d))
     y = f(*X.T)
     slopes = np.column_stack([(f(*(X + h).T) - f(*(X - h).T)) / 2e-7 for h in 1e-7 * np.eye(d)])
     points = np.r_[X, (X[:, None] + step * np.eye(d)).reshape(-1, d)]
     values = np.r_[y, (y[:, None] + step * slopes).ravel()]
     models = {
-        "the recipe": gm.fit(points, values, kernel=gm.Matern([1.0] * d, nu=2.5), noise=0),
+        "the recipe": gm.fit(points, values, noise=0),
         "values alone": gm.fit(X, y, noise=0),
-        "gm.fit's own kernels": gm.fit(points, values, noise=0),
     }
     return {name: score(model.predict(Q), f(*Q.T)) for name, model in models.items()}
+
+
+def sobol_error(f, rng):
+    """The largest among the inputs' total indices, from 20 runs for each input."""
+    d = SIMULATORS[f]
+
+    def totals(function, n):
+        return sobol_indices(func=function, n=n, dists=[uniform()] * d, rng=rng).total_order
+
+    X = qmc.LatinHypercube(d, rng=rng).random(20 * d)
+    post = gm.fit(X, f(*X.T), noise=0)
+    estimate = totals(lambda x: post.predict_mean(x.T), 4096)
+    return np.abs(estimate - totals(lambda x: f(*x), 2**15)).max()
 
 
 def table(trial, problems, designs):
@@ -114,3 +127,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     table(fidelities, PAIRS, designs)
     table(gradients, SIMULATORS, designs)
+    print("\n| Sobol indices | median error |")
+    for i, f in enumerate(SIMULATORS):
+        errors = [sobol_error(f, np.random.default_rng([i, seed])) for seed in range(designs)]
+        print(f"| {f.__name__} | {np.median(errors):.3f} |")

@@ -18,7 +18,7 @@ from scipy import special, stats
 
 import gramian as gm
 
-FOLDS, MOST_ROWS, SAMPLES = 3, 360, 30
+FOLDS, MOST_ROWS, SAMPLES = 3, 360, 100
 
 
 class Table(NamedTuple):

@@ -27,7 +27,7 @@ class JitterWarning(RuntimeWarning):
 
 
 class ModelWarning(UserWarning):
-    """A model cannot hold its data as it stands. The message names the remedy."""
+    """A model cannot hold its data as it stands, or is slow on them. The message has the remedy."""
 
     __module__ = "gramian"
 

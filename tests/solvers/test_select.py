@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import gramian as gm
 from gramian import _memory
+from gramian._fitting.progress import Progress
 from gramian._solvers import ExactSolver, NotApplicableError, dense, select
 from gramian._solvers.low_rank import cost, solver
 from internals import chosen_solver, regress
@@ -100,6 +101,34 @@ def test_a_fit_reaches_the_dense_optimum():
 @pytest.mark.parametrize(("n", "kernel"), [(200, gm.RBF()), (5000, gm.Matern(nu=2.5))])
 def test_small_and_rough_fits_stay_within_the_core(n, kernel):
     assert select.Automatic().plan(kernel, surface(n)[0]).is_dense(kernel, 1)
+
+
+@pytest.mark.filterwarnings("error::gramian.ModelWarning")
+class TestALongDenseFit:
+    """A warning is raised as an error, which ends the fit at the moment that it is given."""
+
+    @pytest.mark.parametrize(("n", "likelihood"), [(9000, None), (6000, gm.Bernoulli())])
+    def test_it_is_announced_at_the_start(self, n, likelihood, monkeypatch):
+        sizes = []
+        monkeypatch.setattr(Progress, "count", lambda _, size, count: sizes.extend([size] * count))
+        X, y = surface(n)
+        with pytest.raises(gm.ModelWarning, match=r"may take minutes.*gm\.Vecchia\(\)"):
+            gm.GP(gm.Matern(), likelihood=likelihood).fit(X, y > 0)
+        assert sizes.count(n) <= 1  # the evaluation that the warning cut short
+
+    def test_a_smooth_kernel_is_announced_only_without_a_low_rank(self):
+        assert chosen_solver(gm.GP(gm.RBF()).fit(*surface(9000))) == gm.LowRank()
+        X = np.random.default_rng(0).random((9000, 4))
+        with pytest.raises(gm.ModelWarning, match="may take minutes"):
+            gm.GP(gm.RBF(gm.Fixed(0.1))).fit(X, np.sin(20 * X[:, 0]))
+
+    def test_a_named_solver_and_other_calls_are_silent(self, monkeypatch):
+        monkeypatch.setattr(select, "_LONG_WAIT", 0)
+        data = surface(100)
+        gm.GP(gm.Matern(), solver=gm.Dense()).fit(*data).prior.log_likelihood(*data)
+        gm.GP(gm.Matern(), 0.1).condition(*data)
+        with pytest.raises(gm.ModelWarning, match="of 100 points"):
+            gm.GP(gm.Matern()).fit(*data)
 
 
 @pytest.mark.usefixtures("small_machine")

@@ -15,7 +15,7 @@ from .._inference.observations import Observations
 from .._inference.planner import Planner
 from .._isa import core
 from .._kernels.data_scales import DataScales
-from .._solvers import Connection, Dense, Solver
+from .._solvers import Connection, Dense, Solver, default_for
 from .._types import EPS, Array, Indices
 from . import subsets
 from .evidence import SearchedEvidence
@@ -42,6 +42,7 @@ _ROUGH_TOLERANCE = 0.02
 _PROXIMAL_PRECISION = 1 / 2.0**2  # about its start, for a search on a subset
 _WEAK_CURVATURE = 30.0
 _SWEEPS = 4  # the factors that one evaluation takes, where it iterates sites
+_FACTORS_IN_A_FIT = 50  # on all the data, roughly, with each gradient counted as two more
 
 _PLANS = 3  # at most, for a solver whose choices depend on the kernel
 _SAME_PLAN = 0.2  # the change in a logarithm that does not call for a new one
@@ -74,6 +75,9 @@ class Multistart:
             restricted,
             progress,
         )
+        if space.model.solver is None and not is_precise:
+            sweeps = 1 if space.model.likelihood.is_gaussian else _SWEEPS
+            self.solver = default_for(_FACTORS_IN_A_FIT * sweeps)
         self.targets, self.space, self.scales, self.client = targets, space, scales, client
         self.starts = Starts(space)
         #: The summands that could take each other's roles, as one with only an amplitude cannot.

@@ -33,7 +33,14 @@ __all__ = [
     "Solver",
     "StateSpace",
     "System",
+    "default_for",
 ]
 
+
+def default_for(factors: int) -> Solver:
+    """The default solver of a task that takes so many factors. It warns if they will be slow."""
+    return Merging(Automatic(factors))
+
+
 #: What `solver=None` stands for.
-DEFAULT: Solver = Merging(Automatic())
+DEFAULT = default_for(0)

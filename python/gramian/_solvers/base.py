@@ -65,7 +65,7 @@ class Solver(Value, ABC, abstract=True):
         if not self.distributes:
             raise NotImplementedError(
                 "only an approximate solver can use a Dask client. Leave out client=. A model"
-                " without random effects may take solver=gm.Vecchia() or solver=gm.Inducing()"
+                " without random effects may take solver=gm.Vecchia()"
             )
         return Connection(client)
 

@@ -15,9 +15,7 @@ from .distributed import Connection
 from .factor import Factor, System
 from .residuals import ResidualMap
 
-LARGE_ADVICE = (
-    "Pass solver=gm.Vecchia() for maps and rough kernels, or gm.Inducing() for smooth ones"
-)
+LARGE_ADVICE = "Approximate it with solver=gm.Vecchia(), or call gm.fit, which does so by itself"
 #: An approximation can lose a random effect, whose rows are not neighbours under the other terms.
 GROUPS_ADVICE = (
     "gm.Grouped() serves many groups exactly, if there is some noise, if the terms that all groups"
@@ -29,6 +27,11 @@ GROUPS_ADVICE = (
 _PER_ENTRY, _PER_ENTRY_AND_LEAF, _PER_ENTRY_AND_COLUMN, _PER_CUBE = 1.8, 0.33, 0.02, 0.0042
 
 NO_ROWS = core.Cholesky()
+
+
+def alternative(kernel: Kernel) -> str:
+    """What to tell a user whose data are too many for the dense solver."""
+    return GROUPS_ADVICE if has_random_effects(kernel) else LARGE_ADVICE
 
 
 class JitterRule(NamedTuple):
@@ -49,7 +52,7 @@ class Dense(ExactSolver):
         self, kernel: Kernel, X: Array, client: Connection | None = None, head: Factor | None = None
     ) -> Plan:
         n, purpose = len(X), f"a dense model of {len(X)} points"
-        advice = GROUPS_ADVICE if has_random_effects(kernel) else LARGE_ADVICE
+        advice = alternative(kernel)
         if isinstance(head, DenseFactor) and 2 * len(head.X) >= n:
             _memory.require((n - len(head.X)) * n, purpose, advice)
             return DensePlan(self, X, head.cholesky)

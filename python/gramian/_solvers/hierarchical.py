@@ -161,7 +161,7 @@ class HierarchicalPlan(Plan):
         return Compressed(tree, B, parts, margin)
 
     def _reserve(self, numbers: float) -> None:
-        advice = "Pass solver=gm.Vecchia() or gm.Inducing()"
+        advice = "Pass solver=gm.Vecchia()"
         _memory.require(numbers, f"a hierarchical model of {len(self.X)} points", advice)
 
 

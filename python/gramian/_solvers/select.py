@@ -13,11 +13,12 @@ from typing import TypeVar
 
 import numpy as np
 
+from .._errors import ModelWarning, warn
 from .._isa import core
 from .._kernels import Kernel
 from .._types import Array
 from .base import ExactSolver, NotApplicableError, Plan, Solver
-from .dense import Dense, DenseFactor
+from .dense import Dense, DenseFactor, alternative
 from .distributed import Connection
 from .factor import Factor, Noise, System
 from .grouped import Grouped
@@ -30,15 +31,25 @@ _Result = TypeVar("_Result")
 #: Nothing is faster than a dense factor of fewer points than this.
 FEWEST_POINTS = 64
 
+#: A user is told of dense work that may take more nanoseconds than this.
+_LONG_WAIT = 120e9
+
 #: Those that may be cheaper than the dense solver, which serves where they do not.
 _CANDIDATES: tuple[ExactSolver, ...] = (StateSpace(), Hierarchical(), Grouped(), LowRank())
 
 
 class Automatic(Solver, abstract=True):
-    """Its factors name the solver that it chose, so it never appears in a description."""
+    """Its factors name the solver that it chose, so it never appears in a description.
+
+    A fit says how many `expected_factors` it will take, so that the user hears of a long wait.
+    """
 
     #: What serves where no other does.
     dense = Dense()
+    expected_factors: int
+
+    def __init__(self, expected_factors: int = 0) -> None:
+        vars(self)["expected_factors"] = expected_factors
 
     def plan(
         self, kernel: Kernel, X: Array, client: Connection | None = None, head: Factor | None = None
@@ -58,6 +69,7 @@ class Choice(Plan):
         super().__init__(solver, X)
         self._dense, self._head = solver.dense, head
         self._plans: dict[type, Plan] = {}
+        self._unannounced_factors = solver.expected_factors
 
     def factor_system(self, system: System) -> Factor:
         kernel, searching = system.kernel, list[ExactSolver]()
@@ -75,16 +87,35 @@ class Choice(Plan):
                 return search(cost) or self._plan_of(solver, kernel).factor_system(system)
         if searching and not self._extends_dense() and (factor := search(dense_cost)):
             return factor
-        return self._last_resort(kernel, lambda plan: plan.factor_system(system))
+
+        def factor_of(plan: Plan) -> Factor:
+            if plan.solver is self._dense:
+                self._announce_dense(kernel)
+            return plan.factor_system(system)
+
+        return self._last_resort(kernel, factor_of)
 
     def is_dense(self, kernel: Kernel, columns: int) -> bool:
         if any(s.may_speed_up_a_fit(kernel, len(self.X)) for s in self._rivals(kernel, columns)):
             return False
-        return self._plan_of(self._dense, kernel).is_dense(kernel, columns)
+        plan = self._plan_of(self._dense, kernel)
+        self._announce_dense(kernel)
+        return plan.is_dense(kernel, columns)
 
     def require_affordable(self, system: System) -> None:
         if all(solver.searches for solver in self._rivals(system.kernel, system.B.shape[1])):
             self._last_resort(system.kernel, lambda plan: plan.require_affordable(system))
+
+    def _announce_dense(self, kernel: Kernel) -> None:
+        """Warn, before the first dense factor, if all the expected ones may take minutes."""
+        factors, self._unannounced_factors = self._unannounced_factors, 0
+        if factors and factors * self._dense.cost(kernel, self.X, 1) > _LONG_WAIT:
+            warn(
+                f"an exact fit of {len(self.X)} points under this kernel needs the dense solver,"
+                f" and may take minutes or more. {alternative(kernel)}. With solver=gm.Dense() the"
+                " fit goes ahead without this warning",
+                ModelWarning,
+            )
 
     def _rivals(self, kernel: Kernel, columns: int) -> list[ExactSolver]:
         """The candidates that may be cheaper than the dense solver."""

@@ -10,7 +10,7 @@ from .._solvers.dense import NO_ROWS, DenseFactor, DensePlan, JitterRule
 from .._solvers.select import Automatic
 from .._types import Array
 
-ADVICE = "gramian.GP, with solver=gm.Vecchia() or gm.Inducing(), takes far more points"
+ADVICE = "gramian.GP, with solver=gm.Vecchia(), takes far more points"
 #: scikit-learn's default noise, 1e-10, is often under 1e-13 of the diagonal, and its fits go there.
 #: Jitter would change their likelihood, so factors do without it while that noise survives.
 RULE = JitterRule(trusts_noise=True)

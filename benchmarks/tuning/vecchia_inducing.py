@@ -1,6 +1,6 @@
 """How near Vecchia comes to the dense model: python vecchia_inducing.py [n [model ...]]
 
-The tables of docs/large-data.md, and the evidence for the constants of `_solvers/vecchia/plan.py`.
+A table of docs/large-data.md, and the evidence for the constants of `_solvers/vecchia/probes.py`.
 A distance is the root mean square of the error in the mean, in the dense model's deviations.
 """
 

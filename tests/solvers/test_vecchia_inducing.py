@@ -146,7 +146,7 @@ def test_a_likelihood_is_near_the_dense_one(likelihood, rng, monkeypatch):
 def test_the_count_follows_sites_that_become_noisier(rng, monkeypatch):
     """A rare class's sites end far less precise than they start."""
     monkeypatch.undo()
-    kernel, X = gm.Matern(0.12, nu=0.5), rng.random((1200, 2))
+    kernel, X = gm.Matern(0.18, nu=0.5), rng.random((1200, 2))
     gp = gm.GP(kernel, 0, -2.5, gm.Vecchia(), gm.Bernoulli())
     at_first = gm.GP(kernel, np.pi / 2, 0, gm.Vecchia()).condition(X, X[:, 0])
     assert chosen_solver(at_first).inducing == 0

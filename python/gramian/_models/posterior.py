@@ -166,7 +166,9 @@ class Posterior(Process, Generic[Prior]):
     def unexplained(self) -> float | None:
         """The prior variance that the `inducing_points` leave, as a mean over the training points.
 
-        The approximation is close if this is far below the noise. None for other solvers.
+        At given hyperparameters, the approximation is close if this is far below the noise. After
+        a fit it proves nothing, since a fit lengthens the length scales until it is small. None
+        unless the solver is `Inducing`.
         """
         return self._latent.regressions()[0][0].factor.unexplained
 

@@ -17,11 +17,12 @@ from ... import _memory
 from ..._isa import core
 from ..._kernels import Kernel
 from ..._matrices import product
-from ..._types import EPS, Array
+from ..._types import Array
 from ..base import Plan
 from ..distributed import Blocks, add, spans
 from ..factor import Factor, System
 from ..residuals import ResidualMap
+from ..woodbury import refinement_steps
 from . import passes
 from .passes import PassParameters, Rows, Statistics
 
@@ -31,8 +32,6 @@ SQUARE_ARRAYS = 12
 KEPT_ENTRIES = 2**25
 
 _ENTRIES_AT_ONCE = 2**21  # in a block of V
-#: It bounds the steps of iterative refinement.
-_SLOWEST_CONTRACTION = 0.01
 
 
 class NystromFactor(Factor):
@@ -149,12 +148,10 @@ class NystromFactor(Factor):
     def _woodbury(self, R: Array, values: Array) -> Array:
         """α = N⁻¹ (R - Vᵀu), from the values u = A⁻¹V N⁻¹R, and then refined until V α = u.
 
-        The difference cancels, so without iterative refinement this is not backward stable. Each
-        step multiplies the error by about eps times the condition number.
+        The difference cancels, so without iterative refinement this is not backward stable.
         """
-        contraction = min(EPS * (1 + float(self._S.trace())), _SLOWEST_CONTRACTION)
         alpha, step = R / self._noise, values
-        for left in range(max(1, int(math.log(EPS) / math.log(contraction))), -1, -1):
+        for left in range(refinement_steps(1 + float(self._S.trace())), -1, -1):
             mismatch = -values
             for rows, V in self._whitened_blocks():
                 alpha[rows] -= product(V.T, step) / self._noise[rows]

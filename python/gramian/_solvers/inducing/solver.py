@@ -31,8 +31,9 @@ class Inducing(Solver):
     """Titsias' variational approximation, for smooth kernels: O(n m²) time for m inducing points.
 
     The likelihood is his collapsed lower bound on the dense model's, and needs a positive noise.
-    `Posterior.unexplained` says how much variance the points miss. Once that is at rounding level
-    no more are added, and the model equals the dense one.
+    Once the points explain the kernel to rounding, no more are added, and the model equals the
+    dense one. With too few, a fit takes the detail that they miss for noise. `Vecchia` keeps that
+    detail, so prefer it unless a fixed summary of the data is what is wanted.
 
     Parameters
     ----------

@@ -1,5 +1,5 @@
 """Vecchia's approximation: each point depends on its nearest earlier neighbours alone."""
 
-from .solver import Vecchia
+from .solver import Vecchia, sharper
 
-__all__ = ["Vecchia"]
+__all__ = ["Vecchia", "sharper"]

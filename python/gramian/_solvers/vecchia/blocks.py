@@ -170,15 +170,15 @@ def gradient(
 ) -> tuple[Array, Any, Array | float]:
     """The block's share of `Factor.gradient`, and of the argument of `LongRange.pull_back_root`.
 
-    That by `each_noise` is for its members, and in a list, so that a sum over blocks joins them.
+    With `each_noise`, the derivatives by its members' noises come in a list, which a sum joins.
     """
     (inputs, V), R, sets, jitter = block.inputs(model), residuals(block.B), block.sets, model.jitter
     by_root: Array | float = 0.0
     if V is None or posterior is None or model.long_range is None:
         total, U, dual = core.vecchia_gradient(inputs, R, None, weight, jitter, each_noise)
     else:
-        # The misfit is least at the mean of u, which can so be held fixed. And log det A has the
-        # derivative 2 W A⁻¹ by W.
+        # The misfit is least at the mean of u, so that mean can be held fixed. The derivative of
+        # log det A by W is 2 W A⁻¹.
         means = residuals(posterior.means)
         R = R - product(V, means)
         _, _, white, U = core.vecchia_whiten(inputs, R, jitter, True)

@@ -17,6 +17,8 @@ from ..._types import Array, Indices
 from .blocks import NeighborSets, block_rows, block_spans
 from .neighbors import ABSENT, SearchCoordinates
 
+#: A prediction is made only once, so a query gets this many times the neighbours of the data.
+NEIGHBORS_OF_A_QUERY = 2
 _NUMBERS_PER_POINT = 8  # in the tree and the order, beside its set
 
 

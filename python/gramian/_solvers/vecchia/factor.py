@@ -31,7 +31,7 @@ from .blocks import (
     SetBlock,
     block_spans,
 )
-from .conditioning import Conditioning
+from .conditioning import NEIGHBORS_OF_A_QUERY, Conditioning
 from .draws import prior_sampler
 from .long_range import LongRange
 from .neighbors import ABSENT, by_region
@@ -59,7 +59,7 @@ class VecchiaPrior(EmptyFactor):
 class VecchiaFactor(Factor):
     """K is taken as V Vᵀ + (UᵀU)⁻¹. Until a solve needs U, only sums over its rows are kept."""
 
-    #: That of u given B, if there is a long range.
+    #: The distribution of u given B, if there is a long range.
     _posterior: LongRangePosterior | None = None
     _solved: Array | None = None
 
@@ -70,9 +70,10 @@ class VecchiaFactor(Factor):
         self.conditioning, self._long_range = conditioning, long_range
         self.is_exact = conditioning.neighbors >= len(self.X) - 1 and long_range is None
         self._blocks: Blocks[SetBlock] = plan.arranged(system)
-        lowest, self.jitter = -1.0, system.min_jitter
         width = conditioning.neighbors + (len(long_range.Z) if long_range else 0)
         keep = self.plan.expects_solves and len(self.X) * width <= _KEPT_ENTRIES
+        # Each block takes the least jitter that it can. The pass is repeated until they all agree.
+        lowest, self.jitter = -1.0, system.min_jitter
         while lowest < self.jitter:
             self._model = BlockModel(self.kernel, self.noise.common, self.jitter, long_range)
             lowest, self.jitter, sums, self._kept = self._blocks.sum(
@@ -107,7 +108,7 @@ class VecchiaFactor(Factor):
         return by_kernel, self._totals(by_noise) if each_noise else by_noise
 
     def information(self, residual: ResidualMap, trend_root: Array) -> Array | None:
-        """That of the conditionals, which leaves out the trend's small share."""
+        """The information of the conditionals, which leaves out the trend's small share."""
         return self._blocks.sum(per_block.information, self._model, residual)
 
     def _totals(self, shares: list[Array]) -> Array:
@@ -176,7 +177,8 @@ class VecchiaFactor(Factor):
 
     def _search_arguments(self, Q: Array) -> tuple[Array, int]:
         """The queries' search coordinates, and how many of the data each is kriged from."""
-        return self.conditioning.coordinates(Q), min(2 * self.conditioning.neighbors, len(self.X))
+        count = min(NEIGHBORS_OF_A_QUERY * self.conditioning.neighbors, len(self.X))
+        return self.conditioning.coordinates(Q), count
 
     def _nearest_data(self, Z: Array, count: int) -> Indices:
         return self.conditioning.tree.nearest(Z, count, None)  # type: ignore[no-any-return]
@@ -198,7 +200,9 @@ class VecchiaFactor(Factor):
         """Groups of queries, and for each a block with their nearest data."""
         Z, count = self._search_arguments(Q)
         m = len(self._long_range.Z) if self._long_range else 0
-        numbers = 1 + bool(m) * count**2 // 2 + slopes * Q.shape[1] * (count + m)
+        explained_entries = count**2 // 2 if m else 0
+        slope_entries = Q.shape[1] * (count + m) if slopes else 0
+        numbers = 1 + explained_entries + slope_entries
         rows = by_region(Z)
         groups = [rows[span] for span in block_spans(len(Q), count, numbers)]
 
@@ -271,7 +275,7 @@ class VecchiaFactor(Factor):
         return means, variances, weights
 
     def covariance(self, Q: Array, Q2: Array | None) -> Array:
-        """That of the local errors under the exact kernel, so it agrees with `predict`.
+        """The covariance of the local errors under the exact kernel, so it agrees with `predict`.
 
         Their part in the long range has the posterior covariance A⁻¹ in place of the prior's.
         """
@@ -282,11 +286,9 @@ class VecchiaFactor(Factor):
         if self._posterior and (left := b.kriging.left) is not None:
             learnt = left.T - core.solve(self._posterior.root, left.T)
         C = np.empty((len(Q), len(b.term_variances)))
-        rows, size = (
-            by_region(self.conditioning.coordinates(Q)),
-            _ENTRIES_PER_BAND // (1 + len(noise)),
-        )
-        for band in (rows[i : i + size + 1] for i in range(0, len(Q), size + 1)):
+        rows = by_region(self.conditioning.coordinates(Q))
+        size = 1 + _ENTRIES_PER_BAND // (1 + len(noise))
+        for band in (rows[i : i + size] for i in range(0, len(Q), size)):
             a, same_point = self._errors(Q[band]), np.full(len(noise), ABSENT)
             _, j, k = np.intersect1d(a.members, b.members[data], True, True)
             same_point[data[k]] = j

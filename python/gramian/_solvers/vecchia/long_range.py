@@ -26,14 +26,19 @@ _KEPT_NUMBERS = 2**26
 class LongRange:
     """The inducing points under one kernel. It pickles without what it keeps."""
 
-    #: Refers to the only instance that keeps anything.
+    #: A weak reference to the only instance that keeps anything, which bounds their memory.
     _keeper: ClassVar[Any] = None
 
-    def __init__(self, kernel: Kernel, points: Array) -> None:
-        self.kernel = kernel
-        self.Z = points[kernel.compiled(points.shape[1]).diagonal(points) > 0]
+    def __init__(self, kernel: Kernel, Z: Array) -> None:
+        self.kernel, self.Z = kernel, Z
         self._kept: dict[int, tuple[Indices, Array, Array]] = {}
         self._ridge = core.least_jitter(RIDGE, self._attempt)
+
+    @classmethod
+    def of(cls, kernel: Kernel, points: Array) -> LongRange | None:
+        """For those of the points at which the kernel has any variance; None if there are none."""
+        Z = points[kernel.compiled(points.shape[1]).diagonal(points) > 0] if len(points) else points
+        return cls(kernel, Z) if len(Z) else None
 
     def _attempt(self, ridge: float) -> int | None:
         self.L, pivot = core.inducing_factor(self.kernel.prepared(self.Z), ridge)
@@ -71,10 +76,15 @@ class LongRange:
         V = self.rows(X)
         explained = core.vecchia_set_grams(sets, V)
         if kept is not None and (len(kept) + 1) * (V.size + explained.size) <= _KEPT_NUMBERS:
-            if (keeper := LongRange._keeper and LongRange._keeper()) and keeper is not self:
-                keeper.forget()
-            LongRange._keeper, kept[id(sets)] = weakref.ref(self), (sets, V, explained)
+            self._become_keeper()
+            kept[id(sets)] = sets, V, explained  # holding the sets keeps their id from being reused
         return V, explained
+
+    def _become_keeper(self) -> None:
+        keeper = LongRange._keeper and LongRange._keeper()
+        if keeper is not None and keeper is not self:
+            keeper.forget()
+        LongRange._keeper = weakref.ref(self)
 
     def forget(self) -> None:
         """Free what `within_sets` has kept."""

@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from ... import _inputs
+from ..._isa import core
 from ..._kernels import Kernel, Map
 from ..._types import Array, ArrayLike, Indices
 from ..base import Plan, Solver
 from ..distributed import Connection
-from ..factor import Factor
-from .conditioning import Conditioning
+from ..factor import Factor, Noise, System
+from .conditioning import NEIGHBORS_OF_A_QUERY, Conditioning
 from .factor import VecchiaFactor
 from .neighbors import SearchCoordinates, metric, require_lengths
 from .plan import VecchiaPlan
+from .probes import Probes, excess, most_inducing
 
 
 class Vecchia(Solver):
@@ -116,6 +118,26 @@ class Vecchia(Solver):
     def for_rows(self, rows: Indices) -> Solver:
         breaks = np.searchsorted(rows, self.breaks or ()).tolist()
         return Vecchia(**{**self._arguments(), "breaks": breaks})
+
+
+def sharper(kernel: Kernel, X: Array, noise: Noise, first: Vecchia, second: Vecchia) -> Vecchia:
+    """Of two solvers, the one whose predictions are forecast to have the less variance.
+
+    One that leaves its number of inducing points open is judged with the most that it may take.
+    """
+    distinct = core.number_sites(X)[1]
+    X, noise = X[distinct], noise._replace(known=noise.known[distinct])
+    weights, maps = metric(kernel, X)
+    coordinates = SearchCoordinates(weights, X, maps)
+    conditioning = Conditioning(1, weights, coordinates).extended(X, [len(X)])
+    most_neighbors = NEIGHBORS_OF_A_QUERY * max(first.neighbors, second.neighbors)
+    probes = Probes(System(kernel, X, noise, X[:, :0], 0, 0.0), conditioning, most_neighbors)
+
+    def variances(solver: Vecchia) -> Array:
+        inducing = most_inducing(len(X)) if solver.inducing is None else solver.inducing
+        return probes.variances(NEIGHBORS_OF_A_QUERY * solver.neighbors, inducing)
+
+    return second if excess(variances(first), variances(second)) > 0 else first
 
 
 def _stored_solver(conditioning: Conditioning, inducing: int | None) -> Vecchia:

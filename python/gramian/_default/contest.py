@@ -29,6 +29,8 @@ from .candidate import Candidate
 _LEAST_TEMPERATURE, _POINTS_FOR_A_DEGREE = 2.0, 15
 #: A candidate with less than this share of the leader's weight is dropped.
 _LEAST_SHARE = 0.1
+#: With many data, a simpler kernel with this share of the leader's weight takes its place.
+_RIVAL_SHARE = 0.5
 #: With few data, the best candidate that is not bold has at least these odds against the bold.
 _CAUTIOUS_ODDS = 0.25
 #: A search ends when a step would change the logarithm of its weight by less than this.
@@ -48,6 +50,19 @@ class _Trial(NamedTuple):
 def _by_weight(trial: _Trial) -> float:
     """The key that sorts trials from the best down."""
     return -trial.log_weight
+
+
+def _affordable(trials: list[_Trial], first: Model, data: Observations) -> list[_Trial]:
+    """The trials that may serve so many data.
+
+    If only one can, a kernel with more terms than a rival's must clearly outweigh it: it slows
+    every step, and what it gains on a subset is often chance.
+    """
+    if size.most_averaged(first, data) > 1:
+        return trials
+    least = max(trial.log_weight for trial in trials) + math.log(_RIVAL_SHARE)
+    fewest = min(trial.candidate.kernel.leaf_count for trial in trials if trial.log_weight > least)
+    return [trial for trial in trials if trial.candidate.kernel.leaf_count <= fewest]
 
 
 class Contest(NamedTuple):
@@ -112,7 +127,8 @@ class Contest(NamedTuple):
         n, exact_rows = len(self.data.X), candidates[0].exact_rows
         if not exact_rows and size.needs_a_trial(first, self.data, is_alone):
             on_subset = self._on_rows(size.trial_rows(first))._replace(client=None)
-            return self._promoted(self._kept(on_subset._trials(candidates, None, False)), is_alone)
+            trials = _affordable(on_subset._trials(candidates, None, False), first, self.data)
+            return self._promoted(self._kept(trials), is_alone)
         rows = min(exact_rows or n, n)
         trials = self._kept(self._on_rows(rows)._trials(candidates, first.solver, is_alone))
         if not (is_alone or self.settings.average):
@@ -206,4 +222,4 @@ class Contest(NamedTuple):
         fit = self._on_rows(route.rows)._fit(
             searched, earlier, converges=is_alone and not route.words
         )
-        return [leader._replace(fit=fit), *others], route
+        return [leader._replace(fit=fit), *others], size.sharpened(route, fit.best(), self.data)

@@ -14,7 +14,7 @@ from .._inference.observations import Observations
 from .._kernels.level_terms import has_random_effects
 from .._solvers import Dense, ExactSolver, Noise, Solver
 from .._solvers.select import exact_cost, has_structure
-from .._solvers.vecchia import Vecchia
+from .._solvers.vecchia import Vecchia, sharper
 from .._solvers.vecchia.neighbors import require_lengths
 
 #: Where an exact search would not be quick, the candidates compete on so many rows.
@@ -27,9 +27,12 @@ _STEPS = 3  # what a search costs beside that factor, under a solver that finds 
 _SWEEPS = 5  # the factors that a likelihood's sites take to settle
 #: An approximate search sees at most so many rows.
 _MOST_SEARCHED = 100_000
-#: Neighbours, which are enough on a map; those that predict in more columns; and the most in all.
-_NEIGHBORS, _NEIGHBORS_IN_MANY_COLUMNS, _MOST_NEIGHBORS = 30, 100, 50_000_000
-_COLUMNS_OF_A_MAP = 3
+#: So many neighbours are enough for a search, and for predictions on a map.
+_NEIGHBORS, _COLUMNS_OF_A_MAP = 30, 3
+#: In more columns, predictions take the sharper of two solvers that cost about the same: one with
+#: these neighbours alone, and one with half of them and inducing points.
+_NEIGHBORS_IN_MANY_COLUMNS = 128
+_MOST_NEIGHBORS = 50_000_000  # of all rows together
 #: The rows of all averaged candidates, in multiples of the trial's; and the most candidates.
 _AVERAGED_ROWS, _MOST_AVERAGED = 7, 4
 _AMPLE, _AMPLE_WITH_SITES = 300, 80
@@ -59,9 +62,8 @@ def needs_a_trial(model: Model, data: Observations, is_alone: bool) -> bool:
         return not is_alone
     if is_alone and has_random_effects(model.kernel):  # a few neighbours would lose those effects
         return False
-    return _factors(model, data) * exact_cost(model.kernel, data.X) > _QUICK_STEP_FOR_A_ROW * len(
-        data.X
-    )
+    cost = _factors(model, data) * exact_cost(model.kernel, data.X)
+    return cost > _QUICK_STEP_FOR_A_ROW * len(data.X)
 
 
 def serves(model: Model, data: Observations) -> bool:
@@ -105,17 +107,32 @@ def route(model: Model, fitted: Model, data: Observations) -> Route:
     noise = Noise(fitted.noise.value if factors == 1 else 1.0, data.target(0).y_var)
     if has_structure(fitted.kernel, data.X, noise, min(quick, cost) / _STEPS):
         return exact
-    # In many columns, inducing points would slow a search more than they would change its result.
-    is_wide = d > _COLUMNS_OF_A_MAP and factors == 1
-    cheap, rows = Vecchia(_NEIGHBORS, 0 if is_wide else None), min(n, _MOST_SEARCHED)
+    # In many columns, inducing points slow the search of a single term more than they change its
+    # result. A sum needs them, since the neighbours suit only one of its terms.
+    is_plain = _is_wide(model, data) and len(fitted.kernel.summands) == 1
+    cheap, rows = Vecchia(_NEIGHBORS, 0 if is_plain else None), min(n, _MOST_SEARCHED)
     if factors * cost <= quick:
         words = f"the parameters are from Vecchia's approximation, with {_NEIGHBORS} neighbours"
         return Route(cheap, rows, None, f"{words}; the predictions are exact")
-    count = min(_NEIGHBORS_IN_MANY_COLUMNS, _MOST_NEIGHBORS // n) if is_wide else 0
-    count = max(count, _NEIGHBORS)
-    words = f"Vecchia's, with {count} neighbours, since no exact solver is quick"
+    words = "Vecchia's, since no exact solver is quick"
     words += f"; the parameters are from {rows} rows" * (rows < n)
-    return Route(cheap, rows, Vecchia(count), f"{words}. solver=gm.Dense() insists on an exact fit")
+    words += ". solver=gm.Dense() insists on an exact fit"
+    return Route(cheap, rows, Vecchia(_NEIGHBORS), words)
+
+
+def sharpened(route: Route, fitted: Model, data: Observations) -> Route:
+    """The route with the approximation that best predicts under the model that its search found."""
+    many = min(_NEIGHBORS_IN_MANY_COLUMNS, _MOST_NEIGHBORS // len(data.X))
+    if not (route.words and route.predicts and _is_wide(fitted, data)) or many <= _NEIGHBORS:
+        return route
+    noise = Noise(fitted.noise.value, data.target(0).y_var)
+    solvers = Vecchia(max(many // 2, _NEIGHBORS)), Vecchia(many, 0)
+    return route._replace(predicts=sharper(fitted.kernel, data.X, noise, *solvers))
+
+
+def _is_wide(model: Model, data: Observations) -> bool:
+    """Whether these are measurements in more columns than a map has."""
+    return data.X.shape[1] > _COLUMNS_OF_A_MAP and model.likelihood.is_gaussian
 
 
 def _factors(model: Model, data: Observations) -> int:

@@ -41,7 +41,7 @@ _CYCLE = ((False, _GREEDY), (True, 1.0), (False, _GREEDY), (True, 1.0))
 #: After a step under the first, a minimum is known well enough for other choices to be tried.
 #: A step under the second only polishes digits, which one turn of a cycle may still do.
 _SETTLED_STEP, _SHORT_STEP, _POLISHING_TURN = 1e-2, 1e-4, 1
-_MOST_RIVALS = 4
+_MOST_RIVALS = 6
 #: A local model whose noise is this share of its variance has no finer detail to follow.
 _NOISY_SHARE = 0.03
 #: A repeated worst value is a code for failure, if it is this many ranges above all the others.
@@ -125,6 +125,7 @@ class _Planner:
 
     def __init__(self, space: Space, runs: Runs, memory: Memory, may_repeat: bool) -> None:
         self._space, self._U, self._memory, self._may_repeat = space, runs.U, memory, may_repeat
+        self._choice_columns = sorted(set(range(len(space))) - set(space.ordered.tolist()))
         self._outputs = [
             Output(kind, column, _cleaned(y, kind == "aim"))
             for kind, table in (("aim", runs.aims), ("constraint", runs.constraints))
@@ -150,14 +151,20 @@ class _Planner:
         if point is None or turn == _POLISHING_TURN:
             return point
         taken = np.concatenate([self._U, pending])
-        if (step := _step(point, taken)) < _SETTLED_STEP:
+        if self._choice_columns and not self._descends(self._global, point, taken, boldness):
             for models in islice(self._rival_choices(), _MOST_RIVALS):
                 rival = self._best(models, pending, _GREEDY, rng)
-                if rival is not None and _step(rival, taken) >= _SETTLED_STEP:
+                if rival is not None and self._descends(models, rival, taken, _GREEDY):
                     return rival
-        if step < _SHORT_STEP and not self._may_repeat:
+        if _step(point, taken) < _SHORT_STEP and not self._may_repeat:
             return self._best(self._global, pending, _EXPLORING, rng)
         return point
+
+    @staticmethod
+    def _descends(models: _Models, point: Array, taken: Array, boldness: float) -> bool:
+        """Whether a point is a real step, and if it is a greedy one is expected to be the best."""
+        is_best = (_outcomes(models.aims, point[None]) < models.outcomes).all()
+        return _step(point, taken) >= _SETTLED_STEP and bool(is_best or boldness > _GREEDY)
 
     def _rival_choices(self) -> Iterator[_Models]:
         """The global models, confined to one choice that the best run did not make, best first.
@@ -165,11 +172,10 @@ class _Planner:
         A choice may suit other values of the other inputs. Measured against its own best run, it is
         followed down to its minimum, where against the best of all it would promise nothing.
         """
-        models, sizes = self._global, self._space.sizes
+        models, columns = self._global, self._choice_columns
         if len(models.aims) != 1:
             return
         ranked = models.feasible[np.argsort(models.outcomes[:, 0])]
-        columns = np.setdiff1d(np.arange(len(sizes)), self._space.ordered).tolist()
         choices = dict.fromkeys((j, run[j]) for run in ranked for j in columns)
         for j, position in list(choices)[len(columns) :]:
             low, high = models.region.low.copy(), models.region.high.copy()

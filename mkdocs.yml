@@ -28,8 +28,7 @@ nav:
       - functions.md
   - Scale up:
       - solvers.md
-      - vecchia.md
-      - inducing.md
+      - large-data.md
       - dask.md
   - Factor a matrix:
       - matrices.md

@@ -25,7 +25,7 @@ LINK = 1.25e9  # bytes a second, assumed for each machine of the large cluster
 
 CASES = {
     "Inducing(512), 8 columns": (gm.Inducing(512), gm.RBF(np.full(8, 0.5)), 8),
-    "Vecchia(30), 2 columns": (gm.Vecchia(30), gm.Matern(0.02, nu=0.5), 2),
+    "Vecchia(30, inducing=0), 2 columns": (gm.Vecchia(30, inducing=0), gm.Matern(0.02, nu=0.5), 2),
 }
 
 

@@ -97,7 +97,7 @@ def contention():
             print(f"{name}, n = {n}: {shared / alone:.2f}x; {beside / alone:.2f}x")
 
 
-def cost(setup, call):
+def cost(setup, call, repeats=3, clock="perf_counter"):
     """Seconds and added peak bytes, in a process that has done nothing else."""
     return in_new_process(f"""
 import time, numpy as np, gramian as gm
@@ -106,10 +106,10 @@ def peak():
 rng = np.random.default_rng(0)
 {setup}
 before, times = peak(), []
-for _ in range(3):
-    start = time.perf_counter()
+for _ in range({repeats}):
+    start = time.{clock}()
     {call}
-    times.append(time.perf_counter() - start)
+    times.append(time.{clock}() - start)
 print(min(times), peak() - before)
 """)
 
@@ -157,6 +157,35 @@ def growth():
         print("{}: {:.2f} s; time {:.1f}x, memory {:.1f}x".format(name, large[0], *large / small))
 
 
+def million():
+    """As `growth`, for maps, tables and groups. It takes minutes, so it runs only when named.
+
+    The points keep their density as they grow in number. Times are the processor's.
+    """
+    plane = "X = n**0.5 * rng.random((n, 2)); f = np.abs(np.sin(X / 7)).sum(axis=1) - 1.3"
+    table = "X = rng.random((n, 8)); f = np.sin(9 * X[:, :4] * X[:, 4:]).prod(axis=1)"
+    groups = "X = rng.integers([n // 10, 300], size=(n, 2)); f = np.sin(X).sum(axis=1)"
+    values, classes = "y = f + 0.1 * rng.standard_normal(n)", "y = f > rng.standard_normal(n)"
+    vecchia = "gm.GP(gm.Matern(5, nu=0.5), {}, 0, gm.Vecchia(30, {}), {}).condition(X, y)"
+    crossed = "gm.GP(gm.Categorical(0, 0) + gm.Categorical(1, 0)).fit(X, y)"
+    routes = {
+        "Vecchia": (plane, values, vecchia.format(0.01, 0, None)),
+        "Vecchia with 256 inducing points": (plane, values, vecchia.format(0.01, 256, None)),
+        "classes under Vecchia": (plane, classes, vecchia.format(0, None, "gm.Bernoulli()")),
+        "a fit of crossed effects": (groups, values, crossed),
+        "gm.fit of a map": (plane, values, "gm.fit(X, y)"),
+        "gm.fit of eight columns": (table, values, "gm.fit(X, y)"),
+    }
+    for name, (X, y, posterior) in routes.items():
+        call = f"{posterior}.predict(X[::100])"
+        small, large = (
+            np.array(cost(f"n = {n}; {X}; {y}", call, 1, "process_time")) for n in (10**5, 10**6)
+        )
+        seconds, added = large
+        ratios = "time {:.1f}x, memory {:.1f}x".format(*large / small)
+        print(f"{name}: {seconds:.1f} s, {added / 1e9:.2f} GB; {ratios}", flush=True)
+
+
 def interrupts():
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     X, line = points(1_000_000, 2), np.sort(points(10**7, 1)[:, 0])
@@ -200,6 +229,6 @@ def indices():
 
 if __name__ == "__main__":
     usual = [arithmetic, importing, contention, memory, growth, interrupts]
-    named = {check.__name__: check for check in [*usual, indices]}
+    named = {check.__name__: check for check in [*usual, million, indices]}
     for check in [named[name] for name in sys.argv[1:]] or usual:
         check()

@@ -2,7 +2,7 @@
 
 The data are those of Heaton et al. (2019): lon, lat, temperature and is_test on a 500 x 300 grid.
 Each candidate is fitted to the training cells, and judged by how it fills gaps cut into them. Only
-the winner sees the test cells.
+the winner sees the test cells. There are no inducing points, which would slow these many fits.
 """
 
 import argparse
@@ -70,10 +70,10 @@ def main():
     masks, judged = gaps(X[:, MAP]), []
     trend = gm.Trend(lambda X: np.column_stack([np.ones(len(X)), X[:, MAP]]))
     for name, kernel in CANDIDATES.items():
-        post = gm.GP(kernel, mean=trend, solver=gm.Vecchia(FIT_NEIGHBORS)).fit(X, y)
+        post = gm.GP(kernel, mean=trend, solver=gm.Vecchia(FIT_NEIGHBORS, 0)).fit(X, y)
         print(f"{name}: log evidence {post.log_evidence:.0f}\n  {post.prior.kernel}")
         for neighbors in PREDICT_NEIGHBORS:
-            gp = gm.GP(post.prior.kernel, post.prior.noise, trend, gm.Vecchia(neighbors))
+            gp = gm.GP(post.prior.kernel, post.prior.noise, trend, gm.Vecchia(neighbors, 0))
             held_out = np.mean([score(gp, X[~m], y[~m], X[m], y[m]) for m in masks], axis=0)
             report(f"  held out, {neighbors} neighbours", *held_out)
             judged.append((held_out[1], f"{name}, {neighbors} neighbours", gp))

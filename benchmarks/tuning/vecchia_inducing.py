@@ -30,9 +30,8 @@ def compare(n, kernel, columns, noise):
     """For each solver: the distance, the median ratio of deviations, and processor time."""
     rng = np.random.default_rng(0)
     X, Q = rng.random((n, columns)), rng.random((QUERIES, columns))
-    y = gm.GP(kernel).sample_functions(1, rng=1)(X)[0] + (noise or 1) ** 0.5 * rng.standard_normal(
-        n
-    )
+    f = gm.GP(kernel).sample_functions(1, rng=1)(X)[0]
+    y = f + (noise or 1) ** 0.5 * rng.standard_normal(n)
     y, likelihood = (y, None) if noise else (y > 0, gm.Bernoulli())
 
     def predicted(solver):

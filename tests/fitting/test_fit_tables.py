@@ -1,5 +1,8 @@
 """Fits of correlated outputs, and the default model of a table with categories."""
 
+import pickle
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -106,7 +109,20 @@ def test_a_table_as_it_comes(held, rng):
     assert np.std(post.loo().mean - truth) < 0.3
 
 
-def test_an_identifier_is_refused(rng):
-    frame = pd.DataFrame({"x": rng.random(30), "serial": [f"no. {i}" for i in range(30)]})
+def test_an_identifier_is_left_out(rng, tmp_path):
+    frame = pd.DataFrame({"x": rng.random(40), "serial": [f"no. {i}" for i in range(40)]})
+    y = np.sin(5 * frame.x[:30]) + 0.1 * rng.standard_normal(30)
+    with pytest.warns(gm.ModelWarning, match=r"column 'serial' .* identifier"):
+        post = gm.fit(frame[:30], y)
+    gm.save(post, tmp_path / "model.npz")
+    queries = frame[30:].assign(serial=[None, *frame.serial[31:]])
+    expected = gm.fit(frame[["x"]][:30], y).predict(queries[["x"]])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for model in post, gm.load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(post)):
+            assert (abs(model.predict_mean(queries) - expected.mean) < 0.5 * expected.std).all()
+
+
+def test_a_table_of_identifiers_alone_is_refused(rng):
     with pytest.raises(ValueError, match=r"column 'serial' .* identifier"):
-        gm.fit(frame, frame.x)
+        gm.fit(pd.DataFrame({"serial": [f"no. {i}" for i in range(30)]}), rng.random(30))

@@ -1,4 +1,4 @@
-"""The model that needs no choices: a list of candidates, and one rule for their weights.
+"""The model that needs no choices: candidates, and one rule for their weights.
 
 | Module      | Its job                                                                  |
 |-------------|--------------------------------------------------------------------------|

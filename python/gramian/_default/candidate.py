@@ -34,6 +34,8 @@ class Candidate:
     variants: Callable[[], Iterable[Candidate]] | None = None
     #: Whether its errors may lie far outside its intervals, even where the evidence is for it.
     is_bold: bool = False
+    #: Whether it is so like the candidate that it varies that it is kept only if it takes the lead.
+    must_lead: bool = False
     #: If not zero, its parameters are from so many rows, and it is exact however many there are.
     exact_rows: int = 0
 
@@ -42,9 +44,7 @@ class Candidate:
         return iter(self.variants() if self.variants else ())
 
     def __str__(self) -> str:
-        return (
-            self.words + {None: "", "sqrt": ", for sqrt(y)", "log": ", for log(y)"}[self.transform]
-        )
+        return f"{self.words}, for {self.transform}(y)" if self.transform else self.words
 
 
 def plausible_transforms(data: Observations) -> tuple[str | None, ...]:

@@ -18,6 +18,14 @@ from .._types import Array
 #: A column with a greater skewness has a long tail.
 _SKEWNESS = 1.0
 _MOST_ROWS = 20_000  # from which fills and warps are judged
+#: A column is an identifier if it has more levels than the first, for more than this share of rows.
+_FEW_LEVELS, _IDENTIFIER_SHARE = 4, 0.8
+
+
+def identifiers(data: Observations) -> list[int]:
+    """The columns that name their rows, so that nothing can be learnt from them."""
+    most = max(_FEW_LEVELS, _IDENTIFIER_SHARE * len(data.X))
+    return [j for j, levels in enumerate(data.schema.levels or ()) if len(levels) > most]
 
 
 class Coordinates:
@@ -41,12 +49,12 @@ class Columns:
 
     def __init__(self, data: Observations, scales: DataScales) -> None:
         schema, self._scales = data.schema, scales
-        #: The number of levels of each categorical column.
-        self.level_counts = {
-            j: len(levels) for j, levels in enumerate(schema.levels or ()) if levels
-        }
-        self.numeric = [j for j in range(schema.width) if j not in self.level_counts]
-        self._dims = self.numeric if self.level_counts else None
+        ignored = identifiers(data)
+        counts = {j: len(schema.levels_of(j)) for j in range(schema.width) if j not in ignored}
+        #: The number of levels of each categorical column that is no identifier.
+        self.level_counts = {j: count for j, count in counts.items() if count}
+        self.numeric = [j for j, count in counts.items() if not count]
+        self._dims = self.numeric if len(self.numeric) < schema.width else None
         self._is_date = [
             schema.kinds is not None and schema.kinds[j] == "date" for j in self.numeric
         ]

@@ -75,33 +75,32 @@ class Contest(NamedTuple):
     client: Connection | None
     progress: Progress
 
-    def run(self, candidates: list[Candidate]) -> tuple[Latent, FitReport]:
-        """The average of the best candidates, and the report on the most probable."""
-        first = self.model_of(candidates[0])
-        is_alone = len(candidates) == 1 and candidates[0].variants is None
-        if first.likelihood.kernel is not None and not is_alone:
-            return self.run([self._for_a_varying_noise(candidates)])
-        trials, route = self._on_distinct_targets(first)._chosen(candidates, first, is_alone)
+    def run(self, first: Candidate) -> tuple[Latent, FitReport]:
+        """The average of the best of a candidate and its variants, and a report on the leader."""
+        model, is_alone = self.model_of(first), first.variants is None
+        if model.likelihood.kernel is not None and not is_alone:
+            return self.run(self._for_a_varying_noise(first))
+        trials, route = self._on_distinct_targets(model)._chosen(first, model)
         for trial in trials:
             trial.fit.serving(self.data, route.predicts)
         shares = [math.exp(trial.log_weight - trials[0].log_weight) for trial in trials]
         weights = [share / sum(shares) for share in shares]
         leader = trials[0].fit
         mode, members = leader.conditioned(leader.best()), []
-        has_chains = self.settings.average and (len(trials) == 1 or size.is_small(first, self.data))
+        has_chains = self.settings.average and (len(trials) == 1 or size.is_small(model, self.data))
         for (_, fit, _), weight in zip(trials, weights, strict=True):
             if has_chains and fit.is_in_doubt():
                 models = fit.members(weight * (1.0 if is_alone else _CHAIN_EFFORT))
             else:
                 models = [mode.model if fit is leader else fit.best()]
-            members += [(fit, model, weight / len(models)) for model in models]
+            members += [(fit, member, weight / len(models)) for member in models]
         words = [str(trial.candidate) for trial in trials if trial.candidate.words]
         report = leader.report(mode)._replace(
             candidates=tuple(zip(words, weights, strict=False)), approximation=route.words
         )
         return averaged(mode, members) if len(members) > 1 else mode, report
 
-    def _for_a_varying_noise(self, candidates: list[Candidate]) -> Candidate:
+    def _for_a_varying_noise(self, first: Candidate) -> Candidate:
         """The first candidate if it earns a weight under a constant noise, or else the best there.
 
         Under a noise that varies, the evidence may prefer a kernel that takes the signal for noise.
@@ -110,9 +109,9 @@ class Contest(NamedTuple):
             model_of=lambda candidate: with_constant_noise(self.model_of(candidate)),
             settings=self.settings._replace(average=True),
         )
-        trials, _ = constant._chosen(candidates, constant.model_of(candidates[0]), False)
-        is_kept = any(trial.candidate is candidates[0] for trial in trials)
-        return replace(candidates[0] if is_kept else trials[0].candidate, variants=None)
+        trials, _ = constant._chosen(first, constant.model_of(first))
+        is_kept = any(trial.candidate is first for trial in trials)
+        return replace(first if is_kept else trials[0].candidate, variants=None)
 
     def _on_distinct_targets(self, model: Model) -> Contest:
         """Of two classes, each is the other's opposite, so a search of both would count y twice."""
@@ -120,21 +119,21 @@ class Contest(NamedTuple):
             return self._replace(data=self.data.target(1))
         return self
 
-    def _chosen(
-        self, candidates: list[Candidate], first: Model, is_alone: bool
-    ) -> tuple[list[_Trial], size.Route]:
-        """The trials that earn a weight, from the best down, and how they are to serve the data."""
-        n, exact_rows = len(self.data.X), candidates[0].exact_rows
-        if not exact_rows and size.needs_a_trial(first, self.data, is_alone):
-            on_subset = self._on_rows(size.trial_rows(first))._replace(client=None)
-            trials = _affordable(on_subset._trials(candidates, None, False), first, self.data)
-            return self._promoted(self._kept(trials), is_alone)
-        rows = min(exact_rows or n, n)
-        trials = self._kept(self._on_rows(rows)._trials(candidates, first.solver, is_alone))
+    def _chosen(self, first: Candidate, model: Model) -> tuple[list[_Trial], size.Route]:
+        """The trials that earn a weight, from the best down, and how they are to serve the data.
+
+        The `model` is that of the `first` candidate.
+        """
+        n, is_alone = len(self.data.X), first.variants is None
+        if not first.exact_rows and size.needs_a_trial(model, self.data, is_alone):
+            on_subset = self._on_rows(size.trial_rows(model))._replace(client=None)
+            return self._promoted(self._kept(on_subset._trials(first, None, False)), is_alone)
+        rows = min(first.exact_rows or n, n)
+        trials = self._kept(self._on_rows(rows)._trials(first, model.solver, is_alone))
         if not (is_alone or self.settings.average):
             trials[0].fit.converge()
         words = f"the parameters are from {rows} rows; the predictions are exact" * (rows < n)
-        return trials, size.Route(first.solver, rows, first.solver, words)
+        return trials, size.Route(model.solver, rows, model.solver, words)
 
     def _on_rows(self, count: int) -> Contest:
         """The same contest on a subset of about so many rows."""
@@ -164,10 +163,8 @@ class Contest(NamedTuple):
         weights = model.likelihood.robust_weights(self.data) if earlier.is_robust else None
         return Fit(*arguments, weights).climb_from(earlier, hopeless)
 
-    def _trials(
-        self, candidates: list[Candidate], solver: Solver | None, converges: bool
-    ) -> list[_Trial]:
-        """Each candidate by a global search, and then the leader's variants by a local one each."""
+    def _trials(self, first: Candidate, solver: Solver | None, converges: bool) -> list[_Trial]:
+        """A candidate by a global search, and then the leader's variants by a local one each."""
         temperature = self._temperature()
         searches = solver if converges else size.contest_solver(solver, self.data)
 
@@ -180,16 +177,18 @@ class Contest(NamedTuple):
                 fit = self._fit(model, leader.fit, hopeless)
             return _Trial(candidate, fit, fit.value / temperature + candidate.log_prior)
 
-        trials = [tried(candidate, self.model_of(candidate), None) for candidate in candidates]
-        leader = min(trials, key=_by_weight)
-        untried = leader.candidate.next_to_try()
+        leader = tried(first, self.model_of(first), None)
+        trials, untried = [leader], first.next_to_try()
         while not leader.fit.targets.flat and (candidate := next(untried, None)):
             model = self.model_of(candidate)
-            if candidate.exact_rows or size.serves(model, self.data):
-                with suppress(ConvergenceError):
-                    trials.append(tried(candidate, model, leader))
-            if trials[-1].log_weight > leader.log_weight:
-                leader, untried = trials[-1], candidate.next_to_try()
+            if not (candidate.exact_rows or size.serves(model, self.data)):
+                continue
+            with suppress(ConvergenceError):
+                trial = tried(candidate, model, leader)
+                if trial.log_weight > leader.log_weight:
+                    leader, untried = trial, candidate.next_to_try()
+                if trial is leader or not candidate.must_lead:
+                    trials.append(trial)
         return trials
 
     def _kept(self, trials: list[_Trial]) -> list[_Trial]:

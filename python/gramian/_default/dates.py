@@ -72,9 +72,9 @@ def is_series(data: Observations) -> bool:
     return len(np.unique(data.X)) >= _FEWEST_DATES
 
 
-def candidates(
+def first_candidate(
     data: Observations, transforms: tuple[str | None, ...]
-) -> tuple[list[Candidate], NormalPrior]:
+) -> tuple[Candidate, NormalPrior]:
     """The first candidate, whose variants differ in their transform, and the prior of them all."""
     dates, places, counts = np.unique(data.X[:, 0], return_inverse=True, return_counts=True)
     values = np.transpose([np.bincount(places, y) / counts for y in (data.Y / data.exposure).T])
@@ -97,7 +97,7 @@ def candidates(
             )
 
     first = next(remaining([transform for transform in _LOG_PRIORS if transform in transforms]))
-    return [first], _joint_prior(terms, max(len(dates) / _SHORT_SERIES, 1) ** _WIDENING_POWER)
+    return first, _joint_prior(terms, max(len(dates) / _SHORT_SERIES, 1) ** _WIDENING_POWER)
 
 
 def _trend(span: float, steps: int) -> list[_Term]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import _inputs
+from .._errors import ModelWarning, warn
 from .._fitting.copies import find_copies
 from .._fitting.fit import Settings
 from .._fitting.priors import NormalPrior
@@ -30,10 +31,8 @@ from .._solvers import Solver
 from .._types import ArrayLike, Seed
 from . import dates, tables, targets
 from .candidate import Candidate, plausible_transforms
+from .columns import identifiers
 from .contest import Contest
-
-#: A column is an identifier if it has more levels than the first, for more than this share of rows.
-_FEW_LEVELS, _IDENTIFIER_SHARE = 4, 0.8
 
 
 def fit(
@@ -66,8 +65,8 @@ def fit(
     its own, and many that move together have one for each of their principal components.
 
     X may hold numbers, dates, text, categories and gaps. A y of text or categories is classes.
-    Rows that copy another count once. Where no exact solver is quick, the fit approximates, and
-    its print says how.
+    A column that only names the rows is left out, with a warning, and rows that copy another count
+    once. Where no exact solver is quick, the fit approximates, and its print says how.
 
     Parameters
     ----------
@@ -111,6 +110,8 @@ def fit(
     if copies := find_copies(data, given.likelihood):
         data, rows = copies.counted, copies.rows
         settings = settings._replace(copies=copies.number, copies_count_once=rows is not None)
+    if kernel is None:
+        _warn_of_identifiers(data)
     tries_transforms = is_auto and all(a is None for a in (kernel, noise, mean, likelihood, y_var))
 
     def choose(data: Observations) -> tuple[Latent, FitReport]:
@@ -120,22 +121,21 @@ def fit(
             scales = DataScales(data.X)
             transforms = plausible_transforms(data) if tries_transforms else (given_transform,)
             if kernel is not None:
-                candidates = [Candidate("", given.kernel, given_transform)]
+                first = Candidate("", given.kernel, given_transform)
             elif dates.is_series(data):
-                candidates, priors = dates.candidates(data, transforms)
+                first, priors = dates.first_candidate(data, transforms)
             else:
                 are_classes = isinstance(likelihood, Bernoulli | Multiclass)
-                candidates = tables.candidates(data, scales, transforms, are_classes)
-        first = model_of(candidates[0])
-        data = data._replace(schema=first.with_levels(data.X, data.schema))
-        if (first := first.for_data(data)).likelihood.kernel is not None:
+                first = tables.first_candidate(data, scales, transforms, are_classes)
+        model = model_of(first)
+        data = data._replace(schema=model.with_levels(data.X, data.schema))
+        if (model := model.for_data(data)).likelihood.kernel is not None:
             # A noise that varies reads the columns too.
-            data = data._replace(schema=first.with_levels(data.X, data.schema))
-        seeded = settings._replace(rng=np.random.default_rng(rng))
-        chosen = seeded._replace(data_scales=scales, default_priors=priors)
-        return Contest(lambda c: model_of(c).for_data(data), data, chosen, lent, bar).run(
-            candidates
+            data = data._replace(schema=model.with_levels(data.X, data.schema))
+        chosen = settings._replace(
+            rng=np.random.default_rng(rng), data_scales=scales, default_priors=priors
         )
+        return Contest(lambda c: model_of(c).for_data(data), data, chosen, lent, bar).run(first)
 
     with given.chosen_solver.connect(client) as lent, closing(Progress(progress)) as bar:
         if kernel is None and targets.are_separable(given, data):
@@ -147,20 +147,27 @@ def fit(
 
 
 def _with_categories(data: Observations, declared: list[int]) -> Observations:
-    """The data with levels for the `declared` columns too. An identifier is refused.
+    """The data with levels for the `declared` columns too.
 
     A declared column of two numbers stays numeric, since its length scale is one correlation.
     """
-    schema, n = data.schema, len(data.X)
+    schema = data.schema
     _inputs.refuse_disguised(data.X, schema, declared)
     for j in declared:
         if not schema.is_text(j) and len(values := np.unique(data.X[:, j])) > 2:
             schema = schema.with_levels(j, tuple(values.tolist()))
-    for j, levels in enumerate(schema.levels or ()):
-        if len(levels) > max(_FEW_LEVELS, _IDENTIFIER_SHARE * n):
-            raise ValueError(
-                f"{schema.column(j)} of X has {len(levels)} different values in {n} rows, such as"
-                f" {levels[0]!r:.40}, so it is an identifier, from which nothing can be learnt."
-                " Drop it"
-            )
     return data if schema is data.schema else data._replace(schema=schema)
+
+
+def _warn_of_identifiers(data: Observations) -> None:
+    """Say which columns the default kernel leaves out. A table that has no others is refused."""
+    schema, columns = data.schema, identifiers(data)
+    for j in columns:
+        levels = schema.levels_of(j)
+        finding = (
+            f"{schema.column(j)} of X has {len(levels)} different values in {len(data.X)} rows,"
+            f" such as {levels[0]!r:.40}, so it is an identifier, from which nothing can be learnt"
+        )
+        if len(columns) == schema.width:
+            raise ValueError(f"{finding}. X needs a column of another kind")
+        warn(f"{finding}. The model leaves it out", ModelWarning)

@@ -17,7 +17,8 @@ from .._solvers.select import exact_cost, has_structure
 from .._solvers.vecchia import Vecchia, sharper
 from .._solvers.vecchia.neighbors import require_lengths
 
-#: Where an exact search would not be quick, the candidates compete on so many rows.
+#: Up to the first number, the candidates compete on all rows. Of more rows, on which an exact
+#: search would not be quick, they take so many, or the second number under a likelihood.
 _TRIAL_ROWS, _TRIAL_ROWS_WITH_SITES = 800, 300
 #: The cost of a factor that is quick enough for each step of a search: in all, or for each row.
 _QUICK_STEP, _QUICK_STEP_FOR_A_ROW = 2e7, 3e3
@@ -35,6 +36,7 @@ _NEIGHBORS_IN_MANY_COLUMNS = 128
 _MOST_NEIGHBORS = 50_000_000  # of all rows together
 #: The rows of all averaged candidates, in multiples of the trial's; and the most candidates.
 _AVERAGED_ROWS, _MOST_AVERAGED = 7, 4
+#: On so many rows, an average over the candidates makes one over their parameters needless.
 _AMPLE, _AMPLE_WITH_SITES = 300, 80
 
 
@@ -56,14 +58,15 @@ def trial_rows(model: Model) -> int:
 
 def needs_a_trial(model: Model, data: Observations, is_alone: bool) -> bool:
     """Whether a fit should begin on a subset, to choose among candidates or among solvers."""
-    if len(data.X) <= (_TRIAL_ROWS if is_alone else trial_rows(model)) or model.kernel.has_outputs:
+    n = len(data.X)
+    if n <= _TRIAL_ROWS or model.kernel.has_outputs:
         return False
     if model.solver is not None:
         return not is_alone
     if is_alone and has_random_effects(model.kernel):  # a few neighbours would lose those effects
         return False
     cost = _factors(model, data) * exact_cost(model.kernel, data.X)
-    return cost > _QUICK_STEP_FOR_A_ROW * len(data.X)
+    return cost > _QUICK_STEP_FOR_A_ROW * n
 
 
 def serves(model: Model, data: Observations) -> bool:
@@ -86,6 +89,8 @@ def is_small(model: Model, data: Observations) -> bool:
 
 def most_averaged(model: Model, data: Observations) -> int:
     """How many candidates an average of these data may hold."""
+    if len(data.X) <= _TRIAL_ROWS:
+        return _MOST_AVERAGED
     return min(max(_AVERAGED_ROWS * trial_rows(model) // len(data.X), 1), _MOST_AVERAGED)
 
 

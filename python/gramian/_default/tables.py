@@ -21,10 +21,10 @@ from .columns import Columns
 # Columns get a full covariance between their levels while its entries, over all such columns, are
 # at most so many, and have so many points each. See benchmarks/tuning/categories.py.
 _MOST_ENTRIES, _POINTS_FOR_AN_ENTRY = 30, 4
+#: The many entries of those covariances gain some evidence by chance.
+_LOG_PRIOR_OF_COVARIANCES = -0.5
 #: With fewer points for each column, terms for single columns would fit noise.
 _POINTS_FOR_A_TERM, _MOST_TERMS = 4, 100
-#: Their many parameters gain some evidence by chance.
-_LOG_PRIOR_OF_COVARIANCES = -0.5
 #: Where classes are nearly separable, a smooth function has the higher evidence but is too sure.
 _LOG_PRIOR_OF_SMOOTH_CLASSES = -0.5
 #: Where the data say nothing, the mean of y grows as exp(v / 2) with the variance v of log y.
@@ -51,12 +51,12 @@ class _Recipe(NamedTuple):
     has_covariances: bool = False
 
 
-def candidates(
+def first_candidate(
     data: Observations, scales: DataScales, transforms: tuple[str | None, ...], has_classes: bool
-) -> list[Candidate]:
+) -> Candidate:
     """The first candidate, from whose variants the others follow."""
     first = _Recipe(transforms[0], nu=0.5 if has_classes else 2.5)
-    return [_Table(data, scales, transforms, has_classes).candidate(first, 0)]
+    return _Table(data, scales, transforms, has_classes).candidate(first, 0)
 
 
 class _Table:
@@ -69,54 +69,64 @@ class _Table:
         transforms: tuple[str | None, ...],
         has_classes: bool,
     ) -> None:
-        self._has_classes = has_classes
-        self._columns, self._transforms = Columns(data, scales), transforms
-        n, d = data.X.shape
+        self._columns = Columns(data, scales)
+        self._transforms, self._has_classes = transforms, has_classes
+        n, d = len(data.X), len(self._columns.numeric) + len(self._columns.level_counts)
         has_logs = "log" in transforms and data.Y.min() > 0
         log_variance = float(np.log(data.Y).var(axis=0).max()) if has_logs else 0.0
         self._log_amplitude = Param(1.0, bounds=(None, max(_MOST_LOG_VARIANCE, 2 * log_variance)))
         self._can_add = 1 < d <= min(n / _POINTS_FOR_A_TERM, _MOST_TERMS)
-        #: The categorical columns for whose covariances there is room, those with fewest first.
-        self._tabled: list[int] = []
-        room, counts = min(_MOST_ENTRIES, n // _POINTS_FOR_AN_ENTRY), self._columns.level_counts
-        for j in sorted(counts, key=counts.__getitem__):
-            room -= entry_count(counts[j], counts[j])
-            self._tabled += [j] * (room >= 0 and counts[j] > 1)
+        #: The columns whose levels may have a full covariance. Classes say too little to fit one.
+        self._covarying = [] if has_classes else _with_room(self._columns.level_counts, n)
+        self._tried: set[_Recipe] = set()
 
-    def candidate(self, recipe: _Recipe, steps_taken: int) -> Candidate:
-        """That of a recipe, whose variants are the steps that are left."""
-        variants = partial(self._variants, recipe, steps_taken)
+    def candidate(self, recipe: _Recipe, steps_taken: int, must_lead: bool = False) -> Candidate:
+        """The candidate of a recipe, whose variants are the steps after the first so many."""
+        self._tried.add(recipe)
         log_prior = _LOG_PRIOR_OF_COVARIANCES * recipe.has_covariances
         log_prior += _LOG_PRIOR_OF_SMOOTH_CLASSES * (self._has_classes and recipe.nu > 0.5)
-        words, kernel = self._words(recipe), self._kernel(recipe)
         return Candidate(
-            words,
-            kernel,
+            self._words(recipe),
+            self._kernel(recipe),
             recipe.transform,
             log_prior=log_prior,
-            variants=variants,
+            variants=partial(self._variants, recipe, steps_taken),
             is_bold=recipe.nu == math.inf,
+            must_lead=must_lead,
         )
 
     def _variants(self, recipe: _Recipe, steps_taken: int) -> Iterator[Candidate]:
-        has_numbers, vary = bool(self._columns.numeric), recipe._replace
+        for position, (applies, step) in enumerate(self._steps(recipe), 1):
+            if position > steps_taken and applies and step not in self._tried:
+                # A warp or a covariance that gains nothing leaves nearly the same model.
+                refined = recipe._replace(is_warped=step.is_warped)
+                must_lead = step == refined._replace(has_covariances=step.has_covariances)
+                yield self.candidate(step, position, must_lead)
+
+    def _steps(self, recipe: _Recipe) -> list[tuple[bool, _Recipe]]:
+        """The changes to the leading recipe in the order of their trial, and whether each applies."""
+        changed, transform, nu = recipe._replace, recipe.transform, recipe.nu
+        has_numbers = bool(self._columns.numeric)
         can_warp = has_numbers and self._columns.warped is not None
-        can_take_logs = "log" in self._transforms and recipe.transform != "log"
-        steps = [
-            "sqrt" in self._transforms[1:] and vary(transform="sqrt"),
-            can_take_logs and recipe.transform == "sqrt" and vary(transform="log"),
-            can_warp and vary(is_warped=True),
-            # A power law is a line only once both are drawn in.
-            can_warp and can_take_logs and vary(transform="log", is_warped=True),
-            has_numbers and vary(nu=2.5 if self._has_classes else 1.5),
-            has_numbers and not self._has_classes and recipe.nu == 2.5 and vary(nu=math.inf),
-            has_numbers and recipe.nu == 1.5 and vary(nu=0.5),
-            has_numbers and self._can_add and vary(is_additive=True),
-            self._tabled and vary(has_covariances=True),
+        may_take_roots, may_take_logs = "sqrt" in self._transforms, "log" in self._transforms
+        transform_steps = [
+            (may_take_roots and transform != "sqrt", changed(transform="sqrt")),
+            (may_take_logs and transform == "sqrt", changed(transform="log")),
         ]
-        for position, step in enumerate(steps):
-            if position >= steps_taken and isinstance(step, _Recipe):
-                yield self.candidate(step, position + 1)
+        return [
+            *transform_steps,
+            (can_warp, changed(is_warped=True)),
+            # A power law is a line only once both y and the columns are drawn in.
+            (can_warp and may_take_logs, changed(transform="log", is_warped=True)),
+            (has_numbers, changed(nu=2.5 if self._has_classes else 1.5)),
+            (has_numbers and nu == 2.5 and not self._has_classes, changed(nu=math.inf)),
+            (nu == 1.5, changed(nu=0.5)),
+            (has_numbers and self._can_add, changed(is_additive=True)),
+            (bool(self._covarying), changed(has_covariances=True)),
+            # The smoothness and the transform were chosen for a sum of fewer terms.
+            (recipe.is_additive and nu == math.inf, changed(nu=2.5)),
+            *((applies and recipe.is_additive, step) for applies, step in transform_steps),
+        ]
 
     def _words(self, recipe: _Recipe) -> str:
         parts = [_SMOOTHNESS[recipe.nu] if self._columns.numeric else "categories alone"]
@@ -129,10 +139,11 @@ class _Table:
         """A function of all columns together, plus an offset for each level and any other terms."""
         columns = self._columns
         categories = list(columns.level_counts)
+        covarying = self._covarying if recipe.has_covariances else []
         factors: list[Kernel] = [
-            Categorical(j, None if recipe.has_covariances and j in self._tabled else 0.5, gaps=True)
-            for j in categories
+            Categorical(j, None if j in covarying else 0.5, gaps=True) for j in categories
         ]
+        # A column of two levels needs no term of offsets unless every other column has a term.
         fewest = 2 if recipe.is_additive or not columns.numeric else 3
         terms: list[Kernel] = [
             Categorical(j, 0, gaps=True) for j in categories if columns.level_counts[j] >= fewest
@@ -156,6 +167,16 @@ class _Table:
     def _sized(self, term: Kernel, recipe: _Recipe) -> Kernel:
         """A term of the numeric columns, with a bound on its variance if y needs one."""
         return self._log_amplitude * term if recipe.transform == "log" else term
+
+
+def _with_room(level_counts: dict[int, int], n: int) -> list[int]:
+    """The columns for whose covariances n points have room, from that with the fewest levels up."""
+    columns, room = [], min(_MOST_ENTRIES, n // _POINTS_FOR_AN_ENTRY)
+    for j in sorted(level_counts, key=level_counts.__getitem__):
+        room -= entry_count(level_counts[j], level_counts[j])
+        if room >= 0 and level_counts[j] > 1:
+            columns.append(j)
+    return columns
 
 
 def _radial(nu: float, lengths: ArrayLike, column: int | None = None) -> Kernel:

@@ -48,6 +48,8 @@ def admitting(schema: Schema, X: Array, texts: dict[int, Levels], name: str) -> 
             novel[j] = [level for level in held if level not in known]
     notes, familiar = [], set(schema.familiar)
     for j, values in sorted(novel.items()):
+        if j in schema.unread_columns:
+            continue
         unfamiliar = [value for value in values if (j, value) not in familiar]
         familiar.update((j, value) for value in unfamiliar)
         if new := [value for value in unfamiliar if value not in (GAP, GAP_TEXT)]:

@@ -26,6 +26,8 @@ class Schema(NamedTuple):
     #: The pairs of columns that a trend takes for longitude and latitude. A model that was stored
     #: by release 0.2 or earlier has none.
     globes: tuple[tuple[int, ...], ...] = ()
+    #: The columns with levels that no part of the model reads. They may hold any level, or a gap.
+    unread_columns: frozenset[int] = frozenset()
 
     def column(self, j: int) -> str:
         """A column, for a message."""

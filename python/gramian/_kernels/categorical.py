@@ -209,10 +209,12 @@ def with_levels(
         for leaf in kernel.for_columns(schema.names).leaves()
         if not (isinstance(leaf, Constant) or leaf.has_outputs)
     ]
-    gap_columns = {j for _, columns in leaves for j in columns if takes_gaps}
+    read = {j for _, columns in leaves for j in columns}
+    unread = {j for j in range(schema.width) if schema.levels_of(j) and takes_gaps} - read
+    gap_columns = read | unread if takes_gaps else set()
     for leaf, columns in leaves:
         gap_columns.difference_update(() if leaf.has_levels and leaf.gaps else columns)
-    schema = schema._replace(gap_columns=frozenset(gap_columns))
+    schema = schema._replace(gap_columns=frozenset(gap_columns), unread_columns=frozenset(unread))
     familiar = frozenset((j, _inputs.GAP) for j in _inputs.checked_gaps(schema, X, "X"))
     closed_columns: set[int] = set()
     for leaf, columns in leaves:

@@ -64,7 +64,7 @@ class DataScales:
         #: The logarithm of the span that the values would have if every gap were the median one.
         self.packed_span: Array = logs[2]
         #: The logarithm of the distance from the least value to the greatest, outliers too.
-        self.span: Array = np.log(span)
+        self.span: Array = np.log(span, out=np.full(d, -math.inf), where=span > 0)
 
     def squared_norm(self, columns: list[int], centred: bool) -> float:
         """The logarithm of the points' mean squared length, from their mean or from the origin."""

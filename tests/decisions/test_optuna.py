@@ -53,16 +53,17 @@ def test_conditional_parameters_are_optimised():
     assert optimised(objective, 30).best_value < 0.01
 
 
-def test_pruned_trials_are_avoided():
+def test_pruning_poor_trials_costs_the_search_nothing():
     def objective(trial):
         trial.report(value := bowl(trial), 0)
-        if value > 0.3:
+        if value > 0.3:  # in three quarters of the space
             raise optuna.TrialPruned
         return value
 
     study = optimised(objective, 25)
-    assert study.best_value < 1e-2
-    assert sum(trial.state == optuna.trial.TrialState.PRUNED for trial in study.trials[-10:]) <= 3
+    assert study.best_value < 1e-4
+    pruned = sum(trial.state == optuna.trial.TrialState.PRUNED for trial in study.trials)
+    assert 0 < pruned <= sum(trial.value > 0.3 for trial in optimised(bowl, 25).trials) + 1 < 13
 
 
 def test_constraints_hold_at_the_best_trial():

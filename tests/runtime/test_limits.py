@@ -42,7 +42,7 @@ def groups(tmp_path, monkeypatch):
 
 def test_a_problem_too_large_is_refused_with_its_size():
     X = np.random.default_rng(0).random((3_000_000, 2))
-    with pytest.raises(MemoryError, match=r"needs 7\.2e\+04 GB.*Vecchia.*Inducing"):
+    with pytest.raises(MemoryError, match=r"needs 7\.2e\+04 GB.*Vecchia.*gm\.fit"):
         gm.GP(gm.RBF(), 0.1, solver=gm.Dense()).condition(X, X[:, 0])
     for call in gm.GP(gm.Spherical()).sample, gm.GP(gm.RBF()).covariance, lambda X: gm.gram(1, X):
         with pytest.raises(MemoryError, match="needs"):

@@ -184,7 +184,7 @@ def test_other_solvers_and_other_clients_are_refused(client, data):
     for solver in None, gm.Dense():
         gp = gm.GP(KERNEL, 0.1, solver=solver)
         for call in gp.condition, gp.log_likelihood, gp.log_likelihood_and_gradient, gp.fit:
-            with pytest.raises(NotImplementedError, match=r"gm\.Vecchia\(\).*gm\.Inducing\(\)"):
+            with pytest.raises(NotImplementedError, match=r"gm\.Vecchia\(\)"):
                 call(*data, client=client)
         with pytest.raises(NotImplementedError, match="client"):
             gp.predict(data[0], client=client)

@@ -104,7 +104,7 @@ class _Table:
                 yield self.candidate(step, position, must_lead)
 
     def _steps(self, recipe: _Recipe) -> list[tuple[bool, _Recipe]]:
-        """The changes to the leading recipe in the order of their trial, and whether each applies."""
+        """The changes to the leading recipe, in the order of trial, and whether each applies."""
         changed, transform, nu = recipe._replace, recipe.transform, recipe.nu
         has_numbers = bool(self._columns.numeric)
         can_warp = has_numbers and self._columns.warped is not None

@@ -126,3 +126,13 @@ def test_an_identifier_is_left_out(rng, tmp_path):
 def test_a_table_of_identifiers_alone_is_refused(rng):
     with pytest.raises(ValueError, match=r"column 'serial' .* identifier"):
         gm.fit(pd.DataFrame({"serial": [f"no. {i}" for i in range(30)]}), rng.random(30))
+
+
+def test_two_levels_leave_a_third_uncertain_but_on_the_scale_of_y():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        frame = pd.DataFrame({"x": rng.uniform(0, 3, 30), "batch": ["a", "b"] * 15})
+        y = np.cos(2 * frame.x) + 0.4 * (frame.batch == "b") + 0.05 * rng.standard_normal(30)
+        with pytest.warns(gm.ModelWarning, match="new level"):
+            p = gm.fit(frame, y).predict(pd.DataFrame({"x": [1.0], "batch": ["c"]}))
+        assert 0.05 < p.std[0] < 3 * np.ptp(y)

@@ -110,6 +110,8 @@ class SearchSpace:
         #: The user's values.
         self.given: Array = self._clipped(vector.transformed(vector.parameters) - self._shift)
         self._derive(targets, scales, shifts, _HEADROOM[bool(default_priors)])
+        if default_priors and model.likelihood.uses_noise:
+            self._bound_offsets(targets)
         self._obey_user()
         if (offset := self.centring.max(initial=0) - self.centring.min(initial=0)) > 0:
             likelihood = self.model.likelihood.for_offset(float(_exp(offset / 2)))
@@ -183,6 +185,22 @@ class SearchSpace:
         #: The least jitter at first. A kernel that must hold a large offset has as large a jitter,
         #: and sites have variances of their own.
         self.floor = MIN_JITTERS[1] if is_precise else MIN_JITTERS[0]
+
+    def _bound_offsets(self, targets: Targets) -> None:
+        """Keep the deviation of the levels' offsets within about three times the range of y.
+
+        A few levels say little of that deviation, and one far draw of it would dominate the
+        variance at a new level. Other amplitudes need their room, since they grow with lengths.
+        """
+        summands, end = self.kernel.summands, 0
+        squared_range = max(np.ptp(targets.data.Y, axis=0).max(), 1.0) ** 2
+        room = math.log(len(summands) * squared_range) + DECADE  # over a summand's share
+        for summand in summands:
+            positions = range(end, end := end + len(summand.hyperparameters()))
+            free = [i for position, i in self.vector.links if position in positions]
+            if summand.has_levels and len(free) == 1 and self.is_variance[i := free[0]]:
+                share = self.ranges[i].smooth + max(self.centring[i], 0.0)
+                self.high[i] = min(self.high[i], share + room)
 
     def _obey_user(self) -> None:
         """Put the user's bounds in place of the derived ones, and make room for priors."""

@@ -136,3 +136,13 @@ def test_two_levels_leave_a_third_uncertain_but_on_the_scale_of_y():
         with pytest.warns(gm.ModelWarning, match="new level"):
             p = gm.fit(frame, y).predict(pd.DataFrame({"x": [1.0], "batch": ["c"]}))
         assert 0.05 < p.std[0] < 3 * np.ptp(y)
+
+
+def test_a_power_law_is_found_in_columns_that_are_not_skewed(rng):
+    def deflection(X):
+        return X[:, 0] * X[:, 1] ** 3 / (X[:, 2] * X[:, 3] ** 4)
+
+    X, Q = rng.uniform([100, 1, 50, 2], [900, 4, 210, 5], (2, 20, 4))
+    post = gm.fit(X, deflection(X))
+    assert "on logged columns, for log(y)" in str(post)
+    assert_allclose(post.predict_mean(Q), deflection(Q), 0.03)

@@ -12,8 +12,8 @@ from .._parameters import Param
 
 #: Fewer points than this cannot bound the variance of log y, which the mean of y grows with.
 _FEWEST_FOR_A_TRANSFORM = 10
-#: Over a smaller ratio of the greatest y to the least, the transforms are nearly linear.
-_LEAST_RATIO = 1.5
+#: Over a smaller ratio of the greatest value to the least, a logarithm is nearly linear.
+LEAST_RATIO = 1.5
 #: With more zeros, the square root's normal tail below zero takes over 3% from the mean of y.
 _MOST_ZEROS = 1 / 3
 
@@ -52,7 +52,7 @@ def plausible_transforms(data: Observations) -> tuple[str | None, ...]:
     if len(data.Y) < _FEWEST_FOR_A_TRANSFORM:
         return (None,)
     least, greatest = data.Y.min(axis=0), data.Y.max(axis=0)
-    if not ((least >= 0) & (greatest > _LEAST_RATIO * least)).all():
+    if not ((least >= 0) & (greatest > LEAST_RATIO * least)).all():
         return (None,)
     if least.min() > 0:
         return None, "sqrt", "log"

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,7 +16,11 @@ from .._kernels.data_scales import DataScales
 from .._kernels.warped import Warped
 from .._parameters import LARGEST, SMALLEST
 from .._types import Array
+from .candidate import LEAST_RATIO
 
+#: The origin and the width of a column's warp: see `Warped`.
+_Warp: TypeAlias = tuple[float, float]
+_NO_WARP = 0.0, math.inf
 #: A column with a greater skewness has a long tail.
 _SKEWNESS = 1.0
 _MOST_ROWS = 20_000  # from which fills and warps are judged
@@ -71,18 +77,26 @@ class Columns:
         """With gaps filled. A lone column that has none needs no map, so its own solvers serve."""
         if self._scales.X.shape[1] == 1 and not self._marked:
             return Coordinates(None, self._scales)
-        return self._mapped([(0.0, math.inf)] * len(self.numeric))
+        return self._mapped([_NO_WARP] * len(self.numeric))
 
     @cached_property
     def warped(self) -> Coordinates | None:
         """With long tails drawn in as well; None if no column has one."""
+        return self._bent(_warp_of_tail)
+
+    @cached_property
+    def logged(self) -> Coordinates | None:
+        """As `warped`, but with the logarithm of every positive column that spans a real ratio."""
+        return self._bent(_logarithm)
+
+    def _bent(self, warp_of: Callable[[Array], _Warp]) -> Coordinates | None:
         warps = [
-            (0.0, math.inf) if is_date else _warp(values)
+            _NO_WARP if is_date else warp_of(values)
             for values, is_date in zip(self._values, self._is_date, strict=True)
         ]
-        return self._mapped(warps) if any(width < math.inf for _, width in warps) else None
+        return self._mapped(warps) if set(warps) - {_NO_WARP} else None
 
-    def _mapped(self, warps: list[tuple[float, float]]) -> Coordinates:
+    def _mapped(self, warps: list[_Warp]) -> Coordinates:
         spreads = [
             _deviation(
                 values if width == math.inf else width * np.arcsinh((values - origin) / width)
@@ -110,13 +124,26 @@ def _deviation(ordered: Array) -> float:
     return span and span * float(((ordered - ordered[0]) / span).std())
 
 
-def _warp(ordered: Array) -> tuple[float, float]:
-    """The origin and width of a column's warp, which is logarithmic from its short end."""
-    if np.count_nonzero(ordered[1:] > ordered[:-1]) < 2:
-        return 0.0, math.inf
+def _logarithm(ordered: Array) -> _Warp:
+    """A warp that is logarithmic over a column's rising values, if they are positive."""
+    least = float(ordered[0])
+    if 0 < LEAST_RATIO * least < ordered[-1] and _has_three_values(ordered):
+        return 0.0, max(least / 4, SMALLEST)
+    return _warp_of_tail(ordered)
+
+
+def _has_three_values(ordered: Array) -> bool:
+    """Any warp of fewer would only rescale them."""
+    return bool(np.count_nonzero(ordered[1:] > ordered[:-1]) >= 2)
+
+
+def _warp_of_tail(ordered: Array) -> _Warp:
+    """A warp that is logarithmic from the short end of a column's rising values, if skewed."""
+    if not _has_three_values(ordered):
+        return _NO_WARP
     skewness = np.mean(((ordered - ordered.mean()) / _deviation(ordered)) ** 3)
     if not abs(skewness) > _SKEWNESS:
-        return 0.0, math.inf
+        return _NO_WARP
     origin = float(ordered[0 if skewness > 0 else -1])
     others = ordered[ordered != origin]
     return origin, max(abs(float(others[len(others) // 2]) - origin) / 2, SMALLEST)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from .._kernels.indexed import entry_count
 from .._parameters import LARGEST, SMALLEST, Param
 from .._types import ArrayLike
 from .candidate import Candidate
-from .columns import Columns
+from .columns import Columns, Coordinates
 
 # Columns get a full covariance between their levels while its entries, over all such columns, are
 # at most so many, and have so many points each. See benchmarks/tuning/categories.py.
@@ -43,7 +43,8 @@ class _Recipe(NamedTuple):
     """The choices that make a candidate."""
 
     transform: str | None
-    is_warped: bool = False
+    #: The attribute of `Columns` that gives its coordinates.
+    coordinates: Literal["plain", "warped", "logged"] = "plain"
     nu: float = 2.5
     #: Whether each column has a term to itself, beside the term for all of them together.
     is_additive: bool = False
@@ -99,7 +100,7 @@ class _Table:
         for position, (applies, step) in enumerate(self._steps(recipe), 1):
             if position > steps_taken and applies and step not in self._tried:
                 # A warp or a covariance that gains nothing leaves nearly the same model.
-                refined = recipe._replace(is_warped=step.is_warped)
+                refined = recipe._replace(coordinates=step.coordinates)
                 must_lead = step == refined._replace(has_covariances=step.has_covariances)
                 yield self.candidate(step, position, must_lead)
 
@@ -107,7 +108,6 @@ class _Table:
         """The changes to the leading recipe, in the order of trial, and whether each applies."""
         changed, transform, nu = recipe._replace, recipe.transform, recipe.nu
         has_numbers = bool(self._columns.numeric)
-        can_warp = has_numbers and self._columns.warped is not None
         may_take_roots, may_take_logs = "sqrt" in self._transforms, "log" in self._transforms
         transform_steps = [
             (may_take_roots and transform != "sqrt", changed(transform="sqrt")),
@@ -115,9 +115,12 @@ class _Table:
         ]
         return [
             *transform_steps,
-            (can_warp, changed(is_warped=True)),
-            # A power law is a line only once both y and the columns are drawn in.
-            (can_warp and may_take_logs, changed(transform="log", is_warped=True)),
+            (bool(self._columns.warped), changed(coordinates="warped")),
+            # A power law is a line only in the logarithms of both y and the columns.
+            (
+                may_take_logs and bool(self._columns.logged),
+                changed(transform="log", coordinates="logged"),
+            ),
             (has_numbers, changed(nu=2.5 if self._has_classes else 1.5)),
             (has_numbers and nu == 2.5 and not self._has_classes, changed(nu=math.inf)),
             (nu == 1.5, changed(nu=0.5)),
@@ -131,7 +134,7 @@ class _Table:
     def _words(self, recipe: _Recipe) -> str:
         parts = [_SMOOTHNESS[recipe.nu] if self._columns.numeric else "categories alone"]
         parts += ["with a term for each column"] * recipe.is_additive
-        parts += ["on warped columns"] * recipe.is_warped
+        parts += [f"on {recipe.coordinates} columns"] * (recipe.coordinates != "plain")
         parts += ["with covariances between levels"] * recipe.has_covariances
         return ", ".join(parts)
 
@@ -149,7 +152,7 @@ class _Table:
             Categorical(j, 0, gaps=True) for j in categories if columns.level_counts[j] >= fewest
         ]
         if columns.numeric:
-            coordinates = (recipe.is_warped and columns.warped) or columns.plain
+            coordinates: Coordinates = getattr(columns, recipe.coordinates)
             deviations = coordinates.deviations
             lengths = (2 * math.sqrt(len(deviations)) * deviations).clip(SMALLEST, LARGEST)
             factors.insert(0, coordinates.applied(_radial(recipe.nu, lengths)))

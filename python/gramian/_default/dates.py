@@ -93,6 +93,8 @@ def first_candidate(
                 transform,
                 log_prior=_LOG_PRIORS[transform],
                 variants=partial(remaining, untried[position + 1 :]),
+                # Small early values can win the evidence for growth that has since ended.
+                is_bold=transform == "log" and len(transforms) > 1,
                 exact_rows=max(_SEARCHED_ROWS, len(data.X) // _ROWS_FOR_A_SEARCHED_ONE),
             )
 

@@ -127,7 +127,8 @@ class Contest(NamedTuple):
         n, is_alone = len(self.data.X), first.variants is None
         if not first.exact_rows and size.needs_a_trial(model, self.data, is_alone):
             on_subset = self._on_rows(size.trial_rows(model))._replace(client=None)
-            return self._promoted(self._kept(on_subset._trials(first, None, False)), is_alone)
+            trials = _affordable(on_subset._trials(first, None, False), model, self.data)
+            return self._promoted(self._kept(trials), is_alone)
         rows = min(first.exact_rows or n, n)
         trials = self._kept(self._on_rows(rows)._trials(first, model.solver, is_alone))
         if not (is_alone or self.settings.average):

@@ -26,8 +26,9 @@ _QUICK_STEP, _QUICK_STEP_FOR_A_ROW = 2e7, 3e3
 _QUICK_FACTOR, _QUICK_FACTOR_FOR_A_ROW = 2e9, 5e4
 _STEPS = 3  # what a search costs beside that factor, under a solver that finds a structure
 _SWEEPS = 5  # the factors that a likelihood's sites take to settle
-#: An approximate search sees at most so many rows.
-_MOST_SEARCHED = 100_000
+#: An approximate search sees at most so many rows. In many columns, more rows hardly bring the
+#: points nearer together, so it sees a tenth of them, but no fewer than the second number.
+_MOST_SEARCHED, _SEARCHED_IN_MANY_COLUMNS = 100_000, 10_000
 #: So many neighbours are enough for a search, and for predictions on a map.
 _NEIGHBORS, _COLUMNS_OF_A_MAP = 30, 3
 #: In more columns, predictions take the sharper of two solvers that cost about the same: one with
@@ -116,6 +117,8 @@ def route(model: Model, fitted: Model, data: Observations) -> Route:
     # result. A sum needs them, since the neighbours suit only one of its terms.
     is_plain = _is_wide(model, data) and len(fitted.kernel.summands) == 1
     cheap, rows = Vecchia(_NEIGHBORS, 0 if is_plain else None), min(n, _MOST_SEARCHED)
+    if _is_wide(model, data):
+        rows = min(rows, max(_SEARCHED_IN_MANY_COLUMNS, n // 10))
     if factors * cost <= quick:
         words = f"the parameters are from Vecchia's approximation, with {_NEIGHBORS} neighbours"
         return Route(cheap, rows, None, f"{words}; the predictions are exact")

@@ -169,3 +169,11 @@ def test_a_varying_noise_takes_gaps_and_new_levels(rng):
         quiet, loud, unknown = post.predict_response(Q).std
     assert 4 * quiet < loud < 2
     assert quiet < unknown < 2
+
+
+def test_a_varying_noise_under_a_very_smooth_kernel_chosen_for_it():
+    x = np.linspace(0, 1, 25)
+    y = np.sin(6 * x) + 1e-6 * np.exp(2 * x) * np.random.default_rng(0).standard_normal(25)
+    post = gm.fit(x, y, likelihood=gm.Heteroscedastic())
+    assert "RBF" in post.fit_report.candidates[0][0]
+    assert_allclose(post.predict_mean(x[1:] - 0.02), np.sin(6 * (x[1:] - 0.02)), atol=1e-3)

@@ -199,9 +199,9 @@ class Contest(NamedTuple):
         model = best.fit.space.model
         most = size.most_averaged(model, self.data) if self.settings.average else 1
         kept = [best, *(trial for trial in others if trial.log_weight > least)][:most]
-        if best.candidate.is_bold and most > 1 and size.is_small(model, self.data):
+        cautious = next((trial for trial in others if not trial.candidate.is_bold), None)
+        if best.candidate.is_bold and cautious and most > 1 and size.is_small(model, self.data):
             bold = [trial for trial in kept if trial.candidate.is_bold][: most - 1]
-            cautious = next(trial for trial in others if not trial.candidate.is_bold)
             total = sum(math.exp(trial.log_weight - best.log_weight) for trial in bold)
             if cautious.log_weight < (floor := best.log_weight + math.log(_CAUTIOUS_ODDS * total)):
                 return sorted([*bold, cautious._replace(log_weight=floor)], key=_by_weight)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,11 +45,16 @@ class Cholesky(Record):
         b : array_like, shape (n,) or (..., n, c)
             As in `numpy.linalg.solve`, it is broadcast against a stack.
         """
-        return self._broadcast(core.solve, b)
+        return self._broadcast(partial(self._solve_columns, lower_only=False), b)
 
     def solve_lower(self, b: ArrayLike) -> Array:
         """Return L⁻¹ b, for b as in `solve`."""
-        return self._broadcast(core.solve_lower, b)
+        return self._broadcast(partial(self._solve_columns, lower_only=True), b)
+
+    @staticmethod
+    def _solve_columns(L: Array, b: Array, lower_only: bool) -> Array:
+        """The arithmetic, which the mirror replaces."""
+        return core.solve_lower(L, b) if lower_only else core.solve(L, b)
 
     def _broadcast(self, solve: Callable[[Array, Array], Array], b: ArrayLike) -> Array:
         given, L = _inputs.floats(b, "b"), self.L

@@ -172,8 +172,10 @@ def test_a_varying_noise_takes_gaps_and_new_levels(rng):
 
 
 def test_a_varying_noise_under_a_very_smooth_kernel_chosen_for_it():
-    x = np.linspace(0, 1, 25)
-    y = np.sin(6 * x) + 1e-6 * np.exp(2 * x) * np.random.default_rng(0).standard_normal(25)
-    post = gm.fit(x, y, likelihood=gm.Heteroscedastic())
+    rng = np.random.default_rng(0)
+    X = np.vstack([rng.random((50, 2)), rng.uniform(0.2, 0.8, (20, 2))])
+    f = np.sin(6 * X[:, 0]) + np.cos(5 * X[:, 1])
+    y = f + 1e-4 * np.exp(2 * X[:, 0]) * rng.standard_normal(70)
+    post = gm.fit(X[:50], y[:50], likelihood=gm.Heteroscedastic())
     assert "RBF" in post.fit_report.candidates[0][0]
-    assert_allclose(post.predict_mean(x[1:] - 0.02), np.sin(6 * (x[1:] - 0.02)), atol=1e-3)
+    assert_allclose(post.predict_mean(X[50:]), f[50:], atol=1e-3)

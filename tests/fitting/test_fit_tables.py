@@ -146,3 +146,13 @@ def test_a_power_law_is_found_in_columns_that_are_not_skewed(rng):
     post = gm.fit(X, deflection(X))
     assert "on logged columns, for log(y)" in str(post)
     assert_allclose(post.predict_mean(Q), deflection(Q), 0.03)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rows_that_obey_an_exact_rule_do_not_hide_the_noise_of_the_others(seed):
+    rng = np.random.default_rng(seed)
+    is_immune = rng.random(600) < 0.8
+    y = 1.0 * (~is_immune & (rng.random(600) < 0.35))
+    X = np.c_[is_immune, rng.integers(0, 30, (600, 4))]
+    errors = gm.fit(X[:300], y[:300]).predict_mean(X[300:]) - y[300:]
+    assert np.sqrt(np.mean(errors**2)) < 1.3 * y[300:].std()

@@ -20,7 +20,7 @@ from .._inference.model import Model
 from .._inference.observations import Observations
 from .._kernels.data_scales import DataScales
 from .._solvers import Connection, Solver
-from . import size
+from . import overshoot, size
 from .candidate import Candidate
 
 # A weight is the evidence to the power 1 / temperature. No candidate is the true model, so plain
@@ -127,10 +127,10 @@ class Contest(NamedTuple):
         n, is_alone = len(self.data.X), first.variants is None
         if not first.exact_rows and size.needs_a_trial(model, self.data, is_alone):
             on_subset = self._on_rows(size.trial_rows(model))._replace(client=None)
-            trials = _affordable(on_subset._trials(first, None, False), model, self.data)
+            trials = _affordable(on_subset._sound_trials(first, None, False), model, self.data)
             return self._promoted(self._kept(trials), is_alone)
         rows = min(first.exact_rows or n, n)
-        trials = self._kept(self._on_rows(rows)._trials(first, model.solver, is_alone))
+        trials = self._kept(self._on_rows(rows)._sound_trials(first, model.solver, is_alone))
         if not (is_alone or self.settings.average):
             trials[0].fit.converge()
         words = f"the parameters are from {rows} rows; the predictions are exact" * (rows < n)
@@ -163,6 +163,20 @@ class Contest(NamedTuple):
             return searched_fit(*arguments)
         weights = model.likelihood.robust_weights(self.data) if earlier.is_robust else None
         return Fit(*arguments, weights).climb_from(earlier, hopeless)
+
+    def _sound_trials(
+        self, first: Candidate, solver: Solver | None, converges: bool
+    ) -> list[_Trial]:
+        """The `_trials`, or those with a least noise if the leader `overshoots` without one."""
+        trials = self._trials(first, solver, converges)
+        leader, model = min(trials, key=_by_weight).fit, self.model_of(first)
+        may_bound = first.variants and model.likelihood.is_gaussian and not model.noise.given
+        if not may_bound or not overshoot.overshoots(leader):
+            return trials
+        bounded = overshoot.with_least_noise([trial.candidate for trial in trials], leader)
+        others = self._trials(bounded, solver, converges)
+        is_better = overshoot.predicts_better(min(others, key=_by_weight).fit, leader)
+        return others if is_better else trials
 
     def _trials(self, first: Candidate, solver: Solver | None, converges: bool) -> list[_Trial]:
         """A candidate by a global search, and then the leader's variants by a local one each."""

@@ -41,7 +41,7 @@ def overshoots(fit: Fit) -> bool:
 
 
 def with_least_noise(candidates: Sequence[Candidate], overshot: Fit) -> Candidate:
-    """The first candidate with a noise that cannot vanish. Its variants are the others, likewise."""
+    """The first candidate, whose variants are the others. Each has a noise that cannot vanish."""
     share = _LEAST_NOISE * min(float(_squared_errors(overshot).mean()), 1.0)
 
     def bounded(candidate: Candidate) -> Candidate:

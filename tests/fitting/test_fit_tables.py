@@ -156,3 +156,12 @@ def test_rows_that_obey_an_exact_rule_do_not_hide_the_noise_of_the_others(seed):
     X = np.c_[is_immune, rng.integers(0, 30, (600, 4))]
     errors = gm.fit(X[:300], y[:300]).predict_mean(X[300:]) - y[300:]
     assert np.sqrt(np.mean(errors**2)) < 1.3 * y[300:].std()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_column_that_is_mostly_zeros_and_gaps(rng):
+    x, rare = rng.random((2, 1000))
+    rare = np.select([rare < 0.5, rare < 0.95], [0, np.nan], rng.uniform(1, 2, 1000))
+    y = np.sin(6 * x) + np.nan_to_num(rare) + 0.1 * rng.standard_normal(1000)
+    post = gm.fit(np.c_[x, rare], y)
+    assert_allclose(post.predict_mean([[0.25, 0], [0.25, 1.5]]), [1, 2.5], atol=0.15)

@@ -25,7 +25,9 @@ _QUICK_STEP, _QUICK_STEP_FOR_A_ROW = 2e7, 3e3
 #: The same for the one factor that predicts.
 _QUICK_FACTOR, _QUICK_FACTOR_FOR_A_ROW = 2e9, 5e4
 _STEPS = 3  # what a search costs beside that factor, under a solver that finds a structure
-_SWEEPS = 5  # the factors that a likelihood's sites take to settle
+#: What a likelihood's sites cost to settle, in factors: in a search, and from the start to full
+#: precision, which takes about a dozen sweeps of a factor and its inverse.
+_FACTORS_IN_A_SEARCH, _FACTORS_TO_PREDICT = 5, 25
 #: An approximate search sees at most so many rows. In many columns, more rows hardly bring the
 #: points nearer together, so it sees a tenth of them, but no fewer than the second number.
 _MOST_SEARCHED, _SEARCHED_IN_MANY_COLUMNS = 100_000, 10_000
@@ -66,7 +68,7 @@ def needs_a_trial(model: Model, data: Observations, is_alone: bool) -> bool:
         return not is_alone
     if is_alone and has_random_effects(model.kernel):  # a few neighbours would lose those effects
         return False
-    cost = _factors(model, data) * exact_cost(model.kernel, data.X)
+    cost = _factors(model, data, _FACTORS_IN_A_SEARCH) * exact_cost(model.kernel, data.X)
     return cost > _QUICK_STEP_FOR_A_ROW * n
 
 
@@ -105,7 +107,7 @@ def route(model: Model, fitted: Model, data: Observations) -> Route:
         require_lengths(model.kernel, d)
     except NotImplementedError:
         return exact
-    factors, cost = _factors(model, data), exact_cost(fitted.kernel, data.X)
+    factors, cost = _factors(model, data, _FACTORS_TO_PREDICT), exact_cost(fitted.kernel, data.X)
     if cost <= _budget(data, _QUICK_STEP, _QUICK_STEP_FOR_A_ROW):
         return exact
     quick = _budget(data, _QUICK_FACTOR, _QUICK_FACTOR_FOR_A_ROW)
@@ -143,9 +145,9 @@ def _is_wide(model: Model, data: Observations) -> bool:
     return data.X.shape[1] > _COLUMNS_OF_A_MAP and model.likelihood.is_gaussian
 
 
-def _factors(model: Model, data: Observations) -> int:
-    """How many factors an evaluation takes."""
-    return 1 if model.likelihood.is_gaussian else _SWEEPS * data.Y.shape[1]
+def _factors(model: Model, data: Observations, with_sites: int) -> int:
+    """How many factors an evaluation takes, if one target's sites take so many."""
+    return 1 if model.likelihood.is_gaussian else with_sites * data.Y.shape[1]
 
 
 def _budget(data: Observations, in_all: float, for_a_row: float) -> float:

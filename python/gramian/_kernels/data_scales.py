@@ -40,7 +40,8 @@ class DataScales:
         tail = math.ceil((n - 1) / 10) if n > 4 else 0
         low, high = ordered[tail], ordered[-1 - tail]
         reach = _FENCE * (high - low)
-        reach[high - low <= 4 * EPS * np.maximum(-low, high)] = math.inf
+        # The code of a missing value differs from zero by less than SMALLEST.
+        reach[high - low <= 4 * EPS * np.maximum(-low, high).clip(SMALLEST)] = math.inf
         self._fences = low - reach, high + reach
         ordered = np.minimum(np.maximum(ordered, self._fences[0]), self._fences[1])
 

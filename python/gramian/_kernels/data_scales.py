@@ -7,6 +7,7 @@ from itertools import chain, zip_longest
 
 import numpy as np
 
+from .._inputs import GAP
 from .._parameters import LARGEST, SMALLEST
 from .._types import EPS, Array
 
@@ -31,6 +32,7 @@ class DataScales:
         self.X = X
         n, d = X.shape
         ordered = np.sort(X, axis=0)
+        ordered[ordered == GAP] = 0  # which it nearly is. The difference must not set a scale.
         span = ordered[-1] - ordered[0]
         if span.max() > LARGEST:
             raise ValueError(
@@ -40,8 +42,7 @@ class DataScales:
         tail = math.ceil((n - 1) / 10) if n > 4 else 0
         low, high = ordered[tail], ordered[-1 - tail]
         reach = _FENCE * (high - low)
-        # The code of a missing value differs from zero by less than SMALLEST.
-        reach[high - low <= 4 * EPS * np.maximum(-low, high).clip(SMALLEST)] = math.inf
+        reach[high - low <= 4 * EPS * np.maximum(-low, high)] = math.inf
         self._fences = low - reach, high + reach
         ordered = np.minimum(np.maximum(ordered, self._fences[0]), self._fences[1])
 

@@ -18,7 +18,7 @@ inline double stirling_remainder(double y) {
 // digamma(x) - log(x), by the recurrence and the asymptotic series.
 inline double digamma_remainder(double x) {
   double shifted = x, steps = 0;
-  for (; shifted < 12; ++shifted) steps += 1 / shifted;
+  while (shifted < 12) steps += 1 / shifted++;
   const double r = 1 / (shifted * shifted);
   const double series = r * (1.0 / 12 - r * (1.0 / 120 - r * (1.0 / 252 - r / 240)));
   return std::log(shifted / x) - steps - 0.5 / shifted - series;

@@ -46,7 +46,8 @@ Elimination::Elimination(LevelsPointer blocks, std::vector<GramPointer> terms, I
   number_unknowns();
   for_blocks([&](Index block, Index* position) { factor_block(block, noise, diagonal, position); });
   for (const Block& block : factors_) {
-    if ((breakdown_ = block.breakdown)) return;
+    breakdown_ = block.breakdown;
+    if (breakdown_) return;
     logdet_ += block.logdet;
   }
   if (crossed_ > 0) factor_crossed();

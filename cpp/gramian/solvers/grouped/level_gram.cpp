@@ -110,7 +110,7 @@ Points sorted_points(const KernelPointer& kernel, Index count,
 
 }  // namespace
 
-LevelGram::LevelGram(KernelPointer kernel, ConstMatrix x, LevelsPointer levels,
+LevelGram::LevelGram(const KernelPointer& kernel, ConstMatrix x, LevelsPointer levels,
                      const Queries& extra, PivotRule rule)
     : levels_(std::move(levels)),
       first_point_(first_points(*levels_, extra.levels)),

@@ -27,7 +27,7 @@ struct Queries {
 class LevelGram {
  public:
   // The pivots also explain the `extra` points. A `max_rank` of zero keeps every level whole.
-  LevelGram(KernelPointer kernel, ConstMatrix x, LevelsPointer levels, const Queries& extra,
+  LevelGram(const KernelPointer& kernel, ConstMatrix x, LevelsPointer levels, const Queries& extra,
             PivotRule rule);
 
   const Kernel& kernel() const { return points_.kernel(); }

@@ -167,15 +167,17 @@ class Contest(NamedTuple):
     def _sound_trials(
         self, first: Candidate, solver: Solver | None, converges: bool
     ) -> list[_Trial]:
-        """The `_trials`, or those with a least noise if the leader `overshoots` without one."""
+        """The `_trials`, or those with a least noise if the leader overshoots without one."""
         trials = self._trials(first, solver, converges)
         leader, model = min(trials, key=_by_weight).fit, self.model_of(first)
         may_bound = first.variants and model.likelihood.is_gaussian and not model.noise.given
-        if not may_bound or not overshoot.overshoots(leader):
+        if not may_bound or (error := overshoot.error_if_overshooting(leader)) is None:
             return trials
-        bounded = overshoot.with_least_noise([trial.candidate for trial in trials], leader)
+        bounded = overshoot.with_least_noise(
+            [trial.candidate for trial in trials], self.data, error
+        )
         others = self._trials(bounded, solver, converges)
-        is_better = overshoot.predicts_better(min(others, key=_by_weight).fit, leader)
+        is_better = overshoot.predicts_better(min(others, key=_by_weight).fit, error)
         return others if is_better else trials
 
     def _trials(self, first: Candidate, solver: Solver | None, converges: bool) -> list[_Trial]:

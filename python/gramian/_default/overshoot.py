@@ -19,33 +19,43 @@ from .._parameters import Param
 from .._types import Array
 from .candidate import Candidate
 
-#: A noise, or a median squared error, below this share of its yardstick counts as none.
+#: A noise below this share of y's variance counts as none. So does a median squared error below
+#: this share of the mean one.
 _NEGLIGIBLE = 1e-4
 #: A mean squared error above this share of y's variance is too large for exact data.
 _LARGE_ERROR = 0.25
-#: The least noise, as a share of that mean squared error.
+#: The least noise, as a share of the mean squared error of the fit that overshoots.
 _LEAST_NOISE = 0.1
-#: The fit with a least noise is taken if it leaves at most this share of that error.
+#: The fit with a least noise is taken if it leaves at most this share of the earlier error.
 _CLEAR_GAIN = 0.8
 
 
-def overshoots(fit: Fit) -> bool:
-    """Whether it has no noise and predicts most points exactly, but the others very badly."""
+def error_if_overshooting(fit: Fit) -> float | None:
+    """The mean squared leave-one-out error of a fit that overshoots, over the variance of y.
+
+    Such a fit has no noise, and predicts most points exactly but the others very badly.
+    """
     if fit.targets.flat or fit.data.Y.shape[1] > 1:
-        return False
+        return None
     model = fit.best()
     if model.noise.value > _NEGLIGIBLE * _modelled(fit.data, model.transform).var():
-        return False
+        return None
     errors = _squared_errors(fit)
-    return bool(errors.mean() > _LARGE_ERROR and np.median(errors) < _NEGLIGIBLE * errors.mean())
+    error = float(errors.mean())
+    return error if error > _LARGE_ERROR and np.median(errors) < _NEGLIGIBLE * error else None
 
 
-def with_least_noise(candidates: Sequence[Candidate], overshot: Fit) -> Candidate:
-    """The first candidate, whose variants are the others. Each has a noise that cannot vanish."""
-    share = _LEAST_NOISE * min(float(_squared_errors(overshot).mean()), 1.0)
+def with_least_noise(
+    candidates: Sequence[Candidate], data: Observations, error: float
+) -> Candidate:
+    """The first candidate, whose variants are the others. Each has a noise that cannot vanish.
+
+    The `error` is that of the fit that overshoots.
+    """
+    share = _LEAST_NOISE * min(error, 1.0)
 
     def bounded(candidate: Candidate) -> Candidate:
-        variance = float(_modelled(overshot.data, checked_transform(candidate.transform)).var())
+        variance = float(_modelled(data, checked_transform(candidate.transform)).var())
         noise = Param(variance, bounds=(share * variance, None))
         return replace(candidate, noise=noise, variants=lambda: remaining)
 
@@ -53,8 +63,9 @@ def with_least_noise(candidates: Sequence[Candidate], overshot: Fit) -> Candidat
     return next(remaining)
 
 
-def predicts_better(fit: Fit, overshot: Fit) -> bool:
-    return bool(_squared_errors(fit).mean() < _CLEAR_GAIN * _squared_errors(overshot).mean())
+def predicts_better(fit: Fit, error: float) -> bool:
+    """Whether its leave-one-out error is clearly below that of the fit that overshoots."""
+    return bool(_squared_errors(fit).mean() < _CLEAR_GAIN * error)
 
 
 def _modelled(data: Observations, transform: Transform | None) -> Array:

@@ -25,8 +25,8 @@ _QUICK_STEP, _QUICK_STEP_FOR_A_ROW = 2e7, 3e3
 #: The same for the one factor that predicts.
 _QUICK_FACTOR, _QUICK_FACTOR_FOR_A_ROW = 2e9, 5e4
 _STEPS = 3  # what a search costs beside that factor, under a solver that finds a structure
-#: What a likelihood's sites cost to settle, in factors: in a search, and from the start to full
-#: precision, which takes about a dozen sweeps of a factor and its inverse.
+#: What a likelihood's sites cost to settle, in factors: in a search, which starts from earlier
+#: sites, and for predictions, which start afresh and go on to full precision.
 _FACTORS_IN_A_SEARCH, _FACTORS_TO_PREDICT = 5, 25
 #: An approximate search sees at most so many rows. In many columns, more rows hardly bring the
 #: points nearer together, so it sees a tenth of them, but no fewer than the second number.

@@ -32,7 +32,8 @@ class DataScales:
         self.X = X
         n, d = X.shape
         ordered = np.sort(X, axis=0)
-        ordered[ordered == GAP] = 0  # which it nearly is. The difference must not set a scale.
+        # A missing value's code is nearly zero, and its distance from zero must not set a scale.
+        ordered[ordered == GAP] = 0
         span = ordered[-1] - ordered[0]
         if span.max() > LARGEST:
             raise ValueError(
